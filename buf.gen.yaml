@@ -3,7 +3,7 @@ clean: true
 plugins:
   - local: protoc-gen-go
     out: gen
-    opt: paths=source_relative
+    opt: module=github.com/reins/reins/gen
   - local: protoc-gen-go-grpc
     out: gen
-    opt: paths=source_relative
+    opt: module=github.com/reins/reins/gen

@@ -107,9 +107,9 @@ func TestOneTraceFollowsAGoalThroughEveryServiceWithNoPromptText(t *testing.T) {
 			defer collector.mu.Unlock()
 			for _, want := range []string{
 				"reins-session: reins.v1.SessionService/SetGoal", "reins-session: send reins.idle", "reins-driver: process reins.idle",
-				"reins-session: reins.v1.GoalService/ContinueGoal", "reins-session: invoke_agent", "reins-policy: reins.v1.PolicyService/Freeze",
-				"reins-session: chat ", "reins-dispatch: reins.v1.DispatchService/Execute", ": execute_tool run_command",
-				"reins-policy: reins.v1.PolicyService/Authorize",
+				"reins-session: reins.internal.v1.GoalService/ContinueGoal", "reins-session: invoke_agent", "reins-policy: reins.internal.v1.PolicyService/Freeze",
+				"reins-session: chat ", "reins-dispatch: reins.internal.v1.DispatchService/Execute", ": execute_tool run_command",
+				"reins-policy: reins.internal.v1.PolicyService/Authorize",
 			} {
 				harness.Contains(t, collector.spans.String(), names.Replace(want))
 			}

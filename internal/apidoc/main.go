@@ -117,9 +117,6 @@ func (p *page) side(label string, message *protogen.Message, streams bool) {
 func (p *page) fields(message *protogen.Message) string {
 	var rows []string
 	for _, field := range message.Fields {
-		if field.Message != nil && field.Message.Desc.Name() == "HostData" {
-			continue // never sent to clients
-		}
 		rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |", field.Desc.Name(), p.typeOf(field), cell(field.Comments)))
 	}
 	if len(rows) == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -19,16 +20,16 @@ func afterVerdict(meanwhile func()) grpc.ServerOption {
 	var once sync.Once
 	return grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		resp, err := handler(ctx, req)
-		if _, ok := req.(*reinsv1.AuthorizeRequest); ok {
+		if _, ok := req.(*internalv1.AuthorizeRequest); ok {
 			once.Do(meanwhile)
 		}
 		return resp, err
 	})
 }
 
-func (d *desk) reconcile(controls *reinsv1.Controls) (*reinsv1.ReconcileResponse, error) {
-	live := &reinsv1.LiveControls{Controls: controls, Version: d.authority.GetLive().GetVersion() + 1}
-	return d.service.Reconcile(d.t.Context(), &reinsv1.ReconcileRequest{Scope: d.authority.GetScope(), Live: live, Epoch: 2})
+func (d *desk) reconcile(controls *reinsv1.Controls) (*internalv1.ReconcileResponse, error) {
+	live := &internalv1.LiveControls{Controls: controls, Version: d.authority.GetLive().GetVersion() + 1}
+	return d.service.Reconcile(d.t.Context(), &internalv1.ReconcileRequest{Scope: d.authority.GetScope(), Live: live, Epoch: 2})
 }
 
 func readOnlyControls() *reinsv1.Controls {
@@ -81,7 +82,7 @@ func TestAnInterruptRefusesTheRestOfItsTurnOnly(t *testing.T) {
 	t.Parallel()
 	var d *desk
 	d = newDesk(t, "", afterVerdict(func() {
-		_, _ = d.service.Interrupt(t.Context(), &reinsv1.InterruptRequest{Scope: d.authority.GetScope()})
+		_, _ = d.service.Interrupt(t.Context(), &internalv1.InterruptRequest{Scope: d.authority.GetScope()})
 	}))
 	for range 2 {
 		if result := d.call("write_file", writeA()); result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_NOT_STARTED || d.has("a") {
@@ -175,7 +176,7 @@ func TestOnlyTheLocalUserOpensAHostPath(t *testing.T) {
 	d := newDesk(t, "[tenants.acme]")
 	d.write("file", "", d.config.DataDir+"/sub/file", "")
 	d.link("self", ".")
-	resp, err := d.service.OpenWorkspace(t.Context(), &reinsv1.OpenWorkspaceRequest{Tenant: "local", Workspace: d.path("self")})
+	resp, err := d.service.OpenWorkspace(t.Context(), &internalv1.OpenWorkspaceRequest{Tenant: "local", Workspace: d.path("self")})
 	if err != nil || resp.GetPath() != d.workspace {
 		t.Errorf("got %v, %v", resp, err)
 	}
@@ -191,7 +192,7 @@ func TestOnlyTheLocalUserOpensAHostPath(t *testing.T) {
 		{"local", d.config.DataDir + "/sub", fault.WorkspaceUnavailable},
 		{"local", "", fault.InvalidArgument},
 	} {
-		if _, err := d.service.OpenWorkspace(t.Context(), &reinsv1.OpenWorkspaceRequest{Tenant: c.tenant, Workspace: c.workspace}); fault.ReasonOf(err) != c.want {
+		if _, err := d.service.OpenWorkspace(t.Context(), &internalv1.OpenWorkspaceRequest{Tenant: c.tenant, Workspace: c.workspace}); fault.ReasonOf(err) != c.want {
 			t.Errorf("%s opening %q: %v, want %v", c.tenant, c.workspace, err, c.want)
 		}
 	}
@@ -201,8 +202,8 @@ func TestASurveyAdmitsWhatItCannotKnow(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	d.needsSandbox()
-	survey := func(mayHaveWritten bool) *reinsv1.SurveyResponse {
-		resp, err := d.service.Survey(t.Context(), &reinsv1.SurveyRequest{Scope: d.authority.GetScope(), MayHaveWritten: mayHaveWritten})
+	survey := func(mayHaveWritten bool) *internalv1.SurveyResponse {
+		resp, err := d.service.Survey(t.Context(), &internalv1.SurveyRequest{Scope: d.authority.GetScope(), MayHaveWritten: mayHaveWritten})
 		d.must(err)
 		return resp
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/gittest"
 	"github.com/reins/reins/internal/testkit"
@@ -28,10 +29,10 @@ type desk struct {
 	t         testing.TB
 	service   *dispatch.Service
 	config    *config.Config
-	policy    reinsv1.PolicyServiceClient
+	policy    internalv1.PolicyServiceClient
 	server    *grpc.Server // policy's
 	workspace string
-	authority *reinsv1.Authority
+	authority *internalv1.Authority
 }
 
 type fields map[string]any
@@ -40,13 +41,13 @@ func newDesk(t testing.TB, configText string, options ...grpc.ServerOption) *des
 	t.Helper()
 	source := configtest.Source(t, configText)
 	d := &desk{t: t, config: source.Current(), server: grpc.NewServer(options...), workspace: nofollow.Resolve(t.TempDir())}
-	reinsv1.RegisterPolicyServiceServer(d.server, policy.New(policy.Options{Config: source, Key: []byte("key")}))
+	internalv1.RegisterPolicyServiceServer(d.server, policy.New(policy.Options{Config: source, Key: []byte("key")}))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	d.must(err)
 	go func() { _ = d.server.Serve(listener) }()
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	d.must(err)
-	d.policy = reinsv1.NewPolicyServiceClient(conn)
+	d.policy = internalv1.NewPolicyServiceClient(conn)
 	d.service = dispatch.New(dispatch.Options{Config: source, Policy: d.policy})
 	t.Cleanup(func() {
 		d.service.Close()
@@ -64,25 +65,25 @@ func (d *desk) turn(controls *reinsv1.Controls) {
 	if controls.Permission == 0 {
 		controls.Permission = reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE
 	}
-	req := &reinsv1.FreezeRequest{
-		Scope:  &reinsv1.Scope{Tenant: config.LocalTenant, SessionId: "s", TurnId: d.authority.GetScope().GetTurnId() + "t", WorkspacePath: d.workspace},
-		Live:   &reinsv1.LiveControls{Controls: controls, Version: d.authority.GetLive().GetVersion() + 1},
+	req := &internalv1.FreezeRequest{
+		Scope:  &internalv1.Scope{Tenant: config.LocalTenant, SessionId: "s", TurnId: d.authority.GetScope().GetTurnId() + "t", WorkspacePath: d.workspace},
+		Live:   &internalv1.LiveControls{Controls: controls, Version: d.authority.GetLive().GetVersion() + 1},
 		Intake: &reinsv1.Intake{Style: controls.Mode, Disposition: reinsv1.Disposition_DISPOSITION_ACT},
 	}
-	tools, err := d.service.ListTools(d.t.Context(), &reinsv1.ListToolsRequest{})
+	tools, err := d.service.ListTools(d.t.Context(), &internalv1.ListToolsRequest{})
 	d.must(err)
 	for _, spec := range tools.GetTools() {
-		req.Tools = append(req.Tools, &reinsv1.ToolRef{Name: spec.GetName(), Kind: spec.GetKind()})
+		req.Tools = append(req.Tools, &internalv1.ToolRef{Name: spec.GetName(), Kind: spec.GetKind()})
 	}
 	frozen, err := d.policy.Freeze(d.t.Context(), req)
 	d.must(err)
-	d.authority = &reinsv1.Authority{Scope: req.GetScope(), Live: req.GetLive(), Grant: frozen.GetGrant()}
+	d.authority = &internalv1.Authority{Scope: req.GetScope(), Live: req.GetLive(), Grant: frozen.GetGrant()}
 }
 
 // needs skips the test on a host whose sandbox is not of one of the tiers.
 func (d *desk) needs(tiers ...config.Tier) {
 	d.t.Helper()
-	resp, err := d.service.Inspect(d.t.Context(), &reinsv1.InspectRequest{})
+	resp, err := d.service.Inspect(d.t.Context(), &internalv1.InspectRequest{})
 	d.must(err)
 	if !slices.Contains(tiers, config.Tier(resp.GetTier())) {
 		testkit.Missing(d.t, fmt.Sprintf("a sandbox of one of the tiers %v, not %s", tiers, resp.GetTier()))
@@ -95,9 +96,9 @@ func (d *desk) fullAccess() {
 	d.turn(&reinsv1.Controls{Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_FULL_ACCESS})
 }
 
-func (d *desk) request(name string, args fields) *reinsv1.ExecuteRequest {
+func (d *desk) request(name string, args fields) *internalv1.ExecuteRequest {
 	text, _ := json.Marshal(args)
-	return &reinsv1.ExecuteRequest{Authority: d.authority, Epoch: 2, Call: &reinsv1.ToolCall{Id: "c", Name: name, Arguments: string(text)}}
+	return &internalv1.ExecuteRequest{Authority: d.authority, Epoch: 2, Call: &reinsv1.ToolCall{Id: "c", Name: name, Arguments: string(text)}}
 }
 
 func (d *desk) call(name string, args fields) *reinsv1.ToolResult {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 )
@@ -254,7 +255,7 @@ func TestGuidanceIsReadOnlyWhereItMayBe(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	guidance := func() string {
-		resp, err := d.service.ReadGuidance(t.Context(), &reinsv1.ReadGuidanceRequest{Authority: d.authority})
+		resp, err := d.service.ReadGuidance(t.Context(), &internalv1.ReadGuidanceRequest{Authority: d.authority})
 		d.must(err)
 		return resp.GetText()
 	}

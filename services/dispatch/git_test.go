@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/internal/config"
@@ -174,7 +175,7 @@ func TestASurveySeesTrackedFilesThatAnIgnoreFileMatches(t *testing.T) {
 		d.git("update-index", "--index-version", version)
 		d.write(".gitignore", "*.log\ngen/\n")
 		fingerprint := func() uint64 {
-			resp, err := d.service.Survey(t.Context(), &reinsv1.SurveyRequest{Scope: d.authority.GetScope()})
+			resp, err := d.service.Survey(t.Context(), &internalv1.SurveyRequest{Scope: d.authority.GetScope()})
 			d.must(err)
 			return resp.GetFingerprint()
 		}

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"unicode/utf8"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/workspace"
 	"github.com/reins/reins/services/internal/config"
@@ -18,7 +18,7 @@ import (
 )
 
 // OpenWorkspace checks that a tenant may use a workspace, and finds its path.
-func (s *Service) OpenWorkspace(_ context.Context, req *reinsv1.OpenWorkspaceRequest) (*reinsv1.OpenWorkspaceResponse, error) {
+func (s *Service) OpenWorkspace(_ context.Context, req *internalv1.OpenWorkspaceRequest) (*internalv1.OpenWorkspaceResponse, error) {
 	cfg := s.config.Current()
 	tenant, ok := cfg.Tenant(req.GetTenant())
 	var path string
@@ -38,7 +38,7 @@ func (s *Service) OpenWorkspace(_ context.Context, req *reinsv1.OpenWorkspaceReq
 	if err != nil {
 		return nil, err
 	}
-	return &reinsv1.OpenWorkspaceResponse{Path: path, Platform: runtime.GOOS + "/" + runtime.GOARCH}, nil
+	return &internalv1.OpenWorkspaceResponse{Path: path, Platform: runtime.GOOS + "/" + runtime.GOARCH}, nil
 }
 
 // hostFolder resolves a path that the local user gives as a workspace.

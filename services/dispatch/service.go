@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/capability"
 	"github.com/reins/reins/services/dispatch/internal/command"
@@ -30,14 +31,14 @@ import (
 // Options are what the service needs.
 type Options struct {
 	Config *config.Source
-	Policy reinsv1.PolicyServiceClient
+	Policy internalv1.PolicyServiceClient
 	// Log defaults to none.
 	Log *slog.Logger
 }
 
-// Service implements reinsv1.DispatchServiceServer.
+// Service implements internalv1.DispatchServiceServer.
 type Service struct {
-	reinsv1.UnimplementedDispatchServiceServer
+	internalv1.UnimplementedDispatchServiceServer
 
 	config   *config.Source
 	runner   *tool.Runner
@@ -65,7 +66,7 @@ func New(opts Options) *Service {
 
 // Register adds the service to a server.
 func (s *Service) Register(server grpc.ServiceRegistrar) {
-	reinsv1.RegisterDispatchServiceServer(server, s)
+	internalv1.RegisterDispatchServiceServer(server, s)
 	reinsv1.RegisterWorkspaceServiceServer(server, workspace.New(s.config))
 }
 
@@ -76,32 +77,32 @@ func (s *Service) Close() {
 }
 
 // ListTools returns the tools that dispatch runs, in a fixed order.
-func (s *Service) ListTools(context.Context, *reinsv1.ListToolsRequest) (*reinsv1.ListToolsResponse, error) {
-	return &reinsv1.ListToolsResponse{Tools: s.runner.Specs()}, nil
+func (s *Service) ListTools(context.Context, *internalv1.ListToolsRequest) (*internalv1.ListToolsResponse, error) {
+	return &internalv1.ListToolsResponse{Tools: s.runner.Specs()}, nil
 }
 
 // ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
-func (s *Service) ReadGuidance(ctx context.Context, req *reinsv1.ReadGuidanceRequest) (*reinsv1.ReadGuidanceResponse, error) {
-	return &reinsv1.ReadGuidanceResponse{Text: files.Guidance(ctx, s.config.Current(), s.runner, req.GetAuthority())}, nil
+func (s *Service) ReadGuidance(ctx context.Context, req *internalv1.ReadGuidanceRequest) (*internalv1.ReadGuidanceResponse, error) {
+	return &internalv1.ReadGuidanceResponse{Text: files.Guidance(ctx, s.config.Current(), s.runner, req.GetAuthority())}, nil
 }
 
 // Execute asks policy about a call and runs it if allowed.
-func (s *Service) Execute(ctx context.Context, req *reinsv1.ExecuteRequest) (*reinsv1.ExecuteResponse, error) {
+func (s *Service) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*internalv1.ExecuteResponse, error) {
 	return s.runner.Execute(ctx, req)
 }
 
 // Interrupt ends a turn's running call, and refuses its later ones.
-func (s *Service) Interrupt(_ context.Context, req *reinsv1.InterruptRequest) (*reinsv1.InterruptResponse, error) {
-	return &reinsv1.InterruptResponse{}, s.runner.Interrupt(req.GetScope())
+func (s *Service) Interrupt(_ context.Context, req *internalv1.InterruptRequest) (*internalv1.InterruptResponse, error) {
+	return &internalv1.InterruptResponse{}, s.runner.Interrupt(req.GetScope())
 }
 
 // Reconcile ends the session's processes that its controls no longer allow.
-func (s *Service) Reconcile(ctx context.Context, req *reinsv1.ReconcileRequest) (*reinsv1.ReconcileResponse, error) {
+func (s *Service) Reconcile(ctx context.Context, req *internalv1.ReconcileRequest) (*internalv1.ReconcileResponse, error) {
 	return s.runner.Reconcile(ctx, req)
 }
 
 // Survey says what has changed in the workspace.
-func (s *Service) Survey(ctx context.Context, req *reinsv1.SurveyRequest) (*reinsv1.SurveyResponse, error) {
+func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*internalv1.SurveyResponse, error) {
 	session, leave, err := s.runner.Session(req.GetScope())
 	if err != nil {
 		return nil, err
@@ -111,18 +112,18 @@ func (s *Service) Survey(ctx context.Context, req *reinsv1.SurveyRequest) (*rein
 }
 
 // Release ends all of a session's processes.
-func (s *Service) Release(_ context.Context, req *reinsv1.ReleaseRequest) (*reinsv1.ReleaseResponse, error) {
+func (s *Service) Release(_ context.Context, req *internalv1.ReleaseRequest) (*internalv1.ReleaseResponse, error) {
 	if err := s.runner.Release(req.GetScope(), req.GetPurge()); err != nil {
 		return nil, err
 	}
 	if err := s.pool.Release(req.GetScope().GetTenant(), req.GetScope().GetSessionId(), req.GetPurge()); err != nil {
 		return nil, fault.New(fault.StorageFailed, "the session's scratch files could not be deleted: %w", err)
 	}
-	return &reinsv1.ReleaseResponse{}, nil
+	return &internalv1.ReleaseResponse{}, nil
 }
 
 // Inspect runs real commands and reports which walls hold. A tenant's calls that overlap share one report.
-func (s *Service) Inspect(ctx context.Context, req *reinsv1.InspectRequest) (*reinsv1.InspectResponse, error) {
+func (s *Service) Inspect(ctx context.Context, req *internalv1.InspectRequest) (*reinsv1.InspectResponse, error) {
 	tenant := cmp.Or(req.GetTenant(), config.LocalTenant)
 	if _, ok := s.config.Current().Tenant(tenant); !ok {
 		return nil, fault.New(fault.NotFound, "the tenant %q is not configured", tenant)

@@ -10,7 +10,7 @@ import (
 	"log/slog"
 	"time"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/bus"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
@@ -19,8 +19,8 @@ import (
 const answerTimeout = 10 * time.Second
 
 // Run answers idle events until ctx ends.
-func Run(ctx context.Context, events *bus.Bus, goals reinsv1.GoalServiceClient, log *slog.Logger) {
-	events.ConsumeIdle(ctx, func(ctx context.Context, event *reinsv1.IdleEvent) error {
+func Run(ctx context.Context, events *bus.Bus, goals internalv1.GoalServiceClient, log *slog.Logger) {
+	events.ConsumeIdle(ctx, func(ctx context.Context, event *internalv1.IdleEvent) error {
 		err := answer(ctx, goals, event)
 		if err != nil && ctx.Err() == nil {
 			log.WarnContext(ctx, "an idle event was not answered, and will come again", "session", event.GetSessionId(), "error", fault.Message(err))
@@ -29,10 +29,10 @@ func Run(ctx context.Context, events *bus.Bus, goals reinsv1.GoalServiceClient, 
 	})
 }
 
-func answer(ctx context.Context, goals reinsv1.GoalServiceClient, event *reinsv1.IdleEvent) error {
+func answer(ctx context.Context, goals internalv1.GoalServiceClient, event *internalv1.IdleEvent) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	_, err := goals.ContinueGoal(ctx, &reinsv1.ContinueGoalRequest{
+	_, err := goals.ContinueGoal(ctx, &internalv1.ContinueGoalRequest{
 		Tenant:      event.GetTenant(),
 		SessionId:   event.GetSessionId(),
 		Revision:    event.GetGoal().GetRevision(),

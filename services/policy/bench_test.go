@@ -9,13 +9,14 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/policyclient"
 )
 
 func serve(t testing.TB, s *Service) *grpc.ClientConn {
 	server := grpc.NewServer()
-	reinsv1.RegisterPolicyServiceServer(server, s)
+	internalv1.RegisterPolicyServiceServer(server, s)
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	go func() { _ = server.Serve(listener) }()
@@ -37,12 +38,12 @@ func BenchmarkAuthorize(b *testing.B) {
 			must(client.Check(ctx, &grpc_health_v1.HealthCheckRequest{}))(b)
 		}
 	})
-	authority := freeze(b, s, &reinsv1.FreezeRequest{Live: controls{}.live(b)})
+	authority := freeze(b, s, &internalv1.FreezeRequest{Live: controls{}.live(b)})
 	for name, a := range map[string]act{"command": {Run: "git status && go test ./... 2>&1 | tail"}, "write": {Write: "src/app/main.go"}} {
 		tool, actions := a.call()
-		req := &reinsv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: actions}
+		req := &internalv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: actions}
 		b.Run(name, func(b *testing.B) {
-			client := policyclient.New(reinsv1.NewPolicyServiceClient(conn))
+			client := policyclient.New(internalv1.NewPolicyServiceClient(conn))
 			for b.Loop() {
 				if v := must(client.Authorize(ctx, req))(b).Verdict; v.Decision != reinsv1.Decision_DECISION_ALLOW {
 					b.Fatal(v)
@@ -60,6 +61,6 @@ func BenchmarkAuthorize(b *testing.B) {
 func BenchmarkFreeze(b *testing.B) {
 	s, live := newService(b, ""), controls{}.live(b)
 	for b.Loop() {
-		freeze(b, s, &reinsv1.FreezeRequest{Live: live})
+		freeze(b, s, &internalv1.FreezeRequest{Live: live})
 	}
 }

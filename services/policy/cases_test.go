@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/names"
 )
@@ -60,7 +61,7 @@ func (c policyCase) run(t *testing.T, configText string) {
 	s, scope := newService(t, configText), localScope()
 	scope.Tenant, scope.WorkspacePath = cmp.Or(c.Tenant, scope.Tenant), cmp.Or(c.Workspace, scope.WorkspacePath)
 	intake := &reinsv1.Intake{Disposition: must(names.Parse[reinsv1.Disposition](cmp.Or(c.Intake, "act")))(t)}
-	authority := freeze(t, s, &reinsv1.FreezeRequest{Scope: scope, Live: c.Given.live(t), Intake: intake, Round: c.Round})
+	authority := freeze(t, s, &internalv1.FreezeRequest{Scope: scope, Live: c.Given.live(t), Intake: intake, Round: c.Round})
 	if c.Then != nil {
 		authority.Live = c.Then.live(t)
 	}
@@ -68,7 +69,7 @@ func (c policyCase) run(t *testing.T, configText string) {
 		s.config.Set(parseConfig(t, c.Reload))
 	}
 	for range c.Crews {
-		authority = freeze(t, s, &reinsv1.FreezeRequest{Scope: scope, Live: authority.Live, Intake: intake, ParentGrant: authority.Grant})
+		authority = freeze(t, s, &internalv1.FreezeRequest{Scope: scope, Live: authority.Live, Intake: intake, ParentGrant: authority.Grant})
 	}
 	replica := New(Options{Config: s.config, Key: testKey})
 	for _, call := range c.Calls {
@@ -82,7 +83,7 @@ func (c policyCase) run(t *testing.T, configText string) {
 	}
 }
 
-func (e expectation) check(t *testing.T, got *reinsv1.AuthorizeResponse) {
+func (e expectation) check(t *testing.T, got *internalv1.AuthorizeResponse) {
 	v := got.Verdict
 	denied := v.Decision == reinsv1.Decision_DECISION_DENY
 	switch {
@@ -99,9 +100,9 @@ func (e expectation) check(t *testing.T, got *reinsv1.AuthorizeResponse) {
 	}
 }
 
-func (e expectation) crossCheck(t *testing.T, s *Service, authority *reinsv1.Authority) {
+func (e expectation) crossCheck(t *testing.T, s *Service, authority *internalv1.Authority) {
 	tool, actions := e.Act.call()
-	req := &reinsv1.ExplainActionRequest{Authority: authority, Tool: tool}
+	req := &internalv1.ExplainActionRequest{Authority: authority, Tool: tool}
 	if actions != nil {
 		req.Action = actions[0]
 	}
@@ -113,14 +114,14 @@ func (e expectation) crossCheck(t *testing.T, s *Service, authority *reinsv1.Aut
 	if outcome(explanation.Verdict) != e.Want || first != strings.Replace(e.Want, "ask", "permission", 1) {
 		t.Errorf("%+v: want %s, but the explanation is %v", e.Act, e.Want, explanation)
 	}
-	callable := must(s.ListCallable(ctx, &reinsv1.ListCallableRequest{Authority: authority, Tools: tools}))(t).Callable
+	callable := must(s.ListCallable(ctx, &internalv1.ListCallableRequest{Authority: authority, Tools: tools}))(t).Callable
 	if (e.Want == "allow" || e.Want == "ask") && !slices.Contains(callable, tool.Name) {
 		t.Errorf("%+v: allowed, but not among %v", e.Act, callable)
 	}
 }
 
 // describeWalls leaves out the server's own files, which every profile denies.
-func describeWalls(p *reinsv1.Profile) string {
+func describeWalls(p *internalv1.Profile) string {
 	if p.GetUnsandboxed() {
 		return "unsandboxed"
 	}

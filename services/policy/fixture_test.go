@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/names"
@@ -45,23 +46,23 @@ func newService(t fataler, text string) *Service {
 }
 
 // tools has one of each kind, in the order of the kinds, and a second that writes.
-var tools = func() (refs []*reinsv1.ToolRef) {
+var tools = func() (refs []*internalv1.ToolRef) {
 	for i, name := range []string{
 		"read_file", "write_file", "run_command", "web_fetch", "use_capability", "update_plan", "complete_step", "ask_user",
 		"request_permissions", "select_operating_mode", "enter_plan_mode", "exit_plan_mode", "create_goal", "update_goal", "crew", "job", "use_skill",
 	} {
-		refs = append(refs, &reinsv1.ToolRef{Name: name, Kind: reinsv1.ToolKind(i + 1)})
+		refs = append(refs, &internalv1.ToolRef{Name: name, Kind: reinsv1.ToolKind(i + 1)})
 	}
-	return append(refs, &reinsv1.ToolRef{Name: "delete_file", Kind: reinsv1.ToolKind_TOOL_KIND_WRITE})
+	return append(refs, &internalv1.ToolRef{Name: "delete_file", Kind: reinsv1.ToolKind_TOOL_KIND_WRITE})
 }()
 
-func toolNamed(name string) *reinsv1.ToolRef {
+func toolNamed(name string) *internalv1.ToolRef {
 	for _, tool := range tools {
 		if tool.Name == name {
 			return tool
 		}
 	}
-	return &reinsv1.ToolRef{Name: name}
+	return &internalv1.ToolRef{Name: name}
 }
 
 // An act is a tool call, or a human's grant, as the case files write it.
@@ -70,7 +71,7 @@ type act struct {
 	Once                                                bool
 }
 
-func (a act) call() (*reinsv1.ToolRef, []*reinsv1.Action) {
+func (a act) call() (*internalv1.ToolRef, []*reinsv1.Action) {
 	var usual string
 	action := &reinsv1.Action{}
 	switch {
@@ -101,10 +102,10 @@ type controls struct {
 	Grants                    []act
 }
 
-func (c controls) live(t fataler) *reinsv1.LiveControls {
+func (c controls) live(t fataler) *internalv1.LiveControls {
 	t.Helper()
 	p := c.Prohibit
-	live := &reinsv1.LiveControls{PlanPhase: c.Phase, Controls: &reinsv1.Controls{
+	live := &internalv1.LiveControls{PlanPhase: c.Phase, Controls: &reinsv1.Controls{
 		Mode:           must(names.Parse[reinsv1.Mode](cmp.Or(c.Mode, "chat")))(t),
 		Permission:     must(names.Parse[reinsv1.PermissionLevel](cmp.Or(c.Permission, "workspace-write")))(t),
 		Posture:        c.Posture,
@@ -118,24 +119,24 @@ func (c controls) live(t fataler) *reinsv1.LiveControls {
 	return live
 }
 
-func localScope() *reinsv1.Scope {
-	return &reinsv1.Scope{Tenant: config.LocalTenant, SessionId: "s", TurnId: "t", WorkspacePath: "/ws"}
+func localScope() *internalv1.Scope {
+	return &internalv1.Scope{Tenant: config.LocalTenant, SessionId: "s", TurnId: "t", WorkspacePath: "/ws"}
 }
 
 // freeze starts a turn, with the local scope and every tool unless req has others.
-func freeze(t fataler, s *Service, req *reinsv1.FreezeRequest) *reinsv1.Authority {
+func freeze(t fataler, s *Service, req *internalv1.FreezeRequest) *internalv1.Authority {
 	t.Helper()
 	req.Scope = cmp.Or(req.Scope, localScope())
 	if req.Tools == nil {
 		req.Tools = tools
 	}
-	return &reinsv1.Authority{Scope: req.Scope, Live: req.Live, Grant: must(s.Freeze(ctx, req))(t).Grant}
+	return &internalv1.Authority{Scope: req.Scope, Live: req.Live, Grant: must(s.Freeze(ctx, req))(t).Grant}
 }
 
-func authorize(t fataler, s *Service, authority *reinsv1.Authority, a act) *reinsv1.AuthorizeResponse {
+func authorize(t fataler, s *Service, authority *internalv1.Authority, a act) *internalv1.AuthorizeResponse {
 	t.Helper()
 	tool, actions := a.call()
-	return must(s.Authorize(ctx, &reinsv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: actions}))(t)
+	return must(s.Authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: actions}))(t)
 }
 
 // outcome is "allow", "ask", or the layer that denies.

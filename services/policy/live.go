@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -19,7 +20,7 @@ import (
 )
 
 // liveSide reads the controls and the config as they are now.
-func (s *Service) liveSide(tenantName string, live *reinsv1.LiveControls) (judge.Side, error) {
+func (s *Service) liveSide(tenantName string, live *internalv1.LiveControls) (judge.Side, error) {
 	t, err := s.tenant(tenantName)
 	if err != nil {
 		return judge.Side{}, err

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/names"
@@ -71,7 +72,7 @@ func drawIntake(t *rapid.T) *reinsv1.Intake {
 }
 
 // mustBeWithin fails if narrow allows any probe, or any wall, that wide does not.
-func mustBeWithin(t *rapid.T, s *Service, narrow, wide *reinsv1.Authority) {
+func mustBeWithin(t *rapid.T, s *Service, narrow, wide *internalv1.Authority) {
 	for _, probe := range probes {
 		n, w := authorize(t, s, narrow, probe), authorize(t, s, wide, probe)
 		if outcome(n.Verdict) != "allow" {
@@ -93,7 +94,7 @@ func TestNoLayerWidens(t *testing.T) {
 	s := newService(t, propertyConfig)
 	rapid.Check(t, func(t *rapid.T) {
 		with, intake := drawControls(t), drawIntake(t)
-		limited := freeze(t, s, &reinsv1.FreezeRequest{Live: with.live(t), Intake: intake, Round: rapid.Bool().Draw(t, "round")})
+		limited := freeze(t, s, &internalv1.FreezeRequest{Live: with.live(t), Intake: intake, Round: rapid.Bool().Draw(t, "round")})
 		for _, lift := range []func(*controls){
 			func(c *controls) { c.Mode = "auto" },
 			func(c *controls) { c.Permission = "full-access" },
@@ -105,7 +106,7 @@ func TestNoLayerWidens(t *testing.T) {
 			without := with
 			lift(&without)
 			act := &reinsv1.Intake{Disposition: reinsv1.Disposition_DISPOSITION_ACT}
-			mustBeWithin(t, s, limited, freeze(t, s, &reinsv1.FreezeRequest{Live: without.live(t), Intake: act}))
+			mustBeWithin(t, s, limited, freeze(t, s, &internalv1.FreezeRequest{Live: without.live(t), Intake: act}))
 		}
 	})
 }
@@ -116,12 +117,12 @@ func TestNothingButAHumansGrantWidensATurnAndNarrowingAppliesAtOnce(t *testing.T
 	rapid.Check(t, func(t *rapid.T) {
 		before, after, intake := drawControls(t), drawControls(t), drawIntake(t)
 		after.Grants = before.Grants
-		started := freeze(t, s, &reinsv1.FreezeRequest{Live: before.live(t), Intake: intake})
-		changed := &reinsv1.Authority{Scope: started.Scope, Grant: started.Grant, Live: after.live(t)}
+		started := freeze(t, s, &internalv1.FreezeRequest{Live: before.live(t), Intake: intake})
+		changed := &internalv1.Authority{Scope: started.Scope, Grant: started.Grant, Live: after.live(t)}
 		started.Live.PlanPhase = false // the phase is the model's to leave
 		mustBeWithin(t, s, changed, started)
 		act := &reinsv1.Intake{Disposition: reinsv1.Disposition_DISPOSITION_ACT}
-		mustBeWithin(t, s, changed, freeze(t, s, &reinsv1.FreezeRequest{Live: changed.Live, Intake: act}))
+		mustBeWithin(t, s, changed, freeze(t, s, &internalv1.FreezeRequest{Live: changed.Live, Intake: act}))
 	})
 }
 
@@ -129,9 +130,9 @@ func TestACrewHasNothingThatItsParentLacks(t *testing.T) {
 	t.Parallel()
 	s := newService(t, propertyConfig)
 	rapid.Check(t, func(t *rapid.T) {
-		parent := freeze(t, s, &reinsv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t), Tools: tools[rapid.IntRange(0, 3).Draw(t, "tools"):]})
+		parent := freeze(t, s, &internalv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t), Tools: tools[rapid.IntRange(0, 3).Draw(t, "tools"):]})
 		for range 2 {
-			child := freeze(t, s, &reinsv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t), ParentGrant: parent.Grant})
+			child := freeze(t, s, &internalv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t), ParentGrant: parent.Grant})
 			parent.Live = child.Live
 			mustBeWithin(t, s, child, parent)
 			parent = child
@@ -143,12 +144,12 @@ func TestAToolIsCallableExactlyIfSomeCallOfItIsAllowed(t *testing.T) {
 	t.Parallel()
 	s := newService(t, propertyConfig)
 	rapid.Check(t, func(t *rapid.T) {
-		authority := freeze(t, s, &reinsv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t)})
+		authority := freeze(t, s, &internalv1.FreezeRequest{Live: drawControls(t).live(t), Intake: drawIntake(t)})
 		if rapid.Bool().Draw(t, "changed") {
 			authority.Live = drawControls(t).live(t)
 		}
 		authority.CallCount = rapid.Uint32Range(0, 1).Draw(t, "count")
-		callable := must(s.ListCallable(ctx, &reinsv1.ListCallableRequest{Authority: authority, Tools: tools}))(t).Callable
+		callable := must(s.ListCallable(ctx, &internalv1.ListCallableRequest{Authority: authority, Tools: tools}))(t).Callable
 		for _, tool := range tools {
 			allowed := slices.ContainsFunc(probes, func(probe act) bool {
 				probed, _ := probe.call()
@@ -166,8 +167,8 @@ func TestAProcessIsRevokedUnlessItCouldBeStartedNow(t *testing.T) {
 	s := newService(t, propertyConfig)
 	rapid.Check(t, func(t *rapid.T) {
 		act, command := &reinsv1.Intake{Disposition: reinsv1.Disposition_DISPOSITION_ACT}, act{Run: "git push"}
-		start := func(live *reinsv1.LiveControls) *reinsv1.Profile {
-			return authorize(t, s, freeze(t, s, &reinsv1.FreezeRequest{Live: live, Intake: act}), command).Profile
+		start := func(live *internalv1.LiveControls) *internalv1.Profile {
+			return authorize(t, s, freeze(t, s, &internalv1.FreezeRequest{Live: live, Intake: act}), command).Profile
 		}
 		before, after := drawControls(t).live(t), drawControls(t).live(t)
 		profile := start(before)
@@ -175,9 +176,9 @@ func TestAProcessIsRevokedUnlessItCouldBeStartedNow(t *testing.T) {
 			return
 		}
 		_, actions := command.call()
-		revoked := func(live *reinsv1.LiveControls) bool {
-			running := []*reinsv1.RunningProfile{{Id: "job", Profile: profile, Actions: actions}}
-			return len(must(s.ReviewProfiles(ctx, &reinsv1.ReviewProfilesRequest{Scope: localScope(), Live: live, Running: running}))(t).RevokedIds) > 0
+		revoked := func(live *internalv1.LiveControls) bool {
+			running := []*internalv1.RunningProfile{{Id: "job", Profile: profile, Actions: actions}}
+			return len(must(s.ReviewProfiles(ctx, &internalv1.ReviewProfilesRequest{Scope: localScope(), Live: live, Running: running}))(t).RevokedIds) > 0
 		}
 		if revoked(before) {
 			t.Fatal("revoked under the controls that started it")

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -25,9 +26,9 @@ type Options struct {
 	Key []byte
 }
 
-// Service implements reinsv1.PolicyServiceServer.
+// Service implements internalv1.PolicyServiceServer.
 type Service struct {
-	reinsv1.UnimplementedPolicyServiceServer
+	internalv1.UnimplementedPolicyServiceServer
 	config  *config.Source
 	key     []byte
 	tenants atomic.Pointer[tenants]
@@ -37,8 +38,8 @@ type Service struct {
 // New returns the service.
 func New(opts Options) *Service { return &Service{config: opts.Config, key: opts.Key} }
 
-// Freeze implements reinsv1.PolicyServiceServer.
-func (s *Service) Freeze(_ context.Context, req *reinsv1.FreezeRequest) (*reinsv1.FreezeResponse, error) {
+// Freeze implements internalv1.PolicyServiceServer.
+func (s *Service) Freeze(_ context.Context, req *internalv1.FreezeRequest) (*internalv1.FreezeResponse, error) {
 	if len(s.key) == 0 {
 		return nil, fault.New(fault.Internal, "policy has no key to seal grants with")
 	}
@@ -77,7 +78,7 @@ func (s *Service) Freeze(_ context.Context, req *reinsv1.FreezeRequest) (*reinsv
 	if err != nil {
 		return nil, err
 	}
-	return &reinsv1.FreezeResponse{Grant: sealed, Callable: j.Callable(req.GetTools(), 0), FloorSummary: own.FloorSummary(g.Scope.Workspace)}, nil
+	return &internalv1.FreezeResponse{Grant: sealed, Callable: j.Callable(req.GetTools(), 0), FloorSummary: own.FloorSummary(g.Scope.Workspace)}, nil
 }
 
 // inherit puts a crew's turn under every limit of its parent's.
@@ -98,14 +99,14 @@ func (s *Service) inherit(t *turn, parentGrant []byte) error {
 	return nil
 }
 
-// Authorize implements reinsv1.PolicyServiceServer.
-func (s *Service) Authorize(_ context.Context, req *reinsv1.AuthorizeRequest) (*reinsv1.AuthorizeResponse, error) {
+// Authorize implements internalv1.PolicyServiceServer.
+func (s *Service) Authorize(_ context.Context, req *internalv1.AuthorizeRequest) (*internalv1.AuthorizeResponse, error) {
 	j, err := s.judgeOf(req.GetAuthority())
 	if err != nil {
-		return &reinsv1.AuthorizeResponse{Verdict: unusable(err)}, nil
+		return &internalv1.AuthorizeResponse{Verdict: unusable(err)}, nil
 	}
 	verdict, profile := j.Authorize(req.GetTool(), req.GetActions(), req.GetAuthority().GetCallCount())
-	resp := &reinsv1.AuthorizeResponse{Verdict: verdict, Profile: profile}
+	resp := &internalv1.AuthorizeResponse{Verdict: verdict, Profile: profile}
 	if profile != nil {
 		resp.DeniedPathsDigest = j.DeniedDigest()
 		if resp.DeniedPathsDigest != nil && bytes.Equal(resp.DeniedPathsDigest, req.GetKnownDeniedPaths()) {
@@ -119,18 +120,18 @@ func unusable(err error) *reinsv1.Verdict {
 	return judge.Deny(reinsv1.Layer_LAYER_GRANT, "invalid grant", "Every call of this turn", err.Error(), "End the turn; the next one gets a new grant.")
 }
 
-// ListCallable implements reinsv1.PolicyServiceServer.
-func (s *Service) ListCallable(_ context.Context, req *reinsv1.ListCallableRequest) (*reinsv1.ListCallableResponse, error) {
+// ListCallable implements internalv1.PolicyServiceServer.
+func (s *Service) ListCallable(_ context.Context, req *internalv1.ListCallableRequest) (*internalv1.ListCallableResponse, error) {
 	var callable []string
 	// Under a grant that cannot be used, Authorize refuses every tool.
 	if j, err := s.judgeOf(req.GetAuthority()); err == nil {
 		callable = j.Callable(req.GetTools(), req.GetAuthority().GetCallCount())
 	}
-	return &reinsv1.ListCallableResponse{Callable: callable}, nil
+	return &internalv1.ListCallableResponse{Callable: callable}, nil
 }
 
-// ReviewProfiles implements reinsv1.PolicyServiceServer.
-func (s *Service) ReviewProfiles(_ context.Context, req *reinsv1.ReviewProfilesRequest) (*reinsv1.ReviewProfilesResponse, error) {
+// ReviewProfiles implements internalv1.PolicyServiceServer.
+func (s *Service) ReviewProfiles(_ context.Context, req *internalv1.ReviewProfilesRequest) (*internalv1.ReviewProfilesResponse, error) {
 	var j *judge.Judge
 	// Controls that cannot be read allow nothing to go on.
 	if g, side, err := s.suppose(req.GetScope(), req.GetLive()); err == nil {
@@ -144,11 +145,11 @@ func (s *Service) ReviewProfiles(_ context.Context, req *reinsv1.ReviewProfilesR
 			revoked = append(revoked, running.GetId())
 		}
 	}
-	return &reinsv1.ReviewProfilesResponse{RevokedIds: revoked}, nil
+	return &internalv1.ReviewProfilesResponse{RevokedIds: revoked}, nil
 }
 
-// ExplainAction implements reinsv1.PolicyServiceServer.
-func (s *Service) ExplainAction(_ context.Context, req *reinsv1.ExplainActionRequest) (*reinsv1.ExplainActionResponse, error) {
+// ExplainAction implements internalv1.PolicyServiceServer.
+func (s *Service) ExplainAction(_ context.Context, req *internalv1.ExplainActionRequest) (*internalv1.ExplainActionResponse, error) {
 	authority, tool := req.GetAuthority(), req.GetTool()
 	var actions []*reinsv1.Action
 	if req.GetAction().GetTarget() != nil {
@@ -169,15 +170,15 @@ func (s *Service) ExplainAction(_ context.Context, req *reinsv1.ExplainActionReq
 	} else {
 		var err error
 		if j, err = s.judgeOf(authority); err != nil {
-			return &reinsv1.ExplainActionResponse{Explanation: &reinsv1.Explanation{Verdict: unusable(err)}}, nil
+			return &internalv1.ExplainActionResponse{Explanation: &reinsv1.Explanation{Verdict: unusable(err)}}, nil
 		}
 	}
-	return &reinsv1.ExplainActionResponse{Explanation: j.Explain(tool, actions, authority.GetCallCount())}, nil
+	return &internalv1.ExplainActionResponse{Explanation: j.Explain(tool, actions, authority.GetCallCount())}, nil
 }
 
-// CheckControls implements reinsv1.PolicyServiceServer.
-func (s *Service) CheckControls(_ context.Context, req *reinsv1.CheckControlsRequest) (*reinsv1.CheckControlsResponse, error) {
-	side, err := s.liveSide(req.GetTenant(), &reinsv1.LiveControls{Controls: req.GetControls()})
+// CheckControls implements internalv1.PolicyServiceServer.
+func (s *Service) CheckControls(_ context.Context, req *internalv1.CheckControlsRequest) (*internalv1.CheckControlsResponse, error) {
+	side, err := s.liveSide(req.GetTenant(), &internalv1.LiveControls{Controls: req.GetControls()})
 	if err != nil {
 		return nil, err
 	}
@@ -190,11 +191,11 @@ func (s *Service) CheckControls(_ context.Context, req *reinsv1.CheckControlsReq
 	case level > ceiling:
 		return nil, fault.New(fault.Forbidden, "%s is above this tenant's ceiling; choose %s or lower, or ask the operator to raise it", names.Of(level), names.Of(ceiling))
 	}
-	return &reinsv1.CheckControlsResponse{DefaultPermission: min(ceiling, reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE)}, nil
+	return &internalv1.CheckControlsResponse{DefaultPermission: min(ceiling, reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE)}, nil
 }
 
 // suppose starts the grant of an action turn that began now.
-func (s *Service) suppose(scope *reinsv1.Scope, live *reinsv1.LiveControls) (*grant.Grant, judge.Side, error) {
+func (s *Service) suppose(scope *internalv1.Scope, live *internalv1.LiveControls) (*grant.Grant, judge.Side, error) {
 	if ws := scope.GetWorkspacePath(); !path.IsAbs(ws) || path.Clean(ws) != ws {
 		return nil, judge.Side{}, fault.New(fault.InvalidArgument, "the workspace must be a clean absolute path, not %q", ws)
 	}
@@ -202,6 +203,6 @@ func (s *Service) suppose(scope *reinsv1.Scope, live *reinsv1.LiveControls) (*gr
 	return &grant.Grant{Scope: scopeOf(scope)}, side, err
 }
 
-func scopeOf(scope *reinsv1.Scope) grant.Scope {
+func scopeOf(scope *internalv1.Scope) grant.Scope {
 	return grant.Scope{Tenant: scope.GetTenant(), Session: scope.GetSessionId(), Turn: scope.GetTurnId(), Workspace: scope.GetWorkspacePath()}
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -19,35 +20,35 @@ import (
 func TestAGrantIsGoodOnlyUnchangedAndInItsOwnScope(t *testing.T) {
 	t.Parallel()
 	s := newService(t, "[tenants.acme]")
-	good := freeze(t, s, &reinsv1.FreezeRequest{Live: controls{}.live(t)})
+	good := freeze(t, s, &internalv1.FreezeRequest{Live: controls{}.live(t)})
 	if got := outcome(authorize(t, s, good, act{Read: "a"}).Verdict); got != "allow" {
 		t.Fatalf("the untouched grant: %s", got)
 	}
-	foreign := freeze(t, New(Options{Config: s.config, Key: []byte("another key")}), &reinsv1.FreezeRequest{Live: good.Live})
-	for name, spoil := range map[string]func(*reinsv1.Authority){
-		"absent":      func(a *reinsv1.Authority) { a.Grant = nil },
-		"cut short":   func(a *reinsv1.Authority) { a.Grant = a.Grant[:len(a.Grant)-1] },
-		"another key": func(a *reinsv1.Authority) { a.Grant = foreign.Grant },
-		"edited": func(a *reinsv1.Authority) {
+	foreign := freeze(t, New(Options{Config: s.config, Key: []byte("another key")}), &internalv1.FreezeRequest{Live: good.Live})
+	for name, spoil := range map[string]func(*internalv1.Authority){
+		"absent":      func(a *internalv1.Authority) { a.Grant = nil },
+		"cut short":   func(a *internalv1.Authority) { a.Grant = a.Grant[:len(a.Grant)-1] },
+		"another key": func(a *internalv1.Authority) { a.Grant = foreign.Grant },
+		"edited": func(a *internalv1.Authority) {
 			a.Grant = []byte(strings.Replace(string(a.Grant), `"permission":2`, `"permission":3`, 1))
 		},
-		"tenant":    func(a *reinsv1.Authority) { a.Scope.Tenant = "acme" },
-		"session":   func(a *reinsv1.Authority) { a.Scope.SessionId = "other" },
-		"turn":      func(a *reinsv1.Authority) { a.Scope.TurnId = "other" },
-		"workspace": func(a *reinsv1.Authority) { a.Scope.WorkspacePath = "/" },
+		"tenant":    func(a *internalv1.Authority) { a.Scope.Tenant = "acme" },
+		"session":   func(a *internalv1.Authority) { a.Scope.SessionId = "other" },
+		"turn":      func(a *internalv1.Authority) { a.Scope.TurnId = "other" },
+		"workspace": func(a *internalv1.Authority) { a.Scope.WorkspacePath = "/" },
 	} {
 		bad := proto.CloneOf(good)
 		spoil(bad)
 		if got := outcome(authorize(t, s, bad, act{Read: "a"}).Verdict); got != "grant" {
 			t.Errorf("%s: %s", name, got)
 		}
-		if callable := must(s.ListCallable(ctx, &reinsv1.ListCallableRequest{Authority: bad, Tools: tools}))(t).Callable; callable != nil {
+		if callable := must(s.ListCallable(ctx, &internalv1.ListCallableRequest{Authority: bad, Tools: tools}))(t).Callable; callable != nil {
 			t.Errorf("%s: %v are callable", name, callable)
 		}
 	}
 	other := localScope()
 	other.SessionId = "other"
-	if _, err := s.Freeze(ctx, &reinsv1.FreezeRequest{Scope: other, Live: good.Live, ParentGrant: good.Grant}); fault.ReasonOf(err) != fault.InvalidArgument {
+	if _, err := s.Freeze(ctx, &internalv1.FreezeRequest{Scope: other, Live: good.Live, ParentGrant: good.Grant}); fault.ReasonOf(err) != fault.InvalidArgument {
 		t.Errorf("a crew under another session's grant: %v", err)
 	}
 }
@@ -68,7 +69,7 @@ func manyRules(n int) string {
 func TestALargeRuleSetStaysOutOfTheGrantAndStillHolds(t *testing.T) {
 	t.Parallel()
 	s := newService(t, manyRules(1000))
-	authority := freeze(t, s, &reinsv1.FreezeRequest{Live: controls{}.live(t)})
+	authority := freeze(t, s, &internalv1.FreezeRequest{Live: controls{}.live(t)})
 	if len(authority.Grant) > 1024 {
 		t.Errorf("the grant has %d bytes", len(authority.Grant))
 	}
@@ -92,10 +93,10 @@ func TestALargeRuleSetStaysOutOfTheGrantAndStillHolds(t *testing.T) {
 func TestALongListOfDeniedPathsIsSentOnceAndFollowsTheRules(t *testing.T) {
 	t.Parallel()
 	s := newService(t, manyRules(100))
-	bare := reinsv1.NewPolicyServiceClient(serve(t, s))
+	bare := internalv1.NewPolicyServiceClient(serve(t, s))
 	client := policyclient.New(bare)
 	tool, actions := act{Run: "make"}.call()
-	req := &reinsv1.AuthorizeRequest{Authority: freeze(t, s, &reinsv1.FreezeRequest{Live: controls{}.live(t)}), Tool: tool, Actions: actions}
+	req := &internalv1.AuthorizeRequest{Authority: freeze(t, s, &internalv1.FreezeRequest{Live: controls{}.live(t)}), Tool: tool, Actions: actions}
 	for _, paths := range [][]string{nil, nil, {"new"}, {"new"}, nil} {
 		req.Authority.Live = controls{Prohibit: config.Prohibit{Paths: paths}}.live(t)
 		if got, want := must(client.Authorize(ctx, req))(t), must(bare.Authorize(ctx, req))(t); !proto.Equal(got, want) {
@@ -127,7 +128,7 @@ func TestCheckControlsNamesTheCauseAndTheChoices(t *testing.T) {
 		{"local", controls{Prohibit: config.Prohibit{Hosts: []string{"a.com:443"}}}, fault.InvalidArgument, "port"},
 		{"local", controls{Prohibit: config.Prohibit{Tools: slices.Repeat([]string{"x"}, 1001)}}, fault.InvalidArgument, "1000"},
 	} {
-		_, err := s.CheckControls(ctx, &reinsv1.CheckControlsRequest{Tenant: c.tenant, Controls: c.controls.live(t).Controls})
+		_, err := s.CheckControls(ctx, &internalv1.CheckControlsRequest{Tenant: c.tenant, Controls: c.controls.live(t).Controls})
 		if fault.ReasonOf(err) != c.reason || !strings.Contains(fault.Message(err), c.says) {
 			t.Errorf("want %v with %q, got %v", c.reason, c.says, err)
 		}
@@ -136,7 +137,7 @@ func TestCheckControlsNamesTheCauseAndTheChoices(t *testing.T) {
 		"local": reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE,
 		"acme":  reinsv1.PermissionLevel_PERMISSION_LEVEL_READ_ONLY,
 	} {
-		if got := must(s.CheckControls(ctx, &reinsv1.CheckControlsRequest{Tenant: tenant}))(t).DefaultPermission; got != want {
+		if got := must(s.CheckControls(ctx, &internalv1.CheckControlsRequest{Tenant: tenant}))(t).DefaultPermission; got != want {
 			t.Errorf("%s starts at %v, want %v", tenant, got, want)
 		}
 	}
@@ -146,7 +147,7 @@ func TestFreezeSummarisesAFloorAndRefusesAPostureThatIsGone(t *testing.T) {
 	t.Parallel()
 	s := newService(t, propertyConfig)
 	summary := func(posture string) (string, error) {
-		frozen, err := s.Freeze(ctx, &reinsv1.FreezeRequest{Scope: localScope(), Live: controls{Posture: posture}.live(t)})
+		frozen, err := s.Freeze(ctx, &internalv1.FreezeRequest{Scope: localScope(), Live: controls{Posture: posture}.live(t)})
 		return frozen.GetFloorSummary(), err
 	}
 	if got := must(summary("audit"))(t); !strings.Contains(got, "no writes; no programs but git; no network") {
@@ -164,7 +165,7 @@ func TestAnExplanationNeedsNoTurnAndShowsEveryLayerThatRefuses(t *testing.T) {
 	t.Parallel()
 	_, actions := act{Write: "a.go"}.call()
 	live := controls{Mode: "plan", Gate: true, Posture: "audit", Permission: "read-only"}.live(t)
-	req := &reinsv1.ExplainActionRequest{Authority: &reinsv1.Authority{Scope: localScope(), Live: live}, Action: actions[0]}
+	req := &internalv1.ExplainActionRequest{Authority: &internalv1.Authority{Scope: localScope(), Live: live}, Action: actions[0]}
 	var got []string
 	for _, l := range must(newService(t, propertyConfig).ExplainAction(ctx, req))(t).Explanation.Layers {
 		got = append(got, fmt.Sprint(strings.TrimPrefix(l.Layer.String(), "LAYER_"), " ", l.Allows))
@@ -179,9 +180,9 @@ func TestAnExplanationNeedsNoTurnAndShowsEveryLayerThatRefuses(t *testing.T) {
 func TestTheCachedJudgeIsKeyedOnEveryControl(t *testing.T) {
 	t.Parallel()
 	for message, want := range map[protoreflect.MessageDescriptor]int{
-		(&reinsv1.LiveControls{}).ProtoReflect().Descriptor(): 4,
-		(&reinsv1.Controls{}).ProtoReflect().Descriptor():     5,
-		(&reinsv1.Prohibitions{}).ProtoReflect().Descriptor(): 4,
+		(&internalv1.LiveControls{}).ProtoReflect().Descriptor(): 4,
+		(&reinsv1.Controls{}).ProtoReflect().Descriptor():        5,
+		(&reinsv1.Prohibitions{}).ProtoReflect().Descriptor():    4,
 	} {
 		if message.Fields().Len() != want {
 			t.Errorf("%s has changed; bring sameControls and liveSide up to date", message.Name())
@@ -192,7 +193,7 @@ func TestTheCachedJudgeIsKeyedOnEveryControl(t *testing.T) {
 func TestTheCacheOfTurnsIsBoundedAndAnEvictedGrantStillWorks(t *testing.T) {
 	t.Parallel()
 	s := newService(t, "")
-	first := freeze(t, s, &reinsv1.FreezeRequest{Live: controls{}.live(t)})
+	first := freeze(t, s, &internalv1.FreezeRequest{Live: controls{}.live(t)})
 	opened := s.turns.get(first.Grant)
 	const turns = 20_000
 	for i := range turns {

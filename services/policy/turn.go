@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/policy/internal/grant"
@@ -32,11 +33,11 @@ type turn struct {
 
 type sitting struct {
 	config *config.Config
-	live   *reinsv1.LiveControls
+	live   *internalv1.LiveControls
 	judge  *judge.Judge
 }
 
-func (s *Service) judgeOf(authority *reinsv1.Authority) (*judge.Judge, error) {
+func (s *Service) judgeOf(authority *internalv1.Authority) (*judge.Judge, error) {
 	t, err := s.open(authority.GetGrant())
 	if err != nil {
 		return nil, err
@@ -76,7 +77,7 @@ func (s *Service) open(sealed []byte) (*turn, error) {
 
 // judgeUnder meets a turn's frozen terms with the live ones. So a narrower
 // control applies at once, and a wider one only to the next turn's grant.
-func (s *Service) judgeUnder(t *turn, live *reinsv1.LiveControls) (*judge.Judge, error) {
+func (s *Service) judgeUnder(t *turn, live *internalv1.LiveControls) (*judge.Judge, error) {
 	cfg := s.config.Current()
 	if last := t.latest.Load(); last != nil && last.config == cfg && sameControls(last.live, live) {
 		return last.judge, nil
@@ -96,7 +97,7 @@ func (s *Service) judgeUnder(t *turn, live *reinsv1.LiveControls) (*judge.Judge,
 }
 
 // sameControls is proto.Equal, less the version, without the cost of reflection.
-func sameControls(a, b *reinsv1.LiveControls) bool {
+func sameControls(a, b *internalv1.LiveControls) bool {
 	x, y := a.GetControls(), b.GetControls()
 	p, q := x.GetProhibitions(), y.GetProhibitions()
 	return a.GetPlanPhase() == b.GetPlanPhase() && x.GetMode() == y.GetMode() && x.GetPermission() == y.GetPermission() &&

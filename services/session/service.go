@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
@@ -80,8 +81,8 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 	s.engine = engine.New(engine.Options{
 		Config:   opts.Config,
 		Store:    db,
-		Policy:   reinsv1.NewPolicyServiceClient(opts.Policy),
-		Dispatch: reinsv1.NewDispatchServiceClient(s.dispatch),
+		Policy:   internalv1.NewPolicyServiceClient(opts.Policy),
+		Dispatch: internalv1.NewDispatchServiceClient(s.dispatch),
 		Idle:     opts.Idle,
 		Log:      opts.Log,
 	})
@@ -100,7 +101,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 // Register adds the public services, and the driver's, to a server.
 func (s *Service) Register(r grpc.ServiceRegistrar) {
 	reinsv1.RegisterSessionServiceServer(r, api.NewSessions(s.engine, s.store))
-	reinsv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
+	internalv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
 	reinsv1.RegisterWorkspaceServiceServer(r, workspaces.New(reinsv1.NewWorkspaceServiceClient(s.dispatch), s.store))
 	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, func(ctx context.Context, tenant, id, actor string) error {
 		_, err := s.engine.Stop(ctx, engine.Call{Tenant: tenant, Session: id, Actor: actor})

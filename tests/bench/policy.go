@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
@@ -33,20 +34,20 @@ func authorize(l *lab) ([]finding, error) {
 		return nil, err
 	}
 	ctx := metadata.AppendToOutgoingContext(l.ctx, "reins-service-token", token)
-	policy, health := reinsv1.NewPolicyServiceClient(r.conn), grpc_health_v1.NewHealthClient(r.conn)
+	policy, health := internalv1.NewPolicyServiceClient(r.conn), grpc_health_v1.NewHealthClient(r.conn)
 
-	scope := &reinsv1.Scope{Tenant: "local", SessionId: "session", TurnId: "turn", WorkspacePath: "/srv/project"}
-	live := &reinsv1.LiveControls{Controls: &reinsv1.Controls{Mode: reinsv1.Mode_MODE_DEV, Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE}}
-	run := &reinsv1.ToolRef{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND}
-	read := &reinsv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ}
-	frozen, err := policy.Freeze(ctx, &reinsv1.FreezeRequest{
-		Scope: scope, Live: live, Tools: []*reinsv1.ToolRef{run, read},
+	scope := &internalv1.Scope{Tenant: "local", SessionId: "session", TurnId: "turn", WorkspacePath: "/srv/project"}
+	live := &internalv1.LiveControls{Controls: &reinsv1.Controls{Mode: reinsv1.Mode_MODE_DEV, Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE}}
+	run := &internalv1.ToolRef{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND}
+	read := &internalv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ}
+	frozen, err := policy.Freeze(ctx, &internalv1.FreezeRequest{
+		Scope: scope, Live: live, Tools: []*internalv1.ToolRef{run, read},
 		Intake: &reinsv1.Intake{Style: reinsv1.Mode_MODE_DEV, Disposition: reinsv1.Disposition_DISPOSITION_ACT},
 	})
 	if err != nil {
 		return nil, err
 	}
-	authority := &reinsv1.Authority{Scope: scope, Grant: frozen.GetGrant(), Live: live}
+	authority := &internalv1.Authority{Scope: scope, Grant: frozen.GetGrant(), Live: live}
 
 	calls := l.size(30_000, 100)
 	empty, err := rate(calls, func(int) error { _, err := health.Check(ctx, &grpc_health_v1.HealthCheckRequest{}); return err })
@@ -61,7 +62,7 @@ func authorize(l *lab) ([]finding, error) {
 		if i%2 == 0 {
 			tool, action = read, &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: fmt.Sprintf("/srv/project/pkg%d/main.go", i)}}
 		}
-		answer, err := policy.Authorize(ctx, &reinsv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: []*reinsv1.Action{action}, KnownDeniedPaths: *known.Load()})
+		answer, err := policy.Authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: tool, Actions: []*reinsv1.Action{action}, KnownDeniedPaths: *known.Load()})
 		known.Store(new(answer.GetDeniedPathsDigest()))
 		if err == nil && answer.GetVerdict().GetDecision() != reinsv1.Decision_DECISION_ALLOW {
 			err = fmt.Errorf("policy refused: %v", answer.GetVerdict())

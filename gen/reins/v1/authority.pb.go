@@ -258,129 +258,6 @@ func (Decision) EnumDescriptor() ([]byte, []int) {
 	return file_reins_v1_authority_proto_rawDescGZIP(), []int{2}
 }
 
-// Whose work a call is. A grant is good for exactly one scope.
-type Scope struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Tenant    string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	TurnId    string                 `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
-	// The workspace's absolute path on the dispatch host, with links resolved.
-	WorkspacePath string `protobuf:"bytes,4,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Scope) Reset() {
-	*x = Scope{}
-	mi := &file_reins_v1_authority_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Scope) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Scope) ProtoMessage() {}
-
-func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Scope.ProtoReflect.Descriptor instead.
-func (*Scope) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Scope) GetTenant() string {
-	if x != nil {
-		return x.Tenant
-	}
-	return ""
-}
-
-func (x *Scope) GetSessionId() string {
-	if x != nil {
-		return x.SessionId
-	}
-	return ""
-}
-
-func (x *Scope) GetTurnId() string {
-	if x != nil {
-		return x.TurnId
-	}
-	return ""
-}
-
-func (x *Scope) GetWorkspacePath() string {
-	if x != nil {
-		return x.WorkspacePath
-	}
-	return ""
-}
-
-// A tool as policy sees it.
-type ToolRef struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Kind          ToolKind               `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ToolKind" json:"kind,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ToolRef) Reset() {
-	*x = ToolRef{}
-	mi := &file_reins_v1_authority_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ToolRef) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ToolRef) ProtoMessage() {}
-
-func (x *ToolRef) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ToolRef.ProtoReflect.Descriptor instead.
-func (*ToolRef) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *ToolRef) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *ToolRef) GetKind() ToolKind {
-	if x != nil {
-		return x.Kind
-	}
-	return ToolKind_TOOL_KIND_UNSPECIFIED
-}
-
 // One thing that a tool call would do.
 type Action struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -403,7 +280,7 @@ type Action struct {
 
 func (x *Action) Reset() {
 	*x = Action{}
-	mi := &file_reins_v1_authority_proto_msgTypes[2]
+	mi := &file_reins_v1_authority_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +292,7 @@ func (x *Action) String() string {
 func (*Action) ProtoMessage() {}
 
 func (x *Action) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[2]
+	mi := &file_reins_v1_authority_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +305,7 @@ func (x *Action) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Action.ProtoReflect.Descriptor instead.
 func (*Action) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{2}
+	return file_reins_v1_authority_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Action) GetTarget() isAction_Target {
@@ -575,7 +452,7 @@ type HumanGrant struct {
 
 func (x *HumanGrant) Reset() {
 	*x = HumanGrant{}
-	mi := &file_reins_v1_authority_proto_msgTypes[3]
+	mi := &file_reins_v1_authority_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +464,7 @@ func (x *HumanGrant) String() string {
 func (*HumanGrant) ProtoMessage() {}
 
 func (x *HumanGrant) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[3]
+	mi := &file_reins_v1_authority_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +477,7 @@ func (x *HumanGrant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HumanGrant.ProtoReflect.Descriptor instead.
 func (*HumanGrant) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_authority_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *HumanGrant) GetId() string {
@@ -622,148 +499,6 @@ func (x *HumanGrant) GetOnce() bool {
 		return x.Once
 	}
 	return false
-}
-
-// The part of a session's state that policy meets with the grant on every call.
-type LiveControls struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Controls *Controls              `protobuf:"bytes,1,opt,name=controls,proto3" json:"controls,omitempty"`
-	// The model has entered its plan phase.
-	PlanPhase   bool          `protobuf:"varint,2,opt,name=plan_phase,json=planPhase,proto3" json:"plan_phase,omitempty"`
-	HumanGrants []*HumanGrant `protobuf:"bytes,3,rep,name=human_grants,json=humanGrants,proto3" json:"human_grants,omitempty"`
-	// Grows whenever the above changes, so the later of two copies can be told.
-	Version       uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LiveControls) Reset() {
-	*x = LiveControls{}
-	mi := &file_reins_v1_authority_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LiveControls) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LiveControls) ProtoMessage() {}
-
-func (x *LiveControls) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LiveControls.ProtoReflect.Descriptor instead.
-func (*LiveControls) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *LiveControls) GetControls() *Controls {
-	if x != nil {
-		return x.Controls
-	}
-	return nil
-}
-
-func (x *LiveControls) GetPlanPhase() bool {
-	if x != nil {
-		return x.PlanPhase
-	}
-	return false
-}
-
-func (x *LiveControls) GetHumanGrants() []*HumanGrant {
-	if x != nil {
-		return x.HumanGrants
-	}
-	return nil
-}
-
-func (x *LiveControls) GetVersion() uint64 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-// Everything policy needs to judge a call.
-type Authority struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	// The turn's sealed grant, from PolicyService.Freeze.
-	Grant []byte        `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
-	Live  *LiveControls `protobuf:"bytes,3,opt,name=live,proto3" json:"live,omitempty"`
-	// How many calls this turn made before this one, those of its crews included.
-	CallCount     uint32 `protobuf:"varint,4,opt,name=call_count,json=callCount,proto3" json:"call_count,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Authority) Reset() {
-	*x = Authority{}
-	mi := &file_reins_v1_authority_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Authority) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Authority) ProtoMessage() {}
-
-func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Authority.ProtoReflect.Descriptor instead.
-func (*Authority) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Authority) GetScope() *Scope {
-	if x != nil {
-		return x.Scope
-	}
-	return nil
-}
-
-func (x *Authority) GetGrant() []byte {
-	if x != nil {
-		return x.Grant
-	}
-	return nil
-}
-
-func (x *Authority) GetLive() *LiveControls {
-	if x != nil {
-		return x.Live
-	}
-	return nil
-}
-
-func (x *Authority) GetCallCount() uint32 {
-	if x != nil {
-		return x.CallCount
-	}
-	return 0
 }
 
 // Policy's answer, with its grounds.
@@ -788,7 +523,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_reins_v1_authority_proto_msgTypes[6]
+	mi := &file_reins_v1_authority_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +535,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[6]
+	mi := &file_reins_v1_authority_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +548,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{6}
+	return file_reins_v1_authority_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Verdict) GetDecision() Decision {
@@ -865,87 +600,6 @@ func (x *Verdict) GetUsedGrantIds() []string {
 	return nil
 }
 
-// The walls to put around an allowed call. Paths are absolute, and each stands
-// for everything beneath it; "/" is the whole host.
-type Profile struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Run with no sandbox. Only ever set for the local user.
-	Unsandboxed bool     `protobuf:"varint,1,opt,name=unsandboxed,proto3" json:"unsandboxed,omitempty"`
-	ReadPaths   []string `protobuf:"bytes,2,rep,name=read_paths,json=readPaths,proto3" json:"read_paths,omitempty"`
-	WritePaths  []string `protobuf:"bytes,3,rep,name=write_paths,json=writePaths,proto3" json:"write_paths,omitempty"`
-	// Absolute doublestar patterns that may be neither read nor written.
-	DeniedPaths []string `protobuf:"bytes,4,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
-	// Host patterns within reach; empty is offline. Policy still judges each connection.
-	Hosts         []string `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Profile) Reset() {
-	*x = Profile{}
-	mi := &file_reins_v1_authority_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Profile) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Profile) ProtoMessage() {}
-
-func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Profile.ProtoReflect.Descriptor instead.
-func (*Profile) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *Profile) GetUnsandboxed() bool {
-	if x != nil {
-		return x.Unsandboxed
-	}
-	return false
-}
-
-func (x *Profile) GetReadPaths() []string {
-	if x != nil {
-		return x.ReadPaths
-	}
-	return nil
-}
-
-func (x *Profile) GetWritePaths() []string {
-	if x != nil {
-		return x.WritePaths
-	}
-	return nil
-}
-
-func (x *Profile) GetDeniedPaths() []string {
-	if x != nil {
-		return x.DeniedPaths
-	}
-	return nil
-}
-
-func (x *Profile) GetHosts() []string {
-	if x != nil {
-		return x.Hosts
-	}
-	return nil
-}
-
 // One layer's part in an explanation.
 type LayerVerdict struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -959,7 +613,7 @@ type LayerVerdict struct {
 
 func (x *LayerVerdict) Reset() {
 	*x = LayerVerdict{}
-	mi := &file_reins_v1_authority_proto_msgTypes[8]
+	mi := &file_reins_v1_authority_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +625,7 @@ func (x *LayerVerdict) String() string {
 func (*LayerVerdict) ProtoMessage() {}
 
 func (x *LayerVerdict) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[8]
+	mi := &file_reins_v1_authority_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +638,7 @@ func (x *LayerVerdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerVerdict.ProtoReflect.Descriptor instead.
 func (*LayerVerdict) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{8}
+	return file_reins_v1_authority_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *LayerVerdict) GetLayer() Layer {
@@ -1019,7 +673,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_reins_v1_authority_proto_msgTypes[9]
+	mi := &file_reins_v1_authority_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +685,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_authority_proto_msgTypes[9]
+	mi := &file_reins_v1_authority_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +698,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_reins_v1_authority_proto_rawDescGZIP(), []int{9}
+	return file_reins_v1_authority_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Explanation) GetVerdict() *Verdict {
@@ -1065,16 +719,7 @@ var File_reins_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x18reins/v1/authority.proto\x12\breins.v1\x1a\x17reins/v1/controls.proto\"~\n" +
-	"\x05Scope\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
-	"\n" +
-	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
-	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12%\n" +
-	"\x0eworkspace_path\x18\x04 \x01(\tR\rworkspacePath\"E\n" +
-	"\aToolRef\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x12.reins.v1.ToolKindR\x04kind\"\x85\x02\n" +
+	"\x18reins/v1/authority.proto\x12\breins.v1\"\x85\x02\n" +
 	"\x06Action\x12\x1d\n" +
 	"\tread_path\x18\x01 \x01(\tH\x00R\breadPath\x12\x1f\n" +
 	"\n" +
@@ -1094,19 +739,7 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"HumanGrant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x06action\x18\x02 \x01(\v2\x10.reins.v1.ActionR\x06action\x12\x12\n" +
-	"\x04once\x18\x03 \x01(\bR\x04once\"\xb0\x01\n" +
-	"\fLiveControls\x12.\n" +
-	"\bcontrols\x18\x01 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12\x1d\n" +
-	"\n" +
-	"plan_phase\x18\x02 \x01(\bR\tplanPhase\x127\n" +
-	"\fhuman_grants\x18\x03 \x03(\v2\x14.reins.v1.HumanGrantR\vhumanGrants\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"\x93\x01\n" +
-	"\tAuthority\x12%\n" +
-	"\x05scope\x18\x01 \x01(\v2\x0f.reins.v1.ScopeR\x05scope\x12\x14\n" +
-	"\x05grant\x18\x02 \x01(\fR\x05grant\x12*\n" +
-	"\x04live\x18\x03 \x01(\v2\x16.reins.v1.LiveControlsR\x04live\x12\x1d\n" +
-	"\n" +
-	"call_count\x18\x04 \x01(\rR\tcallCount\"\xf5\x01\n" +
+	"\x04once\x18\x03 \x01(\bR\x04once\"\xf5\x01\n" +
 	"\aVerdict\x12.\n" +
 	"\bdecision\x18\x01 \x01(\x0e2\x12.reins.v1.DecisionR\bdecision\x12%\n" +
 	"\x05layer\x18\x02 \x01(\x0e2\x0f.reins.v1.LayerR\x05layer\x12\x12\n" +
@@ -1114,15 +747,7 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x17\n" +
 	"\away_out\x18\x05 \x01(\tR\x06wayOut\x12(\n" +
 	"\x06action\x18\x06 \x01(\v2\x10.reins.v1.ActionR\x06action\x12$\n" +
-	"\x0eused_grant_ids\x18\a \x03(\tR\fusedGrantIds\"\xa4\x01\n" +
-	"\aProfile\x12 \n" +
-	"\vunsandboxed\x18\x01 \x01(\bR\vunsandboxed\x12\x1d\n" +
-	"\n" +
-	"read_paths\x18\x02 \x03(\tR\treadPaths\x12\x1f\n" +
-	"\vwrite_paths\x18\x03 \x03(\tR\n" +
-	"writePaths\x12!\n" +
-	"\fdenied_paths\x18\x04 \x03(\tR\vdeniedPaths\x12\x14\n" +
-	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"e\n" +
+	"\x0eused_grant_ids\x18\a \x03(\tR\fusedGrantIds\"e\n" +
 	"\fLayerVerdict\x12%\n" +
 	"\x05layer\x18\x01 \x01(\x0e2\x0f.reins.v1.LayerR\x05layer\x12\x16\n" +
 	"\x06allows\x18\x02 \x01(\bR\x06allows\x12\x16\n" +
@@ -1181,41 +806,30 @@ func file_reins_v1_authority_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_authority_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_reins_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_reins_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_reins_v1_authority_proto_goTypes = []any{
 	(ToolKind)(0),        // 0: reins.v1.ToolKind
 	(Layer)(0),           // 1: reins.v1.Layer
 	(Decision)(0),        // 2: reins.v1.Decision
-	(*Scope)(nil),        // 3: reins.v1.Scope
-	(*ToolRef)(nil),      // 4: reins.v1.ToolRef
-	(*Action)(nil),       // 5: reins.v1.Action
-	(*HumanGrant)(nil),   // 6: reins.v1.HumanGrant
-	(*LiveControls)(nil), // 7: reins.v1.LiveControls
-	(*Authority)(nil),    // 8: reins.v1.Authority
-	(*Verdict)(nil),      // 9: reins.v1.Verdict
-	(*Profile)(nil),      // 10: reins.v1.Profile
-	(*LayerVerdict)(nil), // 11: reins.v1.LayerVerdict
-	(*Explanation)(nil),  // 12: reins.v1.Explanation
-	(*Controls)(nil),     // 13: reins.v1.Controls
+	(*Action)(nil),       // 3: reins.v1.Action
+	(*HumanGrant)(nil),   // 4: reins.v1.HumanGrant
+	(*Verdict)(nil),      // 5: reins.v1.Verdict
+	(*LayerVerdict)(nil), // 6: reins.v1.LayerVerdict
+	(*Explanation)(nil),  // 7: reins.v1.Explanation
 }
 var file_reins_v1_authority_proto_depIdxs = []int32{
-	0,  // 0: reins.v1.ToolRef.kind:type_name -> reins.v1.ToolKind
-	5,  // 1: reins.v1.HumanGrant.action:type_name -> reins.v1.Action
-	13, // 2: reins.v1.LiveControls.controls:type_name -> reins.v1.Controls
-	6,  // 3: reins.v1.LiveControls.human_grants:type_name -> reins.v1.HumanGrant
-	3,  // 4: reins.v1.Authority.scope:type_name -> reins.v1.Scope
-	7,  // 5: reins.v1.Authority.live:type_name -> reins.v1.LiveControls
-	2,  // 6: reins.v1.Verdict.decision:type_name -> reins.v1.Decision
-	1,  // 7: reins.v1.Verdict.layer:type_name -> reins.v1.Layer
-	5,  // 8: reins.v1.Verdict.action:type_name -> reins.v1.Action
-	1,  // 9: reins.v1.LayerVerdict.layer:type_name -> reins.v1.Layer
-	9,  // 10: reins.v1.Explanation.verdict:type_name -> reins.v1.Verdict
-	11, // 11: reins.v1.Explanation.layers:type_name -> reins.v1.LayerVerdict
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	3, // 0: reins.v1.HumanGrant.action:type_name -> reins.v1.Action
+	2, // 1: reins.v1.Verdict.decision:type_name -> reins.v1.Decision
+	1, // 2: reins.v1.Verdict.layer:type_name -> reins.v1.Layer
+	3, // 3: reins.v1.Verdict.action:type_name -> reins.v1.Action
+	1, // 4: reins.v1.LayerVerdict.layer:type_name -> reins.v1.Layer
+	5, // 5: reins.v1.Explanation.verdict:type_name -> reins.v1.Verdict
+	6, // 6: reins.v1.Explanation.layers:type_name -> reins.v1.LayerVerdict
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_authority_proto_init() }
@@ -1223,8 +837,7 @@ func file_reins_v1_authority_proto_init() {
 	if File_reins_v1_authority_proto != nil {
 		return
 	}
-	file_reins_v1_controls_proto_init()
-	file_reins_v1_authority_proto_msgTypes[2].OneofWrappers = []any{
+	file_reins_v1_authority_proto_msgTypes[0].OneofWrappers = []any{
 		(*Action_ReadPath)(nil),
 		(*Action_WritePath)(nil),
 		(*Action_Command)(nil),
@@ -1239,7 +852,7 @@ func file_reins_v1_authority_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_authority_proto_rawDesc), len(file_reins_v1_authority_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   10,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -291,238 +291,6 @@ func (x *Reply) GetFinishReason() FinishReason {
 	return FinishReason_FINISH_REASON_UNSPECIFIED
 }
 
-// What a provider needs back exactly as it sent it, such as signed reasoning.
-type Replay struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The API and model that it came from.
-	Origin        string `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
-	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Replay) Reset() {
-	*x = Replay{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Replay) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Replay) ProtoMessage() {}
-
-func (x *Replay) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Replay.ProtoReflect.Descriptor instead.
-func (*Replay) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Replay) GetOrigin() string {
-	if x != nil {
-		return x.Origin
-	}
-	return ""
-}
-
-func (x *Replay) GetData() []byte {
-	if x != nil {
-		return x.Data
-	}
-	return nil
-}
-
-// One entry of the history that is sent to the model.
-type Item struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Content:
-	//
-	//	*Item_UserText
-	//	*Item_Reply
-	//	*Item_Output
-	Content isItem_Content `protobuf_oneof:"content"`
-	// Goes with a reply.
-	Replay *Replay `protobuf:"bytes,4,opt,name=replay,proto3" json:"replay,omitempty"`
-	// The request's prefix has changed since this reply was written.
-	BeforeBreak   bool `protobuf:"varint,5,opt,name=before_break,json=beforeBreak,proto3" json:"before_break,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Item) Reset() {
-	*x = Item{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Item) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Item) ProtoMessage() {}
-
-func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Item.ProtoReflect.Descriptor instead.
-func (*Item) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Item) GetContent() isItem_Content {
-	if x != nil {
-		return x.Content
-	}
-	return nil
-}
-
-func (x *Item) GetUserText() string {
-	if x != nil {
-		if x, ok := x.Content.(*Item_UserText); ok {
-			return x.UserText
-		}
-	}
-	return ""
-}
-
-func (x *Item) GetReply() *Reply {
-	if x != nil {
-		if x, ok := x.Content.(*Item_Reply); ok {
-			return x.Reply
-		}
-	}
-	return nil
-}
-
-func (x *Item) GetOutput() *CallOutput {
-	if x != nil {
-		if x, ok := x.Content.(*Item_Output); ok {
-			return x.Output
-		}
-	}
-	return nil
-}
-
-func (x *Item) GetReplay() *Replay {
-	if x != nil {
-		return x.Replay
-	}
-	return nil
-}
-
-func (x *Item) GetBeforeBreak() bool {
-	if x != nil {
-		return x.BeforeBreak
-	}
-	return false
-}
-
-type isItem_Content interface {
-	isItem_Content()
-}
-
-type Item_UserText struct {
-	UserText string `protobuf:"bytes,1,opt,name=user_text,json=userText,proto3,oneof"`
-}
-
-type Item_Reply struct {
-	Reply *Reply `protobuf:"bytes,2,opt,name=reply,proto3,oneof"`
-}
-
-type Item_Output struct {
-	Output *CallOutput `protobuf:"bytes,3,opt,name=output,proto3,oneof"`
-}
-
-func (*Item_UserText) isItem_Content() {}
-
-func (*Item_Reply) isItem_Content() {}
-
-func (*Item_Output) isItem_Content() {}
-
-// What the model is told about a call.
-type CallOutput struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	CallId        string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	IsError       bool                   `protobuf:"varint,3,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CallOutput) Reset() {
-	*x = CallOutput{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CallOutput) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CallOutput) ProtoMessage() {}
-
-func (x *CallOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CallOutput.ProtoReflect.Descriptor instead.
-func (*CallOutput) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *CallOutput) GetCallId() string {
-	if x != nil {
-		return x.CallId
-	}
-	return ""
-}
-
-func (x *CallOutput) GetText() string {
-	if x != nil {
-		return x.Text
-	}
-	return ""
-}
-
-func (x *CallOutput) GetIsError() bool {
-	if x != nil {
-		return x.IsError
-	}
-	return false
-}
-
 // What model requests used.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -543,7 +311,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[6]
+	mi := &file_reins_v1_conversation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +323,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[6]
+	mi := &file_reins_v1_conversation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +336,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{6}
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -632,22 +400,7 @@ const file_reins_v1_conversation_proto_rawDesc = "" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\treasoning\x18\x02 \x01(\tR\treasoning\x12(\n" +
 	"\x05calls\x18\x03 \x03(\v2\x12.reins.v1.ToolCallR\x05calls\x12;\n" +
-	"\rfinish_reason\x18\x04 \x01(\x0e2\x16.reins.v1.FinishReasonR\ffinishReason\"4\n" +
-	"\x06Replay\x12\x16\n" +
-	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xd6\x01\n" +
-	"\x04Item\x12\x1d\n" +
-	"\tuser_text\x18\x01 \x01(\tH\x00R\buserText\x12'\n" +
-	"\x05reply\x18\x02 \x01(\v2\x0f.reins.v1.ReplyH\x00R\x05reply\x12.\n" +
-	"\x06output\x18\x03 \x01(\v2\x14.reins.v1.CallOutputH\x00R\x06output\x12(\n" +
-	"\x06replay\x18\x04 \x01(\v2\x10.reins.v1.ReplayR\x06replay\x12!\n" +
-	"\fbefore_break\x18\x05 \x01(\bR\vbeforeBreakB\t\n" +
-	"\acontent\"T\n" +
-	"\n" +
-	"CallOutput\x12\x17\n" +
-	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xdf\x01\n" +
+	"\rfinish_reason\x18\x04 \x01(\x0e2\x16.reins.v1.FinishReasonR\ffinishReason\"\xdf\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x04R\vinputTokens\x12#\n" +
 	"\rcached_tokens\x18\x02 \x01(\x04R\fcachedTokens\x12,\n" +
@@ -675,30 +428,24 @@ func file_reins_v1_conversation_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_conversation_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reins_v1_conversation_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_reins_v1_conversation_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_reins_v1_conversation_proto_goTypes = []any{
-	(FinishReason)(0),  // 0: reins.v1.FinishReason
-	(*ToolSpec)(nil),   // 1: reins.v1.ToolSpec
-	(*ToolCall)(nil),   // 2: reins.v1.ToolCall
-	(*Reply)(nil),      // 3: reins.v1.Reply
-	(*Replay)(nil),     // 4: reins.v1.Replay
-	(*Item)(nil),       // 5: reins.v1.Item
-	(*CallOutput)(nil), // 6: reins.v1.CallOutput
-	(*Usage)(nil),      // 7: reins.v1.Usage
-	(ToolKind)(0),      // 8: reins.v1.ToolKind
+	(FinishReason)(0), // 0: reins.v1.FinishReason
+	(*ToolSpec)(nil),  // 1: reins.v1.ToolSpec
+	(*ToolCall)(nil),  // 2: reins.v1.ToolCall
+	(*Reply)(nil),     // 3: reins.v1.Reply
+	(*Usage)(nil),     // 4: reins.v1.Usage
+	(ToolKind)(0),     // 5: reins.v1.ToolKind
 }
 var file_reins_v1_conversation_proto_depIdxs = []int32{
-	8, // 0: reins.v1.ToolSpec.kind:type_name -> reins.v1.ToolKind
+	5, // 0: reins.v1.ToolSpec.kind:type_name -> reins.v1.ToolKind
 	2, // 1: reins.v1.Reply.calls:type_name -> reins.v1.ToolCall
 	0, // 2: reins.v1.Reply.finish_reason:type_name -> reins.v1.FinishReason
-	3, // 3: reins.v1.Item.reply:type_name -> reins.v1.Reply
-	6, // 4: reins.v1.Item.output:type_name -> reins.v1.CallOutput
-	4, // 5: reins.v1.Item.replay:type_name -> reins.v1.Replay
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_conversation_proto_init() }
@@ -707,18 +454,13 @@ func file_reins_v1_conversation_proto_init() {
 		return
 	}
 	file_reins_v1_authority_proto_init()
-	file_reins_v1_conversation_proto_msgTypes[4].OneofWrappers = []any{
-		(*Item_UserText)(nil),
-		(*Item_Reply)(nil),
-		(*Item_Output)(nil),
-	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_conversation_proto_rawDesc), len(file_reins_v1_conversation_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

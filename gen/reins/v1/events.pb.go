@@ -311,8 +311,6 @@ type Event struct {
 	Depth uint32 `protobuf:"varint,5,opt,name=depth,proto3" json:"depth,omitempty"`
 	// Who caused it, if a client did: a key's name or a token's subject.
 	Actor string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
-	// Never sent to clients.
-	Host *HostData `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Event_SessionCreated
@@ -421,13 +419,6 @@ func (x *Event) GetActor() string {
 		return x.Actor
 	}
 	return ""
-}
-
-func (x *Event) GetHost() *HostData {
-	if x != nil {
-		return x.Host
-	}
-	return nil
 }
 
 func (x *Event) GetKind() isEvent_Kind {
@@ -906,184 +897,6 @@ func (*Event_Result) isEvent_Kind() {}
 
 func (*Event_ReplyDiscarded) isEvent_Kind() {}
 
-// What the host stores with an event for its own use.
-type HostData struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sealed grant of a turn or crew.
-	Grant []byte `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
-	// The exact text that the event adds to the model's history, ahead of any input.
-	ModelText string  `protobuf:"bytes,2,opt,name=model_text,json=modelText,proto3" json:"model_text,omitempty"`
-	Replay    *Replay `protobuf:"bytes,3,opt,name=replay,proto3" json:"replay,omitempty"`
-	Prompt    *Prompt `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	// The end of model_text: what is asked, which a compaction repeats.
-	Request       string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *HostData) Reset() {
-	*x = HostData{}
-	mi := &file_reins_v1_events_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *HostData) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*HostData) ProtoMessage() {}
-
-func (x *HostData) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use HostData.ProtoReflect.Descriptor instead.
-func (*HostData) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *HostData) GetGrant() []byte {
-	if x != nil {
-		return x.Grant
-	}
-	return nil
-}
-
-func (x *HostData) GetModelText() string {
-	if x != nil {
-		return x.ModelText
-	}
-	return ""
-}
-
-func (x *HostData) GetReplay() *Replay {
-	if x != nil {
-		return x.Replay
-	}
-	return nil
-}
-
-func (x *HostData) GetPrompt() *Prompt {
-	if x != nil {
-		return x.Prompt
-	}
-	return nil
-}
-
-func (x *HostData) GetRequest() string {
-	if x != nil {
-		return x.Request
-	}
-	return ""
-}
-
-// What precedes the history in every request.
-type Prompt struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Frozen when the conversation starts, and when the persona changes.
-	Base  string      `protobuf:"bytes,1,opt,name=base,proto3" json:"base,omitempty"`
-	Tools []*ToolSpec `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
-	// Composed from live state: the modes' guidance and the posture.
-	Ephemeral string `protobuf:"bytes,3,opt,name=ephemeral,proto3" json:"ephemeral,omitempty"`
-	// In the narrow layout, the names of the tools that are sent.
-	Offered []string `protobuf:"bytes,4,rep,name=offered,proto3" json:"offered,omitempty"`
-	Persona string   `protobuf:"bytes,5,opt,name=persona,proto3" json:"persona,omitempty"`
-	// The backend's name, API and model.
-	Backend string `protobuf:"bytes,6,opt,name=backend,proto3" json:"backend,omitempty"`
-	// The workspace's AGENTS.md as the conversation found it.
-	Guidance      string `protobuf:"bytes,7,opt,name=guidance,proto3" json:"guidance,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Prompt) Reset() {
-	*x = Prompt{}
-	mi := &file_reins_v1_events_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Prompt) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Prompt) ProtoMessage() {}
-
-func (x *Prompt) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Prompt.ProtoReflect.Descriptor instead.
-func (*Prompt) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Prompt) GetBase() string {
-	if x != nil {
-		return x.Base
-	}
-	return ""
-}
-
-func (x *Prompt) GetTools() []*ToolSpec {
-	if x != nil {
-		return x.Tools
-	}
-	return nil
-}
-
-func (x *Prompt) GetEphemeral() string {
-	if x != nil {
-		return x.Ephemeral
-	}
-	return ""
-}
-
-func (x *Prompt) GetOffered() []string {
-	if x != nil {
-		return x.Offered
-	}
-	return nil
-}
-
-func (x *Prompt) GetPersona() string {
-	if x != nil {
-		return x.Persona
-	}
-	return ""
-}
-
-func (x *Prompt) GetBackend() string {
-	if x != nil {
-		return x.Backend
-	}
-	return ""
-}
-
-func (x *Prompt) GetGuidance() string {
-	if x != nil {
-		return x.Guidance
-	}
-	return ""
-}
-
 // Choices that have no effect on authority.
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1103,7 +916,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_reins_v1_events_proto_msgTypes[3]
+	mi := &file_reins_v1_events_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +928,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[3]
+	mi := &file_reins_v1_events_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +941,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Settings) GetBackend() string {
@@ -1177,7 +990,7 @@ type SpendCaps struct {
 
 func (x *SpendCaps) Reset() {
 	*x = SpendCaps{}
-	mi := &file_reins_v1_events_proto_msgTypes[4]
+	mi := &file_reins_v1_events_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1002,7 @@ func (x *SpendCaps) String() string {
 func (*SpendCaps) ProtoMessage() {}
 
 func (x *SpendCaps) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[4]
+	mi := &file_reins_v1_events_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1015,7 @@ func (x *SpendCaps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpendCaps.ProtoReflect.Descriptor instead.
 func (*SpendCaps) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{4}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SpendCaps) GetMaxTokens() uint64 {
@@ -1237,7 +1050,7 @@ type SessionCreated struct {
 
 func (x *SessionCreated) Reset() {
 	*x = SessionCreated{}
-	mi := &file_reins_v1_events_proto_msgTypes[5]
+	mi := &file_reins_v1_events_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1062,7 @@ func (x *SessionCreated) String() string {
 func (*SessionCreated) ProtoMessage() {}
 
 func (x *SessionCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[5]
+	mi := &file_reins_v1_events_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1075,7 @@ func (x *SessionCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionCreated.ProtoReflect.Descriptor instead.
 func (*SessionCreated) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SessionCreated) GetTenant() string {
@@ -1336,7 +1149,7 @@ type SessionForked struct {
 
 func (x *SessionForked) Reset() {
 	*x = SessionForked{}
-	mi := &file_reins_v1_events_proto_msgTypes[6]
+	mi := &file_reins_v1_events_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1161,7 @@ func (x *SessionForked) String() string {
 func (*SessionForked) ProtoMessage() {}
 
 func (x *SessionForked) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[6]
+	mi := &file_reins_v1_events_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1174,7 @@ func (x *SessionForked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionForked.ProtoReflect.Descriptor instead.
 func (*SessionForked) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SessionForked) GetParentSessionId() string {
@@ -1401,7 +1214,7 @@ type ConversationStarted struct {
 
 func (x *ConversationStarted) Reset() {
 	*x = ConversationStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[7]
+	mi := &file_reins_v1_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1226,7 @@ func (x *ConversationStarted) String() string {
 func (*ConversationStarted) ProtoMessage() {}
 
 func (x *ConversationStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[7]
+	mi := &file_reins_v1_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1239,7 @@ func (x *ConversationStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationStarted.ProtoReflect.Descriptor instead.
 func (*ConversationStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{5}
 }
 
 // A human resumed the session, which clears the model's pick and plan phase.
@@ -1438,7 +1251,7 @@ type ConversationRestored struct {
 
 func (x *ConversationRestored) Reset() {
 	*x = ConversationRestored{}
-	mi := &file_reins_v1_events_proto_msgTypes[8]
+	mi := &file_reins_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1263,7 @@ func (x *ConversationRestored) String() string {
 func (*ConversationRestored) ProtoMessage() {}
 
 func (x *ConversationRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[8]
+	mi := &file_reins_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1276,7 @@ func (x *ConversationRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationRestored.ProtoReflect.Descriptor instead.
 func (*ConversationRestored) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 // The session's status changed.
@@ -1476,7 +1289,7 @@ type StatusChanged struct {
 
 func (x *StatusChanged) Reset() {
 	*x = StatusChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[9]
+	mi := &file_reins_v1_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1301,7 @@ func (x *StatusChanged) String() string {
 func (*StatusChanged) ProtoMessage() {}
 
 func (x *StatusChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[9]
+	mi := &file_reins_v1_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1314,7 @@ func (x *StatusChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusChanged.ProtoReflect.Descriptor instead.
 func (*StatusChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StatusChanged) GetStatus() SessionStatus {
@@ -1524,7 +1337,7 @@ type ControlsChanged struct {
 
 func (x *ControlsChanged) Reset() {
 	*x = ControlsChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[10]
+	mi := &file_reins_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1349,7 @@ func (x *ControlsChanged) String() string {
 func (*ControlsChanged) ProtoMessage() {}
 
 func (x *ControlsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[10]
+	mi := &file_reins_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1362,7 @@ func (x *ControlsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlsChanged.ProtoReflect.Descriptor instead.
 func (*ControlsChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ControlsChanged) GetControls() *Controls {
@@ -1578,7 +1391,7 @@ type SettingsChanged struct {
 
 func (x *SettingsChanged) Reset() {
 	*x = SettingsChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1403,7 @@ func (x *SettingsChanged) String() string {
 func (*SettingsChanged) ProtoMessage() {}
 
 func (x *SettingsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1416,7 @@ func (x *SettingsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingsChanged.ProtoReflect.Descriptor instead.
 func (*SettingsChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SettingsChanged) GetSettings() *Settings {
@@ -1636,7 +1449,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1461,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1474,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Input) GetId() string {
@@ -1709,7 +1522,7 @@ type InputQueued struct {
 
 func (x *InputQueued) Reset() {
 	*x = InputQueued{}
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +1534,7 @@ func (x *InputQueued) String() string {
 func (*InputQueued) ProtoMessage() {}
 
 func (x *InputQueued) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +1547,7 @@ func (x *InputQueued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputQueued.ProtoReflect.Descriptor instead.
 func (*InputQueued) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InputQueued) GetInput() *Input {
@@ -1754,7 +1567,7 @@ type InputDelivered struct {
 
 func (x *InputDelivered) Reset() {
 	*x = InputDelivered{}
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1579,7 @@ func (x *InputDelivered) String() string {
 func (*InputDelivered) ProtoMessage() {}
 
 func (x *InputDelivered) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1592,7 @@ func (x *InputDelivered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputDelivered.ProtoReflect.Descriptor instead.
 func (*InputDelivered) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InputDelivered) GetInput() *Input {
@@ -1802,7 +1615,7 @@ type InputReturned struct {
 
 func (x *InputReturned) Reset() {
 	*x = InputReturned{}
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +1627,7 @@ func (x *InputReturned) String() string {
 func (*InputReturned) ProtoMessage() {}
 
 func (x *InputReturned) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +1640,7 @@ func (x *InputReturned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputReturned.ProtoReflect.Descriptor instead.
 func (*InputReturned) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InputReturned) GetInputs() []*Input {
@@ -1873,7 +1686,7 @@ type TurnStarted struct {
 
 func (x *TurnStarted) Reset() {
 	*x = TurnStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1698,7 @@ func (x *TurnStarted) String() string {
 func (*TurnStarted) ProtoMessage() {}
 
 func (x *TurnStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1711,7 @@ func (x *TurnStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnStarted.ProtoReflect.Descriptor instead.
 func (*TurnStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TurnStarted) GetOrigin() TurnOrigin {
@@ -1983,7 +1796,7 @@ type TurnEnded struct {
 
 func (x *TurnEnded) Reset() {
 	*x = TurnEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +1808,7 @@ func (x *TurnEnded) String() string {
 func (*TurnEnded) ProtoMessage() {}
 
 func (x *TurnEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +1821,7 @@ func (x *TurnEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnded.ProtoReflect.Descriptor instead.
 func (*TurnEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TurnEnded) GetStopReason() StopReason {
@@ -2064,7 +1877,7 @@ type PromptChanged struct {
 
 func (x *PromptChanged) Reset() {
 	*x = PromptChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2076,7 +1889,7 @@ func (x *PromptChanged) String() string {
 func (*PromptChanged) ProtoMessage() {}
 
 func (x *PromptChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2089,7 +1902,7 @@ func (x *PromptChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromptChanged.ProtoReflect.Descriptor instead.
 func (*PromptChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PromptChanged) GetReason() string {
@@ -2112,7 +1925,7 @@ type ModelReplied struct {
 
 func (x *ModelReplied) Reset() {
 	*x = ModelReplied{}
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +1937,7 @@ func (x *ModelReplied) String() string {
 func (*ModelReplied) ProtoMessage() {}
 
 func (x *ModelReplied) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +1950,7 @@ func (x *ModelReplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelReplied.ProtoReflect.Descriptor instead.
 func (*ModelReplied) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ModelReplied) GetReply() *Reply {
@@ -2182,7 +1995,7 @@ type ReplyDiscarded struct {
 
 func (x *ReplyDiscarded) Reset() {
 	*x = ReplyDiscarded{}
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2194,7 +2007,7 @@ func (x *ReplyDiscarded) String() string {
 func (*ReplyDiscarded) ProtoMessage() {}
 
 func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2207,7 +2020,7 @@ func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyDiscarded.ProtoReflect.Descriptor instead.
 func (*ReplyDiscarded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReplyDiscarded) GetUsage() *Usage {
@@ -2241,7 +2054,7 @@ type HostMessage struct {
 
 func (x *HostMessage) Reset() {
 	*x = HostMessage{}
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2253,7 +2066,7 @@ func (x *HostMessage) String() string {
 func (*HostMessage) ProtoMessage() {}
 
 func (x *HostMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2266,7 +2079,7 @@ func (x *HostMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostMessage.ProtoReflect.Descriptor instead.
 func (*HostMessage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HostMessage) GetText() string {
@@ -2286,7 +2099,7 @@ type ToolStarted struct {
 
 func (x *ToolStarted) Reset() {
 	*x = ToolStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2298,7 +2111,7 @@ func (x *ToolStarted) String() string {
 func (*ToolStarted) ProtoMessage() {}
 
 func (x *ToolStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2311,7 +2124,7 @@ func (x *ToolStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolStarted.ProtoReflect.Descriptor instead.
 func (*ToolStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ToolStarted) GetCall() *ToolCall {
@@ -2336,7 +2149,7 @@ type ToolFinished struct {
 
 func (x *ToolFinished) Reset() {
 	*x = ToolFinished{}
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2348,7 +2161,7 @@ func (x *ToolFinished) String() string {
 func (*ToolFinished) ProtoMessage() {}
 
 func (x *ToolFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2361,7 +2174,7 @@ func (x *ToolFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolFinished.ProtoReflect.Descriptor instead.
 func (*ToolFinished) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ToolFinished) GetCallId() string {
@@ -2411,7 +2224,7 @@ type InteractionRaised struct {
 
 func (x *InteractionRaised) Reset() {
 	*x = InteractionRaised{}
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2236,7 @@ func (x *InteractionRaised) String() string {
 func (*InteractionRaised) ProtoMessage() {}
 
 func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2249,7 @@ func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionRaised.ProtoReflect.Descriptor instead.
 func (*InteractionRaised) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InteractionRaised) GetInteraction() *Interaction {
@@ -2467,7 +2280,7 @@ type InteractionClosed struct {
 
 func (x *InteractionClosed) Reset() {
 	*x = InteractionClosed{}
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2479,7 +2292,7 @@ func (x *InteractionClosed) String() string {
 func (*InteractionClosed) ProtoMessage() {}
 
 func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2492,7 +2305,7 @@ func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionClosed.ProtoReflect.Descriptor instead.
 func (*InteractionClosed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *InteractionClosed) GetInteractionId() string {
@@ -2526,7 +2339,7 @@ type LedgerChanged struct {
 
 func (x *LedgerChanged) Reset() {
 	*x = LedgerChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2351,7 @@ func (x *LedgerChanged) String() string {
 func (*LedgerChanged) ProtoMessage() {}
 
 func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +2364,7 @@ func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChanged.ProtoReflect.Descriptor instead.
 func (*LedgerChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *LedgerChanged) GetSteps() []*PlanStep {
@@ -2571,7 +2384,7 @@ type StyleSelected struct {
 
 func (x *StyleSelected) Reset() {
 	*x = StyleSelected{}
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2583,7 +2396,7 @@ func (x *StyleSelected) String() string {
 func (*StyleSelected) ProtoMessage() {}
 
 func (x *StyleSelected) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2596,7 +2409,7 @@ func (x *StyleSelected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StyleSelected.ProtoReflect.Descriptor instead.
 func (*StyleSelected) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StyleSelected) GetStyle() Mode {
@@ -2616,7 +2429,7 @@ type PlanPhaseChanged struct {
 
 func (x *PlanPhaseChanged) Reset() {
 	*x = PlanPhaseChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2628,7 +2441,7 @@ func (x *PlanPhaseChanged) String() string {
 func (*PlanPhaseChanged) ProtoMessage() {}
 
 func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2641,7 +2454,7 @@ func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanPhaseChanged.ProtoReflect.Descriptor instead.
 func (*PlanPhaseChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PlanPhaseChanged) GetActive() bool {
@@ -2666,7 +2479,7 @@ type GoalChanged struct {
 
 func (x *GoalChanged) Reset() {
 	*x = GoalChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2491,7 @@ func (x *GoalChanged) String() string {
 func (*GoalChanged) ProtoMessage() {}
 
 func (x *GoalChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2504,7 @@ func (x *GoalChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalChanged.ProtoReflect.Descriptor instead.
 func (*GoalChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GoalChanged) GetGoal() *Goal {
@@ -2729,7 +2542,7 @@ type WorkspaceSurveyed struct {
 
 func (x *WorkspaceSurveyed) Reset() {
 	*x = WorkspaceSurveyed{}
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2741,7 +2554,7 @@ func (x *WorkspaceSurveyed) String() string {
 func (*WorkspaceSurveyed) ProtoMessage() {}
 
 func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2754,7 +2567,7 @@ func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSurveyed.ProtoReflect.Descriptor instead.
 func (*WorkspaceSurveyed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WorkspaceSurveyed) GetFingerprint() uint64 {
@@ -2798,7 +2611,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2810,7 +2623,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2823,7 +2636,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -2874,7 +2687,7 @@ type CrewStarted struct {
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2886,7 +2699,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2899,7 +2712,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -2963,7 +2776,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2975,7 +2788,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2988,7 +2801,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -3022,7 +2835,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3034,7 +2847,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3047,7 +2860,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Notice) GetText() string {
@@ -3070,7 +2883,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3082,7 +2895,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3095,7 +2908,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Delta) GetText() string {
@@ -3141,7 +2954,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3153,7 +2966,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3166,7 +2979,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3236,7 +3049,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xb1\x11\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\x95\x11\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3244,8 +3057,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"session_id\x18\x03 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x04 \x01(\tR\x06turnId\x12\x14\n" +
 	"\x05depth\x18\x05 \x01(\rR\x05depth\x12\x14\n" +
-	"\x05actor\x18\x06 \x01(\tR\x05actor\x12&\n" +
-	"\x04host\x18\a \x01(\v2\x12.reins.v1.HostDataR\x04host\x12C\n" +
+	"\x05actor\x18\x06 \x01(\tR\x05actor\x12C\n" +
 	"\x0fsession_created\x18\n" +
 	" \x01(\v2\x18.reins.v1.SessionCreatedH\x00R\x0esessionCreated\x12@\n" +
 	"\x0esession_forked\x18\v \x01(\v2\x17.reins.v1.SessionForkedH\x00R\rsessionForked\x12R\n" +
@@ -3280,22 +3092,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x05delta\x18& \x01(\v2\x0f.reins.v1.DeltaH\x00R\x05delta\x12*\n" +
 	"\x06result\x18' \x01(\v2\x10.reins.v1.ResultH\x00R\x06result\x12C\n" +
 	"\x0freply_discarded\x18( \x01(\v2\x18.reins.v1.ReplyDiscardedH\x00R\x0ereplyDiscardedB\x06\n" +
-	"\x04kind\"\xad\x01\n" +
-	"\bHostData\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
-	"\n" +
-	"model_text\x18\x02 \x01(\tR\tmodelText\x12(\n" +
-	"\x06replay\x18\x03 \x01(\v2\x10.reins.v1.ReplayR\x06replay\x12(\n" +
-	"\x06prompt\x18\x04 \x01(\v2\x10.reins.v1.PromptR\x06prompt\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\tR\arequest\"\xce\x01\n" +
-	"\x06Prompt\x12\x12\n" +
-	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
-	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +
-	"\tephemeral\x18\x03 \x01(\tR\tephemeral\x12\x18\n" +
-	"\aoffered\x18\x04 \x03(\tR\aoffered\x12\x18\n" +
-	"\apersona\x18\x05 \x01(\tR\apersona\x12\x18\n" +
-	"\abackend\x18\x06 \x01(\tR\abackend\x12\x1a\n" +
-	"\bguidance\x18\a \x01(\tR\bguidance\"\xbf\x01\n" +
+	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x18\n" +
@@ -3503,164 +3300,157 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_reins_v1_events_proto_goTypes = []any{
 	(SessionStatus)(0),            // 0: reins.v1.SessionStatus
 	(TurnOrigin)(0),               // 1: reins.v1.TurnOrigin
 	(StopReason)(0),               // 2: reins.v1.StopReason
 	(Outcome)(0),                  // 3: reins.v1.Outcome
 	(*Event)(nil),                 // 4: reins.v1.Event
-	(*HostData)(nil),              // 5: reins.v1.HostData
-	(*Prompt)(nil),                // 6: reins.v1.Prompt
-	(*Settings)(nil),              // 7: reins.v1.Settings
-	(*SpendCaps)(nil),             // 8: reins.v1.SpendCaps
-	(*SessionCreated)(nil),        // 9: reins.v1.SessionCreated
-	(*SessionForked)(nil),         // 10: reins.v1.SessionForked
-	(*ConversationStarted)(nil),   // 11: reins.v1.ConversationStarted
-	(*ConversationRestored)(nil),  // 12: reins.v1.ConversationRestored
-	(*StatusChanged)(nil),         // 13: reins.v1.StatusChanged
-	(*ControlsChanged)(nil),       // 14: reins.v1.ControlsChanged
-	(*SettingsChanged)(nil),       // 15: reins.v1.SettingsChanged
-	(*Input)(nil),                 // 16: reins.v1.Input
-	(*InputQueued)(nil),           // 17: reins.v1.InputQueued
-	(*InputDelivered)(nil),        // 18: reins.v1.InputDelivered
-	(*InputReturned)(nil),         // 19: reins.v1.InputReturned
-	(*TurnStarted)(nil),           // 20: reins.v1.TurnStarted
-	(*TurnEnded)(nil),             // 21: reins.v1.TurnEnded
-	(*PromptChanged)(nil),         // 22: reins.v1.PromptChanged
-	(*ModelReplied)(nil),          // 23: reins.v1.ModelReplied
-	(*ReplyDiscarded)(nil),        // 24: reins.v1.ReplyDiscarded
-	(*HostMessage)(nil),           // 25: reins.v1.HostMessage
-	(*ToolStarted)(nil),           // 26: reins.v1.ToolStarted
-	(*ToolFinished)(nil),          // 27: reins.v1.ToolFinished
-	(*InteractionRaised)(nil),     // 28: reins.v1.InteractionRaised
-	(*InteractionClosed)(nil),     // 29: reins.v1.InteractionClosed
-	(*LedgerChanged)(nil),         // 30: reins.v1.LedgerChanged
-	(*StyleSelected)(nil),         // 31: reins.v1.StyleSelected
-	(*PlanPhaseChanged)(nil),      // 32: reins.v1.PlanPhaseChanged
-	(*GoalChanged)(nil),           // 33: reins.v1.GoalChanged
-	(*WorkspaceSurveyed)(nil),     // 34: reins.v1.WorkspaceSurveyed
-	(*Compacted)(nil),             // 35: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 36: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 37: reins.v1.CrewEnded
-	(*Notice)(nil),                // 38: reins.v1.Notice
-	(*Delta)(nil),                 // 39: reins.v1.Delta
-	(*Result)(nil),                // 40: reins.v1.Result
-	nil,                           // 41: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 42: reins.v1.SessionForked.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*Replay)(nil),                // 44: reins.v1.Replay
-	(*ToolSpec)(nil),              // 45: reins.v1.ToolSpec
-	(*TaskContract)(nil),          // 46: reins.v1.TaskContract
-	(*Controls)(nil),              // 47: reins.v1.Controls
-	(RequestClass)(0),             // 48: reins.v1.RequestClass
-	(*Intake)(nil),                // 49: reins.v1.Intake
-	(*Facts)(nil),                 // 50: reins.v1.Facts
-	(*Usage)(nil),                 // 51: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 52: google.protobuf.Duration
-	(*Reply)(nil),                 // 53: reins.v1.Reply
-	(*ToolCall)(nil),              // 54: reins.v1.ToolCall
-	(*ToolResult)(nil),            // 55: reins.v1.ToolResult
-	(*Verdict)(nil),               // 56: reins.v1.Verdict
-	(*Interaction)(nil),           // 57: reins.v1.Interaction
-	(*Answer)(nil),                // 58: reins.v1.Answer
-	(*HumanGrant)(nil),            // 59: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 60: reins.v1.PlanStep
-	(Mode)(0),                     // 61: reins.v1.Mode
-	(*Goal)(nil),                  // 62: reins.v1.Goal
-	(*FileChange)(nil),            // 63: reins.v1.FileChange
+	(*Settings)(nil),              // 5: reins.v1.Settings
+	(*SpendCaps)(nil),             // 6: reins.v1.SpendCaps
+	(*SessionCreated)(nil),        // 7: reins.v1.SessionCreated
+	(*SessionForked)(nil),         // 8: reins.v1.SessionForked
+	(*ConversationStarted)(nil),   // 9: reins.v1.ConversationStarted
+	(*ConversationRestored)(nil),  // 10: reins.v1.ConversationRestored
+	(*StatusChanged)(nil),         // 11: reins.v1.StatusChanged
+	(*ControlsChanged)(nil),       // 12: reins.v1.ControlsChanged
+	(*SettingsChanged)(nil),       // 13: reins.v1.SettingsChanged
+	(*Input)(nil),                 // 14: reins.v1.Input
+	(*InputQueued)(nil),           // 15: reins.v1.InputQueued
+	(*InputDelivered)(nil),        // 16: reins.v1.InputDelivered
+	(*InputReturned)(nil),         // 17: reins.v1.InputReturned
+	(*TurnStarted)(nil),           // 18: reins.v1.TurnStarted
+	(*TurnEnded)(nil),             // 19: reins.v1.TurnEnded
+	(*PromptChanged)(nil),         // 20: reins.v1.PromptChanged
+	(*ModelReplied)(nil),          // 21: reins.v1.ModelReplied
+	(*ReplyDiscarded)(nil),        // 22: reins.v1.ReplyDiscarded
+	(*HostMessage)(nil),           // 23: reins.v1.HostMessage
+	(*ToolStarted)(nil),           // 24: reins.v1.ToolStarted
+	(*ToolFinished)(nil),          // 25: reins.v1.ToolFinished
+	(*InteractionRaised)(nil),     // 26: reins.v1.InteractionRaised
+	(*InteractionClosed)(nil),     // 27: reins.v1.InteractionClosed
+	(*LedgerChanged)(nil),         // 28: reins.v1.LedgerChanged
+	(*StyleSelected)(nil),         // 29: reins.v1.StyleSelected
+	(*PlanPhaseChanged)(nil),      // 30: reins.v1.PlanPhaseChanged
+	(*GoalChanged)(nil),           // 31: reins.v1.GoalChanged
+	(*WorkspaceSurveyed)(nil),     // 32: reins.v1.WorkspaceSurveyed
+	(*Compacted)(nil),             // 33: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 34: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 35: reins.v1.CrewEnded
+	(*Notice)(nil),                // 36: reins.v1.Notice
+	(*Delta)(nil),                 // 37: reins.v1.Delta
+	(*Result)(nil),                // 38: reins.v1.Result
+	nil,                           // 39: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 40: reins.v1.SessionForked.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 42: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 43: reins.v1.ToolSpec
+	(*Controls)(nil),              // 44: reins.v1.Controls
+	(RequestClass)(0),             // 45: reins.v1.RequestClass
+	(*Intake)(nil),                // 46: reins.v1.Intake
+	(*Facts)(nil),                 // 47: reins.v1.Facts
+	(*Usage)(nil),                 // 48: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
+	(*Reply)(nil),                 // 50: reins.v1.Reply
+	(*ToolCall)(nil),              // 51: reins.v1.ToolCall
+	(*ToolResult)(nil),            // 52: reins.v1.ToolResult
+	(*Verdict)(nil),               // 53: reins.v1.Verdict
+	(*Interaction)(nil),           // 54: reins.v1.Interaction
+	(*Answer)(nil),                // 55: reins.v1.Answer
+	(*HumanGrant)(nil),            // 56: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 57: reins.v1.PlanStep
+	(Mode)(0),                     // 58: reins.v1.Mode
+	(*Goal)(nil),                  // 59: reins.v1.Goal
+	(*FileChange)(nil),            // 60: reins.v1.FileChange
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	43, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
-	5,  // 1: reins.v1.Event.host:type_name -> reins.v1.HostData
-	9,  // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
-	10, // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
-	11, // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
-	12, // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
-	13, // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
-	14, // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
-	15, // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
-	17, // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
-	18, // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
-	19, // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
-	20, // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
-	21, // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
-	22, // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
-	23, // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
-	25, // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
-	26, // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
-	27, // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
-	28, // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
-	29, // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
-	30, // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
-	31, // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
-	32, // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
-	33, // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
-	34, // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	35, // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	36, // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	37, // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	38, // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	39, // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	40, // 31: reins.v1.Event.result:type_name -> reins.v1.Result
-	24, // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
-	44, // 33: reins.v1.HostData.replay:type_name -> reins.v1.Replay
-	6,  // 34: reins.v1.HostData.prompt:type_name -> reins.v1.Prompt
-	45, // 35: reins.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	46, // 36: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	45, // 37: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	41, // 38: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	47, // 39: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	7,  // 40: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	8,  // 41: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	47, // 42: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	42, // 43: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	0,  // 44: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	47, // 45: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	7,  // 46: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	48, // 47: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	16, // 48: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	16, // 49: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	16, // 50: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	2,  // 51: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	1,  // 52: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	16, // 53: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	49, // 54: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	47, // 55: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	2,  // 56: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	50, // 57: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	51, // 58: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	52, // 59: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	53, // 60: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	51, // 61: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	51, // 62: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	54, // 63: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	55, // 64: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	56, // 65: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	57, // 66: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	56, // 67: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	58, // 68: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	59, // 69: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	60, // 70: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	61, // 71: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	62, // 72: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	50, // 73: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	63, // 74: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	51, // 75: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	56, // 76: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	2,  // 77: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	51, // 78: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	3,  // 79: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	2,  // 80: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	50, // 81: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	62, // 82: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	57, // 83: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	51, // 84: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	85, // [85:85] is the sub-list for method output_type
-	85, // [85:85] is the sub-list for method input_type
-	85, // [85:85] is the sub-list for extension type_name
-	85, // [85:85] is the sub-list for extension extendee
-	0,  // [0:85] is the sub-list for field type_name
+	41, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	7,  // 1: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
+	8,  // 2: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
+	9,  // 3: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
+	10, // 4: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
+	11, // 5: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
+	12, // 6: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
+	13, // 7: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
+	15, // 8: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
+	16, // 9: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
+	17, // 10: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
+	18, // 11: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
+	19, // 12: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
+	20, // 13: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
+	21, // 14: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
+	23, // 15: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
+	24, // 16: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
+	25, // 17: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
+	26, // 18: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
+	27, // 19: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
+	28, // 20: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
+	29, // 21: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
+	30, // 22: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
+	31, // 23: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
+	32, // 24: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
+	33, // 25: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	34, // 26: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	35, // 27: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	36, // 28: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	37, // 29: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	38, // 30: reins.v1.Event.result:type_name -> reins.v1.Result
+	22, // 31: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
+	42, // 32: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	43, // 33: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	39, // 34: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	44, // 35: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	5,  // 36: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	6,  // 37: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	44, // 38: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	40, // 39: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	0,  // 40: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	44, // 41: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	5,  // 42: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	45, // 43: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	14, // 44: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	14, // 45: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	14, // 46: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	2,  // 47: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	1,  // 48: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	14, // 49: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	46, // 50: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	44, // 51: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	2,  // 52: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	47, // 53: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	48, // 54: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	49, // 55: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	50, // 56: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	48, // 57: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	48, // 58: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	51, // 59: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	52, // 60: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	53, // 61: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	54, // 62: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	53, // 63: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	55, // 64: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	56, // 65: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	57, // 66: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	58, // 67: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	59, // 68: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	47, // 69: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	60, // 70: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	48, // 71: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	53, // 72: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	2,  // 73: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	48, // 74: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	3,  // 75: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	2,  // 76: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	47, // 77: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	59, // 78: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	54, // 79: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	48, // 80: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	81, // [81:81] is the sub-list for method output_type
+	81, // [81:81] is the sub-list for method input_type
+	81, // [81:81] is the sub-list for extension type_name
+	81, // [81:81] is the sub-list for extension extendee
+	0,  // [0:81] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -3707,14 +3497,14 @@ func file_reins_v1_events_proto_init() {
 		(*Event_Result)(nil),
 		(*Event_ReplyDiscarded)(nil),
 	}
-	file_reins_v1_events_proto_msgTypes[23].OneofWrappers = []any{}
+	file_reins_v1_events_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   39,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

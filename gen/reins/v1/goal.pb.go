@@ -339,199 +339,6 @@ func (x *Goal) GetDeclaration() string {
 	return ""
 }
 
-// Published to NATS, and again until answered, whenever an armed Goal can run.
-type IdleEvent struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Tenant    string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	// The sequence number of the event at which the session became idle.
-	IdlePoint uint64 `protobuf:"varint,3,opt,name=idle_point,json=idlePoint,proto3" json:"idle_point,omitempty"`
-	// The Goal, without its objective.
-	Goal          *Goal `protobuf:"bytes,4,opt,name=goal,proto3" json:"goal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *IdleEvent) Reset() {
-	*x = IdleEvent{}
-	mi := &file_reins_v1_goal_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *IdleEvent) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*IdleEvent) ProtoMessage() {}
-
-func (x *IdleEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_goal_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use IdleEvent.ProtoReflect.Descriptor instead.
-func (*IdleEvent) Descriptor() ([]byte, []int) {
-	return file_reins_v1_goal_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *IdleEvent) GetTenant() string {
-	if x != nil {
-		return x.Tenant
-	}
-	return ""
-}
-
-func (x *IdleEvent) GetSessionId() string {
-	if x != nil {
-		return x.SessionId
-	}
-	return ""
-}
-
-func (x *IdleEvent) GetIdlePoint() uint64 {
-	if x != nil {
-		return x.IdlePoint
-	}
-	return 0
-}
-
-func (x *IdleEvent) GetGoal() *Goal {
-	if x != nil {
-		return x.Goal
-	}
-	return nil
-}
-
-type ContinueGoalRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Tenant    string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Revision  uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	IdlePoint uint64                 `protobuf:"varint,4,opt,name=idle_point,json=idlePoint,proto3" json:"idle_point,omitempty"`
-	// Empty to start a round; otherwise the reason to block the Goal with.
-	BlockReason   string `protobuf:"bytes,5,opt,name=block_reason,json=blockReason,proto3" json:"block_reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ContinueGoalRequest) Reset() {
-	*x = ContinueGoalRequest{}
-	mi := &file_reins_v1_goal_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ContinueGoalRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ContinueGoalRequest) ProtoMessage() {}
-
-func (x *ContinueGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_goal_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ContinueGoalRequest.ProtoReflect.Descriptor instead.
-func (*ContinueGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_goal_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *ContinueGoalRequest) GetTenant() string {
-	if x != nil {
-		return x.Tenant
-	}
-	return ""
-}
-
-func (x *ContinueGoalRequest) GetSessionId() string {
-	if x != nil {
-		return x.SessionId
-	}
-	return ""
-}
-
-func (x *ContinueGoalRequest) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
-}
-
-func (x *ContinueGoalRequest) GetIdlePoint() uint64 {
-	if x != nil {
-		return x.IdlePoint
-	}
-	return 0
-}
-
-func (x *ContinueGoalRequest) GetBlockReason() string {
-	if x != nil {
-		return x.BlockReason
-	}
-	return ""
-}
-
-type ContinueGoalResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if the event was a duplicate, late or stale.
-	Admitted      bool `protobuf:"varint,1,opt,name=admitted,proto3" json:"admitted,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ContinueGoalResponse) Reset() {
-	*x = ContinueGoalResponse{}
-	mi := &file_reins_v1_goal_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ContinueGoalResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ContinueGoalResponse) ProtoMessage() {}
-
-func (x *ContinueGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_goal_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ContinueGoalResponse.ProtoReflect.Descriptor instead.
-func (*ContinueGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_goal_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *ContinueGoalResponse) GetAdmitted() bool {
-	if x != nil {
-		return x.Admitted
-	}
-	return false
-}
-
 var File_reins_v1_goal_proto protoreflect.FileDescriptor
 
 const file_reins_v1_goal_proto_rawDesc = "" +
@@ -562,32 +369,13 @@ const file_reins_v1_goal_proto_rawDesc = "" +
 	"\x17rounds_without_progress\x18\b \x01(\rR\x15roundsWithoutProgress\x12\x16\n" +
 	"\x06reason\x18\t \x01(\tR\x06reason\x12 \n" +
 	"\vdeclaration\x18\n" +
-	" \x01(\tR\vdeclaration\"\x85\x01\n" +
-	"\tIdleEvent\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
-	"\n" +
-	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x1d\n" +
-	"\n" +
-	"idle_point\x18\x03 \x01(\x04R\tidlePoint\x12\"\n" +
-	"\x04goal\x18\x04 \x01(\v2\x0e.reins.v1.GoalR\x04goal\"\xaa\x01\n" +
-	"\x13ContinueGoalRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
-	"\n" +
-	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x1a\n" +
-	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x1d\n" +
-	"\n" +
-	"idle_point\x18\x04 \x01(\x04R\tidlePoint\x12!\n" +
-	"\fblock_reason\x18\x05 \x01(\tR\vblockReason\"2\n" +
-	"\x14ContinueGoalResponse\x12\x1a\n" +
-	"\badmitted\x18\x01 \x01(\bR\badmitted*\x86\x01\n" +
+	" \x01(\tR\vdeclaration*\x86\x01\n" +
 	"\tGoalPhase\x12\x1a\n" +
 	"\x16GOAL_PHASE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11GOAL_PHASE_ACTIVE\x10\x01\x12\x15\n" +
 	"\x11GOAL_PHASE_PAUSED\x10\x02\x12\x16\n" +
 	"\x12GOAL_PHASE_BLOCKED\x10\x03\x12\x17\n" +
-	"\x13GOAL_PHASE_COMPLETE\x10\x042\\\n" +
-	"\vGoalService\x12M\n" +
-	"\fContinueGoal\x12\x1d.reins.v1.ContinueGoalRequest\x1a\x1e.reins.v1.ContinueGoalResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x13GOAL_PHASE_COMPLETE\x10\x04B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_goal_proto_rawDescOnce sync.Once
@@ -602,34 +390,28 @@ func file_reins_v1_goal_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_goal_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reins_v1_goal_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_reins_v1_goal_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_reins_v1_goal_proto_goTypes = []any{
-	(GoalPhase)(0),               // 0: reins.v1.GoalPhase
-	(*GoalBudgets)(nil),          // 1: reins.v1.GoalBudgets
-	(*GoalSpend)(nil),            // 2: reins.v1.GoalSpend
-	(*Goal)(nil),                 // 3: reins.v1.Goal
-	(*IdleEvent)(nil),            // 4: reins.v1.IdleEvent
-	(*ContinueGoalRequest)(nil),  // 5: reins.v1.ContinueGoalRequest
-	(*ContinueGoalResponse)(nil), // 6: reins.v1.ContinueGoalResponse
-	(*durationpb.Duration)(nil),  // 7: google.protobuf.Duration
-	(*Usage)(nil),                // 8: reins.v1.Usage
+	(GoalPhase)(0),              // 0: reins.v1.GoalPhase
+	(*GoalBudgets)(nil),         // 1: reins.v1.GoalBudgets
+	(*GoalSpend)(nil),           // 2: reins.v1.GoalSpend
+	(*Goal)(nil),                // 3: reins.v1.Goal
+	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*Usage)(nil),               // 5: reins.v1.Usage
 }
 var file_reins_v1_goal_proto_depIdxs = []int32{
-	7, // 0: reins.v1.GoalBudgets.max_time:type_name -> google.protobuf.Duration
-	8, // 1: reins.v1.GoalSpend.usage:type_name -> reins.v1.Usage
-	7, // 2: reins.v1.GoalSpend.time:type_name -> google.protobuf.Duration
+	4, // 0: reins.v1.GoalBudgets.max_time:type_name -> google.protobuf.Duration
+	5, // 1: reins.v1.GoalSpend.usage:type_name -> reins.v1.Usage
+	4, // 2: reins.v1.GoalSpend.time:type_name -> google.protobuf.Duration
 	0, // 3: reins.v1.Goal.phase:type_name -> reins.v1.GoalPhase
 	1, // 4: reins.v1.Goal.budgets:type_name -> reins.v1.GoalBudgets
 	2, // 5: reins.v1.Goal.spent:type_name -> reins.v1.GoalSpend
 	2, // 6: reins.v1.Goal.allowance_start:type_name -> reins.v1.GoalSpend
-	3, // 7: reins.v1.IdleEvent.goal:type_name -> reins.v1.Goal
-	5, // 8: reins.v1.GoalService.ContinueGoal:input_type -> reins.v1.ContinueGoalRequest
-	6, // 9: reins.v1.GoalService.ContinueGoal:output_type -> reins.v1.ContinueGoalResponse
-	9, // [9:10] is the sub-list for method output_type
-	8, // [8:9] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_goal_proto_init() }
@@ -645,9 +427,9 @@ func file_reins_v1_goal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_goal_proto_rawDesc), len(file_reins_v1_goal_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   3,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   0,
 		},
 		GoTypes:           file_reins_v1_goal_proto_goTypes,
 		DependencyIndexes: file_reins_v1_goal_proto_depIdxs,

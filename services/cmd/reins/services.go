@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch"
 	"github.com/reins/reins/services/driver"
 	"github.com/reins/reins/services/internal/bus"
@@ -28,13 +28,13 @@ func (n *node) startPolicy(peers identity.Services) (*rpc.Server, error) {
 		return nil, err
 	}
 	server := n.newServer(rpc.ServerOptions{Guard: peers})
-	reinsv1.RegisterPolicyServiceServer(server, policy.New(policy.Options{Config: n.source, Key: []byte(key)}))
+	internalv1.RegisterPolicyServiceServer(server, policy.New(policy.Options{Config: n.source, Key: []byte(key)}))
 	n.onStop(server.Shutdown)
 	return server, nil
 }
 
 func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInterface, interceptors ...grpc.UnaryServerInterceptor) (*dispatch.Service, *rpc.Server) {
-	service := dispatch.New(dispatch.Options{Config: n.source, Policy: reinsv1.NewPolicyServiceClient(policy), Log: n.log})
+	service := dispatch.New(dispatch.Options{Config: n.source, Policy: internalv1.NewPolicyServiceClient(policy), Log: n.log})
 	server := n.newServer(rpc.ServerOptions{Guard: peers, Unary: interceptors})
 	service.Register(server)
 	n.onStop(func(drain context.Context) {
@@ -90,7 +90,7 @@ func (n *node) startSession(ctx context.Context, needs sessionNeeds) (*session.S
 }
 
 func (n *node) startDriver(events *bus.Bus, session grpc.ClientConnInterface) {
-	n.spawn(func(ctx context.Context) { driver.Run(ctx, events, reinsv1.NewGoalServiceClient(session), n.log) })
+	n.spawn(func(ctx context.Context) { driver.Run(ctx, events, internalv1.NewGoalServiceClient(session), n.log) })
 }
 
 func (n *node) localKey() (string, error) {

@@ -23,7 +23,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 const (
@@ -111,7 +111,7 @@ func (b *Bus) Close() {
 }
 
 // PublishIdle returns once JetStream has the event, or fails within about a second.
-func (b *Bus) PublishIdle(ctx context.Context, event *reinsv1.IdleEvent) error {
+func (b *Bus) PublishIdle(ctx context.Context, event *internalv1.IdleEvent) error {
 	ctx, span := b.startSpan(ctx, "send", trace.SpanKindProducer)
 	defer span.End()
 	if err := b.publish(ctx, event); err != nil {
@@ -121,7 +121,7 @@ func (b *Bus) PublishIdle(ctx context.Context, event *reinsv1.IdleEvent) error {
 	return nil
 }
 
-func (b *Bus) publish(ctx context.Context, event *reinsv1.IdleEvent) error {
+func (b *Bus) publish(ctx context.Context, event *internalv1.IdleEvent) error {
 	js, err := b.jetStream()
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/bus"
 	"github.com/reins/reins/services/internal/config/configtest"
 )
@@ -60,7 +60,7 @@ func consume(t *testing.T, b *bus.Bus, handle bus.Handler) <-chan string {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		b.ConsumeIdle(t.Context(), func(ctx context.Context, event *reinsv1.IdleEvent) (err error) {
+		b.ConsumeIdle(t.Context(), func(ctx context.Context, event *internalv1.IdleEvent) (err error) {
 			if handle != nil {
 				err = handle(ctx, event)
 			}
@@ -77,7 +77,7 @@ func consume(t *testing.T, b *bus.Bus, handle bus.Handler) <-chan string {
 func publish(t *testing.T, b *bus.Bus, id string) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		if err := b.PublishIdle(t.Context(), &reinsv1.IdleEvent{SessionId: id}); err == nil || time.Now().After(deadline) {
+		if err := b.PublishIdle(t.Context(), &internalv1.IdleEvent{SessionId: id}); err == nil || time.Now().After(deadline) {
 			must(t, err)
 			return
 		}
@@ -121,7 +121,7 @@ func TestASlowOrFailingSessionHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	b, release := embedded(t, t.TempDir()), make(chan struct{})
 	var attempts atomic.Int32
-	answered := consume(t, b, func(ctx context.Context, event *reinsv1.IdleEvent) error {
+	answered := consume(t, b, func(ctx context.Context, event *internalv1.IdleEvent) error {
 		switch id := event.GetSessionId(); {
 		case id == "slow":
 			select {
@@ -149,7 +149,7 @@ func TestEventsOutliveARestartOfNATSAndTheBusOutlivesTheLossOfItsStream(t *testi
 	publish(t, publisher, "before")
 
 	nats.Shutdown()
-	if err := publisher.PublishIdle(t.Context(), &reinsv1.IdleEvent{}); err == nil {
+	if err := publisher.PublishIdle(t.Context(), &internalv1.IdleEvent{}); err == nil {
 		t.Error("an event was taken while NATS was down")
 	}
 	answered := consume(t, external(t, url, "token"), nil)
@@ -161,7 +161,7 @@ func TestEventsOutliveARestartOfNATSAndTheBusOutlivesTheLossOfItsStream(t *testi
 	publish(t, publisher, "after")
 	await(t, answered, "after")
 
-	if err := external(t, url, "wrong").PublishIdle(t.Context(), &reinsv1.IdleEvent{}); err == nil {
+	if err := external(t, url, "wrong").PublishIdle(t.Context(), &internalv1.IdleEvent{}); err == nil {
 		t.Error("an event was taken with the wrong token")
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 var errReconnected = errors.New("the connection was made anew")
 
 // Handler answers an idle event. After an error, the event comes again.
-type Handler func(context.Context, *reinsv1.IdleEvent) error
+type Handler func(context.Context, *internalv1.IdleEvent) error
 
 // ConsumeIdle shares the events with every other consumer, and handles each on
 // a goroutine of its own. It rides out any failure of NATS, and returns when
@@ -134,7 +134,7 @@ func (b *Bus) deliver(ctx context.Context, msg jetstream.Msg, handle Handler) {
 	ctx, span := b.startSpan(ctx, "process", trace.SpanKindConsumer)
 	defer span.End()
 
-	event := &reinsv1.IdleEvent{}
+	event := &internalv1.IdleEvent{}
 	if err := proto.Unmarshal(msg.Data(), event); err != nil {
 		b.log.Error("dropped a message that is not an idle event", "subject", msg.Subject(), "error", err)
 		_ = msg.Term()

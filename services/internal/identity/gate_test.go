@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config/configtest"
 	"github.com/reins/reins/services/internal/fault"
@@ -25,7 +26,7 @@ const (
 	run     = reinsv1.SessionService_Run_FullMethodName
 	issue   = reinsv1.AdminService_CreateKey_FullMethodName
 	stopAny = reinsv1.AdminService_StopAnySession_FullMethodName
-	goOn    = reinsv1.GoalService_ContinueGoal_FullMethodName
+	goOn    = internalv1.GoalService_ContinueGoal_FullMethodName
 )
 
 func newGate(t *testing.T, config string) *identity.Gate {

@@ -1,6 +1,9 @@
 package identity
 
-import reinsv1 "github.com/reins/reins/gen/reins/v1"
+import (
+	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+)
 
 // RolesFor returns the roles that may call a method of the public listener.
 // A caller needs one of them. A method that is not listed is open to nobody.
@@ -67,7 +70,7 @@ func RolesFor(method string) []Role {
 		reinsv1.AdminService_StopAnySession_FullMethodName:
 		return []Role{Operator}
 
-	case reinsv1.GoalService_ContinueGoal_FullMethodName:
+	case internalv1.GoalService_ContinueGoal_FullMethodName:
 		return []Role{Service}
 	}
 	return nil

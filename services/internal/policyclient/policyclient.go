@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 type deniedPaths struct {
@@ -20,22 +20,22 @@ type deniedPaths struct {
 }
 
 type client struct {
-	reinsv1.PolicyServiceClient
+	internalv1.PolicyServiceClient
 	seed maphash.Seed
 	// Workspaces that share a slot only cost each other a full answer.
 	slots [256]atomic.Pointer[deniedPaths]
 }
 
 // New wraps policy. Its answers are the same, and always complete.
-func New(policy reinsv1.PolicyServiceClient) reinsv1.PolicyServiceClient {
+func New(policy internalv1.PolicyServiceClient) internalv1.PolicyServiceClient {
 	return &client{PolicyServiceClient: policy, seed: maphash.MakeSeed()}
 }
 
-func (c *client) Authorize(ctx context.Context, req *reinsv1.AuthorizeRequest, opts ...grpc.CallOption) (*reinsv1.AuthorizeResponse, error) {
+func (c *client) Authorize(ctx context.Context, req *internalv1.AuthorizeRequest, opts ...grpc.CallOption) (*internalv1.AuthorizeResponse, error) {
 	slot := &c.slots[maphash.String(c.seed, req.GetAuthority().GetScope().GetWorkspacePath())%uint64(len(c.slots))]
 	known := slot.Load()
 	if known != nil {
-		req = &reinsv1.AuthorizeRequest{Authority: req.GetAuthority(), Tool: req.GetTool(), Actions: req.GetActions(), KnownDeniedPaths: known.digest}
+		req = &internalv1.AuthorizeRequest{Authority: req.GetAuthority(), Tool: req.GetTool(), Actions: req.GetActions(), KnownDeniedPaths: known.digest}
 	}
 	resp, err := c.PolicyServiceClient.Authorize(ctx, req, opts...)
 	switch digest := resp.GetDeniedPathsDigest(); {

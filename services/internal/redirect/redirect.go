@@ -5,18 +5,18 @@ package redirect
 import (
 	"strings"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/fault"
 )
 
 const addressKey = "dispatch"
 
 // Scope returns the scope of a request to dispatch, or nil if any replica can serve it.
-func Scope(req any) *reinsv1.Scope {
+func Scope(req any) *internalv1.Scope {
 	switch req := req.(type) {
-	case interface{ GetAuthority() *reinsv1.Authority }:
+	case interface{ GetAuthority() *internalv1.Authority }:
 		return req.GetAuthority().GetScope()
-	case interface{ GetScope() *reinsv1.Scope }:
+	case interface{ GetScope() *internalv1.Scope }:
 		return req.GetScope()
 	}
 	return nil

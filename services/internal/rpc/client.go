@@ -31,7 +31,7 @@ const reconnectWait = 500 * time.Millisecond
 const serviceConfigJSON = `{
 	"loadBalancingConfig": [{"round_robin": {}}],
 	"methodConfig": [{
-		"name": [{"service": "reins.v1.PolicyService"}],
+		"name": [{"service": "reins.internal.v1.PolicyService"}],
 		"retryPolicy": {"maxAttempts": 3, "initialBackoff": "0.01s", "maxBackoff": "0.05s", "backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE"]}
 	}]
 }`

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/services/internal/config/configtest"
@@ -247,12 +248,12 @@ func TestCallsSpreadOverReplicasAndNameAServiceThatIsDown(t *testing.T) {
 }
 
 type flakyPolicy struct {
-	reinsv1.UnimplementedPolicyServiceServer
+	internalv1.UnimplementedPolicyServiceServer
 	failOnce func() error
 }
 
-func (p flakyPolicy) Authorize(context.Context, *reinsv1.AuthorizeRequest) (*reinsv1.AuthorizeResponse, error) {
-	return &reinsv1.AuthorizeResponse{}, p.failOnce()
+func (p flakyPolicy) Authorize(context.Context, *internalv1.AuthorizeRequest) (*internalv1.AuthorizeResponse, error) {
+	return &internalv1.AuthorizeResponse{}, p.failOnce()
 }
 
 func TestOnlyPolicysCallsAreSentAgain(t *testing.T) {
@@ -265,10 +266,10 @@ func TestOnlyPolicysCallsAreSentAgain(t *testing.T) {
 		return nil
 	}
 	server := newServer(t, identity.Services{Token: token}, slog.New(slog.DiscardHandler), func(context.Context, string) (string, error) { return "", failOnce() })
-	reinsv1.RegisterPolicyServiceServer(server, flakyPolicy{failOnce: failOnce})
+	internalv1.RegisterPolicyServiceServer(server, flakyPolicy{failOnce: failOnce})
 	conn := dial(t, "", token, listen(t, server, "127.0.0.1:0", insecure.NewCredentials()))
 
-	_, err := reinsv1.NewPolicyServiceClient(conn).Authorize(t.Context(), &reinsv1.AuthorizeRequest{})
+	_, err := internalv1.NewPolicyServiceClient(conn).Authorize(t.Context(), &internalv1.AuthorizeRequest{})
 	must(t, err)
 	calls.Store(0)
 	if _, err := get(t.Context(), conn, ""); err == nil || calls.Load() != 1 {

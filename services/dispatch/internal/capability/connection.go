@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
@@ -31,7 +32,7 @@ type connections struct {
 // A connection is to one server, and is made on first use.
 type connection struct {
 	server  *config.MCP
-	profile *reinsv1.Profile
+	profile *internalv1.Profile
 	permit  atomic.Pointer[tool.Permit] // of the latest call
 	stop    func()                      // returns when the server is gone
 

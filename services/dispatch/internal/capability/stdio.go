@@ -12,7 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
@@ -27,7 +27,7 @@ type process struct {
 	hidden  []string
 }
 
-func start(d door, server *config.MCP, profile *reinsv1.Profile, permit func() *tool.Permit) (link, error) {
+func start(d door, server *config.MCP, profile *internalv1.Profile, permit func() *tool.Permit) (link, error) {
 	env, err := server.Environment()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func start(d door, server *config.MCP, profile *reinsv1.Profile, permit func() *
 }
 
 // walls is the calling profile, plus what the operator listed for the server.
-func walls(scope *reinsv1.Scope, profile *reinsv1.Profile, server *config.MCP) sandbox.Spec {
+func walls(scope *internalv1.Scope, profile *internalv1.Profile, server *config.MCP) sandbox.Spec {
 	spec := sandbox.SpecFor(scope, profile)
 	spec.Service = server.Name
 	spec.Hosts = slices.Concat(spec.Hosts, server.Hosts)

@@ -19,7 +19,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/redirect"
@@ -95,7 +95,7 @@ func (c *Claims) leave(held *claim, req, resp any, err error) {
 	held.calls--
 	held.expiry.Reset(linger)
 	session := redirect.Scope(req).GetSessionId()
-	release, isRelease := req.(*reinsv1.ReleaseRequest)
+	release, isRelease := req.(*internalv1.ReleaseRequest)
 	counted, hasCount := resp.(interface{ GetRunningJobs() uint32 })
 	switch {
 	case err != nil || !isRelease && !hasCount:

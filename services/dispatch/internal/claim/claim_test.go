@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config/configtest"
 	"github.com/reins/reins/services/internal/redirect"
 )
@@ -21,12 +21,12 @@ func twoReplicas(t *testing.T) (a, b *Claims) {
 	return a, b
 }
 
-func scope(workspace string) *reinsv1.Scope {
-	return &reinsv1.Scope{Tenant: "local", SessionId: "s", WorkspacePath: workspace}
+func scope(workspace string) *internalv1.Scope {
+	return &internalv1.Scope{Tenant: "local", SessionId: "s", WorkspacePath: workspace}
 }
 
-func execute(workspace string) *reinsv1.ExecuteRequest {
-	return &reinsv1.ExecuteRequest{Authority: &reinsv1.Authority{Scope: scope(workspace)}}
+func execute(workspace string) *internalv1.ExecuteRequest {
+	return &internalv1.ExecuteRequest{Authority: &internalv1.Authority{Scope: scope(workspace)}}
 }
 
 // want makes a call whose handler answers resp, and checks where it is served: at
@@ -49,9 +49,9 @@ func TestOneReplicaServesAWorkspaceUntilItEnds(t *testing.T) {
 	a, b := twoReplicas(t)
 	want(t, "here", a, execute("/one"), nil)
 	want(t, "a:1", b, execute("/one"), nil)
-	want(t, "a:1", b, &reinsv1.InterruptRequest{Scope: scope("/one")}, nil)
+	want(t, "a:1", b, &internalv1.InterruptRequest{Scope: scope("/one")}, nil)
 	want(t, "here", b, execute("/two"), nil)
-	want(t, "here", b, &reinsv1.ListToolsRequest{}, nil)
+	want(t, "here", b, &internalv1.ListToolsRequest{}, nil)
 
 	a.Close()
 	want(t, "here", b, execute("/one"), nil)
@@ -61,13 +61,13 @@ func TestAnUnusedClaimGoesUnlessAJobRuns(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		a, b := twoReplicas(t)
-		want(t, "here", a, execute("/idle"), &reinsv1.ExecuteResponse{})
-		want(t, "here", a, execute("/job"), &reinsv1.ExecuteResponse{RunningJobs: 1})
+		want(t, "here", a, execute("/idle"), &internalv1.ExecuteResponse{})
+		want(t, "here", a, execute("/job"), &internalv1.ExecuteResponse{RunningJobs: 1})
 		time.Sleep(2 * linger)
 		want(t, "here", b, execute("/idle"), nil)
 		want(t, "a:1", b, execute("/job"), nil)
 
-		want(t, "here", a, &reinsv1.ReleaseRequest{Scope: scope("/job")}, &reinsv1.ReleaseResponse{})
+		want(t, "here", a, &internalv1.ReleaseRequest{Scope: scope("/job")}, &internalv1.ReleaseResponse{})
 		time.Sleep(2 * linger)
 		want(t, "here", b, execute("/job"), nil)
 	})
@@ -76,13 +76,13 @@ func TestAnUnusedClaimGoesUnlessAJobRuns(t *testing.T) {
 func TestAClaimGoesWithItsLastSession(t *testing.T) {
 	t.Parallel()
 	a, b := twoReplicas(t)
-	other := &reinsv1.Scope{Tenant: "local", SessionId: "other", WorkspacePath: "/w"}
-	want(t, "here", a, execute("/w"), &reinsv1.ExecuteResponse{})
-	want(t, "here", a, &reinsv1.InterruptRequest{Scope: other}, &reinsv1.InterruptResponse{})
-	want(t, "here", a, &reinsv1.ReleaseRequest{Scope: scope("/w"), Purge: true}, &reinsv1.ReleaseResponse{})
+	other := &internalv1.Scope{Tenant: "local", SessionId: "other", WorkspacePath: "/w"}
+	want(t, "here", a, execute("/w"), &internalv1.ExecuteResponse{})
+	want(t, "here", a, &internalv1.InterruptRequest{Scope: other}, &internalv1.InterruptResponse{})
+	want(t, "here", a, &internalv1.ReleaseRequest{Scope: scope("/w"), Purge: true}, &internalv1.ReleaseResponse{})
 	want(t, "a:1", b, execute("/w"), nil)
 
-	want(t, "here", a, &reinsv1.ReleaseRequest{Scope: other, Purge: true}, &reinsv1.ReleaseResponse{})
+	want(t, "here", a, &internalv1.ReleaseRequest{Scope: other, Purge: true}, &internalv1.ReleaseResponse{})
 	if left, err := os.ReadDir(filepath.Join(a.config.Current().Local().WorkspaceRoot, ".claims")); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
@@ -156,12 +157,12 @@ func (w *window) learn(workspace string, change *reinsv1.FileChange) (earlier []
 
 // Survey fingerprints a session's workspace, and lists what has changed since
 // its processes first could write or, if later, since the last survey.
-func (s *Surveyor) Survey(ctx context.Context, cfg *config.Config, session *tool.Session, req *reinsv1.SurveyRequest) *reinsv1.SurveyResponse {
+func (s *Surveyor) Survey(ctx context.Context, cfg *config.Config, session *tool.Session, req *internalv1.SurveyRequest) *internalv1.SurveyResponse {
 	workspace, w := req.GetScope().GetWorkspacePath(), tool.State[window](session)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Counted before the walk: a job that ends during it may have written behind it.
-	resp := &reinsv1.SurveyResponse{RunningJobs: session.Jobs()}
+	resp := &internalv1.SurveyResponse{RunningJobs: session.Jobs()}
 	now, complete := s.look(ctx, cfg, workspace), !w.open && !req.GetMayHaveWritten()
 	if now != nil {
 		resp.Fingerprint = now.fingerprint
@@ -202,7 +203,7 @@ func (s *Surveyor) look(ctx context.Context, cfg *config.Config, workspace strin
 	return snap
 }
 
-func canWrite(profile *reinsv1.Profile, workspace string) bool {
+func canWrite(profile *internalv1.Profile, workspace string) bool {
 	return profile.GetUnsandboxed() || slices.ContainsFunc(profile.GetWritePaths(), func(path string) bool {
 		return pathname.Within(path, workspace) || pathname.Within(workspace, path)
 	})

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
@@ -55,7 +56,7 @@ func define[A any](name string, kind reinsv1.ToolKind, prepare func(*tool.Call, 
 type target struct {
 	view.Path
 	call    *tool.Call
-	profile *reinsv1.Profile
+	profile *internalv1.Profile
 	view    *view.View
 }
 

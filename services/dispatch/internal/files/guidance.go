@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
@@ -26,13 +26,13 @@ const (
 // Guidance returns the workspace's AGENTS.md, or "" if it has none that read_file
 // could read. A link that leaves the workspace is never followed: nobody asked
 // for this read, and its text goes to the model's provider.
-func Guidance(ctx context.Context, cfg *config.Config, runner *tool.Runner, authority *reinsv1.Authority) string {
+func Guidance(ctx context.Context, cfg *config.Config, runner *tool.Runner, authority *internalv1.Authority) string {
 	workspace := authority.GetScope().GetWorkspacePath()
 	path, err := view.Locate(workspace, findGuidance(workspace))
 	if err != nil || !pathname.Within(path.Real, workspace) {
 		return ""
 	}
-	profile := runner.Authorize(ctx, authority, &reinsv1.ToolRef{Name: "read_file", Kind: reads}, path.Actions(tool.Read)...)
+	profile := runner.Authorize(ctx, authority, &internalv1.ToolRef{Name: "read_file", Kind: reads}, path.Actions(tool.Read)...)
 	if profile == nil || view.New(cfg, workspace, profile).Check(path) != nil {
 		return ""
 	}

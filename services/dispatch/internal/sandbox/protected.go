@@ -5,14 +5,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
 // Secrets lists, with links resolved, what a sandbox with this profile hides besides the
 // profile's own patterns. A folder that holds the workspace may be among them, and does not hide it.
-func Secrets(cfg *config.Config, profile *reinsv1.Profile) []string {
+func Secrets(cfg *config.Config, profile *internalv1.Profile) []string {
 	paths := privatePaths(cfg)
 	if !profile.GetUnsandboxed() {
 		paths = append(paths, homeSecrets(os.Getenv("HOME"), slices.Concat(profile.GetReadPaths(), profile.GetWritePaths()))...)

@@ -9,7 +9,7 @@ import (
 	"net"
 	"slices"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -43,7 +43,7 @@ type Spec struct {
 }
 
 // SpecFor returns the spec that enforces policy's profile.
-func SpecFor(scope *reinsv1.Scope, profile *reinsv1.Profile) Spec {
+func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 	return Spec{
 		Tenant:     scope.GetTenant(),
 		Session:    scope.GetSessionId(),

@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
@@ -10,14 +11,14 @@ import (
 type Permit struct {
 	// Profile is the walls to put around the call. It is never nil, and must
 	// not be modified.
-	Profile *reinsv1.Profile
+	Profile *internalv1.Profile
 	// Actions are those that were allowed.
 	Actions []*reinsv1.Action
 
 	runner    *Runner
 	session   *Session
-	authority *reinsv1.Authority
-	tool      *reinsv1.ToolRef
+	authority *internalv1.Authority
+	tool      *internalv1.ToolRef
 }
 
 // Ask puts further actions of the same call to policy, such as a connection,

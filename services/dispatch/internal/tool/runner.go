@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -25,7 +26,7 @@ const policyTimeout = 10 * time.Second
 // A Runner runs the calls of all sessions, and knows what each has running.
 type Runner struct {
 	config *config.Source
-	policy reinsv1.PolicyServiceClient
+	policy internalv1.PolicyServiceClient
 	log    *slog.Logger
 	tracer trace.Tracer
 	tools  []Tool
@@ -38,7 +39,7 @@ type Runner struct {
 }
 
 // NewRunner returns a Runner for the given tools.
-func NewRunner(cfg *config.Source, policy reinsv1.PolicyServiceClient, log *slog.Logger, tools ...Tool) *Runner {
+func NewRunner(cfg *config.Source, policy internalv1.PolicyServiceClient, log *slog.Logger, tools ...Tool) *Runner {
 	return &Runner{config: cfg, policy: policy, log: log, tracer: otel.Tracer("reins"), tools: tools, sessions: map[sessionKey]*Session{}}
 }
 
@@ -52,7 +53,7 @@ func (r *Runner) Specs() []*reinsv1.ToolSpec {
 }
 
 // Execute asks policy about a call, and runs it if it is allowed.
-func (r *Runner) Execute(ctx context.Context, req *reinsv1.ExecuteRequest) (*reinsv1.ExecuteResponse, error) {
+func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*internalv1.ExecuteResponse, error) {
 	started, scope := time.Now(), req.GetAuthority().GetScope()
 	session, leave, err := r.Session(scope)
 	if err != nil {
@@ -77,7 +78,7 @@ func (r *Runner) Execute(ctx context.Context, req *reinsv1.ExecuteRequest) (*rei
 	result.Output = toolspec.Clip(result.GetOutput(), cfg.Limits.ToolOutputBytes)
 	result.Duration = durationpb.New(time.Since(started))
 
-	resp := &reinsv1.ExecuteResponse{Result: result, RunningJobs: session.Jobs()}
+	resp := &internalv1.ExecuteResponse{Result: result, RunningJobs: session.Jobs()}
 	if verdict != nil {
 		resp.Verdicts = append([]*reinsv1.Verdict{verdict}, session.takeVerdicts()...)
 	}
@@ -85,7 +86,7 @@ func (r *Runner) Execute(ctx context.Context, req *reinsv1.ExecuteRequest) (*rei
 }
 
 // call gives a call its one result, and the verdict if it got as far as that.
-func (r *Runner) call(ctx context.Context, call *Call, req *reinsv1.ExecuteRequest) (*reinsv1.ToolResult, *reinsv1.Verdict) {
+func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRequest) (*reinsv1.ToolResult, *reinsv1.Verdict) {
 	ctx, entry := call.Session.begin(ctx, call.Scope.GetTurnId(), req.GetEpoch())
 	defer call.Session.end(entry)
 
@@ -106,7 +107,7 @@ func (r *Runner) call(ctx context.Context, call *Call, req *reinsv1.ExecuteReque
 		}
 		permit := &Permit{Profile: answer.GetProfile(), Actions: plan.Actions, runner: r, session: call.Session, authority: authority, tool: ref}
 		if permit.Profile == nil {
-			permit.Profile = &reinsv1.Profile{}
+			permit.Profile = &internalv1.Profile{}
 		}
 		if call.Session.admit(entry, permit, mark) {
 			return r.run(ctx, ref, plan, permit), verdict
@@ -118,8 +119,8 @@ func (r *Runner) index(name string) int {
 	return slices.IndexFunc(r.tools, func(t Tool) bool { return t.Spec.GetName() == name })
 }
 
-func (r *Runner) prepare(call *Call, given *reinsv1.ToolCall) (*reinsv1.ToolRef, Plan, error) {
-	ref := &reinsv1.ToolRef{Name: given.GetName()}
+func (r *Runner) prepare(call *Call, given *reinsv1.ToolCall) (*internalv1.ToolRef, Plan, error) {
+	ref := &internalv1.ToolRef{Name: given.GetName()}
 	i := r.index(ref.GetName())
 	if i < 0 {
 		return ref, Plan{}, fmt.Errorf("there is no tool %.60q", ref.GetName())
@@ -138,7 +139,7 @@ func (r *Runner) prepare(call *Call, given *reinsv1.ToolCall) (*reinsv1.ToolRef,
 	return ref, plan, nil
 }
 
-func (r *Runner) run(ctx context.Context, ref *reinsv1.ToolRef, plan Plan, permit *Permit) (result *reinsv1.ToolResult) {
+func (r *Runner) run(ctx context.Context, ref *internalv1.ToolRef, plan Plan, permit *Permit) (result *reinsv1.ToolResult) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			r.log.ErrorContext(ctx, "a tool panicked", "tool", ref.GetName(), "panic", cause, "stack", string(debug.Stack()))
@@ -157,7 +158,7 @@ func (r *Runner) run(ctx context.Context, ref *reinsv1.ToolRef, plan Plan, permi
 
 // Authorize asks policy about actions that no call of the model's stands behind.
 // It returns their profile, or nil if they are refused.
-func (r *Runner) Authorize(ctx context.Context, authority *reinsv1.Authority, ref *reinsv1.ToolRef, actions ...*reinsv1.Action) *reinsv1.Profile {
+func (r *Runner) Authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions ...*reinsv1.Action) *internalv1.Profile {
 	if answer := r.authorize(ctx, authority, ref, actions); Allowed(answer.GetVerdict()) {
 		return answer.GetProfile()
 	}
@@ -165,15 +166,15 @@ func (r *Runner) Authorize(ctx context.Context, authority *reinsv1.Authority, re
 }
 
 // authorize always returns a verdict, which is a no if policy gave none.
-func (r *Runner) authorize(ctx context.Context, authority *reinsv1.Authority, ref *reinsv1.ToolRef, actions []*reinsv1.Action) *reinsv1.AuthorizeResponse {
+func (r *Runner) authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions []*reinsv1.Action) *internalv1.AuthorizeResponse {
 	bounded, cancel := context.WithTimeout(ctx, policyTimeout)
 	defer cancel()
-	answer, err := r.policy.Authorize(bounded, &reinsv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: actions})
+	answer, err := r.policy.Authorize(bounded, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: actions})
 	if err != nil || answer.GetVerdict() == nil {
 		if ctx.Err() == nil {
 			r.log.WarnContext(ctx, "policy did not answer, so a call is denied", "tool", ref.GetName(), "error", err)
 		}
-		return &reinsv1.AuthorizeResponse{Verdict: toolspec.Silence()}
+		return &internalv1.AuthorizeResponse{Verdict: toolspec.Silence()}
 	}
 	return answer
 }

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -35,9 +36,9 @@ type Session struct {
 
 	mu          sync.Mutex
 	epoch       uint64
-	live        *reinsv1.LiveControls // the latest seen
-	changes     uint64                // counts replacements of live
-	interrupted []string              // turn ids
+	live        *internalv1.LiveControls // the latest seen
+	changes     uint64                   // counts replacements of live
+	interrupted []string                 // turn ids
 	running     []*running
 	verdicts    []*reinsv1.Verdict // not yet reported
 	states      map[reflect.Type]any
@@ -46,8 +47,8 @@ type Session struct {
 // running is a call or a resident.
 type running struct {
 	// A call has no profile until it is allowed.
-	profile *reinsv1.Profile
-	tool    *reinsv1.ToolRef
+	profile *internalv1.Profile
+	tool    *internalv1.ToolRef
 	actions []*reinsv1.Action
 	job     string
 
@@ -92,7 +93,7 @@ func (s *Session) Jobs() uint32 {
 
 // observe takes in a request's epoch and controls. It reports whether the
 // human's controls differ from those that the running processes last met.
-func (s *Session) observe(epoch uint64, live *reinsv1.LiveControls) (changed bool, err error) {
+func (s *Session) observe(epoch uint64, live *internalv1.LiveControls) (changed bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if epoch < s.epoch {
@@ -110,11 +111,11 @@ func (s *Session) observe(epoch uint64, live *reinsv1.LiveControls) (changed boo
 }
 
 // latest returns authority with the latest controls, and a mark for admit.
-func (s *Session) latest(authority *reinsv1.Authority) (*reinsv1.Authority, uint64) {
+func (s *Session) latest(authority *internalv1.Authority) (*internalv1.Authority, uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.live.GetVersion() > authority.GetLive().GetVersion() {
-		authority = &reinsv1.Authority{Scope: authority.GetScope(), Grant: authority.GetGrant(), Live: s.live, CallCount: authority.GetCallCount()}
+		authority = &internalv1.Authority{Scope: authority.GetScope(), Grant: authority.GetGrant(), Live: s.live, CallCount: authority.GetCallCount()}
 	}
 	return authority, s.changes
 }
@@ -183,7 +184,7 @@ func (s *Session) remove(entry *running) {
 }
 
 // list returns the calls and residents that match, and the latest controls.
-func (s *Session) list(match func(*running) bool) (entries []*running, live *reinsv1.LiveControls) {
+func (s *Session) list(match func(*running) bool) (entries []*running, live *internalv1.LiveControls) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, entry := range s.running {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/fault"
 )
 
@@ -19,12 +19,12 @@ const (
 
 type sessionKey struct{ tenant, id string }
 
-func keyOf(scope *reinsv1.Scope) sessionKey {
+func keyOf(scope *internalv1.Scope) sessionKey {
 	return sessionKey{scope.GetTenant(), scope.GetSessionId()}
 }
 
 // Session returns the state of a scope's session, which stays until leave is called.
-func (r *Runner) Session(scope *reinsv1.Scope) (session *Session, leave func(), err error) {
+func (r *Runner) Session(scope *internalv1.Scope) (session *Session, leave func(), err error) {
 	key := keyOf(scope)
 	if key.tenant == "" || key.id == "" {
 		return nil, nil, fault.New(fault.InvalidArgument, "the scope needs a tenant and a session id")

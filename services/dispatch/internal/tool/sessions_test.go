@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/fault"
 )
 
@@ -14,8 +14,8 @@ func TestAnIdleSessionIsDroppedButStaysFenced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := NewRunner(nil, nil, nil)
 		defer r.Close()
-		scope := &reinsv1.Scope{Tenant: "t", SessionId: "s"}
-		if _, err := r.Reconcile(t.Context(), &reinsv1.ReconcileRequest{Scope: scope, Epoch: 5}); err != nil {
+		scope := &internalv1.Scope{Tenant: "t", SessionId: "s"}
+		if _, err := r.Reconcile(t.Context(), &internalv1.ReconcileRequest{Scope: scope, Epoch: 5}); err != nil {
 			t.Fatal(err)
 		}
 		session, leave, _ := r.Session(scope)
@@ -34,7 +34,7 @@ func TestAnIdleSessionIsDroppedButStaysFenced(t *testing.T) {
 		if gone(); heldAfterAWhile() {
 			t.Error("an idle session was kept")
 		}
-		if _, err := r.Reconcile(t.Context(), &reinsv1.ReconcileRequest{Scope: scope, Epoch: 4}); fault.ReasonOf(err) != fault.OwnerChanged {
+		if _, err := r.Reconcile(t.Context(), &internalv1.ReconcileRequest{Scope: scope, Epoch: 4}); fault.ReasonOf(err) != fault.OwnerChanged {
 			t.Errorf("an older epoch got %v", err)
 		}
 	})
@@ -44,7 +44,7 @@ func TestAReleaseStopsResidentsAndAPurgeFreesTheSession(t *testing.T) {
 	t.Parallel()
 	r := NewRunner(nil, nil, nil)
 	defer r.Close()
-	scope := &reinsv1.Scope{Tenant: "t", SessionId: "s"}
+	scope := &internalv1.Scope{Tenant: "t", SessionId: "s"}
 	for _, purge := range []bool{false, true} {
 		session, leave, _ := r.Session(scope)
 		stopped := false

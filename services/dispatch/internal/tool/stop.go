@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"sync"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 // Interrupt ends a turn's running calls and refuses its later ones. Jobs go on.
-func (r *Runner) Interrupt(scope *reinsv1.Scope) error {
+func (r *Runner) Interrupt(scope *internalv1.Scope) error {
 	session, leave, err := r.Session(scope)
 	if err != nil {
 		return err
@@ -22,7 +22,7 @@ func (r *Runner) Interrupt(scope *reinsv1.Scope) error {
 
 // Reconcile ends the calls and residents that the controls no longer allow, and
 // returns when they are gone.
-func (r *Runner) Reconcile(ctx context.Context, req *reinsv1.ReconcileRequest) (*reinsv1.ReconcileResponse, error) {
+func (r *Runner) Reconcile(ctx context.Context, req *internalv1.ReconcileRequest) (*internalv1.ReconcileResponse, error) {
 	session, leave, err := r.Session(req.GetScope())
 	if err != nil {
 		return nil, err
@@ -32,12 +32,12 @@ func (r *Runner) Reconcile(ctx context.Context, req *reinsv1.ReconcileRequest) (
 		return nil, err
 	}
 	ended := r.review(ctx, session, req.GetScope())
-	return &reinsv1.ReconcileResponse{Ended: ended, RunningJobs: session.Jobs()}, nil
+	return &internalv1.ReconcileResponse{Ended: ended, RunningJobs: session.Jobs()}, nil
 }
 
 // Release ends all of a session's calls and residents. With forget it also drops
 // the session's state, all but its epoch.
-func (r *Runner) Release(scope *reinsv1.Scope, forget bool) error {
+func (r *Runner) Release(scope *internalv1.Scope, forget bool) error {
 	session, leave, err := r.Session(scope)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (r *Runner) Release(scope *reinsv1.Scope, forget bool) error {
 
 // review returns the command lines that it ended. A call that is being ended may
 // still leave a resident behind, so it looks again until nothing more is revoked.
-func (r *Runner) review(ctx context.Context, session *Session, scope *reinsv1.Scope) (ended []string) {
+func (r *Runner) review(ctx context.Context, session *Session, scope *internalv1.Scope) (ended []string) {
 	for {
 		entries, live := session.list(func(entry *running) bool { return entry.profile != nil })
 		revoked := r.revoked(ctx, scope, live, entries)
@@ -70,13 +70,13 @@ func (r *Runner) review(ctx context.Context, session *Session, scope *reinsv1.Sc
 }
 
 // revoked returns the entries that must end: all of them, if policy is silent.
-func (r *Runner) revoked(ctx context.Context, scope *reinsv1.Scope, live *reinsv1.LiveControls, entries []*running) []*running {
+func (r *Runner) revoked(ctx context.Context, scope *internalv1.Scope, live *internalv1.LiveControls, entries []*running) []*running {
 	if len(entries) == 0 {
 		return nil
 	}
-	req := &reinsv1.ReviewProfilesRequest{Scope: scope, Live: live}
+	req := &internalv1.ReviewProfilesRequest{Scope: scope, Live: live}
 	for i, entry := range entries {
-		req.Running = append(req.Running, &reinsv1.RunningProfile{Id: strconv.Itoa(i), Profile: entry.profile, Tool: entry.tool, Actions: entry.actions})
+		req.Running = append(req.Running, &internalv1.RunningProfile{Id: strconv.Itoa(i), Profile: entry.profile, Tool: entry.tool, Actions: entry.actions})
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), policyTimeout)
 	defer cancel()

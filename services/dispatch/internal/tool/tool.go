@@ -9,6 +9,7 @@ package tool
 import (
 	"context"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -47,7 +48,7 @@ func (t Tool) With(change func(*Call, Plan) Plan) Tool {
 // A Call says for whom a tool is called.
 type Call struct {
 	ID      string
-	Scope   *reinsv1.Scope
+	Scope   *internalv1.Scope
 	Config  *config.Config
 	Tenant  *config.Tenant
 	Session *Session

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/internal/config"
@@ -31,7 +31,7 @@ type View struct {
 }
 
 // New returns the view of a workspace under a profile, which may be nil.
-func New(cfg *config.Config, workspace string, profile *reinsv1.Profile) *View {
+func New(cfg *config.Config, workspace string, profile *internalv1.Profile) *View {
 	v := &View{workspace: pathname.Fold(workspace), denied: []pattern{compile(processes)}}
 	// The private paths count as written too, or one could be reached by first
 	// deleting a link on the way to it.

@@ -3,15 +3,16 @@ package judge
 import (
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
 // Explain judges a call as Authorize does, and gives each layer's own answer.
 // With no tool there must be an action, and any tool that takes it is meant.
-func (j *Judge) Explain(tool *reinsv1.ToolRef, actions []*reinsv1.Action, count uint32) *reinsv1.Explanation {
+func (j *Judge) Explain(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) *reinsv1.Explanation {
 	anyTool := tool.GetName() == ""
 	if anyTool {
-		tool = &reinsv1.ToolRef{Kind: kindFor(actions[0])}
+		tool = &internalv1.ToolRef{Kind: kindFor(actions[0])}
 	}
 	c := j.callOf(tool, actions, count)
 	c.anyTool = anyTool

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/policy/internal/grant"
 	"github.com/reins/reins/services/policy/internal/lattice"
@@ -63,7 +64,7 @@ type call struct {
 	anyTool bool // only the action is in question
 }
 
-func (j *Judge) callOf(tool *reinsv1.ToolRef, actions []*reinsv1.Action, count uint32) call {
+func (j *Judge) callOf(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) call {
 	c := call{tool: tool.GetName(), ability: abilityOf(tool.GetKind()), count: count}
 	for _, action := range actions {
 		n := needOf(action, j.workspace)
@@ -79,7 +80,7 @@ func (j *Judge) callOf(tool *reinsv1.ToolRef, actions []*reinsv1.Action, count u
 }
 
 // Authorize judges a call, given how many the turn made before it.
-func (j *Judge) Authorize(tool *reinsv1.ToolRef, actions []*reinsv1.Action, count uint32) (*reinsv1.Verdict, *reinsv1.Profile) {
+func (j *Judge) Authorize(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) (*reinsv1.Verdict, *internalv1.Profile) {
 	c := j.callOf(tool, actions, count)
 	verdict := j.decide(c)
 	if verdict.Decision != reinsv1.Decision_DECISION_ALLOW || !walled.Has(c.ability) {
@@ -91,7 +92,7 @@ func (j *Judge) Authorize(tool *reinsv1.ToolRef, actions []*reinsv1.Action, coun
 }
 
 // Callable returns the names of the tools for which some call would be allowed.
-func (j *Judge) Callable(tools []*reinsv1.ToolRef, count uint32) (names []string) {
+func (j *Judge) Callable(tools []*internalv1.ToolRef, count uint32) (names []string) {
 	for _, tool := range tools {
 		if j.callable(j.callOf(tool, nil, count)) {
 			names = append(names, tool.GetName())

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/pathname"
 	"github.com/reins/reins/services/policy/internal/lattice"
 )
@@ -54,9 +54,9 @@ func (j *Judge) buildWalls() walls {
 func (j *Judge) DeniedDigest() []byte { return j.walls().deniedDigest }
 
 // profile shares its lists with the judge, so they must not be modified.
-func (j *Judge) profile(tool lattice.Abilities) *reinsv1.Profile {
+func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	w := j.walls()
-	p := &reinsv1.Profile{Unsandboxed: w.unsandboxed, ReadPaths: w.read, WritePaths: w.processWrite, DeniedPaths: w.denied, Hosts: w.processHosts}
+	p := &internalv1.Profile{Unsandboxed: w.unsandboxed, ReadPaths: w.read, WritePaths: w.processWrite, DeniedPaths: w.denied, Hosts: w.processHosts}
 	switch tool {
 	case canWrite:
 		p.WritePaths = w.write
@@ -67,7 +67,7 @@ func (j *Judge) profile(tool lattice.Abilities) *reinsv1.Profile {
 }
 
 // encloses reports whether a process under p has nothing that one started now would lack.
-func (j *Judge) encloses(p *reinsv1.Profile) bool {
+func (j *Judge) encloses(p *internalv1.Profile) bool {
 	w := j.walls()
 	if w.unsandboxed || p.GetUnsandboxed() {
 		return w.unsandboxed
@@ -84,7 +84,7 @@ func (j *Judge) encloses(p *reinsv1.Profile) bool {
 }
 
 // Tolerates reports whether something that is running may go on.
-func (j *Judge) Tolerates(running *reinsv1.RunningProfile) bool {
+func (j *Judge) Tolerates(running *internalv1.RunningProfile) bool {
 	c := j.callOf(running.GetTool(), running.GetActions(), 0)
 	return j.encloses(running.GetProfile()) && j.prohibited(c) == nil &&
 		j.effective.Abilities.Has(c.ability) && c.firstOutside(&j.effective) == nil

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/session/internal/engine"
 )
@@ -33,14 +34,14 @@ func (s *Sessions) ClearGoal(ctx context.Context, req *reinsv1.ClearGoalRequest)
 
 // Goals serves GoalService, for the driver.
 type Goals struct {
-	reinsv1.UnimplementedGoalServiceServer
+	internalv1.UnimplementedGoalServiceServer
 	engine *engine.Engine
 }
 
 // NewGoals returns the handlers of GoalService.
 func NewGoals(e *engine.Engine) *Goals { return &Goals{engine: e} }
 
-func (g *Goals) ContinueGoal(ctx context.Context, req *reinsv1.ContinueGoalRequest) (*reinsv1.ContinueGoalResponse, error) {
+func (g *Goals) ContinueGoal(ctx context.Context, req *internalv1.ContinueGoalRequest) (*internalv1.ContinueGoalResponse, error) {
 	admitted, err := g.engine.Continue(ctx, req)
-	return &reinsv1.ContinueGoalResponse{Admitted: admitted}, err
+	return &internalv1.ContinueGoalResponse{Admitted: admitted}, err
 }

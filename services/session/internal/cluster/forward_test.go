@@ -14,6 +14,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/rpc"
+	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 )
 
@@ -48,7 +49,7 @@ func replicas(t *testing.T, then func(context.Context, *replica, string) error) 
 		return r
 	}
 	owner, other = start(&replica{name: "owner", then: then}), start(&replica{name: "other"})
-	_, err := owner.store.Create(t.Context(), "acme", "s", store.Batch{Events: []*reinsv1.Event{{Seq: 1, TurnId: "t"}}, Summary: &reinsv1.SessionSummary{Id: "s"}})
+	_, err := owner.store.Create(t.Context(), "acme", "s", store.Batch{Events: []state.Entry{{Event: &reinsv1.Event{Seq: 1, TurnId: "t"}}}, Summary: &reinsv1.SessionSummary{Id: "s"}})
 	check(t, err)
 	return owner, other
 }

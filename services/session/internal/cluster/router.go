@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	grpcpeer "google.golang.org/grpc/peer"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/redirect"
 )
 
@@ -59,7 +59,7 @@ func (r *Router) Invoke(ctx context.Context, method string, req, reply any, opts
 		if !answered || !sent && address != "" {
 			r.setRoute(workspace, holder)
 		}
-		mayHaveRun := !redirected && sent && method == reinsv1.DispatchService_Execute_FullMethodName
+		mayHaveRun := !redirected && sent && method == internalv1.DispatchService_Execute_FullMethodName
 		noneIsUp := !redirected && !sent && address == ""
 		if answered || mayHaveRun || noneIsUp || !retry.again(ctx) {
 			return err

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/redirect"
 	"github.com/reins/reins/services/internal/rpc"
@@ -16,7 +16,7 @@ import (
 
 // dispatcher answers its nth call as answer says.
 type dispatcher struct {
-	reinsv1.UnimplementedDispatchServiceServer
+	internalv1.UnimplementedDispatchServiceServer
 	address string
 	kill    func()
 	calls   atomic.Int32
@@ -26,16 +26,16 @@ type dispatcher struct {
 func newDispatcher(t *testing.T, answer func(context.Context, *dispatcher, int32) error) *dispatcher {
 	listener := listen(t)
 	d := &dispatcher{address: listener.Addr().String(), answer: answer}
-	d.kill = serve(t, listener, rpc.ServerOptions{}, func(r grpc.ServiceRegistrar) { reinsv1.RegisterDispatchServiceServer(r, d) })
+	d.kill = serve(t, listener, rpc.ServerOptions{}, func(r grpc.ServiceRegistrar) { internalv1.RegisterDispatchServiceServer(r, d) })
 	return d
 }
 
-func (d *dispatcher) Execute(ctx context.Context, _ *reinsv1.ExecuteRequest) (*reinsv1.ExecuteResponse, error) {
-	return &reinsv1.ExecuteResponse{}, d.answer(ctx, d, d.calls.Add(1))
+func (d *dispatcher) Execute(ctx context.Context, _ *internalv1.ExecuteRequest) (*internalv1.ExecuteResponse, error) {
+	return &internalv1.ExecuteResponse{}, d.answer(ctx, d, d.calls.Add(1))
 }
 
-func (d *dispatcher) Release(ctx context.Context, _ *reinsv1.ReleaseRequest) (*reinsv1.ReleaseResponse, error) {
-	return &reinsv1.ReleaseResponse{}, d.answer(ctx, d, d.calls.Add(1))
+func (d *dispatcher) Release(ctx context.Context, _ *internalv1.ReleaseRequest) (*internalv1.ReleaseResponse, error) {
+	return &internalv1.ReleaseResponse{}, d.answer(ctx, d, d.calls.Add(1))
 }
 
 func succeed(context.Context, *dispatcher, int32) error { return nil }
@@ -57,13 +57,13 @@ func routed(t *testing.T, holder *dispatcher, redirects int32, patience time.Dur
 	})
 	router := NewRouter(connect(t, first.address), dial, patience)
 	t.Cleanup(router.Close)
-	client, scope := reinsv1.NewDispatchServiceClient(router), &reinsv1.Scope{WorkspacePath: "/w"}
+	client, scope := internalv1.NewDispatchServiceClient(router), &internalv1.Scope{WorkspacePath: "/w"}
 	execute = func() error {
-		_, err := client.Execute(t.Context(), &reinsv1.ExecuteRequest{Authority: &reinsv1.Authority{Scope: scope}})
+		_, err := client.Execute(t.Context(), &internalv1.ExecuteRequest{Authority: &internalv1.Authority{Scope: scope}})
 		return err
 	}
 	release = func() error {
-		_, err := client.Release(t.Context(), &reinsv1.ReleaseRequest{Scope: scope})
+		_, err := client.Release(t.Context(), &internalv1.ReleaseRequest{Scope: scope})
 		return err
 	}
 	return first, execute, release

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -33,8 +34,8 @@ func (r *run) call(call *reinsv1.ToolCall) {
 
 // execute has dispatch run a call, and adds a postscript to what a success says.
 func (r *run) execute(call *reinsv1.ToolCall, postscript string) {
-	request := &reinsv1.ExecuteRequest{Authority: r.authority(), Call: call, Epoch: r.lease.Epoch}
-	var response *reinsv1.ExecuteResponse
+	request := &internalv1.ExecuteRequest{Authority: r.authority(), Call: call, Epoch: r.lease.Epoch}
+	var response *internalv1.ExecuteResponse
 	var err error
 	gone := r.outside(func() {
 		// A cancel asks dispatch to end the call instead of hanging up on it, so that
@@ -63,8 +64,8 @@ func (r *run) execute(call *reinsv1.ToolCall, postscript string) {
 	}
 }
 
-func (s *session) interruptCall(ctx context.Context, scope *reinsv1.Scope) {
-	if _, err := ask(ctx, s.e.Dispatch.Interrupt, &reinsv1.InterruptRequest{Scope: scope}); err != nil && ctx.Err() == nil {
+func (s *session) interruptCall(ctx context.Context, scope *internalv1.Scope) {
+	if _, err := ask(ctx, s.e.Dispatch.Interrupt, &internalv1.InterruptRequest{Scope: scope}); err != nil && ctx.Err() == nil {
 		s.e.Log.Warn("could not interrupt a call", "session", s.id, "error", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
@@ -26,7 +27,7 @@ func (e *Engine) tools(ctx context.Context) ([]*reinsv1.ToolSpec, error) {
 	if list := e.catalog.latest.Load(); list != nil && time.Now().Before(list.expires) {
 		return list.specs, nil
 	}
-	listed, err := ask(ctx, e.Dispatch.ListTools, &reinsv1.ListToolsRequest{})
+	listed, err := ask(ctx, e.Dispatch.ListTools, &internalv1.ListToolsRequest{})
 	if err != nil {
 		return nil, err
 	}
@@ -38,17 +39,17 @@ func (e *Engine) tools(ctx context.Context) ([]*reinsv1.ToolSpec, error) {
 	return specs, nil
 }
 
-func refs(specs []*reinsv1.ToolSpec) []*reinsv1.ToolRef {
-	out := make([]*reinsv1.ToolRef, len(specs))
+func refs(specs []*reinsv1.ToolSpec) []*internalv1.ToolRef {
+	out := make([]*internalv1.ToolRef, len(specs))
 	for i, spec := range specs {
-		out[i] = &reinsv1.ToolRef{Name: spec.Name, Kind: spec.Kind}
+		out[i] = &internalv1.ToolRef{Name: spec.Name, Kind: spec.Kind}
 	}
 	return out
 }
 
 // findRef gives a name that is not among specs no kind, which policy refuses.
-func findRef(specs []*reinsv1.ToolSpec, name string) *reinsv1.ToolRef {
-	ref := &reinsv1.ToolRef{Name: name}
+func findRef(specs []*reinsv1.ToolSpec, name string) *internalv1.ToolRef {
+	ref := &internalv1.ToolRef{Name: name}
 	if i := slices.IndexFunc(specs, func(spec *reinsv1.ToolSpec) bool { return spec.Name == name }); i >= 0 {
 		ref.Kind = specs[i].Kind
 	}
@@ -57,15 +58,15 @@ func findRef(specs []*reinsv1.ToolSpec, name string) *reinsv1.ToolRef {
 
 // callable asks policy which tools the working agent can call now.
 func (s *session) callable(ctx context.Context) ([]string, error) {
-	listed, err := ask(ctx, s.e.Policy.ListCallable, &reinsv1.ListCallableRequest{Authority: s.authority(), Tools: refs(s.st.Thread().Prompt.Tools)})
+	listed, err := ask(ctx, s.e.Policy.ListCallable, &internalv1.ListCallableRequest{Authority: s.authority(), Tools: refs(s.st.Thread().Prompt.Tools)})
 	return listed.GetCallable(), err
 }
 
 // authority is what policy is shown for the working agent's current call, or its next.
-func (s *session) authority() *reinsv1.Authority {
+func (s *session) authority() *internalv1.Authority {
 	frame, count := s.st.Frame(), s.st.Turn.CallCount
 	if frame.CallStarted {
 		count--
 	}
-	return &reinsv1.Authority{Scope: s.scope(), Grant: frame.Grant, Live: s.st.Live, CallCount: count}
+	return &internalv1.Authority{Scope: s.scope(), Grant: frame.Grant, Live: s.st.Live, CallCount: count}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/toolspec"
 )
@@ -17,7 +18,7 @@ type useCapabilityArguments struct {
 }
 
 // useCapability keeps the calls of the client's own tools, and leaves the rest to dispatch.
-func (r *run) useCapability(door *reinsv1.ToolRef, call *reinsv1.ToolCall) {
+func (r *run) useCapability(door *internalv1.ToolRef, call *reinsv1.ToolCall) {
 	args, err := toolspec.Decode[useCapabilityArguments](call.Arguments)
 	tool := r.clientTool(args.Name)
 	switch {

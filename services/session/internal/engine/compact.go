@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -54,10 +55,10 @@ func (r *run) compact(w *window, instructions string, overflowed bool) error {
 		header.Goal = nil
 	}
 	text.Header = header.String()
-	r.emitWork(&reinsv1.Event{
-		Kind: &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
-		Host: &reinsv1.HostData{ModelText: text.String()},
-	})
+	r.emitWith(&reinsv1.Event{
+		Depth: uint32(r.st.Depth()),
+		Kind:  &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
+	}, &internalv1.HostData{ModelText: text.String()})
 	return nil
 }
 
@@ -83,7 +84,7 @@ func (r *run) summarize(w *window, request string, overflowed bool) (summary str
 		if err != nil {
 			return "", used, err
 		}
-		short.Append(&reinsv1.Item{Content: &reinsv1.Item_UserText{UserText: toolspec.Clip(whole, limit)}})
+		short.Append(&internalv1.Item{Content: &internalv1.Item_UserText{UserText: toolspec.Clip(whole, limit)}})
 		response, err := r.complete(short, &w.backend, request)
 		switch {
 		case errors.Is(err, model.ErrContextOverflow) && limit > minTranscriptBytes:
@@ -105,18 +106,18 @@ func checkSummary(reply *reinsv1.Reply) error {
 	return nil
 }
 
-func transcript(items []*reinsv1.Item) string {
+func transcript(items []*internalv1.Item) string {
 	var out strings.Builder
 	for _, item := range items {
 		switch content := item.Content.(type) {
-		case *reinsv1.Item_UserText:
+		case *internalv1.Item_UserText:
 			fmt.Fprintf(&out, "[user]\n%s\n\n", content.UserText)
-		case *reinsv1.Item_Reply:
+		case *internalv1.Item_Reply:
 			fmt.Fprintf(&out, "[you]\n%s\n", content.Reply.Text)
 			for _, call := range content.Reply.Calls {
 				fmt.Fprintf(&out, "%s %s\n", call.Name, call.Arguments)
 			}
-		case *reinsv1.Item_Output:
+		case *internalv1.Item_Output:
 			fmt.Fprintf(&out, "[result]\n%s\n\n", content.Output.Text)
 		}
 	}

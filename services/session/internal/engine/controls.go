@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -62,7 +63,7 @@ func (e *Engine) SetProhibitions(ctx context.Context, call Call, prohibitions *r
 // setControl stores one control, and returns once the processes that it no
 // longer allows have ended.
 func (e *Engine) setControl(ctx context.Context, call Call, control string, edit func(*reinsv1.Controls) error) (*reinsv1.Session, error) {
-	var request *reinsv1.ReconcileRequest
+	var request *internalv1.ReconcileRequest
 	view, err := read(ctx, e, call, func(s *session) (*reinsv1.Session, error) {
 		_, err := s.apply(ctx, call, func(s *session) error {
 			controls := proto.CloneOf(s.st.Controls())
@@ -119,6 +120,6 @@ func (e *Engine) checkControls(ctx context.Context, tenant *config.Tenant, contr
 	if err := cmp.Or(unresolved, checkEnum("mode", controls.Mode), checkOptionalEnum("permission", controls.Permission), e.checkMessage("the prohibitions", controls.Prohibitions)); err != nil {
 		return 0, err
 	}
-	checked, err := ask(ctx, e.Policy.CheckControls, &reinsv1.CheckControlsRequest{Tenant: tenant.Name, Controls: controls})
+	checked, err := ask(ctx, e.Policy.CheckControls, &internalv1.CheckControlsRequest{Tenant: tenant.Name, Controls: controls})
 	return checked.GetDefaultPermission(), err
 }

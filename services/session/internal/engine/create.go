@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
@@ -98,7 +99,7 @@ func (e *Engine) describe(ctx context.Context, tenantName string, options *reins
 		return nil, err
 	}
 	controls.Permission = cmp.Or(controls.Permission, level)
-	opened, err := ask(ctx, e.Dispatch.OpenWorkspace, &reinsv1.OpenWorkspaceRequest{Tenant: tenantName, Workspace: options.Workspace})
+	opened, err := ask(ctx, e.Dispatch.OpenWorkspace, &internalv1.OpenWorkspaceRequest{Tenant: tenantName, Workspace: options.Workspace})
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +150,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, turnID string, labels map[
 // foldForFork folds into st as much of the parent's log as a fork takes, and
 // returns the last turn in it.
 func (e *Engine) foldForFork(ctx context.Context, st state.State, parent *reinsv1.Session, turnID string) (last string, err error) {
-	err = e.replay(ctx, parent.Id, 0, func(event *reinsv1.Event) bool {
+	err = e.replay(ctx, parent.Id, 0, func(event state.Entry) bool {
 		if event.Seq > parent.Cursor || parent.TurnId != "" && event.TurnId == parent.TurnId {
 			return false
 		}

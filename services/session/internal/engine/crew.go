@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -52,7 +53,7 @@ func (r *run) startCrew(args crewArguments, verdict *reinsv1.Verdict) error {
 		}
 	}
 	started, intake := r.st.Turn.Started, r.intakeNow()
-	frozen, err := ask(r.ctx, r.e.Policy.Freeze, &reinsv1.FreezeRequest{
+	frozen, err := ask(r.ctx, r.e.Policy.Freeze, &internalv1.FreezeRequest{
 		Scope: r.scope(), Live: r.st.Live, Intake: intake, Round: r.st.InRound(), ParentGrant: r.st.Frame().Grant, Tools: refs(parent.Prompt.Tools),
 	})
 	if err != nil {
@@ -67,16 +68,15 @@ func (r *run) startCrew(args crewArguments, verdict *reinsv1.Verdict) error {
 	}
 	header := r.header(intake, frozen.Callable, "")
 	header.Goal, header.Ledger = nil, nil
-	r.emit(&reinsv1.Event{
+	r.emitWith(&reinsv1.Event{
 		Depth: uint32(r.st.Depth() + 1),
 		Kind: &reinsv1.Event_CrewStarted{CrewStarted: &reinsv1.CrewStarted{
 			CallId: r.st.Frame().Calls[0].Id, Prompt: args.Prompt, Backend: backend.Name, CallableTools: frozen.Callable,
 			MaxTokens: uint64(bounds.MaxTokens), MaxResultBytes: uint32(bounds.MaxResultBytes), Verdict: verdict,
 		}},
-		Host: &reinsv1.HostData{
-			Grant: frozen.Grant, ModelText: header.String() + task, Request: task,
-			Prompt: livePrompt(parent.Prompt.Persona, backend, started.Controls.Mode, intake.Style, posture, frozen.Callable),
-		},
+	}, &internalv1.HostData{
+		Grant: frozen.Grant, ModelText: header.String() + task, Request: task,
+		Prompt: livePrompt(parent.Prompt.Persona, backend, started.Controls.Mode, intake.Style, posture, frozen.Callable),
 	})
 	return nil
 }

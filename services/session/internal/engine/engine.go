@@ -17,7 +17,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/session/internal/model"
@@ -29,15 +29,15 @@ const serviceTimeout = 15 * time.Second
 
 // IdlePublisher carries idle events to the driver.
 type IdlePublisher interface {
-	PublishIdle(context.Context, *reinsv1.IdleEvent) error
+	PublishIdle(context.Context, *internalv1.IdleEvent) error
 }
 
 // Options are the engine's dependencies.
 type Options struct {
 	Config   *config.Source
 	Store    *store.Store
-	Policy   reinsv1.PolicyServiceClient
-	Dispatch reinsv1.DispatchServiceClient
+	Policy   internalv1.PolicyServiceClient
+	Dispatch internalv1.DispatchServiceClient
 	Idle     IdlePublisher
 	Log      *slog.Logger
 	// Republish is the first wait before an unanswered idle event is published

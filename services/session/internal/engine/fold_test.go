@@ -94,7 +94,7 @@ func TestTheStateIsTheSameFromTheLogAndFromASnapshotAtAnyEvent(t *testing.T) {
 				r.must(err)
 				event := events[0]
 				whole.Apply(event)
-				restored.Apply(proto.CloneOf(event))
+				restored.Apply(state.Entry{Event: proto.CloneOf(event.Event), Host: proto.CloneOf(event.Host)})
 				snapshot, err := restored.Snapshot()
 				r.must(err)
 				restored, err = state.Restore(snapshot)

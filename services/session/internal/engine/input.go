@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
@@ -73,10 +74,9 @@ func (s *session) deliverSteering() (delivered bool) {
 	for _, input := range slices.Clone(s.st.Queue) {
 		if input.Steer && s.st.Depth() == 0 {
 			delivered = true
-			s.emit(&reinsv1.Event{
+			s.emitWith(&reinsv1.Event{
 				Kind: &reinsv1.Event_InputDelivered{InputDelivered: &reinsv1.InputDelivered{Input: input}},
-				Host: &reinsv1.HostData{ModelText: prompt.Steer()},
-			})
+			}, &internalv1.HostData{ModelText: prompt.Steer()})
 		}
 	}
 	return delivered
@@ -99,7 +99,7 @@ func (e *Engine) Cancel(ctx context.Context, call Call) (*reinsv1.CancelTurnResp
 		}
 		// From the log, so that a retry is told the same.
 		response := &reinsv1.CancelTurnResponse{Session: s.st.View(s.id)}
-		return response, e.replay(ctx, s.id, cursor, func(event *reinsv1.Event) bool {
+		return response, e.replay(ctx, s.id, cursor, func(event state.Entry) bool {
 			response.Returned = append(response.Returned, event.GetInputReturned().GetInputs()...)
 			return event.GetInputReturned() != nil
 		})

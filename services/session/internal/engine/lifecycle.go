@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
@@ -47,7 +48,7 @@ func (e *Engine) Stop(ctx context.Context, call Call) (*reinsv1.Session, error) 
 		if _, err := s.cancel(ctx, call); err != nil {
 			return nil, err
 		}
-		if _, err := ask(ctx, e.Dispatch.Release, &reinsv1.ReleaseRequest{Scope: s.scope()}); err != nil {
+		if _, err := ask(ctx, e.Dispatch.Release, &internalv1.ReleaseRequest{Scope: s.scope()}); err != nil {
 			return nil, fault.New(fault.ServiceUnavailable, "the session is stopped, but its background jobs may not be: %s", fault.Message(err))
 		}
 		return s.st.View(s.id), nil
@@ -79,7 +80,7 @@ func (e *Engine) Delete(ctx context.Context, call Call) error {
 		return err
 	}
 	s.evict(fault.New(fault.NotFound, "session %s was deleted", s.id))
-	if _, err := ask(ctx, e.Dispatch.Release, &reinsv1.ReleaseRequest{Scope: s.scope(), Purge: true}); err != nil {
+	if _, err := ask(ctx, e.Dispatch.Release, &internalv1.ReleaseRequest{Scope: s.scope(), Purge: true}); err != nil {
 		e.Log.Warn("could not end the processes of a deleted session", "session", s.id, "error", err)
 	}
 	return nil

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/state"
@@ -62,7 +61,7 @@ func (s *session) restore(ctx context.Context) error {
 		st = restored
 	}
 	s.snapshotSeq = st.Seq
-	err = s.e.replay(ctx, s.id, st.Seq, func(e *reinsv1.Event) bool {
+	err = s.e.replay(ctx, s.id, st.Seq, func(e state.Entry) bool {
 		st.Apply(e)
 		return true
 	})
@@ -89,7 +88,7 @@ func (s *session) releaseLease(ctx context.Context) {
 }
 
 // replay visits the stored events after a cursor, until visit returns false.
-func (e *Engine) replay(ctx context.Context, id string, after uint64, visit func(*reinsv1.Event) bool) error {
+func (e *Engine) replay(ctx context.Context, id string, after uint64, visit func(state.Entry) bool) error {
 	for {
 		events, err := e.Store.Events(ctx, id, after, replayPage)
 		if err != nil || len(events) == 0 {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/toolspec"
 	"github.com/reins/reins/services/session/internal/prompt"
@@ -69,9 +70,9 @@ func refuse(format string, args ...any) intent {
 
 // perform asks policy about a call and carries it out. It keeps the lock, so no
 // control can change in between, and its effects share a commit with its result.
-func (r *run) perform(tool *reinsv1.ToolRef, in intent) {
+func (r *run) perform(tool *internalv1.ToolRef, in intent) {
 	verdict := toolspec.Silence()
-	if answer, err := ask(r.ctx, r.e.Policy.Authorize, &reinsv1.AuthorizeRequest{Authority: r.authority(), Tool: tool, Actions: in.actions}); err == nil {
+	if answer, err := ask(r.ctx, r.e.Policy.Authorize, &internalv1.AuthorizeRequest{Authority: r.authority(), Tool: tool, Actions: in.actions}); err == nil {
 		verdict = answer.Verdict
 	}
 	switch decision := verdict.GetDecision(); {

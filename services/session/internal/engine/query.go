@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -63,7 +64,7 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 	if err != nil {
 		return nil, err
 	}
-	question := &reinsv1.ExplainActionRequest{Authority: authority, Action: req.Action}
+	question := &internalv1.ExplainActionRequest{Authority: authority, Action: req.Action}
 	if req.Tool != "" {
 		tools, err := e.tools(ctx)
 		if err != nil {
@@ -79,22 +80,22 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 	return answer.GetExplanation(), err
 }
 
-func (e *Engine) authorityToExplain(ctx context.Context, call Call, supposed *reinsv1.SessionOptions) (*reinsv1.Authority, error) {
+func (e *Engine) authorityToExplain(ctx context.Context, call Call, supposed *reinsv1.SessionOptions) (*internalv1.Authority, error) {
 	if call.Session != "" || supposed == nil {
-		return read(ctx, e, call, func(s *session) (*reinsv1.Authority, error) {
+		return read(ctx, e, call, func(s *session) (*internalv1.Authority, error) {
 			if s.st.Turn != nil {
 				return s.authority(), nil
 			}
-			return &reinsv1.Authority{Scope: s.scope(), Live: s.st.Live}, nil
+			return &internalv1.Authority{Scope: s.scope(), Live: s.st.Live}, nil
 		})
 	}
 	created, err := e.describe(ctx, call.Tenant, supposed)
 	if err != nil {
 		return nil, err
 	}
-	return &reinsv1.Authority{
-		Scope: &reinsv1.Scope{Tenant: call.Tenant, WorkspacePath: created.WorkspacePath},
-		Live:  &reinsv1.LiveControls{Controls: created.Controls},
+	return &internalv1.Authority{
+		Scope: &internalv1.Scope{Tenant: call.Tenant, WorkspacePath: created.WorkspacePath},
+		Live:  &internalv1.LiveControls{Controls: created.Controls},
 	}, nil
 }
 
@@ -142,7 +143,7 @@ func (e *Engine) Health(ctx context.Context, call Call) (*reinsv1.CheckHealthRes
 	if err != nil {
 		return nil, err
 	}
-	sandbox, err := e.Dispatch.Inspect(ctx, &reinsv1.InspectRequest{Tenant: call.Tenant})
+	sandbox, err := e.Dispatch.Inspect(ctx, &internalv1.InspectRequest{Tenant: call.Tenant})
 	if err != nil {
 		return nil, err
 	}

@@ -5,20 +5,20 @@ import (
 	"strings"
 	"time"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/fault"
 )
 
 // reconcileAttempts, a second apart, outlast a restart of dispatch or policy.
 const reconcileAttempts = 60
 
-func (s *session) reconcileRequest() *reinsv1.ReconcileRequest {
-	return &reinsv1.ReconcileRequest{Scope: s.scope(), Live: s.st.Live, Epoch: s.lease.Epoch}
+func (s *session) reconcileRequest() *internalv1.ReconcileRequest {
+	return &internalv1.ReconcileRequest{Scope: s.scope(), Live: s.st.Live, Epoch: s.lease.Epoch}
 }
 
 // reconcile has dispatch end the processes that are no longer allowed, and
 // records what became of the jobs. It reports whether there is no more to do.
-func (e *Engine) reconcile(ctx context.Context, request *reinsv1.ReconcileRequest) bool {
+func (e *Engine) reconcile(ctx context.Context, request *internalv1.ReconcileRequest) bool {
 	response, err := ask(ctx, e.Dispatch.Reconcile, request)
 	if err != nil {
 		return fault.ReasonOf(err) == fault.OwnerChanged
@@ -38,7 +38,7 @@ func (e *Engine) reconcile(ctx context.Context, request *reinsv1.ReconcileReques
 	return true
 }
 
-func (e *Engine) keepReconciling(request *reinsv1.ReconcileRequest) {
+func (e *Engine) keepReconciling(request *internalv1.ReconcileRequest) {
 	for range reconcileAttempts {
 		select {
 		case <-e.ctx.Done():

@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/services/dispatch"
@@ -38,7 +39,7 @@ type rig struct {
 	latest atomic.Pointer[providertest.Request]
 
 	mu        sync.Mutex
-	published []*reinsv1.IdleEvent
+	published []*internalv1.IdleEvent
 	news      chan struct{}
 }
 
@@ -65,8 +66,8 @@ func newRig(t *testing.T, settings string) *rig {
 		register(server)
 		return server.Connect(identity.ServiceHeader, "token")
 	}
-	policies := reinsv1.NewPolicyServiceClient(connect(func(server grpc.ServiceRegistrar) {
-		reinsv1.RegisterPolicyServiceServer(server, policy.New(policy.Options{Config: source, Key: []byte("key")}))
+	policies := internalv1.NewPolicyServiceClient(connect(func(server grpc.ServiceRegistrar) {
+		internalv1.RegisterPolicyServiceServer(server, policy.New(policy.Options{Config: source, Key: []byte("key")}))
 	}))
 	tools := dispatch.New(dispatch.Options{Config: source, Policy: policies})
 	t.Cleanup(tools.Close)
@@ -74,7 +75,7 @@ func newRig(t *testing.T, settings string) *rig {
 	r.must(err)
 	t.Cleanup(func() { _ = events.Close() })
 	r.options = engine.Options{
-		Config: source, Store: events, Policy: policies, Dispatch: reinsv1.NewDispatchServiceClient(connect(tools.Register)),
+		Config: source, Store: events, Policy: policies, Dispatch: internalv1.NewDispatchServiceClient(connect(tools.Register)),
 		Idle: r, Log: log, Republish: 5 * time.Millisecond,
 	}
 	r.engine = engine.New(r.options)
@@ -104,7 +105,7 @@ func (r *rig) newSession() engine.Call {
 }
 
 // PublishIdle implements engine.IdlePublisher.
-func (r *rig) PublishIdle(_ context.Context, event *reinsv1.IdleEvent) error {
+func (r *rig) PublishIdle(_ context.Context, event *internalv1.IdleEvent) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.published = append(r.published, event)
@@ -116,7 +117,7 @@ func (r *rig) PublishIdle(_ context.Context, event *reinsv1.IdleEvent) error {
 }
 
 // awaitIdle returns the next idle event that matches, or nil if none comes.
-func (r *rig) awaitIdle(match func(*reinsv1.IdleEvent) bool) *reinsv1.IdleEvent {
+func (r *rig) awaitIdle(match func(*internalv1.IdleEvent) bool) *internalv1.IdleEvent {
 	for deadline := time.After(patience); ; {
 		r.mu.Lock()
 		events := r.published
@@ -199,8 +200,8 @@ func (r *rig) send(call engine.Call, text string) {
 func (r *rig) startRound(call engine.Call, budgets *reinsv1.GoalBudgets) {
 	r.t.Helper()
 	r.done(r.engine.SetGoal(r.t.Context(), call, "the objective", budgets))
-	idle := r.awaitIdle(func(e *reinsv1.IdleEvent) bool { return e.SessionId == call.Session })
-	_, err := r.engine.Continue(r.t.Context(), &reinsv1.ContinueGoalRequest{
+	idle := r.awaitIdle(func(e *internalv1.IdleEvent) bool { return e.SessionId == call.Session })
+	_, err := r.engine.Continue(r.t.Context(), &internalv1.ContinueGoalRequest{
 		Tenant: call.Tenant, SessionId: call.Session, Revision: idle.GetGoal().GetRevision(), IdlePoint: idle.GetIdlePoint(),
 	})
 	r.must(err)

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
@@ -43,7 +44,7 @@ func (s *session) announce() {
 	if s.st.Status != state.Continuing {
 		return
 	}
-	event := &reinsv1.IdleEvent{Tenant: s.tenant, SessionId: s.id, IdlePoint: s.st.IdlePoint, Goal: proto.CloneOf(s.st.Goal())}
+	event := &internalv1.IdleEvent{Tenant: s.tenant, SessionId: s.id, IdlePoint: s.st.IdlePoint, Goal: proto.CloneOf(s.st.Goal())}
 	event.Goal.Objective, event.Goal.Declaration = "", ""
 	ctx, cancel := context.WithCancel(s.context())
 	s.announcer = announcer{revision: event.Goal.Revision, idlePoint: event.IdlePoint, cancel: cancel}
@@ -62,7 +63,7 @@ func (s *session) announce() {
 }
 
 // Continue acts on the driver's answer to an idle event, if that is still current.
-func (e *Engine) Continue(ctx context.Context, req *reinsv1.ContinueGoalRequest) (admitted bool, err error) {
+func (e *Engine) Continue(ctx context.Context, req *internalv1.ContinueGoalRequest) (admitted bool, err error) {
 	admitted, err = read(ctx, e, Call{Tenant: req.Tenant, Session: req.SessionId}, func(s *session) (bool, error) {
 		if !s.st.Admits(req.Revision, req.IdlePoint) {
 			return false, nil

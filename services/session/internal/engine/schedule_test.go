@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/services/internal/goal"
@@ -51,7 +52,7 @@ func (m *expected) end(normally bool) {
 
 // inFlight is an idle event that the network holds, and the moment it belongs to.
 type inFlight struct {
-	*reinsv1.IdleEvent
+	*internalv1.IdleEvent
 	moment int
 }
 
@@ -185,7 +186,7 @@ func (s *schedule) moveEvent(name string) {
 	if name == "drop" {
 		return
 	}
-	admitted, err := s.engine.Continue(s.t.Context(), &reinsv1.ContinueGoalRequest{
+	admitted, err := s.engine.Continue(s.t.Context(), &internalv1.ContinueGoalRequest{
 		Tenant: event.Tenant, SessionId: event.SessionId, Revision: event.Goal.Revision, IdlePoint: event.IdlePoint, BlockReason: goal.Exhausted(event.Goal),
 	})
 	if current := s.due() && event.moment == s.moment; err != nil || admitted != current {
@@ -259,7 +260,7 @@ func (s *schedule) observe() {
 	if !s.due() || s.heard == s.moment {
 		return
 	}
-	event := s.awaitIdle(func(e *reinsv1.IdleEvent) bool {
+	event := s.awaitIdle(func(e *internalv1.IdleEvent) bool {
 		return e.SessionId == view.Id && e.Goal.Revision == view.Goal.Revision && e.IdlePoint > s.busyAt
 	})
 	if event == nil {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -57,7 +58,10 @@ func newID(prefix string) string {
 }
 
 // emit folds an event into the state and holds it for the next flush.
-func (s *session) emit(e *reinsv1.Event) {
+func (s *session) emit(e *reinsv1.Event) { s.emitWith(e, nil) }
+
+func (s *session) emitWith(event *reinsv1.Event, host *internalv1.HostData) {
+	e := state.Entry{Event: event, Host: host}
 	e.Seq, e.Time, e.Actor = s.st.Seq+1, timestamppb.Now(), s.actor
 	if e.TurnId == "" {
 		e.TurnId = s.st.Turn.GetId()
@@ -95,8 +99,11 @@ func (s *session) flush() error {
 		s.fail(err)
 		return err
 	}
-	s.flushed = batch.Events
-	s.hub.publish(s.id, batch.Events...)
+	s.flushed = nil
+	for _, e := range batch.Events {
+		s.flushed = append(s.flushed, e.Event)
+	}
+	s.hub.publish(s.id, s.flushed...)
 	if s.st.Settled() {
 		s.hub.settle(s.id, s.st)
 	}
@@ -181,6 +188,6 @@ func (s *session) context() context.Context {
 	return trace.ContextWithSpanContext(s.e.ctx, s.cause)
 }
 
-func (s *session) scope() *reinsv1.Scope {
-	return &reinsv1.Scope{Tenant: s.tenant, SessionId: s.id, TurnId: s.st.Turn.GetId(), WorkspacePath: s.st.Origin.GetWorkspacePath()}
+func (s *session) scope() *internalv1.Scope {
+	return &internalv1.Scope{Tenant: s.tenant, SessionId: s.id, TurnId: s.st.Turn.GetId(), WorkspacePath: s.st.Origin.GetWorkspacePath()}
 }

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/prompt"
@@ -55,13 +56,13 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	intake = withPlanPhase(intake, live.PlanPhase)
 	scope := s.scope()
 	scope.TurnId = newID("turn")
-	frozen, err := ask(ctx, s.e.Policy.Freeze, &reinsv1.FreezeRequest{
+	frozen, err := ask(ctx, s.e.Policy.Freeze, &internalv1.FreezeRequest{
 		Scope: scope, Live: live, Intake: intake, Round: o.round != 0, Tools: refs(draft.tools),
 	})
 	if err != nil {
 		return err
 	}
-	next, err := s.composePrompt(ctx, draft, backend, intake.Style, frozen, &reinsv1.Authority{Scope: scope, Grant: frozen.Grant, Live: live})
+	next, err := s.composePrompt(ctx, draft, backend, intake.Style, frozen, &internalv1.Authority{Scope: scope, Grant: frozen.Grant, Live: live})
 	if err != nil {
 		return err
 	}
@@ -83,11 +84,10 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	if s.st.Conversation.ContractChanged {
 		header.Contract, header.ContractLifted = s.st.Settings.Contract, true
 	}
-	s.emit(&reinsv1.Event{
+	s.emitWith(&reinsv1.Event{
 		TurnId: scope.TurnId,
 		Kind:   &reinsv1.Event_TurnStarted{TurnStarted: started},
-		Host:   &reinsv1.HostData{Grant: frozen.Grant, ModelText: header.String() + o.request, Request: o.request},
-	})
+	}, &internalv1.HostData{Grant: frozen.Grant, ModelText: header.String() + o.request, Request: o.request})
 	return nil
 }
 

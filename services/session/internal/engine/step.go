@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/usage"
@@ -53,12 +54,12 @@ func (r *run) step() *stop {
 	case err != nil:
 		return failed(err)
 	}
-	r.emitWork(&reinsv1.Event{
+	r.emitWith(&reinsv1.Event{
+		Depth: uint32(r.st.Depth()),
 		Kind: &reinsv1.Event_ModelReplied{ModelReplied: &reinsv1.ModelReplied{
 			Reply: response.Reply, Usage: response.Usage, Backend: backend.Name, Model: backend.Model,
 		}},
-		Host: &reinsv1.HostData{Replay: response.Replay},
-	})
+	}, &internalv1.HostData{Replay: response.Replay})
 	for _, warning := range response.Warnings {
 		r.notice(warning)
 	}

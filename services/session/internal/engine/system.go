@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -70,7 +71,7 @@ func findPosture(tenant *config.Tenant, name string) (*prompt.Posture, error) {
 
 // composePrompt returns the prompt for a turn. It has a base and tools only if
 // those are frozen anew.
-func (s *session) composePrompt(ctx context.Context, d draft, backend *config.Backend, style reinsv1.Mode, frozen *reinsv1.FreezeResponse, authority *reinsv1.Authority) (*reinsv1.Prompt, error) {
+func (s *session) composePrompt(ctx context.Context, d draft, backend *config.Backend, style reinsv1.Mode, frozen *internalv1.FreezeResponse, authority *internalv1.Authority) (*internalv1.Prompt, error) {
 	if d.posture != nil {
 		d.posture.Floor = frozen.FloorSummary
 	}
@@ -81,7 +82,7 @@ func (s *session) composePrompt(ctx context.Context, d draft, backend *config.Ba
 	}
 	next.Persona, next.Tools, next.Guidance = d.persona.Name, d.tools, current.GetGuidance()
 	if current == nil {
-		guidance, err := ask(ctx, s.e.Dispatch.ReadGuidance, &reinsv1.ReadGuidanceRequest{Authority: authority})
+		guidance, err := ask(ctx, s.e.Dispatch.ReadGuidance, &internalv1.ReadGuidanceRequest{Authority: authority})
 		if err != nil {
 			return nil, err
 		}
@@ -96,8 +97,8 @@ func (s *session) composePrompt(ctx context.Context, d draft, backend *config.Ba
 }
 
 // livePrompt composes the parts of a prompt that follow live state.
-func livePrompt(persona string, backend *config.Backend, mode, style reinsv1.Mode, posture *prompt.Posture, callable []string) *reinsv1.Prompt {
-	next := &reinsv1.Prompt{Persona: persona, Backend: fmt.Sprintf("%s %s %s %s", backend.Name, backend.API, backend.Model, backend.PromptLayout)}
+func livePrompt(persona string, backend *config.Backend, mode, style reinsv1.Mode, posture *prompt.Posture, callable []string) *internalv1.Prompt {
+	next := &internalv1.Prompt{Persona: persona, Backend: fmt.Sprintf("%s %s %s %s", backend.Name, backend.API, backend.Model, backend.PromptLayout)}
 	modes := names.All[reinsv1.Mode]()
 	if backend.PromptLayout == config.LayoutNarrow {
 		modes, next.Offered = []reinsv1.Mode{style}, callable
@@ -110,7 +111,7 @@ func livePrompt(persona string, backend *config.Backend, mode, style reinsv1.Mod
 }
 
 // changePrompt records a break in the request prefix, if next makes one.
-func (s *session) changePrompt(turnID string, next *reinsv1.Prompt) {
+func (s *session) changePrompt(turnID string, next *internalv1.Prompt) {
 	var reason string
 	switch current := s.st.Thread().Prompt; {
 	case current == nil:
@@ -126,11 +127,11 @@ func (s *session) changePrompt(turnID string, next *reinsv1.Prompt) {
 	default:
 		return
 	}
-	s.emitWork(&reinsv1.Event{
+	s.emitWith(&reinsv1.Event{
+		Depth:  uint32(s.st.Depth()),
 		TurnId: turnID,
 		Kind:   &reinsv1.Event_PromptChanged{PromptChanged: &reinsv1.PromptChanged{Reason: reason}},
-		Host:   &reinsv1.HostData{Prompt: next},
-	})
+	}, &internalv1.HostData{Prompt: next})
 }
 
 // renarrow keeps a narrow prompt in step with controls that change mid-turn.

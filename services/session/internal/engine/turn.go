@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -140,7 +141,7 @@ func (s *session) survey(ctx context.Context) {
 	}
 	// With no answer, nothing can be said to be unchanged.
 	survey := &reinsv1.WorkspaceSurveyed{Incomplete: true, RunningJobs: s.st.RunningJobs}
-	request := &reinsv1.SurveyRequest{Scope: s.scope(), MayHaveWritten: s.st.Turn.GetUnsurveyed() || s.st.RunningJobs > 0}
+	request := &internalv1.SurveyRequest{Scope: s.scope(), MayHaveWritten: s.st.Turn.GetUnsurveyed() || s.st.RunningJobs > 0}
 	if seen, err := ask(context.WithoutCancel(ctx), s.e.Dispatch.Survey, request); err == nil {
 		survey = &reinsv1.WorkspaceSurveyed{Fingerprint: seen.Fingerprint, Changes: seen.Changes, Incomplete: seen.Incomplete, RunningJobs: seen.RunningJobs}
 	}

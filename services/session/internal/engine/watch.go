@@ -9,6 +9,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
 const (
@@ -88,8 +89,8 @@ func (s *session) unlockAndFollow(ctx context.Context, req *reinsv1.WatchSession
 	}
 	if cursor < head {
 		var sendErr error
-		err := s.e.replay(ctx, s.id, cursor, func(event *reinsv1.Event) bool {
-			cursor, sendErr = event.Seq, send(public(s.id, event))
+		err := s.e.replay(ctx, s.id, cursor, func(event state.Entry) bool {
+			cursor, sendErr = event.Seq, send(public(s.id, event.Event))
 			return sendErr == nil && cursor < head
 		})
 		if err = cmp.Or(err, sendErr); err != nil {
@@ -137,7 +138,7 @@ func (e *Engine) Events(ctx context.Context, call Call, cursor uint64, size uint
 	}
 	page := &reinsv1.ListEventsResponse{}
 	for _, event := range events {
-		page.Events, page.NextCursor = append(page.Events, public(call.Session, event)), event.Seq
+		page.Events, page.NextCursor = append(page.Events, public(call.Session, event.Event)), event.Seq
 	}
 	if page.NextCursor >= head {
 		page.NextCursor = 0

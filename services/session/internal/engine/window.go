@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -12,7 +13,7 @@ import (
 // window is a thread as encoded for a backend. It is only a cache of the state.
 type window struct {
 	*model.Window
-	thread  *reinsv1.Thread
+	thread  *internalv1.Thread
 	backend config.Backend
 	encoded int
 	// floor is the size with only the first item, below which no compaction can go.

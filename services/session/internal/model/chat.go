@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -106,7 +106,7 @@ func (c chat) reply(out *list, parts []part) {
 	out.add(m)
 }
 
-func (chat) outputs(out *list, outputs []*reinsv1.CallOutput) {
+func (chat) outputs(out *list, outputs []*internalv1.CallOutput) {
 	for _, o := range outputs {
 		out.add(chatMessage{Role: "tool", ToolCallID: o.CallId, Content: &o.Text})
 	}

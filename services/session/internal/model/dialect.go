@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 )
@@ -17,7 +18,7 @@ type dialect interface {
 	user(out *list, text string)
 	reply(out *list, parts []part)
 	// outputs writes the results of all the calls of one reply.
-	outputs(out *list, outputs []*reinsv1.CallOutput)
+	outputs(out *list, outputs []*internalv1.CallOutput)
 	// bindsReasoning reports whether reasoning is valid only after the exact
 	// prefix that produced it.
 	bindsReasoning() bool

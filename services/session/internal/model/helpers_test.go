@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/services/internal/config"
@@ -51,7 +52,7 @@ func backend(t testing.TB, table string) *config.Backend {
 type talk struct {
 	*Window
 	t      testing.TB
-	items  []*reinsv1.Item
+	items  []*internalv1.Item
 	text   string // as a client would have it from the deltas
 	thinks string
 }
@@ -61,7 +62,7 @@ func open(t testing.TB, p *pt.Server, api pt.API, settings ...string) *talk {
 	return openWith(t, backend(t, p.Config(api)+strings.Join(settings, "\n")), testPrefix())
 }
 
-func openWith(t testing.TB, cfg *config.Backend, prefix Prefix, items ...*reinsv1.Item) *talk {
+func openWith(t testing.TB, cfg *config.Backend, prefix Prefix, items ...*internalv1.Item) *talk {
 	t.Helper()
 	backends := NewBackends()
 	t.Cleanup(backends.Close)
@@ -77,7 +78,7 @@ func openWith(t testing.TB, cfg *config.Backend, prefix Prefix, items ...*reinsv
 // reopened is the conversation as a restarted server would load it.
 func (c *talk) reopened() *talk { return openWith(c.t, c.cfg, testPrefix(), c.items...) }
 
-func (c *talk) add(items ...*reinsv1.Item) *talk {
+func (c *talk) add(items ...*internalv1.Item) *talk {
 	for _, item := range items {
 		c.items = append(c.items, item)
 		c.Append(item)
@@ -110,7 +111,7 @@ func (c *talk) step() *Response {
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	c.add(&reinsv1.Item{Content: &reinsv1.Item_Reply{Reply: res.Reply}, Replay: res.Replay})
+	c.add(&internalv1.Item{Content: &internalv1.Item_Reply{Reply: res.Reply}, Replay: res.Replay})
 	for _, call := range res.Reply.Calls {
 		c.add(output(call.Id, "result of "+call.Arguments))
 	}
@@ -144,12 +145,12 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-func user(text string) *reinsv1.Item {
-	return &reinsv1.Item{Content: &reinsv1.Item_UserText{UserText: text}}
+func user(text string) *internalv1.Item {
+	return &internalv1.Item{Content: &internalv1.Item_UserText{UserText: text}}
 }
 
-func output(id, text string) *reinsv1.Item {
-	return &reinsv1.Item{Content: &reinsv1.Item_Output{Output: &reinsv1.CallOutput{CallId: id, Text: text}}}
+func output(id, text string) *internalv1.Item {
+	return &internalv1.Item{Content: &internalv1.Item_Output{Output: &internalv1.CallOutput{CallId: id, Text: text}}}
 }
 
 // callsOf lists a reply's calls, one "name arguments" a line.

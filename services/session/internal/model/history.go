@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 // What stands in for an item that is missing or blank, since providers refuse
@@ -26,7 +26,7 @@ type history struct {
 	origin  string // of the Replays that this backend can read
 	headLen int
 
-	items []*reinsv1.Item
+	items []*internalv1.Item
 	// plain counts the leading items that are sent without their reasoning.
 	plain int
 	encoding
@@ -47,7 +47,7 @@ type encoding struct {
 
 type awaitedCall struct {
 	storedID, sentID string
-	output           *reinsv1.CallOutput
+	output           *internalv1.CallOutput
 }
 
 func newHistory(d dialect, origin string, p Prefix) (*history, error) {
@@ -62,7 +62,7 @@ func newHistory(d dialect, origin string, p Prefix) (*history, error) {
 	return &history{dialect: d, origin: origin, headLen: len(head.data), encoding: encoding{body: head, ids: map[string]bool{}}}, nil
 }
 
-func (h *history) append(item *reinsv1.Item) {
+func (h *history) append(item *internalv1.Item) {
 	r := h.replayOf(item)
 	if r.Fresh && h.plain < len(h.items) {
 		h.dropReasoning()
@@ -81,7 +81,7 @@ func (h *history) dropReasoning() {
 }
 
 // replayOf returns as much of an item's Replay as this backend can use.
-func (h *history) replayOf(item *reinsv1.Item) replay {
+func (h *history) replayOf(item *internalv1.Item) replay {
 	var r replay
 	if item.GetReplay().GetOrigin() != h.origin || json.Unmarshal(item.GetReplay().GetData(), &r) != nil {
 		return replay{}
@@ -92,13 +92,13 @@ func (h *history) replayOf(item *reinsv1.Item) replay {
 	return r
 }
 
-func (h *history) encode(item *reinsv1.Item, r replay) {
+func (h *history) encode(item *internalv1.Item, r replay) {
 	switch content := item.GetContent().(type) {
-	case *reinsv1.Item_UserText:
+	case *internalv1.Item_UserText:
 		h.input(content.UserText)
-	case *reinsv1.Item_Reply:
+	case *internalv1.Item_Reply:
 		h.reply(r.restore(content.Reply))
-	case *reinsv1.Item_Output:
+	case *internalv1.Item_Output:
 		h.output(content.Output)
 	}
 }
@@ -135,7 +135,7 @@ func (h *history) reply(parts []part) {
 	h.prompted = false
 }
 
-func (h *history) output(output *reinsv1.CallOutput) {
+func (h *history) output(output *internalv1.CallOutput) {
 	i := slices.IndexFunc(h.awaited, func(a awaitedCall) bool { return a.output == nil && a.storedID == output.GetCallId() })
 	if i < 0 {
 		return
@@ -151,9 +151,9 @@ func (h *history) settle() {
 	if len(h.awaited) == 0 {
 		return
 	}
-	outputs := make([]*reinsv1.CallOutput, len(h.awaited))
+	outputs := make([]*internalv1.CallOutput, len(h.awaited))
 	for i, a := range h.awaited {
-		outputs[i] = &reinsv1.CallOutput{CallId: a.sentID, Text: a.output.GetText(), IsError: a.output.GetIsError()}
+		outputs[i] = &internalv1.CallOutput{CallId: a.sentID, Text: a.output.GetText(), IsError: a.output.GetIsError()}
 		switch {
 		case a.output == nil:
 			outputs[i].Text, outputs[i].IsError = noResult, true

@@ -9,12 +9,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
 )
 
 // anyItem draws items that no engine should store, along with sound ones.
-func anyItem(origin string) *rapid.Generator[*reinsv1.Item] {
+func anyItem(origin string) *rapid.Generator[*internalv1.Item] {
 	text := rapid.SampledFrom([]string{"", " \n", "words", "bad \xff byte", `"]}`})
 	id := rapid.SampledFrom([]string{"", "call_one", "call_two", "c00000001", "a.b:0", strings.Repeat("x", 41)})
 	call := rapid.Custom(func(t *rapid.T) *reinsv1.ToolCall {
@@ -28,18 +29,18 @@ func anyItem(origin string) *rapid.Generator[*reinsv1.Item] {
 		"", "{", `{"fresh":true}`, `{"parts":[{"kind":"text","len":99}]}`, `{"parts":[{"kind":"text","len":-1}]}`,
 		`{"parts":[{"kind":"call"}]}`, `{"parts":[{"kind":"reasoning"},{"kind":"text","len":5}]}`, `{"parts":[{"kind":"new"}]}`,
 	})
-	return rapid.Custom(func(t *rapid.T) *reinsv1.Item {
+	return rapid.Custom(func(t *rapid.T) *internalv1.Item {
 		switch rapid.IntRange(0, 5).Draw(t, "kind") {
 		case 0:
-			return &reinsv1.Item{}
+			return &internalv1.Item{}
 		case 1:
 			return user(text.Draw(t, "text"))
 		case 2, 3:
 			return output(id.Draw(t, "id"), text.Draw(t, "text"))
 		}
-		return &reinsv1.Item{
-			Content: &reinsv1.Item_Reply{Reply: &reinsv1.Reply{Text: text.Draw(t, "text"), Calls: rapid.SliceOfN(call, 0, 3).Draw(t, "calls")}},
-			Replay:  &reinsv1.Replay{Origin: origin, Data: []byte(replays.Draw(t, "replay"))},
+		return &internalv1.Item{
+			Content: &internalv1.Item_Reply{Reply: &reinsv1.Reply{Text: text.Draw(t, "text"), Calls: rapid.SliceOfN(call, 0, 3).Draw(t, "calls")}},
+			Replay:  &internalv1.Replay{Origin: origin, Data: []byte(replays.Draw(t, "replay"))},
 		}
 	})
 }
@@ -77,7 +78,7 @@ func TestInputAmongResultsWaitsForThem(t *testing.T) {
 		p := pt.New(t, pt.Say("ok"))
 		calls := []*reinsv1.ToolCall{{Id: "a", Name: "f", Arguments: "{}"}, {Id: "b", Name: "f", Arguments: "{}"}, {Id: "c", Name: "f", Arguments: "{}"}}
 		open(t, p, api).add(
-			user("go"), &reinsv1.Item{Content: &reinsv1.Item_Reply{Reply: &reinsv1.Reply{Calls: calls}}},
+			user("go"), &internalv1.Item{Content: &internalv1.Item_Reply{Reply: &reinsv1.Reply{Calls: calls}}},
 			output("b", ""), user("stop"), output("a", "first"),
 		).step()
 		equal(t, "results", strings.Join(p.Last().Results(), "|"), "first|"+noOutput+"|"+noResult)
@@ -97,7 +98,7 @@ func stepper(t testing.TB, earlier int) func() {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.add(&reinsv1.Item{Content: &reinsv1.Item_Reply{Reply: res.Reply}}, output(res.Reply.Calls[0].Id, "ok"))
+		c.add(&internalv1.Item{Content: &internalv1.Item_Reply{Reply: res.Reply}}, output(res.Reply.Calls[0].Id, "ok"))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -136,7 +136,7 @@ func (messages) reply(out *list, parts []part) {
 	out.add(message[json.RawMessage]{"assistant", blocks})
 }
 
-func (messages) outputs(out *list, outputs []*reinsv1.CallOutput) {
+func (messages) outputs(out *list, outputs []*internalv1.CallOutput) {
 	blocks := make([]contentBlock, len(outputs))
 	for i, o := range outputs {
 		blocks[i] = contentBlock{Type: "tool_result", ToolUseID: o.CallId, IsError: o.IsError, Content: []contentBlock{{Type: "text", Text: o.Text}}}

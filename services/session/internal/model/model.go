@@ -12,6 +12,7 @@ import (
 
 	"go.opentelemetry.io/otel"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 )
@@ -53,7 +54,7 @@ type Response struct {
 	// arguments or a defect.
 	Reply *reinsv1.Reply
 	// Replay belongs in the Item that holds Reply. It is often nil.
-	Replay *reinsv1.Replay
+	Replay *internalv1.Replay
 	// Usage is an estimate if the provider reported none.
 	Usage *reinsv1.Usage
 	// Warnings are for the human.

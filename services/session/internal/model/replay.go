@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
@@ -76,11 +77,11 @@ func fill(parts []part, reply *reinsv1.Reply) ([]part, bool) {
 }
 
 // stored returns nil when the Reply alone says it all.
-func (r replay) stored(origin string) *reinsv1.Replay {
+func (r replay) stored(origin string) *internalv1.Replay {
 	if !r.Fresh && !slices.ContainsFunc(r.Parts, func(p part) bool { return p.Raw != nil || p.Label != "" }) {
 		return nil
 	}
-	return &reinsv1.Replay{Origin: origin, Data: encode(r)}
+	return &internalv1.Replay{Origin: origin, Data: encode(r)}
 }
 
 func encode(value any) json.RawMessage {

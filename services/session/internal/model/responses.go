@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -99,7 +99,7 @@ func (responses) reply(out *list, parts []part) {
 	}
 }
 
-func (responses) outputs(out *list, outputs []*reinsv1.CallOutput) {
+func (responses) outputs(out *list, outputs []*internalv1.CallOutput) {
 	for _, o := range outputs {
 		out.add(inputItem{Type: "function_call_output", CallID: o.CallId, Output: o.Text})
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/usage"
@@ -37,7 +38,7 @@ type Window struct {
 }
 
 // Append adds an item, which must not change afterwards, to the history.
-func (w *Window) Append(item *reinsv1.Item) {
+func (w *Window) Append(item *internalv1.Item) {
 	w.history.append(item)
 	if item.GetReply() != nil {
 		w.refusedReasoning = false

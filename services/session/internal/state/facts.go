@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 )
@@ -26,7 +27,7 @@ const (
 )
 
 // Facts puts a tally beside the conversation's checks and open todos.
-func (s State) Facts(tally *reinsv1.Tally) *reinsv1.Facts {
+func (s State) Facts(tally *internalv1.Tally) *reinsv1.Facts {
 	facts := &reinsv1.Facts{
 		Checks:          slices.Clone(s.Conversation.Checks),
 		FilesIncomplete: tally.GetFilesIncomplete(),
@@ -92,8 +93,8 @@ func supersedes(check, old *reinsv1.Check) bool {
 }
 
 // tallies returns every span of work that is open.
-func (s State) tallies() []*reinsv1.Tally {
-	tallies := append(make([]*reinsv1.Tally, 0, 4), s.Conversation.Tally)
+func (s State) tallies() []*internalv1.Tally {
+	tallies := append(make([]*internalv1.Tally, 0, 4), s.Conversation.Tally)
 	if s.Turn.GetOnGoal() || goal.Open(s.Goal()) {
 		tallies = append(tallies, s.Conversation.GoalTally)
 	}
@@ -119,7 +120,7 @@ func (s State) staleChecks(fingerprint uint64) {
 }
 
 // addChanges keeps each file's net change over the tally's span.
-func addChanges(tally *reinsv1.Tally, changes []*reinsv1.FileChange) {
+func addChanges(tally *internalv1.Tally, changes []*reinsv1.FileChange) {
 	for _, change := range changes {
 		earlier, known := tally.Files[change.Path]
 		switch {
@@ -141,7 +142,7 @@ func addChanges(tally *reinsv1.Tally, changes []*reinsv1.FileChange) {
 	}
 }
 
-func count(tally *reinsv1.Tally, status reinsv1.CallStatus) {
+func count(tally *internalv1.Tally, status reinsv1.CallStatus) {
 	if tally.Calls == nil {
 		tally.Calls = &reinsv1.CallCounts{}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 )
@@ -36,13 +37,13 @@ const (
 )
 
 // Apply folds in the next event.
-func (s State) Apply(e *reinsv1.Event) {
+func (s State) Apply(e Entry) {
 	s.Seq = e.Seq
 	switch kind := e.Kind.(type) {
 	case *reinsv1.Event_SessionCreated:
 		s.Origin, s.CreatedAt, s.Settings = kind.SessionCreated, e.Time, kind.SessionCreated.Settings
 		s.Conversation.ContractChanged = s.Settings.GetContract() != nil
-		s.changeLive(func(live *reinsv1.LiveControls) { live.Controls = kind.SessionCreated.Controls })
+		s.changeLive(func(live *internalv1.LiveControls) { live.Controls = kind.SessionCreated.Controls })
 	case *reinsv1.Event_SessionForked:
 		s.fork(e, kind.SessionForked)
 	case *reinsv1.Event_ConversationStarted:
@@ -80,7 +81,7 @@ func (s State) Apply(e *reinsv1.Event) {
 		s.Conversation.PickedStyle = kind.StyleSelected.Style
 	case *reinsv1.Event_PlanPhaseChanged:
 		s.Turn.LeavePlanPhase = false
-		s.changeLive(func(live *reinsv1.LiveControls) { live.PlanPhase = kind.PlanPhaseChanged.Active })
+		s.changeLive(func(live *internalv1.LiveControls) { live.PlanPhase = kind.PlanPhaseChanged.Active })
 	case *reinsv1.Event_GoalChanged:
 		s.changeGoal(e, kind.GoalChanged)
 	case *reinsv1.Event_WorkspaceSurveyed:
@@ -91,7 +92,7 @@ func (s State) Apply(e *reinsv1.Event) {
 }
 
 // changeLive replaces the live controls, because calls in flight still read the old ones.
-func (s State) changeLive(change func(*reinsv1.LiveControls)) {
+func (s State) changeLive(change func(*internalv1.LiveControls)) {
 	next := proto.CloneOf(s.Live)
 	next.Version = s.Seq
 	change(next)
@@ -100,7 +101,7 @@ func (s State) changeLive(change func(*reinsv1.LiveControls)) {
 
 func (s State) dropGrants(drop func(*reinsv1.HumanGrant) bool) {
 	if slices.ContainsFunc(s.Live.HumanGrants, drop) {
-		s.changeLive(func(live *reinsv1.LiveControls) { live.HumanGrants = slices.DeleteFunc(live.HumanGrants, drop) })
+		s.changeLive(func(live *internalv1.LiveControls) { live.HumanGrants = slices.DeleteFunc(live.HumanGrants, drop) })
 	}
 }
 
@@ -112,11 +113,11 @@ func (s State) clearModelChoices() {
 		s.Turn.LeavePlanPhase = true
 		return
 	}
-	s.changeLive(func(live *reinsv1.LiveControls) { live.PlanPhase = false })
+	s.changeLive(func(live *internalv1.LiveControls) { live.PlanPhase = false })
 }
 
 func (s State) changeControls(changed *reinsv1.ControlsChanged) {
-	s.changeLive(func(live *reinsv1.LiveControls) {
+	s.changeLive(func(live *internalv1.LiveControls) {
 		if changed.Controls.GetPermission() < live.Controls.GetPermission() {
 			live.HumanGrants = nil
 		}
@@ -127,13 +128,13 @@ func (s State) changeControls(changed *reinsv1.ControlsChanged) {
 	}
 }
 
-func (s State) fork(e *reinsv1.Event, forked *reinsv1.SessionForked) {
+func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	s.Origin = proto.CloneOf(s.Origin)
 	s.Origin.Labels = forked.Labels
 	s.CreatedAt, s.ParentSessionId = e.Time, forked.ParentSessionId
 	s.Queue, s.Usage, s.RunningJobs = nil, nil, 0
 	s.Status = reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED
-	s.Live = &reinsv1.LiveControls{Controls: forked.Controls}
+	s.Live = &internalv1.LiveControls{Controls: forked.Controls}
 	s.clearModelChoices()
 	if !forked.Controls.GetPlanGateClosed() {
 		s.Conversation.Plan = nil
@@ -155,7 +156,7 @@ func (s State) returnInput(returned *reinsv1.InputReturned) {
 	}
 }
 
-func (s State) raise(e *reinsv1.Event, raised *reinsv1.InteractionRaised) {
+func (s State) raise(e Entry, raised *reinsv1.InteractionRaised) {
 	if plan := raised.Interaction.GetPlan(); plan != nil {
 		s.Conversation.Plan, s.PlanRevision = raised.Interaction, plan.Revision
 		return
@@ -164,7 +165,7 @@ func (s State) raise(e *reinsv1.Event, raised *reinsv1.InteractionRaised) {
 	s.Turn.Pending, s.Turn.PendingVerdict = raised.Interaction, raised.Verdict
 }
 
-func (s State) closeInteraction(e *reinsv1.Event, closed *reinsv1.InteractionClosed) {
+func (s State) closeInteraction(e Entry, closed *reinsv1.InteractionClosed) {
 	if plan := s.Conversation.Plan; plan.GetId() == closed.InteractionId {
 		if closed.Answer.GetPlan().GetDecision() == reinsv1.PlanDecision_PLAN_DECISION_APPROVE {
 			s.Conversation.ApprovedPlan = plan.GetPlan()
@@ -175,18 +176,18 @@ func (s State) closeInteraction(e *reinsv1.Event, closed *reinsv1.InteractionClo
 	// Restarting the clock leaves the wait out of the turn's time.
 	s.Turn.Pending, s.Turn.PendingVerdict, s.Turn.Clock = nil, nil, e.Time
 	if len(closed.Grants) > 0 {
-		s.changeLive(func(live *reinsv1.LiveControls) { live.HumanGrants = append(live.HumanGrants, closed.Grants...) })
+		s.changeLive(func(live *internalv1.LiveControls) { live.HumanGrants = append(live.HumanGrants, closed.Grants...) })
 	}
 }
 
-func (s State) changeGoal(e *reinsv1.Event, changed *reinsv1.GoalChanged) {
+func (s State) changeGoal(e Entry, changed *reinsv1.GoalChanged) {
 	c := s.Conversation
 	reworded := changed.Change == GoalSet || changed.Goal.GetObjective() != c.Goal.GetObjective()
 	c.Goal = changed.Goal
 	s.GoalRevision = max(s.GoalRevision, changed.Goal.GetRevision())
 	fresh := changed.Change == GoalSet || changed.Change == GoalCleared
 	if fresh {
-		c.GoalCalls, c.GoalTally = nil, &reinsv1.Tally{}
+		c.GoalCalls, c.GoalTally = nil, &internalv1.Tally{}
 	}
 	c.OnGoal = goal.Runnable(c.Goal) || c.OnGoal && c.Goal != nil
 	if s.Turn == nil {

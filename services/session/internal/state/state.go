@@ -8,6 +8,7 @@ package state
 import (
 	"google.golang.org/protobuf/proto"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 )
@@ -22,17 +23,17 @@ const (
 
 // State is a session as its events so far make it.
 type State struct {
-	*reinsv1.SessionState
+	*internalv1.SessionState
 }
 
 // New returns the state before the first event.
 func New() State {
-	return State{&reinsv1.SessionState{Live: &reinsv1.LiveControls{}, Conversation: newConversation()}}
+	return State{&internalv1.SessionState{Live: &internalv1.LiveControls{}, Conversation: newConversation()}}
 }
 
 // Restore reads a snapshot.
 func Restore(snapshot []byte) (State, error) {
-	s := State{&reinsv1.SessionState{}}
+	s := State{&internalv1.SessionState{}}
 	return s, proto.Unmarshal(snapshot, s.SessionState)
 }
 
@@ -41,8 +42,8 @@ func (s State) Snapshot() ([]byte, error) {
 	return proto.Marshal(s.SessionState)
 }
 
-func newConversation() *reinsv1.ConversationState {
-	return &reinsv1.ConversationState{Thread: &reinsv1.Thread{}, Tally: &reinsv1.Tally{}, GoalTally: &reinsv1.Tally{}}
+func newConversation() *internalv1.ConversationState {
+	return &internalv1.ConversationState{Thread: &internalv1.Thread{}, Tally: &internalv1.Tally{}, GoalTally: &internalv1.Tally{}}
 }
 
 // Controls returns the human's controls.
@@ -55,11 +56,11 @@ func (s State) Goal() *reinsv1.Goal { return s.Conversation.Goal }
 func (s State) Depth() int { return max(len(s.Turn.GetFrames())-1, 0) }
 
 // Frame returns the working agent's part of the turn. There must be a turn.
-func (s State) Frame() *reinsv1.Frame { return s.Turn.Frames[s.Depth()] }
+func (s State) Frame() *internalv1.Frame { return s.Turn.Frames[s.Depth()] }
 
 // Thread returns the working agent's thread. It is replaced, never edited,
 // whenever the next request stops being an extension of the last.
-func (s State) Thread() *reinsv1.Thread {
+func (s State) Thread() *internalv1.Thread {
 	if s.Depth() == 0 {
 		return s.Conversation.Thread
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/names"
@@ -17,9 +18,9 @@ type events = []*reinsv1.Event
 
 func fold(log events) State {
 	s := New()
-	s.Apply(&reinsv1.Event{Seq: 1, Kind: &reinsv1.Event_SessionCreated{SessionCreated: &reinsv1.SessionCreated{}}})
+	s.Apply(Entry{Event: &reinsv1.Event{Seq: 1, Kind: &reinsv1.Event_SessionCreated{SessionCreated: &reinsv1.SessionCreated{}}}})
 	for _, e := range log {
-		s.Apply(e)
+		s.Apply(Entry{Event: e})
 	}
 	return s
 }
@@ -88,7 +89,7 @@ func TestATallyKeepsEachFilesNetChange(t *testing.T) {
 		{modified, created, created},
 		{deleted, created, modified},
 	} {
-		tally := &reinsv1.Tally{}
+		tally := &internalv1.Tally{}
 		addChanges(tally, []*reinsv1.FileChange{{Path: "a", Kind: tc[0]}, {Path: "a", Kind: tc[1]}})
 		if got := tally.Files["a"]; got != tc[2] {
 			t.Errorf("%v then %v is %v, want %v", tc[0], tc[1], got, tc[2])
@@ -97,7 +98,7 @@ func TestATallyKeepsEachFilesNetChange(t *testing.T) {
 }
 
 func TestATallySaysWhenItListsTooFewFiles(t *testing.T) {
-	tally := &reinsv1.Tally{}
+	tally := &internalv1.Tally{}
 	for i := range maxFiles + 1 {
 		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprint(i), Kind: created}})
 		if tally.FilesIncomplete != (i == maxFiles) {
@@ -127,7 +128,7 @@ func TestAGoalIsNotChargedForTheTimeThatItsServerWasDown(t *testing.T) {
 }
 
 func TestFactsWithTheLongestPathsFitInOneMessage(t *testing.T) {
-	tally := &reinsv1.Tally{}
+	tally := &internalv1.Tally{}
 	for i := range maxFiles {
 		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprintf("%04000d", i), Kind: created}})
 	}

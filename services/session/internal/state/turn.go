@@ -8,13 +8,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/usage"
 )
 
 // applyToTurn folds in the events that a turn's own work produces.
-func (s State) applyToTurn(e *reinsv1.Event) {
+func (s State) applyToTurn(e Entry) {
 	switch kind := e.Kind.(type) {
 	case *reinsv1.Event_TurnStarted:
 		s.startTurn(e, kind.TurnStarted)
@@ -42,12 +43,12 @@ func (s State) applyToTurn(e *reinsv1.Event) {
 			s.Conversation.ContextTokens = estimateTokens(s.Thread())
 		}
 	case *reinsv1.Event_CrewStarted:
-		s.Turn.Frames = append(s.Turn.Frames, &reinsv1.Frame{
+		s.Turn.Frames = append(s.Turn.Frames, &internalv1.Frame{
 			Grant:  e.Host.GetGrant(),
-			Thread: &reinsv1.Thread{Prompt: overlay(e.Host.GetPrompt(), s.Thread().Prompt)},
+			Thread: &internalv1.Thread{Prompt: overlay(e.Host.GetPrompt(), s.Thread().Prompt)},
 			Crew:   kind.CrewStarted,
 			Brief:  e.Host.GetRequest(),
-			Tally:  &reinsv1.Tally{},
+			Tally:  &internalv1.Tally{},
 		})
 		s.tell(e.Host.GetModelText())
 	case *reinsv1.Event_CrewEnded:
@@ -55,13 +56,13 @@ func (s State) applyToTurn(e *reinsv1.Event) {
 	}
 }
 
-func (s State) startTurn(e *reinsv1.Event, started *reinsv1.TurnStarted) {
+func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 	c := s.Conversation
 	s.dequeue(started.Input)
-	s.Turn = &reinsv1.TurnState{
+	s.Turn = &internalv1.TurnState{
 		Id:        e.TurnId,
 		Started:   started,
-		Frames:    []*reinsv1.Frame{{Grant: e.Host.GetGrant(), Tally: &reinsv1.Tally{}}},
+		Frames:    []*internalv1.Frame{{Grant: e.Host.GetGrant(), Tally: &internalv1.Tally{}}},
 		Clock:     e.Time,
 		OnGoal:    goal.Runnable(c.Goal),
 		KnowsGoal: goal.Open(c.Goal),
@@ -81,7 +82,7 @@ func (s State) startTurn(e *reinsv1.Event, started *reinsv1.TurnStarted) {
 	s.tell(e.Host.GetModelText() + started.Input.GetText())
 }
 
-func (s State) endTurn(e *reinsv1.Event, ended *reinsv1.TurnEnded) {
+func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	// An interrupted turn may be ended long after its last sign of life.
 	if ended.StopReason != reinsv1.StopReason_STOP_REASON_INTERRUPTED {
 		s.charge(e, nil)
@@ -93,13 +94,13 @@ func (s State) endTurn(e *reinsv1.Event, ended *reinsv1.TurnEnded) {
 	s.Turn, c.LastTurn = nil, ended
 	s.dropGrants((*reinsv1.HumanGrant).GetOnce)
 	if turn.LeavePlanPhase {
-		s.changeLive(func(live *reinsv1.LiveControls) { live.PlanPhase = false })
+		s.changeLive(func(live *internalv1.LiveControls) { live.PlanPhase = false })
 	}
 }
 
 // charge adds a request's usage, and the time since the last charge, to
 // everything that has a budget.
-func (s State) charge(e *reinsv1.Event, used *reinsv1.Usage) {
+func (s State) charge(e Entry, used *reinsv1.Usage) {
 	turn := s.Turn
 	elapsed := max(e.Time.AsTime().Sub(turn.Clock.AsTime()), 0)
 	turn.Clock, turn.Elapsed = e.Time, durationpb.New(turn.Elapsed.AsDuration()+elapsed)
@@ -116,16 +117,16 @@ func (s State) charge(e *reinsv1.Event, used *reinsv1.Usage) {
 }
 
 func (s State) tell(text string) {
-	s.remember(&reinsv1.Item{Content: &reinsv1.Item_UserText{UserText: text}})
+	s.remember(&internalv1.Item{Content: &internalv1.Item_UserText{UserText: text}})
 }
 
-func (s State) remember(item *reinsv1.Item) {
+func (s State) remember(item *internalv1.Item) {
 	thread := s.Thread()
 	thread.Items = append(thread.Items, item)
 }
 
-func (s State) replaceThread(prompt *reinsv1.Prompt, items []*reinsv1.Item) {
-	next := &reinsv1.Thread{Prompt: prompt, Items: items, Ledger: s.Thread().Ledger}
+func (s State) replaceThread(prompt *internalv1.Prompt, items []*internalv1.Item) {
+	next := &internalv1.Thread{Prompt: prompt, Items: items, Ledger: s.Thread().Ledger}
 	if s.Depth() == 0 {
 		s.Conversation.Thread = next
 	} else {
@@ -134,28 +135,28 @@ func (s State) replaceThread(prompt *reinsv1.Prompt, items []*reinsv1.Item) {
 }
 
 // overlay takes from the old prompt the frozen parts, if a change leaves them out.
-func overlay(change, old *reinsv1.Prompt) *reinsv1.Prompt {
+func overlay(change, old *internalv1.Prompt) *internalv1.Prompt {
 	if change.GetBase() != "" {
 		return change
 	}
-	return &reinsv1.Prompt{
+	return &internalv1.Prompt{
 		Base: old.GetBase(), Tools: old.GetTools(), Guidance: old.GetGuidance(),
 		Ephemeral: change.GetEphemeral(), Offered: change.GetOffered(), Persona: change.GetPersona(), Backend: change.GetBackend(),
 	}
 }
 
 // estimateTokens stands in for the provider's count until the next reply.
-func estimateTokens(thread *reinsv1.Thread) uint64 {
+func estimateTokens(thread *internalv1.Thread) uint64 {
 	const bytesPerToken = 4
 	// The guidance is stored twice, and sent once as part of the base.
 	return uint64(proto.Size(thread)-len(thread.Prompt.GetGuidance())) / bytesPerToken
 }
 
-func (s State) changePrompt(e *reinsv1.Event) {
+func (s State) changePrompt(e Entry) {
 	old := s.Thread()
-	items := make([]*reinsv1.Item, len(old.Items))
+	items := make([]*internalv1.Item, len(old.Items))
 	for i, item := range old.Items {
-		items[i] = &reinsv1.Item{Content: item.Content, Replay: item.Replay, BeforeBreak: true}
+		items[i] = &internalv1.Item{Content: item.Content, Replay: item.Replay, BeforeBreak: true}
 	}
 	s.replaceThread(overlay(e.Host.GetPrompt(), old.Prompt), items)
 	if s.Conversation.CacheKey == "" {
@@ -163,7 +164,7 @@ func (s State) changePrompt(e *reinsv1.Event) {
 	}
 }
 
-func (s State) reply(e *reinsv1.Event, replied *reinsv1.ModelReplied) {
+func (s State) reply(e Entry, replied *reinsv1.ModelReplied) {
 	s.charge(e, replied.Usage)
 	s.Turn.Steps++
 	c, frame, reply := s.Conversation, s.Frame(), replied.Reply
@@ -176,17 +177,17 @@ func (s State) reply(e *reinsv1.Event, replied *reinsv1.ModelReplied) {
 		frame.Nudges = 0
 	}
 	if !Blank(reply) {
-		s.remember(&reinsv1.Item{Content: &reinsv1.Item_Reply{Reply: reply}, Replay: e.Host.GetReplay()})
+		s.remember(&internalv1.Item{Content: &internalv1.Item_Reply{Reply: reply}, Replay: e.Host.GetReplay()})
 	}
 }
 
-func (s State) finishCall(e *reinsv1.Event, finished *reinsv1.ToolFinished) {
+func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	frame, result := s.Frame(), finished.Result
 	call := frame.Calls[0]
 	frame.Calls, frame.CallStarted = frame.Calls[1:], false
 	ok := result.Status == reinsv1.CallStatus_CALL_STATUS_OK
-	s.remember(&reinsv1.Item{Content: &reinsv1.Item_Output{
-		Output: &reinsv1.CallOutput{CallId: call.Id, Text: result.Output, IsError: !ok},
+	s.remember(&internalv1.Item{Content: &internalv1.Item_Output{
+		Output: &internalv1.CallOutput{CallId: call.Id, Text: result.Output, IsError: !ok},
 	}})
 	switch result.Status {
 	case reinsv1.CallStatus_CALL_STATUS_UNKNOWN, reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED:

@@ -9,10 +9,9 @@ import (
 	"math"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
 const (
@@ -37,7 +36,7 @@ type Request struct {
 // Batch is what one commit adds to a session. The store never modifies it.
 type Batch struct {
 	// Events have their seq and time set, and continue the log without a gap.
-	Events []*reinsv1.Event
+	Events []state.Entry
 	// Summary is nil if it is unchanged. A change also goes to the tenant's feed.
 	Summary *reinsv1.SessionSummary
 	// Snapshot, if not nil, is the state as of the last of Events, and replaces the previous one.
@@ -86,7 +85,7 @@ func (w *write) addBatch(lease Lease, batch Batch) error {
 	// A log that has lost its end would read as whole, perhaps without a control
 	// that a human narrowed. Noting its length would cost each step another page, so
 	// that is left to the commits that a client or a change of status causes.
-	byClient := slices.ContainsFunc(batch.Events, func(e *reinsv1.Event) bool { return e.GetActor() != "" })
+	byClient := slices.ContainsFunc(batch.Events, func(e state.Entry) bool { return e.GetActor() != "" })
 	if seq != 0 && (byClient || batch.Summary != nil) {
 		w.exec(`UPDATE sessions SET least_seq = $2 WHERE id = $1`, lease.Session, int64(seq))
 	}
@@ -105,15 +104,15 @@ func (w *write) addBatch(lease Lease, batch Batch) error {
 	return nil
 }
 
-func (w *write) addEvent(lease Lease, event *reinsv1.Event) error {
-	data, err := proto.Marshal(event)
+func (w *write) addEvent(lease Lease, event state.Entry) error {
+	data, err := event.Encode()
 	if err != nil {
 		return err
 	}
 	w.exec(`INSERT INTO events (position, epoch, checksum, data) VALUES (`+startOf+` + $2, $3, $4, $5)`,
 		lease.Session, int64(event.GetSeq()), int64(lease.Epoch), checksum(event.GetSeq(), data), data)
-	w.addUsage(lease.Session, event)
-	if record := auditRecord(event); record != nil {
+	w.addUsage(lease.Session, event.Event)
+	if record := auditRecord(event.Event); record != nil {
 		record.SessionId = lease.Session
 		return w.addAudit(record, int64(event.GetSeq()))
 	}
@@ -127,8 +126,8 @@ func checksum(seq uint64, data []byte) int64 {
 
 // Events returns up to limit events that follow a sequence number. It returns
 // fewer to stay near 2 MiB or to stop short of damage, and none only at the end.
-func (s *Store) Events(ctx context.Context, id string, after uint64, limit int) ([]*reinsv1.Event, error) {
-	var events []*reinsv1.Event
+func (s *Store) Events(ctx context.Context, id string, after uint64, limit int) ([]state.Entry, error) {
+	var events []state.Entry
 	var size int
 	err := s.each(ctx, `SELECT position & 4294967295, checksum, data FROM events
 		WHERE position > `+startOf+` + $2 AND position < `+startOf+` + 4294967296 ORDER BY position LIMIT $3`,
@@ -136,8 +135,9 @@ func (s *Store) Events(ctx context.Context, id string, after uint64, limit int) 
 			var seq uint64
 			var sum int64
 			var data sql.RawBytes
-			event, want := &reinsv1.Event{}, after+uint64(len(events))+1
-			intact := rows.Scan(&seq, &sum, &data) == nil && seq == want && sum == checksum(seq, data) && proto.Unmarshal(data, event) == nil
+			want, unscanned := after+uint64(len(events))+1, rows.Scan(&seq, &sum, &data)
+			event, undecoded := state.DecodeEntry(data)
+			intact := unscanned == nil && undecoded == nil && seq == want && sum == checksum(seq, data)
 			switch size += len(data); {
 			case len(events) > 0 && (!intact || size > pageBytes):
 				return errEnough

@@ -28,7 +28,7 @@ func eventsComeBackAsStoredAfterReopening(t *testing.T, opts Options) {
 
 	got, err := open(t, opts).Events(t.Context(), "a", 1, 10)
 	check(t, err)
-	same(t, got, want)
+	same(t, got, entries(want...))
 }
 
 func eventsComeInPagesOfBoundedSize(t *testing.T, opts Options) {
@@ -174,8 +174,8 @@ func snapshotsReplaceEachOther(t *testing.T, opts Options) {
 		return fmt.Sprintf("%s@%d", data, seq)
 	}
 	same(t, latest(), "@0")
-	check(t, s.Append(t.Context(), lease, Batch{Events: []*reinsv1.Event{notice(2, "")}, Snapshot: []byte("old")}))
-	check(t, s.Append(t.Context(), lease, Batch{Events: []*reinsv1.Event{notice(3, ""), notice(4, "")}, Snapshot: []byte("new")}))
+	check(t, s.Append(t.Context(), lease, Batch{Events: entries(notice(2, "")), Snapshot: []byte("old")}))
+	check(t, s.Append(t.Context(), lease, Batch{Events: entries(notice(3, ""), notice(4, "")), Snapshot: []byte("new")}))
 	check(t, s.Append(t.Context(), lease, events(notice(5, ""))))
 	same(t, latest(), "new@4")
 	same(t, count(t, s, "snapshots"), 1)
@@ -201,7 +201,7 @@ func aForkCopiesEventsButNotTheirRecords(t *testing.T, opts Options) {
 	parent := create(t, s, "parent")
 	check(t, s.Append(t.Context(), parent, events(reply(2, 0, "m", 5), verdict(3), notice(4, "later"))))
 	fork := func(through uint64, id string) (Lease, error) {
-		return s.Fork(t.Context(), parent, through, id, Batch{Events: []*reinsv1.Event{notice(through+1, "forked")}, Summary: idle("acme", id)})
+		return s.Fork(t.Context(), parent, through, id, Batch{Events: entries(notice(through+1, "forked")), Summary: idle("acme", id)})
 	}
 	child, err := fork(3, "child")
 	check(t, err)
@@ -224,7 +224,7 @@ func deletingKeepsOnlyAuditAndUsage(t *testing.T, opts Options) {
 	summary.Labels = map[string]string{"k": "v"}
 	lease := createAs(t, s, summary)
 	create(t, s, "after")
-	check(t, s.Append(t.Context(), lease, Batch{Events: []*reinsv1.Event{reply(2, 0, "m", 5), verdict(3)}, Snapshot: []byte("s"), Request: &Request{ID: "r"}}))
+	check(t, s.Append(t.Context(), lease, Batch{Events: entries(reply(2, 0, "m", 5), verdict(3)), Snapshot: []byte("s"), Request: &Request{ID: "r"}}))
 	check(t, s.Delete(t.Context(), lease))
 
 	_, err := s.Acquire(t.Context(), "acme", "a")

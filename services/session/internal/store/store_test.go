@@ -16,6 +16,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/pgtest"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
 // suite is what must hold on both databases.
@@ -90,14 +91,21 @@ func notice(seq uint64, text string) *reinsv1.Event {
 	return &reinsv1.Event{Seq: seq, Time: at(time.Duration(seq)), Kind: &reinsv1.Event_Notice{Notice: &reinsv1.Notice{Text: text}}}
 }
 
-func events(events ...*reinsv1.Event) Batch { return Batch{Events: events} }
+func events(events ...*reinsv1.Event) Batch { return Batch{Events: entries(events...)} }
+
+func entries(events ...*reinsv1.Event) (all []state.Entry) {
+	for _, event := range events {
+		all = append(all, state.Entry{Event: event})
+	}
+	return all
+}
 
 func idle(tenant, id string) *reinsv1.SessionSummary {
 	return &reinsv1.SessionSummary{Id: id, Tenant: tenant, Status: reinsv1.SessionStatus_SESSION_STATUS_IDLE, Since: at(0)}
 }
 
 func first(summary *reinsv1.SessionSummary) Batch {
-	return Batch{Events: []*reinsv1.Event{notice(1, "first")}, Summary: summary}
+	return Batch{Events: entries(notice(1, "first")), Summary: summary}
 }
 
 // create makes a session of tenant acme with one event.

@@ -2,9 +2,9 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: reins/v1/policy.proto
+// source: reins/internal/v1/policy.proto
 
-package reinsv1
+package internalv1
 
 import (
 	context "context"
@@ -19,12 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PolicyService_Freeze_FullMethodName         = "/reins.v1.PolicyService/Freeze"
-	PolicyService_Authorize_FullMethodName      = "/reins.v1.PolicyService/Authorize"
-	PolicyService_ListCallable_FullMethodName   = "/reins.v1.PolicyService/ListCallable"
-	PolicyService_ReviewProfiles_FullMethodName = "/reins.v1.PolicyService/ReviewProfiles"
-	PolicyService_ExplainAction_FullMethodName  = "/reins.v1.PolicyService/ExplainAction"
-	PolicyService_CheckControls_FullMethodName  = "/reins.v1.PolicyService/CheckControls"
+	PolicyService_Freeze_FullMethodName         = "/reins.internal.v1.PolicyService/Freeze"
+	PolicyService_Authorize_FullMethodName      = "/reins.internal.v1.PolicyService/Authorize"
+	PolicyService_ListCallable_FullMethodName   = "/reins.internal.v1.PolicyService/ListCallable"
+	PolicyService_ReviewProfiles_FullMethodName = "/reins.internal.v1.PolicyService/ReviewProfiles"
+	PolicyService_ExplainAction_FullMethodName  = "/reins.internal.v1.PolicyService/ExplainAction"
+	PolicyService_CheckControls_FullMethodName  = "/reins.internal.v1.PolicyService/CheckControls"
 )
 
 // PolicyServiceClient is the client API for PolicyService service.
@@ -300,7 +300,7 @@ func _PolicyService_CheckControls_Handler(srv interface{}, ctx context.Context, 
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var PolicyService_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "reins.v1.PolicyService",
+	ServiceName: "reins.internal.v1.PolicyService",
 	HandlerType: (*PolicyServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
@@ -329,5 +329,5 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "reins/v1/policy.proto",
+	Metadata: "reins/internal/v1/policy.proto",
 }

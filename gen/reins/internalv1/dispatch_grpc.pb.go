@@ -2,12 +2,13 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: reins/v1/dispatch.proto
+// source: reins/internal/v1/dispatch.proto
 
-package reinsv1
+package internalv1
 
 import (
 	context "context"
+	v1 "github.com/reins/reins/gen/reins/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -19,15 +20,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DispatchService_ListTools_FullMethodName     = "/reins.v1.DispatchService/ListTools"
-	DispatchService_OpenWorkspace_FullMethodName = "/reins.v1.DispatchService/OpenWorkspace"
-	DispatchService_ReadGuidance_FullMethodName  = "/reins.v1.DispatchService/ReadGuidance"
-	DispatchService_Execute_FullMethodName       = "/reins.v1.DispatchService/Execute"
-	DispatchService_Interrupt_FullMethodName     = "/reins.v1.DispatchService/Interrupt"
-	DispatchService_Reconcile_FullMethodName     = "/reins.v1.DispatchService/Reconcile"
-	DispatchService_Survey_FullMethodName        = "/reins.v1.DispatchService/Survey"
-	DispatchService_Release_FullMethodName       = "/reins.v1.DispatchService/Release"
-	DispatchService_Inspect_FullMethodName       = "/reins.v1.DispatchService/Inspect"
+	DispatchService_ListTools_FullMethodName     = "/reins.internal.v1.DispatchService/ListTools"
+	DispatchService_OpenWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/OpenWorkspace"
+	DispatchService_ReadGuidance_FullMethodName  = "/reins.internal.v1.DispatchService/ReadGuidance"
+	DispatchService_Execute_FullMethodName       = "/reins.internal.v1.DispatchService/Execute"
+	DispatchService_Interrupt_FullMethodName     = "/reins.internal.v1.DispatchService/Interrupt"
+	DispatchService_Reconcile_FullMethodName     = "/reins.internal.v1.DispatchService/Reconcile"
+	DispatchService_Survey_FullMethodName        = "/reins.internal.v1.DispatchService/Survey"
+	DispatchService_Release_FullMethodName       = "/reins.internal.v1.DispatchService/Release"
+	DispatchService_Inspect_FullMethodName       = "/reins.internal.v1.DispatchService/Inspect"
 )
 
 // DispatchServiceClient is the client API for DispatchService service.
@@ -57,7 +58,7 @@ type DispatchServiceClient interface {
 	// Release ends all of a session's processes.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Inspect runs a real command and reports which walls hold.
-	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
+	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error)
 }
 
 type dispatchServiceClient struct {
@@ -148,9 +149,9 @@ func (c *dispatchServiceClient) Release(ctx context.Context, in *ReleaseRequest,
 	return out, nil
 }
 
-func (c *dispatchServiceClient) Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error) {
+func (c *dispatchServiceClient) Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(InspectResponse)
+	out := new(v1.InspectResponse)
 	err := c.cc.Invoke(ctx, DispatchService_Inspect_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -185,7 +186,7 @@ type DispatchServiceServer interface {
 	// Release ends all of a session's processes.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Inspect runs a real command and reports which walls hold.
-	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
+	Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error)
 	mustEmbedUnimplementedDispatchServiceServer()
 }
 
@@ -220,7 +221,7 @@ func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest
 func (UnimplementedDispatchServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
 }
-func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*InspectResponse, error) {
+func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
 }
 func (UnimplementedDispatchServiceServer) mustEmbedUnimplementedDispatchServiceServer() {}
@@ -410,7 +411,7 @@ func _DispatchService_Inspect_Handler(srv interface{}, ctx context.Context, dec 
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var DispatchService_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "reins.v1.DispatchService",
+	ServiceName: "reins.internal.v1.DispatchService",
 	HandlerType: (*DispatchServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
@@ -451,5 +452,5 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "reins/v1/dispatch.proto",
+	Metadata: "reins/internal/v1/dispatch.proto",
 }

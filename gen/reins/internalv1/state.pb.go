@@ -2,11 +2,12 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: reins/v1/state.proto
+// source: reins/internal/v1/state.proto
 
-package reinsv1
+package internalv1
 
 import (
+	v1 "github.com/reins/reins/gen/reins/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -29,20 +30,20 @@ type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The last event that was folded in.
 	Seq             uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Origin          *SessionCreated        `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin          *v1.SessionCreated     `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	CreatedAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	ParentSessionId string                 `protobuf:"bytes,4,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
 	Live            *LiveControls          `protobuf:"bytes,5,opt,name=live,proto3" json:"live,omitempty"`
-	Settings        *Settings              `protobuf:"bytes,6,opt,name=settings,proto3" json:"settings,omitempty"`
-	Status          SessionStatus          `protobuf:"varint,7,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
+	Settings        *v1.Settings           `protobuf:"bytes,6,opt,name=settings,proto3" json:"settings,omitempty"`
+	Status          v1.SessionStatus       `protobuf:"varint,7,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
 	Since           *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=since,proto3" json:"since,omitempty"`
 	// The event at which the status last changed.
 	IdlePoint    uint64             `protobuf:"varint,9,opt,name=idle_point,json=idlePoint,proto3" json:"idle_point,omitempty"`
-	Usage        *Usage             `protobuf:"bytes,10,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage        *v1.Usage          `protobuf:"bytes,10,opt,name=usage,proto3" json:"usage,omitempty"`
 	PlanRevision uint32             `protobuf:"varint,11,opt,name=plan_revision,json=planRevision,proto3" json:"plan_revision,omitempty"`
 	GoalRevision uint64             `protobuf:"varint,12,opt,name=goal_revision,json=goalRevision,proto3" json:"goal_revision,omitempty"`
 	RunningJobs  uint32             `protobuf:"varint,13,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
-	Queue        []*Input           `protobuf:"bytes,14,rep,name=queue,proto3" json:"queue,omitempty"`
+	Queue        []*v1.Input        `protobuf:"bytes,14,rep,name=queue,proto3" json:"queue,omitempty"`
 	Conversation *ConversationState `protobuf:"bytes,15,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Absent between turns.
 	Turn          *TurnState `protobuf:"bytes,16,opt,name=turn,proto3" json:"turn,omitempty"`
@@ -52,7 +53,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_reins_v1_state_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -64,7 +65,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -77,7 +78,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{0}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *SessionState) GetSeq() uint64 {
@@ -87,7 +88,7 @@ func (x *SessionState) GetSeq() uint64 {
 	return 0
 }
 
-func (x *SessionState) GetOrigin() *SessionCreated {
+func (x *SessionState) GetOrigin() *v1.SessionCreated {
 	if x != nil {
 		return x.Origin
 	}
@@ -115,18 +116,18 @@ func (x *SessionState) GetLive() *LiveControls {
 	return nil
 }
 
-func (x *SessionState) GetSettings() *Settings {
+func (x *SessionState) GetSettings() *v1.Settings {
 	if x != nil {
 		return x.Settings
 	}
 	return nil
 }
 
-func (x *SessionState) GetStatus() SessionStatus {
+func (x *SessionState) GetStatus() v1.SessionStatus {
 	if x != nil {
 		return x.Status
 	}
-	return SessionStatus_SESSION_STATUS_UNSPECIFIED
+	return v1.SessionStatus(0)
 }
 
 func (x *SessionState) GetSince() *timestamppb.Timestamp {
@@ -143,7 +144,7 @@ func (x *SessionState) GetIdlePoint() uint64 {
 	return 0
 }
 
-func (x *SessionState) GetUsage() *Usage {
+func (x *SessionState) GetUsage() *v1.Usage {
 	if x != nil {
 		return x.Usage
 	}
@@ -171,7 +172,7 @@ func (x *SessionState) GetRunningJobs() uint32 {
 	return 0
 }
 
-func (x *SessionState) GetQueue() []*Input {
+func (x *SessionState) GetQueue() []*v1.Input {
 	if x != nil {
 		return x.Queue
 	}
@@ -200,19 +201,19 @@ type ConversationState struct {
 	CacheKey string `protobuf:"bytes,2,opt,name=cache_key,json=cacheKey,proto3" json:"cache_key,omitempty"`
 	// How many replies each backend has given.
 	Replies     map[string]uint32 `protobuf:"bytes,3,rep,name=replies,proto3" json:"replies,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	PickedStyle Mode              `protobuf:"varint,4,opt,name=picked_style,json=pickedStyle,proto3,enum=reins.v1.Mode" json:"picked_style,omitempty"`
+	PickedStyle v1.Mode           `protobuf:"varint,4,opt,name=picked_style,json=pickedStyle,proto3,enum=reins.v1.Mode" json:"picked_style,omitempty"`
 	// The model has not yet been shown the current task contract.
 	ContractChanged bool `protobuf:"varint,5,opt,name=contract_changed,json=contractChanged,proto3" json:"contract_changed,omitempty"`
 	// The plan that waits for an answer.
-	Plan         *Interaction  `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
-	ApprovedPlan *PlanRevision `protobuf:"bytes,7,opt,name=approved_plan,json=approvedPlan,proto3" json:"approved_plan,omitempty"`
-	Goal         *Goal         `protobuf:"bytes,8,opt,name=goal,proto3" json:"goal,omitempty"`
+	Plan         *v1.Interaction  `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
+	ApprovedPlan *v1.PlanRevision `protobuf:"bytes,7,opt,name=approved_plan,json=approvedPlan,proto3" json:"approved_plan,omitempty"`
+	Goal         *v1.Goal         `protobuf:"bytes,8,opt,name=goal,proto3" json:"goal,omitempty"`
 	// Digests of the successful calls made for the Goal.
 	GoalCalls map[uint64]bool `protobuf:"bytes,9,rep,name=goal_calls,json=goalCalls,proto3" json:"goal_calls,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	GoalTally *Tally          `protobuf:"bytes,10,opt,name=goal_tally,json=goalTally,proto3" json:"goal_tally,omitempty"`
 	Tally     *Tally          `protobuf:"bytes,11,opt,name=tally,proto3" json:"tally,omitempty"`
-	Checks    []*Check        `protobuf:"bytes,12,rep,name=checks,proto3" json:"checks,omitempty"`
-	LastTurn  *TurnEnded      `protobuf:"bytes,13,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
+	Checks    []*v1.Check     `protobuf:"bytes,12,rep,name=checks,proto3" json:"checks,omitempty"`
+	LastTurn  *v1.TurnEnded   `protobuf:"bytes,13,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
 	// The latest work was the Goal's, so the Goal decides the outcome.
 	OnGoal bool `protobuf:"varint,14,opt,name=on_goal,json=onGoal,proto3" json:"on_goal,omitempty"`
 	// The size of the last request and its reply.
@@ -223,7 +224,7 @@ type ConversationState struct {
 
 func (x *ConversationState) Reset() {
 	*x = ConversationState{}
-	mi := &file_reins_v1_state_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +236,7 @@ func (x *ConversationState) String() string {
 func (*ConversationState) ProtoMessage() {}
 
 func (x *ConversationState) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +249,7 @@ func (x *ConversationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationState.ProtoReflect.Descriptor instead.
 func (*ConversationState) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ConversationState) GetThread() *Thread {
@@ -272,11 +273,11 @@ func (x *ConversationState) GetReplies() map[string]uint32 {
 	return nil
 }
 
-func (x *ConversationState) GetPickedStyle() Mode {
+func (x *ConversationState) GetPickedStyle() v1.Mode {
 	if x != nil {
 		return x.PickedStyle
 	}
-	return Mode_MODE_UNSPECIFIED
+	return v1.Mode(0)
 }
 
 func (x *ConversationState) GetContractChanged() bool {
@@ -286,21 +287,21 @@ func (x *ConversationState) GetContractChanged() bool {
 	return false
 }
 
-func (x *ConversationState) GetPlan() *Interaction {
+func (x *ConversationState) GetPlan() *v1.Interaction {
 	if x != nil {
 		return x.Plan
 	}
 	return nil
 }
 
-func (x *ConversationState) GetApprovedPlan() *PlanRevision {
+func (x *ConversationState) GetApprovedPlan() *v1.PlanRevision {
 	if x != nil {
 		return x.ApprovedPlan
 	}
 	return nil
 }
 
-func (x *ConversationState) GetGoal() *Goal {
+func (x *ConversationState) GetGoal() *v1.Goal {
 	if x != nil {
 		return x.Goal
 	}
@@ -328,14 +329,14 @@ func (x *ConversationState) GetTally() *Tally {
 	return nil
 }
 
-func (x *ConversationState) GetChecks() []*Check {
+func (x *ConversationState) GetChecks() []*v1.Check {
 	if x != nil {
 		return x.Checks
 	}
 	return nil
 }
 
-func (x *ConversationState) GetLastTurn() *TurnEnded {
+func (x *ConversationState) GetLastTurn() *v1.TurnEnded {
 	if x != nil {
 		return x.LastTurn
 	}
@@ -361,14 +362,14 @@ type Thread struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Prompt        *Prompt                `protobuf:"bytes,1,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	Items         []*Item                `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
-	Ledger        []*PlanStep            `protobuf:"bytes,3,rep,name=ledger,proto3" json:"ledger,omitempty"`
+	Ledger        []*v1.PlanStep         `protobuf:"bytes,3,rep,name=ledger,proto3" json:"ledger,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_reins_v1_state_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +381,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +394,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Thread) GetPrompt() *Prompt {
@@ -410,7 +411,7 @@ func (x *Thread) GetItems() []*Item {
 	return nil
 }
 
-func (x *Thread) GetLedger() []*PlanStep {
+func (x *Thread) GetLedger() []*v1.PlanStep {
 	if x != nil {
 		return x.Ledger
 	}
@@ -419,17 +420,17 @@ func (x *Thread) GetLedger() []*PlanStep {
 
 // Calls and changed files over some span of work.
 type Tally struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	Calls           *CallCounts            `protobuf:"bytes,1,opt,name=calls,proto3" json:"calls,omitempty"`
-	Files           map[string]ChangeKind  `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=reins.v1.ChangeKind"`
-	FilesIncomplete bool                   `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
+	state           protoimpl.MessageState   `protogen:"open.v1"`
+	Calls           *v1.CallCounts           `protobuf:"bytes,1,opt,name=calls,proto3" json:"calls,omitempty"`
+	Files           map[string]v1.ChangeKind `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=reins.v1.ChangeKind"`
+	FilesIncomplete bool                     `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_reins_v1_state_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +442,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,17 +455,17 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Tally) GetCalls() *CallCounts {
+func (x *Tally) GetCalls() *v1.CallCounts {
 	if x != nil {
 		return x.Calls
 	}
 	return nil
 }
 
-func (x *Tally) GetFiles() map[string]ChangeKind {
+func (x *Tally) GetFiles() map[string]v1.ChangeKind {
 	if x != nil {
 		return x.Files
 	}
@@ -482,11 +483,11 @@ func (x *Tally) GetFilesIncomplete() bool {
 type TurnState struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Started *TurnStarted           `protobuf:"bytes,2,opt,name=started,proto3" json:"started,omitempty"`
+	Started *v1.TurnStarted        `protobuf:"bytes,2,opt,name=started,proto3" json:"started,omitempty"`
 	// The session's own agent, then each crew that it is waiting for.
-	Frames         []*Frame     `protobuf:"bytes,3,rep,name=frames,proto3" json:"frames,omitempty"`
-	Pending        *Interaction `protobuf:"bytes,4,opt,name=pending,proto3" json:"pending,omitempty"`
-	PendingVerdict *Verdict     `protobuf:"bytes,5,opt,name=pending_verdict,json=pendingVerdict,proto3" json:"pending_verdict,omitempty"`
+	Frames         []*Frame        `protobuf:"bytes,3,rep,name=frames,proto3" json:"frames,omitempty"`
+	Pending        *v1.Interaction `protobuf:"bytes,4,opt,name=pending,proto3" json:"pending,omitempty"`
+	PendingVerdict *v1.Verdict     `protobuf:"bytes,5,opt,name=pending_verdict,json=pendingVerdict,proto3" json:"pending_verdict,omitempty"`
 	// Working time up to clock.
 	Elapsed   *durationpb.Duration   `protobuf:"bytes,6,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
 	Clock     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=clock,proto3" json:"clock,omitempty"`
@@ -509,7 +510,7 @@ type TurnState struct {
 
 func (x *TurnState) Reset() {
 	*x = TurnState{}
-	mi := &file_reins_v1_state_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +522,7 @@ func (x *TurnState) String() string {
 func (*TurnState) ProtoMessage() {}
 
 func (x *TurnState) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +535,7 @@ func (x *TurnState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnState.ProtoReflect.Descriptor instead.
 func (*TurnState) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TurnState) GetId() string {
@@ -544,7 +545,7 @@ func (x *TurnState) GetId() string {
 	return ""
 }
 
-func (x *TurnState) GetStarted() *TurnStarted {
+func (x *TurnState) GetStarted() *v1.TurnStarted {
 	if x != nil {
 		return x.Started
 	}
@@ -558,14 +559,14 @@ func (x *TurnState) GetFrames() []*Frame {
 	return nil
 }
 
-func (x *TurnState) GetPending() *Interaction {
+func (x *TurnState) GetPending() *v1.Interaction {
 	if x != nil {
 		return x.Pending
 	}
 	return nil
 }
 
-func (x *TurnState) GetPendingVerdict() *Verdict {
+func (x *TurnState) GetPendingVerdict() *v1.Verdict {
 	if x != nil {
 		return x.PendingVerdict
 	}
@@ -647,18 +648,18 @@ type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Grant []byte                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	// A crew's own thread. The session's agent uses the conversation's.
-	Thread *Thread      `protobuf:"bytes,2,opt,name=thread,proto3" json:"thread,omitempty"`
-	Crew   *CrewStarted `protobuf:"bytes,3,opt,name=crew,proto3" json:"crew,omitempty"`
+	Thread *Thread         `protobuf:"bytes,2,opt,name=thread,proto3" json:"thread,omitempty"`
+	Crew   *v1.CrewStarted `protobuf:"bytes,3,opt,name=crew,proto3" json:"crew,omitempty"`
 	// What the agent was asked, to repeat after a compaction.
 	Brief string `protobuf:"bytes,4,opt,name=brief,proto3" json:"brief,omitempty"`
 	// Calls of the last reply that have no result yet.
-	Calls []*ToolCall `protobuf:"bytes,5,rep,name=calls,proto3" json:"calls,omitempty"`
+	Calls []*v1.ToolCall `protobuf:"bytes,5,rep,name=calls,proto3" json:"calls,omitempty"`
 	// The first of them has started.
 	CallStarted bool   `protobuf:"varint,6,opt,name=call_started,json=callStarted,proto3" json:"call_started,omitempty"`
 	FinalText   string `protobuf:"bytes,7,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
 	// Including that of its own crews.
-	Usage *Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
-	Tally *Tally `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
+	Usage *v1.Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
+	Tally *Tally    `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
 	// How often each call has failed since the last success that was new.
 	Failures map[uint64]uint32 `protobuf:"bytes,10,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Steps since the last success that was new, counting those with a failure.
@@ -672,7 +673,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_reins_v1_state_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +685,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_state_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +698,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_reins_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Frame) GetGrant() []byte {
@@ -714,7 +715,7 @@ func (x *Frame) GetThread() *Thread {
 	return nil
 }
 
-func (x *Frame) GetCrew() *CrewStarted {
+func (x *Frame) GetCrew() *v1.CrewStarted {
 	if x != nil {
 		return x.Crew
 	}
@@ -728,7 +729,7 @@ func (x *Frame) GetBrief() string {
 	return ""
 }
 
-func (x *Frame) GetCalls() []*ToolCall {
+func (x *Frame) GetCalls() []*v1.ToolCall {
 	if x != nil {
 		return x.Calls
 	}
@@ -749,7 +750,7 @@ func (x *Frame) GetFinalText() string {
 	return ""
 }
 
-func (x *Frame) GetUsage() *Usage {
+func (x *Frame) GetUsage() *v1.Usage {
 	if x != nil {
 		return x.Usage
 	}
@@ -791,18 +792,18 @@ func (x *Frame) GetNudges() uint32 {
 	return 0
 }
 
-var File_reins_v1_state_proto protoreflect.FileDescriptor
+var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
-const file_reins_v1_state_proto_rawDesc = "" +
+const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x14reins/v1/state.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xbc\x05\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xd7\x05\n" +
 	"\fSessionState\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
 	"\x06origin\x18\x02 \x01(\v2\x18.reins.v1.SessionCreatedR\x06origin\x129\n" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12*\n" +
-	"\x11parent_session_id\x18\x04 \x01(\tR\x0fparentSessionId\x12*\n" +
-	"\x04live\x18\x05 \x01(\v2\x16.reins.v1.LiveControlsR\x04live\x12.\n" +
+	"\x11parent_session_id\x18\x04 \x01(\tR\x0fparentSessionId\x123\n" +
+	"\x04live\x18\x05 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
 	"\bsettings\x18\x06 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12/\n" +
 	"\x06status\x18\a \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\x120\n" +
 	"\x05since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1d\n" +
@@ -813,24 +814,24 @@ const file_reins_v1_state_proto_rawDesc = "" +
 	"\rplan_revision\x18\v \x01(\rR\fplanRevision\x12#\n" +
 	"\rgoal_revision\x18\f \x01(\x04R\fgoalRevision\x12!\n" +
 	"\frunning_jobs\x18\r \x01(\rR\vrunningJobs\x12%\n" +
-	"\x05queue\x18\x0e \x03(\v2\x0f.reins.v1.InputR\x05queue\x12?\n" +
-	"\fconversation\x18\x0f \x01(\v2\x1b.reins.v1.ConversationStateR\fconversation\x12'\n" +
-	"\x04turn\x18\x10 \x01(\v2\x13.reins.v1.TurnStateR\x04turn\"\xbf\x06\n" +
-	"\x11ConversationState\x12(\n" +
-	"\x06thread\x18\x01 \x01(\v2\x10.reins.v1.ThreadR\x06thread\x12\x1b\n" +
-	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12B\n" +
-	"\areplies\x18\x03 \x03(\v2(.reins.v1.ConversationState.RepliesEntryR\areplies\x121\n" +
+	"\x05queue\x18\x0e \x03(\v2\x0f.reins.v1.InputR\x05queue\x12H\n" +
+	"\fconversation\x18\x0f \x01(\v2$.reins.internal.v1.ConversationStateR\fconversation\x120\n" +
+	"\x04turn\x18\x10 \x01(\v2\x1c.reins.internal.v1.TurnStateR\x04turn\"\xec\x06\n" +
+	"\x11ConversationState\x121\n" +
+	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
+	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
+	"\areplies\x18\x03 \x03(\v21.reins.internal.v1.ConversationState.RepliesEntryR\areplies\x121\n" +
 	"\fpicked_style\x18\x04 \x01(\x0e2\x0e.reins.v1.ModeR\vpickedStyle\x12)\n" +
 	"\x10contract_changed\x18\x05 \x01(\bR\x0fcontractChanged\x12)\n" +
 	"\x04plan\x18\x06 \x01(\v2\x15.reins.v1.InteractionR\x04plan\x12;\n" +
 	"\rapproved_plan\x18\a \x01(\v2\x16.reins.v1.PlanRevisionR\fapprovedPlan\x12\"\n" +
-	"\x04goal\x18\b \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12I\n" +
+	"\x04goal\x18\b \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12R\n" +
 	"\n" +
-	"goal_calls\x18\t \x03(\v2*.reins.v1.ConversationState.GoalCallsEntryR\tgoalCalls\x12.\n" +
+	"goal_calls\x18\t \x03(\v23.reins.internal.v1.ConversationState.GoalCallsEntryR\tgoalCalls\x127\n" +
 	"\n" +
 	"goal_tally\x18\n" +
-	" \x01(\v2\x0f.reins.v1.TallyR\tgoalTally\x12%\n" +
-	"\x05tally\x18\v \x01(\v2\x0f.reins.v1.TallyR\x05tally\x12'\n" +
+	" \x01(\v2\x18.reins.internal.v1.TallyR\tgoalTally\x12.\n" +
+	"\x05tally\x18\v \x01(\v2\x18.reins.internal.v1.TallyR\x05tally\x12'\n" +
 	"\x06checks\x18\f \x03(\v2\x0f.reins.v1.CheckR\x06checks\x120\n" +
 	"\tlast_turn\x18\r \x01(\v2\x13.reins.v1.TurnEndedR\blastTurn\x12\x17\n" +
 	"\aon_goal\x18\x0e \x01(\bR\x06onGoal\x12%\n" +
@@ -840,32 +841,32 @@ const file_reins_v1_state_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
 	"\x0eGoalCallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x84\x01\n" +
-	"\x06Thread\x12(\n" +
-	"\x06prompt\x18\x01 \x01(\v2\x10.reins.v1.PromptR\x06prompt\x12$\n" +
-	"\x05items\x18\x02 \x03(\v2\x0e.reins.v1.ItemR\x05items\x12*\n" +
-	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\"\xe0\x01\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x96\x01\n" +
+	"\x06Thread\x121\n" +
+	"\x06prompt\x18\x01 \x01(\v2\x19.reins.internal.v1.PromptR\x06prompt\x12-\n" +
+	"\x05items\x18\x02 \x03(\v2\x17.reins.internal.v1.ItemR\x05items\x12*\n" +
+	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\"\xe9\x01\n" +
 	"\x05Tally\x12*\n" +
-	"\x05calls\x18\x01 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x120\n" +
-	"\x05files\x18\x02 \x03(\v2\x1a.reins.v1.Tally.FilesEntryR\x05files\x12)\n" +
+	"\x05calls\x18\x01 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x129\n" +
+	"\x05files\x18\x02 \x03(\v2#.reins.internal.v1.Tally.FilesEntryR\x05files\x12)\n" +
 	"\x10files_incomplete\x18\x03 \x01(\bR\x0ffilesIncomplete\x1aN\n" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\x90\x05\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\xa2\x05\n" +
 	"\tTurnState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
-	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x12'\n" +
-	"\x06frames\x18\x03 \x03(\v2\x0f.reins.v1.FrameR\x06frames\x12/\n" +
+	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x120\n" +
+	"\x06frames\x18\x03 \x03(\v2\x18.reins.internal.v1.FrameR\x06frames\x12/\n" +
 	"\apending\x18\x04 \x01(\v2\x15.reins.v1.InteractionR\apending\x12:\n" +
 	"\x0fpending_verdict\x18\x05 \x01(\v2\x11.reins.v1.VerdictR\x0ependingVerdict\x123\n" +
 	"\aelapsed\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +
 	"\x05clock\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x14\n" +
 	"\x05steps\x18\b \x01(\rR\x05steps\x12\x1d\n" +
 	"\n" +
-	"call_count\x18\t \x01(\rR\tcallCount\x124\n" +
+	"call_count\x18\t \x01(\rR\tcallCount\x12=\n" +
 	"\x05calls\x18\n" +
-	" \x03(\v2\x1e.reins.v1.TurnState.CallsEntryR\x05calls\x12\x1e\n" +
+	" \x03(\v2'.reins.internal.v1.TurnState.CallsEntryR\x05calls\x12\x1e\n" +
 	"\n" +
 	"unsurveyed\x18\v \x01(\bR\n" +
 	"unsurveyed\x12\x17\n" +
@@ -879,118 +880,118 @@ const file_reins_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"CallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x96\x04\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xb1\x04\n" +
 	"\x05Frame\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\fR\x05grant\x12(\n" +
-	"\x06thread\x18\x02 \x01(\v2\x10.reins.v1.ThreadR\x06thread\x12)\n" +
+	"\x05grant\x18\x01 \x01(\fR\x05grant\x121\n" +
+	"\x06thread\x18\x02 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12)\n" +
 	"\x04crew\x18\x03 \x01(\v2\x15.reins.v1.CrewStartedR\x04crew\x12\x14\n" +
 	"\x05brief\x18\x04 \x01(\tR\x05brief\x12(\n" +
 	"\x05calls\x18\x05 \x03(\v2\x12.reins.v1.ToolCallR\x05calls\x12!\n" +
 	"\fcall_started\x18\x06 \x01(\bR\vcallStarted\x12\x1d\n" +
 	"\n" +
 	"final_text\x18\a \x01(\tR\tfinalText\x12%\n" +
-	"\x05usage\x18\b \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12%\n" +
-	"\x05tally\x18\t \x01(\v2\x0f.reins.v1.TallyR\x05tally\x129\n" +
+	"\x05usage\x18\b \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12.\n" +
+	"\x05tally\x18\t \x01(\v2\x18.reins.internal.v1.TallyR\x05tally\x12B\n" +
 	"\bfailures\x18\n" +
-	" \x03(\v2\x1d.reins.v1.Frame.FailuresEntryR\bfailures\x12!\n" +
+	" \x03(\v2&.reins.internal.v1.Frame.FailuresEntryR\bfailures\x12!\n" +
 	"\ffailed_steps\x18\v \x01(\rR\vfailedSteps\x12\x1f\n" +
 	"\vstep_failed\x18\f \x01(\bR\n" +
 	"stepFailed\x12\x16\n" +
 	"\x06nudges\x18\r \x01(\rR\x06nudges\x1a;\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
-	file_reins_v1_state_proto_rawDescOnce sync.Once
-	file_reins_v1_state_proto_rawDescData []byte
+	file_reins_internal_v1_state_proto_rawDescOnce sync.Once
+	file_reins_internal_v1_state_proto_rawDescData []byte
 )
 
-func file_reins_v1_state_proto_rawDescGZIP() []byte {
-	file_reins_v1_state_proto_rawDescOnce.Do(func() {
-		file_reins_v1_state_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_reins_v1_state_proto_rawDesc), len(file_reins_v1_state_proto_rawDesc)))
+func file_reins_internal_v1_state_proto_rawDescGZIP() []byte {
+	file_reins_internal_v1_state_proto_rawDescOnce.Do(func() {
+		file_reins_internal_v1_state_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_reins_internal_v1_state_proto_rawDesc), len(file_reins_internal_v1_state_proto_rawDesc)))
 	})
-	return file_reins_v1_state_proto_rawDescData
+	return file_reins_internal_v1_state_proto_rawDescData
 }
 
-var file_reins_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
-var file_reins_v1_state_proto_goTypes = []any{
-	(*SessionState)(nil),          // 0: reins.v1.SessionState
-	(*ConversationState)(nil),     // 1: reins.v1.ConversationState
-	(*Thread)(nil),                // 2: reins.v1.Thread
-	(*Tally)(nil),                 // 3: reins.v1.Tally
-	(*TurnState)(nil),             // 4: reins.v1.TurnState
-	(*Frame)(nil),                 // 5: reins.v1.Frame
-	nil,                           // 6: reins.v1.ConversationState.RepliesEntry
-	nil,                           // 7: reins.v1.ConversationState.GoalCallsEntry
-	nil,                           // 8: reins.v1.Tally.FilesEntry
-	nil,                           // 9: reins.v1.TurnState.CallsEntry
-	nil,                           // 10: reins.v1.Frame.FailuresEntry
-	(*SessionCreated)(nil),        // 11: reins.v1.SessionCreated
+var file_reins_internal_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_reins_internal_v1_state_proto_goTypes = []any{
+	(*SessionState)(nil),          // 0: reins.internal.v1.SessionState
+	(*ConversationState)(nil),     // 1: reins.internal.v1.ConversationState
+	(*Thread)(nil),                // 2: reins.internal.v1.Thread
+	(*Tally)(nil),                 // 3: reins.internal.v1.Tally
+	(*TurnState)(nil),             // 4: reins.internal.v1.TurnState
+	(*Frame)(nil),                 // 5: reins.internal.v1.Frame
+	nil,                           // 6: reins.internal.v1.ConversationState.RepliesEntry
+	nil,                           // 7: reins.internal.v1.ConversationState.GoalCallsEntry
+	nil,                           // 8: reins.internal.v1.Tally.FilesEntry
+	nil,                           // 9: reins.internal.v1.TurnState.CallsEntry
+	nil,                           // 10: reins.internal.v1.Frame.FailuresEntry
+	(*v1.SessionCreated)(nil),     // 11: reins.v1.SessionCreated
 	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*LiveControls)(nil),          // 13: reins.v1.LiveControls
-	(*Settings)(nil),              // 14: reins.v1.Settings
-	(SessionStatus)(0),            // 15: reins.v1.SessionStatus
-	(*Usage)(nil),                 // 16: reins.v1.Usage
-	(*Input)(nil),                 // 17: reins.v1.Input
-	(Mode)(0),                     // 18: reins.v1.Mode
-	(*Interaction)(nil),           // 19: reins.v1.Interaction
-	(*PlanRevision)(nil),          // 20: reins.v1.PlanRevision
-	(*Goal)(nil),                  // 21: reins.v1.Goal
-	(*Check)(nil),                 // 22: reins.v1.Check
-	(*TurnEnded)(nil),             // 23: reins.v1.TurnEnded
-	(*Prompt)(nil),                // 24: reins.v1.Prompt
-	(*Item)(nil),                  // 25: reins.v1.Item
-	(*PlanStep)(nil),              // 26: reins.v1.PlanStep
-	(*CallCounts)(nil),            // 27: reins.v1.CallCounts
-	(*TurnStarted)(nil),           // 28: reins.v1.TurnStarted
-	(*Verdict)(nil),               // 29: reins.v1.Verdict
+	(*LiveControls)(nil),          // 13: reins.internal.v1.LiveControls
+	(*v1.Settings)(nil),           // 14: reins.v1.Settings
+	(v1.SessionStatus)(0),         // 15: reins.v1.SessionStatus
+	(*v1.Usage)(nil),              // 16: reins.v1.Usage
+	(*v1.Input)(nil),              // 17: reins.v1.Input
+	(v1.Mode)(0),                  // 18: reins.v1.Mode
+	(*v1.Interaction)(nil),        // 19: reins.v1.Interaction
+	(*v1.PlanRevision)(nil),       // 20: reins.v1.PlanRevision
+	(*v1.Goal)(nil),               // 21: reins.v1.Goal
+	(*v1.Check)(nil),              // 22: reins.v1.Check
+	(*v1.TurnEnded)(nil),          // 23: reins.v1.TurnEnded
+	(*Prompt)(nil),                // 24: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 25: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 26: reins.v1.PlanStep
+	(*v1.CallCounts)(nil),         // 27: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 28: reins.v1.TurnStarted
+	(*v1.Verdict)(nil),            // 29: reins.v1.Verdict
 	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*CrewStarted)(nil),           // 31: reins.v1.CrewStarted
-	(*ToolCall)(nil),              // 32: reins.v1.ToolCall
-	(ChangeKind)(0),               // 33: reins.v1.ChangeKind
+	(*v1.CrewStarted)(nil),        // 31: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 32: reins.v1.ToolCall
+	(v1.ChangeKind)(0),            // 33: reins.v1.ChangeKind
 }
-var file_reins_v1_state_proto_depIdxs = []int32{
-	11, // 0: reins.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
-	12, // 1: reins.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
-	13, // 2: reins.v1.SessionState.live:type_name -> reins.v1.LiveControls
-	14, // 3: reins.v1.SessionState.settings:type_name -> reins.v1.Settings
-	15, // 4: reins.v1.SessionState.status:type_name -> reins.v1.SessionStatus
-	12, // 5: reins.v1.SessionState.since:type_name -> google.protobuf.Timestamp
-	16, // 6: reins.v1.SessionState.usage:type_name -> reins.v1.Usage
-	17, // 7: reins.v1.SessionState.queue:type_name -> reins.v1.Input
-	1,  // 8: reins.v1.SessionState.conversation:type_name -> reins.v1.ConversationState
-	4,  // 9: reins.v1.SessionState.turn:type_name -> reins.v1.TurnState
-	2,  // 10: reins.v1.ConversationState.thread:type_name -> reins.v1.Thread
-	6,  // 11: reins.v1.ConversationState.replies:type_name -> reins.v1.ConversationState.RepliesEntry
-	18, // 12: reins.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
-	19, // 13: reins.v1.ConversationState.plan:type_name -> reins.v1.Interaction
-	20, // 14: reins.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
-	21, // 15: reins.v1.ConversationState.goal:type_name -> reins.v1.Goal
-	7,  // 16: reins.v1.ConversationState.goal_calls:type_name -> reins.v1.ConversationState.GoalCallsEntry
-	3,  // 17: reins.v1.ConversationState.goal_tally:type_name -> reins.v1.Tally
-	3,  // 18: reins.v1.ConversationState.tally:type_name -> reins.v1.Tally
-	22, // 19: reins.v1.ConversationState.checks:type_name -> reins.v1.Check
-	23, // 20: reins.v1.ConversationState.last_turn:type_name -> reins.v1.TurnEnded
-	24, // 21: reins.v1.Thread.prompt:type_name -> reins.v1.Prompt
-	25, // 22: reins.v1.Thread.items:type_name -> reins.v1.Item
-	26, // 23: reins.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	27, // 24: reins.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	8,  // 25: reins.v1.Tally.files:type_name -> reins.v1.Tally.FilesEntry
-	28, // 26: reins.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	5,  // 27: reins.v1.TurnState.frames:type_name -> reins.v1.Frame
-	19, // 28: reins.v1.TurnState.pending:type_name -> reins.v1.Interaction
-	29, // 29: reins.v1.TurnState.pending_verdict:type_name -> reins.v1.Verdict
-	30, // 30: reins.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	12, // 31: reins.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	9,  // 32: reins.v1.TurnState.calls:type_name -> reins.v1.TurnState.CallsEntry
-	2,  // 33: reins.v1.Frame.thread:type_name -> reins.v1.Thread
-	31, // 34: reins.v1.Frame.crew:type_name -> reins.v1.CrewStarted
-	32, // 35: reins.v1.Frame.calls:type_name -> reins.v1.ToolCall
-	16, // 36: reins.v1.Frame.usage:type_name -> reins.v1.Usage
-	3,  // 37: reins.v1.Frame.tally:type_name -> reins.v1.Tally
-	10, // 38: reins.v1.Frame.failures:type_name -> reins.v1.Frame.FailuresEntry
-	33, // 39: reins.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
+var file_reins_internal_v1_state_proto_depIdxs = []int32{
+	11, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
+	12, // 1: reins.internal.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
+	13, // 2: reins.internal.v1.SessionState.live:type_name -> reins.internal.v1.LiveControls
+	14, // 3: reins.internal.v1.SessionState.settings:type_name -> reins.v1.Settings
+	15, // 4: reins.internal.v1.SessionState.status:type_name -> reins.v1.SessionStatus
+	12, // 5: reins.internal.v1.SessionState.since:type_name -> google.protobuf.Timestamp
+	16, // 6: reins.internal.v1.SessionState.usage:type_name -> reins.v1.Usage
+	17, // 7: reins.internal.v1.SessionState.queue:type_name -> reins.v1.Input
+	1,  // 8: reins.internal.v1.SessionState.conversation:type_name -> reins.internal.v1.ConversationState
+	4,  // 9: reins.internal.v1.SessionState.turn:type_name -> reins.internal.v1.TurnState
+	2,  // 10: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
+	6,  // 11: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
+	18, // 12: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
+	19, // 13: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
+	20, // 14: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
+	21, // 15: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
+	7,  // 16: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
+	3,  // 17: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
+	3,  // 18: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
+	22, // 19: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
+	23, // 20: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.TurnEnded
+	24, // 21: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	25, // 22: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	26, // 23: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	27, // 24: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	8,  // 25: reins.internal.v1.Tally.files:type_name -> reins.internal.v1.Tally.FilesEntry
+	28, // 26: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	5,  // 27: reins.internal.v1.TurnState.frames:type_name -> reins.internal.v1.Frame
+	19, // 28: reins.internal.v1.TurnState.pending:type_name -> reins.v1.Interaction
+	29, // 29: reins.internal.v1.TurnState.pending_verdict:type_name -> reins.v1.Verdict
+	30, // 30: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	12, // 31: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	9,  // 32: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	2,  // 33: reins.internal.v1.Frame.thread:type_name -> reins.internal.v1.Thread
+	31, // 34: reins.internal.v1.Frame.crew:type_name -> reins.v1.CrewStarted
+	32, // 35: reins.internal.v1.Frame.calls:type_name -> reins.v1.ToolCall
+	16, // 36: reins.internal.v1.Frame.usage:type_name -> reins.v1.Usage
+	3,  // 37: reins.internal.v1.Frame.tally:type_name -> reins.internal.v1.Tally
+	10, // 38: reins.internal.v1.Frame.failures:type_name -> reins.internal.v1.Frame.FailuresEntry
+	33, // 39: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
 	40, // [40:40] is the sub-list for method output_type
 	40, // [40:40] is the sub-list for method input_type
 	40, // [40:40] is the sub-list for extension type_name
@@ -998,33 +999,28 @@ var file_reins_v1_state_proto_depIdxs = []int32{
 	0,  // [0:40] is the sub-list for field type_name
 }
 
-func init() { file_reins_v1_state_proto_init() }
-func file_reins_v1_state_proto_init() {
-	if File_reins_v1_state_proto != nil {
+func init() { file_reins_internal_v1_state_proto_init() }
+func file_reins_internal_v1_state_proto_init() {
+	if File_reins_internal_v1_state_proto != nil {
 		return
 	}
-	file_reins_v1_authority_proto_init()
-	file_reins_v1_controls_proto_init()
-	file_reins_v1_conversation_proto_init()
-	file_reins_v1_events_proto_init()
-	file_reins_v1_facts_proto_init()
-	file_reins_v1_goal_proto_init()
-	file_reins_v1_interaction_proto_init()
+	file_reins_internal_v1_authority_proto_init()
+	file_reins_internal_v1_history_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_state_proto_rawDesc), len(file_reins_v1_state_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_state_proto_rawDesc), len(file_reins_internal_v1_state_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_reins_v1_state_proto_goTypes,
-		DependencyIndexes: file_reins_v1_state_proto_depIdxs,
-		MessageInfos:      file_reins_v1_state_proto_msgTypes,
+		GoTypes:           file_reins_internal_v1_state_proto_goTypes,
+		DependencyIndexes: file_reins_internal_v1_state_proto_depIdxs,
+		MessageInfos:      file_reins_internal_v1_state_proto_msgTypes,
 	}.Build()
-	File_reins_v1_state_proto = out.File
-	file_reins_v1_state_proto_goTypes = nil
-	file_reins_v1_state_proto_depIdxs = nil
+	File_reins_internal_v1_state_proto = out.File
+	file_reins_internal_v1_state_proto_goTypes = nil
+	file_reins_internal_v1_state_proto_depIdxs = nil
 }

@@ -2,9 +2,9 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: reins/v1/goal.proto
+// source: reins/internal/v1/goal.proto
 
-package reinsv1
+package internalv1
 
 import (
 	context "context"
@@ -19,7 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	GoalService_ContinueGoal_FullMethodName = "/reins.v1.GoalService/ContinueGoal"
+	GoalService_ContinueGoal_FullMethodName = "/reins.internal.v1.GoalService/ContinueGoal"
 )
 
 // GoalServiceClient is the client API for GoalService service.
@@ -116,7 +116,7 @@ func _GoalService_ContinueGoal_Handler(srv interface{}, ctx context.Context, dec
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var GoalService_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "reins.v1.GoalService",
+	ServiceName: "reins.internal.v1.GoalService",
 	HandlerType: (*GoalServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
@@ -125,5 +125,5 @@ var GoalService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "reins/v1/goal.proto",
+	Metadata: "reins/internal/v1/goal.proto",
 }

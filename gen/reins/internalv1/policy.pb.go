@@ -2,11 +2,12 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: reins/v1/policy.proto
+// source: reins/internal/v1/policy.proto
 
-package reinsv1
+package internalv1
 
 import (
+	v1 "github.com/reins/reins/gen/reins/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -25,7 +26,7 @@ type FreezeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Scope  *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	Live   *LiveControls          `protobuf:"bytes,2,opt,name=live,proto3" json:"live,omitempty"`
-	Intake *Intake                `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
+	Intake *v1.Intake             `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
 	// The turn is a Goal round, which cannot create a Goal.
 	Round bool `protobuf:"varint,4,opt,name=round,proto3" json:"round,omitempty"`
 	// For a crew: the grant of the agent that starts it. The child gets no goal or
@@ -39,7 +40,7 @@ type FreezeRequest struct {
 
 func (x *FreezeRequest) Reset() {
 	*x = FreezeRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -51,7 +52,7 @@ func (x *FreezeRequest) String() string {
 func (*FreezeRequest) ProtoMessage() {}
 
 func (x *FreezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -64,7 +65,7 @@ func (x *FreezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeRequest.ProtoReflect.Descriptor instead.
 func (*FreezeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{0}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *FreezeRequest) GetScope() *Scope {
@@ -81,7 +82,7 @@ func (x *FreezeRequest) GetLive() *LiveControls {
 	return nil
 }
 
-func (x *FreezeRequest) GetIntake() *Intake {
+func (x *FreezeRequest) GetIntake() *v1.Intake {
 	if x != nil {
 		return x.Intake
 	}
@@ -122,7 +123,7 @@ type FreezeResponse struct {
 
 func (x *FreezeResponse) Reset() {
 	*x = FreezeResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -134,7 +135,7 @@ func (x *FreezeResponse) String() string {
 func (*FreezeResponse) ProtoMessage() {}
 
 func (x *FreezeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -147,7 +148,7 @@ func (x *FreezeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeResponse.ProtoReflect.Descriptor instead.
 func (*FreezeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *FreezeResponse) GetGrant() []byte {
@@ -176,7 +177,7 @@ type AuthorizeRequest struct {
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
 	Tool      *ToolRef               `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
 	// What the call would do. For a permission request: what is asked for.
-	Actions []*Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
+	Actions []*v1.Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
 	// The denied_paths_digest of an earlier answer whose list the caller has kept.
 	KnownDeniedPaths []byte `protobuf:"bytes,4,opt,name=known_denied_paths,json=knownDeniedPaths,proto3" json:"known_denied_paths,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -185,7 +186,7 @@ type AuthorizeRequest struct {
 
 func (x *AuthorizeRequest) Reset() {
 	*x = AuthorizeRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -197,7 +198,7 @@ func (x *AuthorizeRequest) String() string {
 func (*AuthorizeRequest) ProtoMessage() {}
 
 func (x *AuthorizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -210,7 +211,7 @@ func (x *AuthorizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeRequest.ProtoReflect.Descriptor instead.
 func (*AuthorizeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *AuthorizeRequest) GetAuthority() *Authority {
@@ -227,7 +228,7 @@ func (x *AuthorizeRequest) GetTool() *ToolRef {
 	return nil
 }
 
-func (x *AuthorizeRequest) GetActions() []*Action {
+func (x *AuthorizeRequest) GetActions() []*v1.Action {
 	if x != nil {
 		return x.Actions
 	}
@@ -243,7 +244,7 @@ func (x *AuthorizeRequest) GetKnownDeniedPaths() []byte {
 
 type AuthorizeResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
-	Verdict *Verdict               `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Verdict *v1.Verdict            `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// Set when the call is allowed and touches files, processes or the network.
 	Profile *Profile `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	// Identifies the profile's denied_paths, if they are many. If it equals the
@@ -255,7 +256,7 @@ type AuthorizeResponse struct {
 
 func (x *AuthorizeResponse) Reset() {
 	*x = AuthorizeResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +268,7 @@ func (x *AuthorizeResponse) String() string {
 func (*AuthorizeResponse) ProtoMessage() {}
 
 func (x *AuthorizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,10 +281,10 @@ func (x *AuthorizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeResponse.ProtoReflect.Descriptor instead.
 func (*AuthorizeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *AuthorizeResponse) GetVerdict() *Verdict {
+func (x *AuthorizeResponse) GetVerdict() *v1.Verdict {
 	if x != nil {
 		return x.Verdict
 	}
@@ -314,7 +315,7 @@ type ListCallableRequest struct {
 
 func (x *ListCallableRequest) Reset() {
 	*x = ListCallableRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +327,7 @@ func (x *ListCallableRequest) String() string {
 func (*ListCallableRequest) ProtoMessage() {}
 
 func (x *ListCallableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +340,7 @@ func (x *ListCallableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallableRequest.ProtoReflect.Descriptor instead.
 func (*ListCallableRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListCallableRequest) GetAuthority() *Authority {
@@ -365,7 +366,7 @@ type ListCallableResponse struct {
 
 func (x *ListCallableResponse) Reset() {
 	*x = ListCallableResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +378,7 @@ func (x *ListCallableResponse) String() string {
 func (*ListCallableResponse) ProtoMessage() {}
 
 func (x *ListCallableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +391,7 @@ func (x *ListCallableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallableResponse.ProtoReflect.Descriptor instead.
 func (*ListCallableResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListCallableResponse) GetCallable() []string {
@@ -406,7 +407,7 @@ type RunningProfile struct {
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Profile *Profile               `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
 	// What was authorized to start it. Empty for a sandbox as such.
-	Actions []*Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
+	Actions []*v1.Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
 	// The tool whose call started it.
 	Tool          *ToolRef `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -415,7 +416,7 @@ type RunningProfile struct {
 
 func (x *RunningProfile) Reset() {
 	*x = RunningProfile{}
-	mi := &file_reins_v1_policy_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +428,7 @@ func (x *RunningProfile) String() string {
 func (*RunningProfile) ProtoMessage() {}
 
 func (x *RunningProfile) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +441,7 @@ func (x *RunningProfile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunningProfile.ProtoReflect.Descriptor instead.
 func (*RunningProfile) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RunningProfile) GetId() string {
@@ -457,7 +458,7 @@ func (x *RunningProfile) GetProfile() *Profile {
 	return nil
 }
 
-func (x *RunningProfile) GetActions() []*Action {
+func (x *RunningProfile) GetActions() []*v1.Action {
 	if x != nil {
 		return x.Actions
 	}
@@ -483,7 +484,7 @@ type ReviewProfilesRequest struct {
 
 func (x *ReviewProfilesRequest) Reset() {
 	*x = ReviewProfilesRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +496,7 @@ func (x *ReviewProfilesRequest) String() string {
 func (*ReviewProfilesRequest) ProtoMessage() {}
 
 func (x *ReviewProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +509,7 @@ func (x *ReviewProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ReviewProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReviewProfilesRequest) GetScope() *Scope {
@@ -542,7 +543,7 @@ type ReviewProfilesResponse struct {
 
 func (x *ReviewProfilesResponse) Reset() {
 	*x = ReviewProfilesResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +555,7 @@ func (x *ReviewProfilesResponse) String() string {
 func (*ReviewProfilesResponse) ProtoMessage() {}
 
 func (x *ReviewProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +568,7 @@ func (x *ReviewProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ReviewProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{8}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReviewProfilesResponse) GetRevokedIds() []string {
@@ -582,15 +583,15 @@ type ExplainActionRequest struct {
 	// With no grant, the answer is for an action turn that started now.
 	Authority *Authority `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
 	// One of action and tool is enough.
-	Action        *Action  `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
-	Tool          *ToolRef `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	Action        *v1.Action `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	Tool          *ToolRef   `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainActionRequest) Reset() {
 	*x = ExplainActionRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +603,7 @@ func (x *ExplainActionRequest) String() string {
 func (*ExplainActionRequest) ProtoMessage() {}
 
 func (x *ExplainActionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +616,7 @@ func (x *ExplainActionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainActionRequest.ProtoReflect.Descriptor instead.
 func (*ExplainActionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{9}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExplainActionRequest) GetAuthority() *Authority {
@@ -625,7 +626,7 @@ func (x *ExplainActionRequest) GetAuthority() *Authority {
 	return nil
 }
 
-func (x *ExplainActionRequest) GetAction() *Action {
+func (x *ExplainActionRequest) GetAction() *v1.Action {
 	if x != nil {
 		return x.Action
 	}
@@ -641,14 +642,14 @@ func (x *ExplainActionRequest) GetTool() *ToolRef {
 
 type ExplainActionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Explanation   *Explanation           `protobuf:"bytes,1,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	Explanation   *v1.Explanation        `protobuf:"bytes,1,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExplainActionResponse) Reset() {
 	*x = ExplainActionResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +661,7 @@ func (x *ExplainActionResponse) String() string {
 func (*ExplainActionResponse) ProtoMessage() {}
 
 func (x *ExplainActionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,10 +674,10 @@ func (x *ExplainActionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainActionResponse.ProtoReflect.Descriptor instead.
 func (*ExplainActionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{10}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *ExplainActionResponse) GetExplanation() *Explanation {
+func (x *ExplainActionResponse) GetExplanation() *v1.Explanation {
 	if x != nil {
 		return x.Explanation
 	}
@@ -687,14 +688,14 @@ type CheckControlsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// An unspecified permission level is not checked.
-	Controls      *Controls `protobuf:"bytes,2,opt,name=controls,proto3" json:"controls,omitempty"`
+	Controls      *v1.Controls `protobuf:"bytes,2,opt,name=controls,proto3" json:"controls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CheckControlsRequest) Reset() {
 	*x = CheckControlsRequest{}
-	mi := &file_reins_v1_policy_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +707,7 @@ func (x *CheckControlsRequest) String() string {
 func (*CheckControlsRequest) ProtoMessage() {}
 
 func (x *CheckControlsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +720,7 @@ func (x *CheckControlsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckControlsRequest.ProtoReflect.Descriptor instead.
 func (*CheckControlsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{11}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckControlsRequest) GetTenant() string {
@@ -729,7 +730,7 @@ func (x *CheckControlsRequest) GetTenant() string {
 	return ""
 }
 
-func (x *CheckControlsRequest) GetControls() *Controls {
+func (x *CheckControlsRequest) GetControls() *v1.Controls {
 	if x != nil {
 		return x.Controls
 	}
@@ -739,14 +740,14 @@ func (x *CheckControlsRequest) GetControls() *Controls {
 type CheckControlsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The level that a new session of this tenant starts with.
-	DefaultPermission PermissionLevel `protobuf:"varint,1,opt,name=default_permission,json=defaultPermission,proto3,enum=reins.v1.PermissionLevel" json:"default_permission,omitempty"`
+	DefaultPermission v1.PermissionLevel `protobuf:"varint,1,opt,name=default_permission,json=defaultPermission,proto3,enum=reins.v1.PermissionLevel" json:"default_permission,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
 
 func (x *CheckControlsResponse) Reset() {
 	*x = CheckControlsResponse{}
-	mi := &file_reins_v1_policy_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +759,7 @@ func (x *CheckControlsResponse) String() string {
 func (*CheckControlsResponse) ProtoMessage() {}
 
 func (x *CheckControlsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_policy_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,152 +772,152 @@ func (x *CheckControlsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckControlsResponse.ProtoReflect.Descriptor instead.
 func (*CheckControlsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_policy_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *CheckControlsResponse) GetDefaultPermission() PermissionLevel {
+func (x *CheckControlsResponse) GetDefaultPermission() v1.PermissionLevel {
 	if x != nil {
 		return x.DefaultPermission
 	}
-	return PermissionLevel_PERMISSION_LEVEL_UNSPECIFIED
+	return v1.PermissionLevel(0)
 }
 
-var File_reins_v1_policy_proto protoreflect.FileDescriptor
+var File_reins_internal_v1_policy_proto protoreflect.FileDescriptor
 
-const file_reins_v1_policy_proto_rawDesc = "" +
+const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/policy.proto\x12\breins.v1\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xee\x01\n" +
-	"\rFreezeRequest\x12%\n" +
-	"\x05scope\x18\x01 \x01(\v2\x0f.reins.v1.ScopeR\x05scope\x12*\n" +
-	"\x04live\x18\x02 \x01(\v2\x16.reins.v1.LiveControlsR\x04live\x12(\n" +
+	"\x1ereins/internal/v1/policy.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\x89\x02\n" +
+	"\rFreezeRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
+	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12(\n" +
 	"\x06intake\x18\x03 \x01(\v2\x10.reins.v1.IntakeR\x06intake\x12\x14\n" +
 	"\x05round\x18\x04 \x01(\bR\x05round\x12!\n" +
-	"\fparent_grant\x18\x05 \x01(\fR\vparentGrant\x12'\n" +
-	"\x05tools\x18\x06 \x03(\v2\x11.reins.v1.ToolRefR\x05tools\"g\n" +
+	"\fparent_grant\x18\x05 \x01(\fR\vparentGrant\x120\n" +
+	"\x05tools\x18\x06 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\"g\n" +
 	"\x0eFreezeResponse\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1a\n" +
 	"\bcallable\x18\x02 \x03(\tR\bcallable\x12#\n" +
-	"\rfloor_summary\x18\x03 \x01(\tR\ffloorSummary\"\xc6\x01\n" +
-	"\x10AuthorizeRequest\x121\n" +
-	"\tauthority\x18\x01 \x01(\v2\x13.reins.v1.AuthorityR\tauthority\x12%\n" +
-	"\x04tool\x18\x02 \x01(\v2\x11.reins.v1.ToolRefR\x04tool\x12*\n" +
+	"\rfloor_summary\x18\x03 \x01(\tR\ffloorSummary\"\xd8\x01\n" +
+	"\x10AuthorizeRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
+	"\x04tool\x18\x02 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x12*\n" +
 	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12,\n" +
-	"\x12known_denied_paths\x18\x04 \x01(\fR\x10knownDeniedPaths\"\x9d\x01\n" +
+	"\x12known_denied_paths\x18\x04 \x01(\fR\x10knownDeniedPaths\"\xa6\x01\n" +
 	"\x11AuthorizeResponse\x12+\n" +
-	"\averdict\x18\x01 \x01(\v2\x11.reins.v1.VerdictR\averdict\x12+\n" +
-	"\aprofile\x18\x02 \x01(\v2\x11.reins.v1.ProfileR\aprofile\x12.\n" +
-	"\x13denied_paths_digest\x18\x03 \x01(\fR\x11deniedPathsDigest\"q\n" +
-	"\x13ListCallableRequest\x121\n" +
-	"\tauthority\x18\x01 \x01(\v2\x13.reins.v1.AuthorityR\tauthority\x12'\n" +
-	"\x05tools\x18\x02 \x03(\v2\x11.reins.v1.ToolRefR\x05tools\"2\n" +
+	"\averdict\x18\x01 \x01(\v2\x11.reins.v1.VerdictR\averdict\x124\n" +
+	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12.\n" +
+	"\x13denied_paths_digest\x18\x03 \x01(\fR\x11deniedPathsDigest\"\x83\x01\n" +
+	"\x13ListCallableRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x120\n" +
+	"\x05tools\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\"2\n" +
 	"\x14ListCallableResponse\x12\x1a\n" +
-	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xa0\x01\n" +
+	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xb2\x01\n" +
 	"\x0eRunningProfile\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
-	"\aprofile\x18\x02 \x01(\v2\x11.reins.v1.ProfileR\aprofile\x12*\n" +
-	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12%\n" +
-	"\x04tool\x18\x04 \x01(\v2\x11.reins.v1.ToolRefR\x04tool\"\x9e\x01\n" +
-	"\x15ReviewProfilesRequest\x12%\n" +
-	"\x05scope\x18\x01 \x01(\v2\x0f.reins.v1.ScopeR\x05scope\x12*\n" +
-	"\x04live\x18\x02 \x01(\v2\x16.reins.v1.LiveControlsR\x04live\x122\n" +
-	"\arunning\x18\x03 \x03(\v2\x18.reins.v1.RunningProfileR\arunning\"9\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x124\n" +
+	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12*\n" +
+	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12.\n" +
+	"\x04tool\x18\x04 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\"\xb9\x01\n" +
+	"\x15ReviewProfilesRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
+	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12;\n" +
+	"\arunning\x18\x03 \x03(\v2!.reins.internal.v1.RunningProfileR\arunning\"9\n" +
 	"\x16ReviewProfilesResponse\x12\x1f\n" +
 	"\vrevoked_ids\x18\x01 \x03(\tR\n" +
-	"revokedIds\"\x9a\x01\n" +
-	"\x14ExplainActionRequest\x121\n" +
-	"\tauthority\x18\x01 \x01(\v2\x13.reins.v1.AuthorityR\tauthority\x12(\n" +
-	"\x06action\x18\x02 \x01(\v2\x10.reins.v1.ActionR\x06action\x12%\n" +
-	"\x04tool\x18\x03 \x01(\v2\x11.reins.v1.ToolRefR\x04tool\"P\n" +
+	"revokedIds\"\xac\x01\n" +
+	"\x14ExplainActionRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12(\n" +
+	"\x06action\x18\x02 \x01(\v2\x10.reins.v1.ActionR\x06action\x12.\n" +
+	"\x04tool\x18\x03 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\"P\n" +
 	"\x15ExplainActionResponse\x127\n" +
 	"\vexplanation\x18\x01 \x01(\v2\x15.reins.v1.ExplanationR\vexplanation\"^\n" +
 	"\x14CheckControlsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12.\n" +
 	"\bcontrols\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\"a\n" +
 	"\x15CheckControlsResponse\x12H\n" +
-	"\x12default_permission\x18\x01 \x01(\x0e2\x19.reins.v1.PermissionLevelR\x11defaultPermission2\xda\x03\n" +
-	"\rPolicyService\x12;\n" +
-	"\x06Freeze\x12\x17.reins.v1.FreezeRequest\x1a\x18.reins.v1.FreezeResponse\x12D\n" +
-	"\tAuthorize\x12\x1a.reins.v1.AuthorizeRequest\x1a\x1b.reins.v1.AuthorizeResponse\x12M\n" +
-	"\fListCallable\x12\x1d.reins.v1.ListCallableRequest\x1a\x1e.reins.v1.ListCallableResponse\x12S\n" +
-	"\x0eReviewProfiles\x12\x1f.reins.v1.ReviewProfilesRequest\x1a .reins.v1.ReviewProfilesResponse\x12P\n" +
-	"\rExplainAction\x12\x1e.reins.v1.ExplainActionRequest\x1a\x1f.reins.v1.ExplainActionResponse\x12P\n" +
-	"\rCheckControls\x12\x1e.reins.v1.CheckControlsRequest\x1a\x1f.reins.v1.CheckControlsResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x12default_permission\x18\x01 \x01(\x0e2\x19.reins.v1.PermissionLevelR\x11defaultPermission2\xc6\x04\n" +
+	"\rPolicyService\x12M\n" +
+	"\x06Freeze\x12 .reins.internal.v1.FreezeRequest\x1a!.reins.internal.v1.FreezeResponse\x12V\n" +
+	"\tAuthorize\x12#.reins.internal.v1.AuthorizeRequest\x1a$.reins.internal.v1.AuthorizeResponse\x12_\n" +
+	"\fListCallable\x12&.reins.internal.v1.ListCallableRequest\x1a'.reins.internal.v1.ListCallableResponse\x12e\n" +
+	"\x0eReviewProfiles\x12(.reins.internal.v1.ReviewProfilesRequest\x1a).reins.internal.v1.ReviewProfilesResponse\x12b\n" +
+	"\rExplainAction\x12'.reins.internal.v1.ExplainActionRequest\x1a(.reins.internal.v1.ExplainActionResponse\x12b\n" +
+	"\rCheckControls\x12'.reins.internal.v1.CheckControlsRequest\x1a(.reins.internal.v1.CheckControlsResponseB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
-	file_reins_v1_policy_proto_rawDescOnce sync.Once
-	file_reins_v1_policy_proto_rawDescData []byte
+	file_reins_internal_v1_policy_proto_rawDescOnce sync.Once
+	file_reins_internal_v1_policy_proto_rawDescData []byte
 )
 
-func file_reins_v1_policy_proto_rawDescGZIP() []byte {
-	file_reins_v1_policy_proto_rawDescOnce.Do(func() {
-		file_reins_v1_policy_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_reins_v1_policy_proto_rawDesc), len(file_reins_v1_policy_proto_rawDesc)))
+func file_reins_internal_v1_policy_proto_rawDescGZIP() []byte {
+	file_reins_internal_v1_policy_proto_rawDescOnce.Do(func() {
+		file_reins_internal_v1_policy_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_reins_internal_v1_policy_proto_rawDesc), len(file_reins_internal_v1_policy_proto_rawDesc)))
 	})
-	return file_reins_v1_policy_proto_rawDescData
+	return file_reins_internal_v1_policy_proto_rawDescData
 }
 
-var file_reins_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
-var file_reins_v1_policy_proto_goTypes = []any{
-	(*FreezeRequest)(nil),          // 0: reins.v1.FreezeRequest
-	(*FreezeResponse)(nil),         // 1: reins.v1.FreezeResponse
-	(*AuthorizeRequest)(nil),       // 2: reins.v1.AuthorizeRequest
-	(*AuthorizeResponse)(nil),      // 3: reins.v1.AuthorizeResponse
-	(*ListCallableRequest)(nil),    // 4: reins.v1.ListCallableRequest
-	(*ListCallableResponse)(nil),   // 5: reins.v1.ListCallableResponse
-	(*RunningProfile)(nil),         // 6: reins.v1.RunningProfile
-	(*ReviewProfilesRequest)(nil),  // 7: reins.v1.ReviewProfilesRequest
-	(*ReviewProfilesResponse)(nil), // 8: reins.v1.ReviewProfilesResponse
-	(*ExplainActionRequest)(nil),   // 9: reins.v1.ExplainActionRequest
-	(*ExplainActionResponse)(nil),  // 10: reins.v1.ExplainActionResponse
-	(*CheckControlsRequest)(nil),   // 11: reins.v1.CheckControlsRequest
-	(*CheckControlsResponse)(nil),  // 12: reins.v1.CheckControlsResponse
-	(*Scope)(nil),                  // 13: reins.v1.Scope
-	(*LiveControls)(nil),           // 14: reins.v1.LiveControls
-	(*Intake)(nil),                 // 15: reins.v1.Intake
-	(*ToolRef)(nil),                // 16: reins.v1.ToolRef
-	(*Authority)(nil),              // 17: reins.v1.Authority
-	(*Action)(nil),                 // 18: reins.v1.Action
-	(*Verdict)(nil),                // 19: reins.v1.Verdict
-	(*Profile)(nil),                // 20: reins.v1.Profile
-	(*Explanation)(nil),            // 21: reins.v1.Explanation
-	(*Controls)(nil),               // 22: reins.v1.Controls
-	(PermissionLevel)(0),           // 23: reins.v1.PermissionLevel
+var file_reins_internal_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_reins_internal_v1_policy_proto_goTypes = []any{
+	(*FreezeRequest)(nil),          // 0: reins.internal.v1.FreezeRequest
+	(*FreezeResponse)(nil),         // 1: reins.internal.v1.FreezeResponse
+	(*AuthorizeRequest)(nil),       // 2: reins.internal.v1.AuthorizeRequest
+	(*AuthorizeResponse)(nil),      // 3: reins.internal.v1.AuthorizeResponse
+	(*ListCallableRequest)(nil),    // 4: reins.internal.v1.ListCallableRequest
+	(*ListCallableResponse)(nil),   // 5: reins.internal.v1.ListCallableResponse
+	(*RunningProfile)(nil),         // 6: reins.internal.v1.RunningProfile
+	(*ReviewProfilesRequest)(nil),  // 7: reins.internal.v1.ReviewProfilesRequest
+	(*ReviewProfilesResponse)(nil), // 8: reins.internal.v1.ReviewProfilesResponse
+	(*ExplainActionRequest)(nil),   // 9: reins.internal.v1.ExplainActionRequest
+	(*ExplainActionResponse)(nil),  // 10: reins.internal.v1.ExplainActionResponse
+	(*CheckControlsRequest)(nil),   // 11: reins.internal.v1.CheckControlsRequest
+	(*CheckControlsResponse)(nil),  // 12: reins.internal.v1.CheckControlsResponse
+	(*Scope)(nil),                  // 13: reins.internal.v1.Scope
+	(*LiveControls)(nil),           // 14: reins.internal.v1.LiveControls
+	(*v1.Intake)(nil),              // 15: reins.v1.Intake
+	(*ToolRef)(nil),                // 16: reins.internal.v1.ToolRef
+	(*Authority)(nil),              // 17: reins.internal.v1.Authority
+	(*v1.Action)(nil),              // 18: reins.v1.Action
+	(*v1.Verdict)(nil),             // 19: reins.v1.Verdict
+	(*Profile)(nil),                // 20: reins.internal.v1.Profile
+	(*v1.Explanation)(nil),         // 21: reins.v1.Explanation
+	(*v1.Controls)(nil),            // 22: reins.v1.Controls
+	(v1.PermissionLevel)(0),        // 23: reins.v1.PermissionLevel
 }
-var file_reins_v1_policy_proto_depIdxs = []int32{
-	13, // 0: reins.v1.FreezeRequest.scope:type_name -> reins.v1.Scope
-	14, // 1: reins.v1.FreezeRequest.live:type_name -> reins.v1.LiveControls
-	15, // 2: reins.v1.FreezeRequest.intake:type_name -> reins.v1.Intake
-	16, // 3: reins.v1.FreezeRequest.tools:type_name -> reins.v1.ToolRef
-	17, // 4: reins.v1.AuthorizeRequest.authority:type_name -> reins.v1.Authority
-	16, // 5: reins.v1.AuthorizeRequest.tool:type_name -> reins.v1.ToolRef
-	18, // 6: reins.v1.AuthorizeRequest.actions:type_name -> reins.v1.Action
-	19, // 7: reins.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
-	20, // 8: reins.v1.AuthorizeResponse.profile:type_name -> reins.v1.Profile
-	17, // 9: reins.v1.ListCallableRequest.authority:type_name -> reins.v1.Authority
-	16, // 10: reins.v1.ListCallableRequest.tools:type_name -> reins.v1.ToolRef
-	20, // 11: reins.v1.RunningProfile.profile:type_name -> reins.v1.Profile
-	18, // 12: reins.v1.RunningProfile.actions:type_name -> reins.v1.Action
-	16, // 13: reins.v1.RunningProfile.tool:type_name -> reins.v1.ToolRef
-	13, // 14: reins.v1.ReviewProfilesRequest.scope:type_name -> reins.v1.Scope
-	14, // 15: reins.v1.ReviewProfilesRequest.live:type_name -> reins.v1.LiveControls
-	6,  // 16: reins.v1.ReviewProfilesRequest.running:type_name -> reins.v1.RunningProfile
-	17, // 17: reins.v1.ExplainActionRequest.authority:type_name -> reins.v1.Authority
-	18, // 18: reins.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
-	16, // 19: reins.v1.ExplainActionRequest.tool:type_name -> reins.v1.ToolRef
-	21, // 20: reins.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
-	22, // 21: reins.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
-	23, // 22: reins.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
-	0,  // 23: reins.v1.PolicyService.Freeze:input_type -> reins.v1.FreezeRequest
-	2,  // 24: reins.v1.PolicyService.Authorize:input_type -> reins.v1.AuthorizeRequest
-	4,  // 25: reins.v1.PolicyService.ListCallable:input_type -> reins.v1.ListCallableRequest
-	7,  // 26: reins.v1.PolicyService.ReviewProfiles:input_type -> reins.v1.ReviewProfilesRequest
-	9,  // 27: reins.v1.PolicyService.ExplainAction:input_type -> reins.v1.ExplainActionRequest
-	11, // 28: reins.v1.PolicyService.CheckControls:input_type -> reins.v1.CheckControlsRequest
-	1,  // 29: reins.v1.PolicyService.Freeze:output_type -> reins.v1.FreezeResponse
-	3,  // 30: reins.v1.PolicyService.Authorize:output_type -> reins.v1.AuthorizeResponse
-	5,  // 31: reins.v1.PolicyService.ListCallable:output_type -> reins.v1.ListCallableResponse
-	8,  // 32: reins.v1.PolicyService.ReviewProfiles:output_type -> reins.v1.ReviewProfilesResponse
-	10, // 33: reins.v1.PolicyService.ExplainAction:output_type -> reins.v1.ExplainActionResponse
-	12, // 34: reins.v1.PolicyService.CheckControls:output_type -> reins.v1.CheckControlsResponse
+var file_reins_internal_v1_policy_proto_depIdxs = []int32{
+	13, // 0: reins.internal.v1.FreezeRequest.scope:type_name -> reins.internal.v1.Scope
+	14, // 1: reins.internal.v1.FreezeRequest.live:type_name -> reins.internal.v1.LiveControls
+	15, // 2: reins.internal.v1.FreezeRequest.intake:type_name -> reins.v1.Intake
+	16, // 3: reins.internal.v1.FreezeRequest.tools:type_name -> reins.internal.v1.ToolRef
+	17, // 4: reins.internal.v1.AuthorizeRequest.authority:type_name -> reins.internal.v1.Authority
+	16, // 5: reins.internal.v1.AuthorizeRequest.tool:type_name -> reins.internal.v1.ToolRef
+	18, // 6: reins.internal.v1.AuthorizeRequest.actions:type_name -> reins.v1.Action
+	19, // 7: reins.internal.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
+	20, // 8: reins.internal.v1.AuthorizeResponse.profile:type_name -> reins.internal.v1.Profile
+	17, // 9: reins.internal.v1.ListCallableRequest.authority:type_name -> reins.internal.v1.Authority
+	16, // 10: reins.internal.v1.ListCallableRequest.tools:type_name -> reins.internal.v1.ToolRef
+	20, // 11: reins.internal.v1.RunningProfile.profile:type_name -> reins.internal.v1.Profile
+	18, // 12: reins.internal.v1.RunningProfile.actions:type_name -> reins.v1.Action
+	16, // 13: reins.internal.v1.RunningProfile.tool:type_name -> reins.internal.v1.ToolRef
+	13, // 14: reins.internal.v1.ReviewProfilesRequest.scope:type_name -> reins.internal.v1.Scope
+	14, // 15: reins.internal.v1.ReviewProfilesRequest.live:type_name -> reins.internal.v1.LiveControls
+	6,  // 16: reins.internal.v1.ReviewProfilesRequest.running:type_name -> reins.internal.v1.RunningProfile
+	17, // 17: reins.internal.v1.ExplainActionRequest.authority:type_name -> reins.internal.v1.Authority
+	18, // 18: reins.internal.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
+	16, // 19: reins.internal.v1.ExplainActionRequest.tool:type_name -> reins.internal.v1.ToolRef
+	21, // 20: reins.internal.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
+	22, // 21: reins.internal.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
+	23, // 22: reins.internal.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
+	0,  // 23: reins.internal.v1.PolicyService.Freeze:input_type -> reins.internal.v1.FreezeRequest
+	2,  // 24: reins.internal.v1.PolicyService.Authorize:input_type -> reins.internal.v1.AuthorizeRequest
+	4,  // 25: reins.internal.v1.PolicyService.ListCallable:input_type -> reins.internal.v1.ListCallableRequest
+	7,  // 26: reins.internal.v1.PolicyService.ReviewProfiles:input_type -> reins.internal.v1.ReviewProfilesRequest
+	9,  // 27: reins.internal.v1.PolicyService.ExplainAction:input_type -> reins.internal.v1.ExplainActionRequest
+	11, // 28: reins.internal.v1.PolicyService.CheckControls:input_type -> reins.internal.v1.CheckControlsRequest
+	1,  // 29: reins.internal.v1.PolicyService.Freeze:output_type -> reins.internal.v1.FreezeResponse
+	3,  // 30: reins.internal.v1.PolicyService.Authorize:output_type -> reins.internal.v1.AuthorizeResponse
+	5,  // 31: reins.internal.v1.PolicyService.ListCallable:output_type -> reins.internal.v1.ListCallableResponse
+	8,  // 32: reins.internal.v1.PolicyService.ReviewProfiles:output_type -> reins.internal.v1.ReviewProfilesResponse
+	10, // 33: reins.internal.v1.PolicyService.ExplainAction:output_type -> reins.internal.v1.ExplainActionResponse
+	12, // 34: reins.internal.v1.PolicyService.CheckControls:output_type -> reins.internal.v1.CheckControlsResponse
 	29, // [29:35] is the sub-list for method output_type
 	23, // [23:29] is the sub-list for method input_type
 	23, // [23:23] is the sub-list for extension type_name
@@ -924,28 +925,27 @@ var file_reins_v1_policy_proto_depIdxs = []int32{
 	0,  // [0:23] is the sub-list for field type_name
 }
 
-func init() { file_reins_v1_policy_proto_init() }
-func file_reins_v1_policy_proto_init() {
-	if File_reins_v1_policy_proto != nil {
+func init() { file_reins_internal_v1_policy_proto_init() }
+func file_reins_internal_v1_policy_proto_init() {
+	if File_reins_internal_v1_policy_proto != nil {
 		return
 	}
-	file_reins_v1_authority_proto_init()
-	file_reins_v1_controls_proto_init()
+	file_reins_internal_v1_authority_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_policy_proto_rawDesc), len(file_reins_v1_policy_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_policy_proto_rawDesc), len(file_reins_internal_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_reins_v1_policy_proto_goTypes,
-		DependencyIndexes: file_reins_v1_policy_proto_depIdxs,
-		MessageInfos:      file_reins_v1_policy_proto_msgTypes,
+		GoTypes:           file_reins_internal_v1_policy_proto_goTypes,
+		DependencyIndexes: file_reins_internal_v1_policy_proto_depIdxs,
+		MessageInfos:      file_reins_internal_v1_policy_proto_msgTypes,
 	}.Build()
-	File_reins_v1_policy_proto = out.File
-	file_reins_v1_policy_proto_goTypes = nil
-	file_reins_v1_policy_proto_depIdxs = nil
+	File_reins_internal_v1_policy_proto = out.File
+	file_reins_internal_v1_policy_proto_goTypes = nil
+	file_reins_internal_v1_policy_proto_depIdxs = nil
 }
