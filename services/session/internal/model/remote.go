@@ -32,9 +32,9 @@ var errIdle = errors.New("idle")
 
 // remote is a backend that is reached over HTTP.
 type remote struct {
-	cfg  *config.Backend
-	key  string
-	post postFunc
+	cfg    *config.Backend
+	key    string
+	client *http.Client
 }
 
 func newRemote(cfg *config.Backend, client *http.Client) (*remote, error) {
@@ -42,7 +42,7 @@ func newRemote(cfg *config.Backend, client *http.Client) (*remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &remote{cfg: cfg, key: key, post: newPost(cfg, key, client)}, nil
+	return &remote{cfg: cfg, key: key, client: client}, nil
 }
 
 func (r *remote) answer(ctx context.Context, h *history, body []byte, req Request) (*draft, error) {

@@ -1,24 +1,19 @@
 package model
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
-
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 
 	"github.com/reins/reins/services/internal/config"
 )
 
-// postFunc sends a request once. It returns any response, whatever its status.
-type postFunc func(ctx context.Context, body []byte) (*http.Response, error)
+// anthropicVersion is the revision of the Messages API that Reins speaks.
+const anthropicVersion = "2026-10-21"
 
 func newHTTPClient() *http.Client {
 	return &http.Client{
@@ -40,60 +35,37 @@ func newHTTPClient() *http.Client {
 	}
 }
 
-// newPost builds the clients as literals: their constructors would read keys,
-// URLs and headers from the environment.
-func newPost(cfg *config.Backend, key string, client *http.Client) postFunc {
-	// Azure and some gateways take a query, which the clients would drop.
-	base, rawQuery, _ := strings.Cut(cfg.BaseURL, "?")
-	query, _ := url.ParseQuery(rawQuery)
-	if cfg.API == config.Anthropic {
-		c := anthropic.Client{Options: []anthropicoption.RequestOption{
-			anthropicoption.WithHTTPClient(client),
-			anthropicoption.WithBaseURL(cmp.Or(base, "https://api.anthropic.com")),
-			anthropicoption.WithMaxRetries(0),
-			anthropicoption.WithoutOpenTelemetry(),
-		}}
-		for name, values := range query {
-			c.Options = append(c.Options, anthropicoption.WithQuery(name, values[0]))
-		}
-		if key != "" {
-			// Anthropic and the servers that imitate it all take this header.
-			c.Options = append(c.Options, anthropicoption.WithHeader("X-Api-Key", key))
-		}
-		return func(ctx context.Context, body []byte) (res *http.Response, err error) {
-			if err = c.Post(ctx, "v1/messages", body, &res); res != nil {
-				return res, nil
-			}
-			return nil, err
-		}
+// endpoint is the URL that a backend's requests go to.
+func endpoint(cfg *config.Backend) string {
+	root, path := "https://api.openai.com/v1", "/chat/completions"
+	switch cfg.API {
+	case config.OpenAIResponses:
+		path = "/responses"
+	case config.Anthropic:
+		root, path = "https://api.anthropic.com", "/v1/messages"
 	}
-	path := "chat/completions"
-	if cfg.API == config.OpenAIResponses {
-		path = "responses"
-	}
-	c := openai.Client{Options: []option.RequestOption{
-		option.WithHTTPClient(client),
-		option.WithBaseURL(cmp.Or(base, "https://api.openai.com/v1")),
-		option.WithMaxRetries(0),
-		option.WithAPIKey(key),
-		option.WithMiddleware(plainBody),
-	}}
-	for name, values := range query {
-		c.Options = append(c.Options, option.WithQuery(name, values[0]))
-	}
-	return func(ctx context.Context, body []byte) (res *http.Response, err error) {
-		if err = c.Post(ctx, path, body, &res); res != nil {
-			return res, nil
-		}
-		return nil, err
-	}
+	// Azure and some gateways take a query.
+	base, query, _ := strings.Cut(cfg.BaseURL, "?")
+	return strings.TrimSuffix(cmp.Or(base, root)+path+"?"+query, "?")
 }
 
-// plainBody takes off the client's wrapper, which hides from net/http that the
-// body is in memory and so makes it send the headers in a packet of their own.
-func plainBody(req *http.Request, next option.MiddlewareNext) (_ *http.Response, err error) {
-	if req.Body, err = req.GetBody(); err != nil {
+// post sends a request once. It returns any response, whatever its status.
+func (r *remote) post(ctx context.Context, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint(r.cfg), bytes.NewReader(body))
+	if err != nil {
 		return nil, err
 	}
-	return next(req)
+	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"reins"}}
+	if r.cfg.API == config.Anthropic {
+		req.Header.Set("Anthropic-Version", anthropicVersion)
+	}
+	switch {
+	case r.key == "":
+	case r.cfg.API == config.Anthropic:
+		// Anthropic and the servers that imitate it all take this header.
+		req.Header.Set("X-Api-Key", r.key)
+	default:
+		req.Header.Set("Authorization", "Bearer "+r.key)
+	}
+	return r.client.Do(req)
 }
