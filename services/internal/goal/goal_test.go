@@ -1,7 +1,6 @@
 package goal_test
 
 import (
-	"flag"
 	"os"
 	"testing"
 	"time"
@@ -11,14 +10,13 @@ import (
 	"pgregory.net/rapid"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/usage"
 )
 
 func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
+	testkit.SeedProperties()
 	os.Exit(m.Run())
 }
 

@@ -13,8 +13,13 @@ import (
 	"github.com/reins/reins/services/internal/clip"
 )
 
+// remark is an argument that models add from habit, to tell a human what a call
+// is for. It changes nothing about the call, so a tool that has none ignores it.
+const remark = "description"
+
 // Decode reads a call's arguments into the struct A. Its error tells the model
-// which argument is wrong and what is expected. A null counts as absent.
+// which argument is wrong and what is expected. A null counts as absent, and a
+// value in the wrong form is accepted if it can mean only one thing.
 func Decode[A any](arguments string) (A, error) {
 	var args A
 	raw := json.RawMessage(cmp.Or(strings.TrimSpace(arguments), "{}"))
@@ -27,7 +32,8 @@ func decode(raw json.RawMessage, v reflect.Value, tag reflect.StructTag, path st
 		v.Set(reflect.New(v.Type().Elem()))
 		v = v.Elem()
 	}
-	switch want := jsonType(v.Type()); {
+	want := jsonType(v.Type())
+	switch raw = meant(raw, want); {
 	case v.Kind() == reflect.Struct:
 		return decodeObject(raw, v, path)
 	case want == "array":
@@ -35,13 +41,40 @@ func decode(raw json.RawMessage, v reflect.Value, tag reflect.StructTag, path st
 	case isNull(raw) || want == "object" && raw[0] != '{' || json.Unmarshal(raw, v.Addr().Interface()) != nil:
 		return mistyped(path, want, raw)
 	}
-	if choices := enum(tag); choices != nil && !slices.Contains(choices, v.String()) {
-		return fmt.Errorf("argument %q must be one of %s, not %s", path, strings.Join(choices, ", "), sample(raw))
+	if choices := enum(tag); choices != nil {
+		i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, v.String()) })
+		if i < 0 {
+			return fmt.Errorf("argument %q must be one of %s, not %s", path, strings.Join(choices, ", "), sample(raw))
+		}
+		v.SetString(choices[i])
 	}
 	if least, ok := minimum(tag); ok && (v.CanInt() && v.Int() < least || v.CanUint() && v.Uint() < uint64(least)) {
 		return fmt.Errorf("argument %q must be at least %d, not %s", path, least, raw)
 	}
 	return nil
+}
+
+// meant returns the value of the wanted type that raw stands for, or else raw.
+// Text is never read from another type: a server that took 1.10 for a number
+// has already lost the zero.
+func meant(raw json.RawMessage, want string) json.RawMessage {
+	if want == "string" {
+		return raw
+	}
+	text := string(raw)
+	if json.Unmarshal(raw, &text) == nil {
+		text = strings.TrimSpace(text)
+	}
+	switch whole, fraction, _ := strings.Cut(text, "."); {
+	case want == "boolean":
+		text = strings.ToLower(text)
+	case want == "integer" && strings.Trim(fraction, "0") == "":
+		text = whole
+	}
+	if text == "null" || !json.Valid([]byte(text)) {
+		return raw
+	}
+	return json.RawMessage(text)
 }
 
 func decodeObject(raw json.RawMessage, v reflect.Value, path string) error {
@@ -65,6 +98,9 @@ func decodeObject(raw json.RawMessage, v reflect.Value, path string) error {
 			first = fmt.Errorf("argument %q is missing; expected: %s", path+name, expected(v.Type()))
 		}
 		delete(given, name)
+	}
+	if json.Unmarshal(given[remark], new(string)) == nil {
+		delete(given, remark)
 	}
 	// A misspelt name also leaves one missing, and is the more useful thing to hear.
 	if len(given) > 0 {
