@@ -2827,8 +2827,11 @@ func (x *CrewEnded) GetUsage() *Usage {
 
 // Something that a human should know.
 type Notice struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// Set when a model request has failed and is held back: when it will be sent
+	// again. A client can count down to it, until the turn's next event.
+	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2868,6 +2871,13 @@ func (x *Notice) GetText() string {
 		return x.Text
 	}
 	return ""
+}
+
+func (x *Notice) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
 }
 
 // A piece of the reply that is being written. The whole follows in ModelReplied.
@@ -3230,9 +3240,10 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\vstop_reason\x18\x01 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
 	"stopReason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\x12%\n" +
-	"\x05usage\x18\x03 \x01(\v2\x0f.reins.v1.UsageR\x05usage\"\x1c\n" +
+	"\x05usage\x18\x03 \x01(\v2\x0f.reins.v1.UsageR\x05usage\"S\n" +
 	"\x06Notice\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"S\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x125\n" +
+	"\bretry_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"S\n" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\treasoning\x18\x02 \x01(\tR\treasoning\x12\x18\n" +
@@ -3440,17 +3451,18 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	53, // 72: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
 	2,  // 73: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
 	48, // 74: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	3,  // 75: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	2,  // 76: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	47, // 77: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	59, // 78: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	54, // 79: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	48, // 80: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	81, // [81:81] is the sub-list for method output_type
-	81, // [81:81] is the sub-list for method input_type
-	81, // [81:81] is the sub-list for extension type_name
-	81, // [81:81] is the sub-list for extension extendee
-	0,  // [0:81] is the sub-list for field type_name
+	41, // 75: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	3,  // 76: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	2,  // 77: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	47, // 78: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	59, // 79: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	54, // 80: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	48, // 81: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	82, // [82:82] is the sub-list for method output_type
+	82, // [82:82] is the sub-list for method input_type
+	82, // [82:82] is the sub-list for extension type_name
+	82, // [82:82] is the sub-list for extension extendee
+	0,  // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -71,6 +72,9 @@ func (b *Backend) APIKey() (string, error) {
 	}
 	return b.key.Reveal(), nil
 }
+
+// Equal reports whether two backends have the same settings and secrets.
+func (b *Backend) Equal(other *Backend) bool { return reflect.DeepEqual(b, other) }
 
 // AtProvider reports whether the API is served by its maker, and not by a
 // gateway or a server that imitates it.

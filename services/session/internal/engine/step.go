@@ -78,10 +78,10 @@ func (r *run) complete(w *model.Window, backend *config.Backend, summarize strin
 			r.hub.publish(r.id, &reinsv1.Event{TurnId: turnID, Depth: depth, Kind: &reinsv1.Event_Delta{Delta: delta}})
 		}
 	}
-	request.OnRetry = func(notice string) {
+	request.OnRetry = func(notice *reinsv1.Notice) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.notice(notice)
+		r.emit(&reinsv1.Event{Kind: &reinsv1.Event_Notice{Notice: notice}})
 		_ = r.flush() // a failure ends the request's context
 	}
 	var wasted *reinsv1.Usage

@@ -28,7 +28,7 @@ func (s *session) window(backend *config.Backend) (*window, error) {
 	}
 	s.windows = slices.Delete(s.windows, depth+1, len(s.windows))
 	w := s.windows[depth]
-	if w == nil || w.thread != thread || w.backend != *backend {
+	if w == nil || w.thread != thread || !w.backend.Equal(backend) {
 		prefix := model.Prefix{Base: thread.Prompt.Base, Ephemeral: thread.Prompt.Ephemeral, Tools: thread.Prompt.Tools, CacheKey: s.st.Conversation.CacheKey}
 		if backend.PromptLayout == config.LayoutNarrow {
 			prefix.Tools = slices.DeleteFunc(slices.Clone(prefix.Tools), func(tool *reinsv1.ToolSpec) bool {

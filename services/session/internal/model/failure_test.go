@@ -71,7 +71,7 @@ func TestCancelEndsAStreamOrAWaitAtOnce(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			_, err := open(t, p, api).say("go").Complete(ctx, Request{
 				OnDelta: func(*reinsv1.Delta) { cancel() },
-				OnRetry: func(string) { cancel() },
+				OnRetry: func(*reinsv1.Notice) { cancel() },
 			})
 			equal(t, "error", err, context.Canceled)
 			<-p.Last().Gone

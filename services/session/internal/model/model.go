@@ -35,7 +35,7 @@ type Request struct {
 	// OnDelta, if set, receives the reply as it is written.
 	OnDelta func(*reinsv1.Delta)
 	// OnRetry, if set, is told why and for how long a request is held back.
-	OnRetry func(notice string)
+	OnRetry func(*reinsv1.Notice)
 	// OnDiscard, if set, is told what an attempt used whose reply began and did not end.
 	OnDiscard func(*reinsv1.Usage)
 	// Summarize, if set, is a last user message for this request alone. The

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
@@ -77,8 +78,8 @@ func (r *remote) answer(ctx context.Context, h *history, body []byte, req Reques
 			req.OnDelta(&reinsv1.Delta{Restart: true})
 		}
 		if req.OnRetry != nil {
-			req.OnRetry(fmt.Sprintf("Backend %s. Trying again in %v (attempt %d of %d).",
-				f.summary(), wait.Round(100*time.Millisecond), attempt+1, r.cfg.MaxAttempts))
+			req.OnRetry(&reinsv1.Notice{RetryAt: timestamppb.New(time.Now().Add(wait)), Text: fmt.Sprintf("Backend %s. Trying again in %v (attempt %d of %d).",
+				f.summary(), wait.Round(100*time.Millisecond), attempt+1, r.cfg.MaxAttempts)})
 		}
 		if err := sleep(ctx, wait); err != nil {
 			return nil, err
