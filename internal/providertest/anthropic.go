@@ -114,20 +114,20 @@ func (r *Request) addAnthropicMessage(m anthropicMessage) error {
 	if len(m.Content) == 0 {
 		return errBlank
 	}
-	before := len(r.Messages)
+	before := len(r.sent)
 	for _, b := range m.Content {
 		if b.Type == "text" && blank(b.Text) {
 			return errBlank
 		}
 		switch string(m.Role) + " " + b.Type {
 		case "user text":
-			r.Messages = append(r.Messages, Message{Role: User, Text: b.Text})
+			r.sent = append(r.sent, Message{Role: User, Text: b.Text})
 		case "user tool_result":
 			text, err := joinText(b.Content)
 			if err != nil {
 				return err
 			}
-			r.Messages = append(r.Messages, Message{Role: Result, CallID: b.ToolUseID, Text: text})
+			r.sent = append(r.sent, Message{Role: Result, CallID: b.ToolUseID, Text: text})
 		case "assistant text":
 			r.speaking().Text += b.Text
 		case "assistant tool_use":
@@ -156,7 +156,7 @@ func (r *Request) signature(n int, thinking string) string {
 	if n == 0 {
 		return ""
 	}
-	return seal(r.prefixHash, fmt.Sprint(n), r.Messages[0].Text, r.Messages[n-1].Text, thinking)
+	return seal(r.prefixHash, fmt.Sprint(n), r.sent[0].Text, r.sent[n-1].Text, thinking)
 }
 
 func streamAnthropic(r *Request, p Reply) stream {
@@ -194,10 +194,10 @@ func streamAnthropic(r *Request, p Reply) stream {
 	switch {
 	case p.Reasoning == "":
 	case p.Redacted:
-		s.content = append(s.content, block(object{"type": "redacted_thinking", "data": r.signature(len(r.Messages), "")})...)
+		s.content = append(s.content, block(object{"type": "redacted_thinking", "data": r.signature(len(r.sent), "")})...)
 	default:
 		signed := append(deltas("thinking_delta", "thinking", p.Reasoning),
-			object{"type": "signature_delta", "signature": r.signature(len(r.Messages), p.Reasoning)})
+			object{"type": "signature_delta", "signature": r.signature(len(r.sent), p.Reasoning)})
 		s.content = append(s.content, block(object{"type": "thinking", "thinking": "", "signature": ""}, signed...)...)
 	}
 	if p.Text != "" {

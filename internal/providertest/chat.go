@@ -93,7 +93,7 @@ func parseChat(r *Request) error {
 			for _, c := range m.ToolCalls {
 				parsed.Calls = append(parsed.Calls, Call{c.ID, c.Function.Name, c.Function.Arguments})
 			}
-			r.Messages, r.rawItems = append(r.Messages, parsed), append(r.rawItems, raw)
+			r.sent, r.rawItems = append(r.sent, parsed), append(r.rawItems, raw)
 		default:
 			return fmt.Errorf("messages.%d: role %q: only one system message is allowed, first and not blank", i, m.Role)
 		}

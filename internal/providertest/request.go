@@ -23,7 +23,7 @@ type Request struct {
 	Model        string
 	System       string // the system parts, joined by blank lines
 	Tools        []ToolDef
-	Messages     []Message
+	Messages     []Message // without any StandIn
 	CacheKey     string
 	OutputSchema json.RawMessage
 	ToolsOff     bool // the tools are defined, but tool_choice forbids calls
@@ -32,7 +32,8 @@ type Request struct {
 	rawSystem, rawTools json.RawMessage
 	rawItems            []json.RawMessage
 
-	prefixHash string // computed once, for signatures
+	sent       []Message // as on the wire
+	prefixHash string    // computed once, for signatures
 }
 
 // ToolDef is a tool that a request offers.
@@ -50,6 +51,10 @@ const (
 	Assistant Role = "assistant"
 	Result    Role = "tool"
 )
+
+// StandIn is the reply that Reins puts between two messages of its own, so that
+// the roles alternate.
+const StandIn = "(no reply yet)"
 
 // Message is one item of a request's history.
 type Message struct {

@@ -90,7 +90,7 @@ func parseResponses(r *Request) error {
 func (r *Request) addResponsesItem(item responsesItem) error {
 	switch {
 	case item.Type == "function_call_output":
-		r.Messages = append(r.Messages, Message{Role: Result, CallID: item.CallID, Text: item.Output})
+		r.sent = append(r.sent, Message{Role: Result, CallID: item.CallID, Text: item.Output})
 	case item.Type == "function_call":
 		m := r.speaking()
 		m.Calls = append(m.Calls, Call{item.CallID, item.Name, item.Arguments})
@@ -112,7 +112,7 @@ func (r *Request) addResponsesItem(item responsesItem) error {
 	case blank(item.Content):
 		return errBlank
 	case Role(item.Role) == User:
-		r.Messages = append(r.Messages, Message{Role: User, Text: item.Content})
+		r.sent = append(r.sent, Message{Role: User, Text: item.Content})
 	case Role(item.Role) == Assistant:
 		r.speaking().Text += item.Content
 	default:
@@ -123,10 +123,10 @@ func (r *Request) addResponsesItem(item responsesItem) error {
 
 // speaking returns the assistant message under way, starting one if needed.
 func (r *Request) speaking() *Message {
-	if n := len(r.Messages); n == 0 || r.Messages[n-1].Role != Assistant {
-		r.Messages = append(r.Messages, Message{Role: Assistant})
+	if n := len(r.sent); n == 0 || r.sent[n-1].Role != Assistant {
+		r.sent = append(r.sent, Message{Role: Assistant})
 	}
-	return &r.Messages[len(r.Messages)-1]
+	return &r.sent[len(r.sent)-1]
 }
 
 func streamResponses(r *Request, p Reply) stream {

@@ -23,6 +23,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -57,6 +58,8 @@ type dialect struct {
 type Server struct {
 	// URL is the server's root, without a path.
 	URL string
+	// AnyOrder lets a user message follow another, or a result.
+	AnyOrder atomic.Bool
 
 	t       testing.TB
 	respond func(*Request) Reply
@@ -199,6 +202,10 @@ func (s *Server) handler(d dialect) http.HandlerFunc {
 		if invalid == nil {
 			invalid = r.validate()
 		}
+		if invalid == nil && !s.AnyOrder.Load() {
+			invalid = alternates(r.sent)
+		}
+		r.Messages = slices.DeleteFunc(slices.Clone(r.sent), func(m Message) bool { return m.Role == Assistant && m.Text == StandIn })
 		reply, scripted := s.admit(r, invalid)
 		if !scripted {
 			reply = s.respond(r)

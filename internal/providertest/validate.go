@@ -50,9 +50,9 @@ func (r *Request) validate() error {
 		return errors.New("prompt_cache_key is longer than 64 characters")
 	case r.ToolsOff && len(r.Tools) == 0:
 		return errors.New("tool_choice is set without tools")
-	case len(r.Messages) == 0 || r.Messages[0].Role != User:
+	case len(r.sent) == 0 || r.sent[0].Role != User:
 		return errors.New("the conversation must start with a user message")
-	case r.Messages[len(r.Messages)-1].Role == Assistant:
+	case r.sent[len(r.sent)-1].Role == Assistant:
 		return errors.New("the conversation must not end with an assistant message")
 	}
 	names := r.ToolNames()
@@ -61,7 +61,17 @@ func (r *Request) validate() error {
 			return fmt.Errorf("tool %q is repeated, ill-named or has no schema", tool.Name)
 		}
 	}
-	return validateHistory(r.Messages)
+	return validateHistory(r.sent)
+}
+
+// alternates refuses what Mistral's API and many chat templates refuse.
+func alternates(messages []Message) error {
+	for i := 1; i < len(messages); i++ {
+		if role, before := messages[i].Role, messages[i-1].Role; role != Result && (role == Assistant) == (before == Assistant) {
+			return fmt.Errorf("message %d: roles must alternate, but %s follows %s", i, role, before)
+		}
+	}
+	return nil
 }
 
 func validateHistory(messages []Message) error {
@@ -124,7 +134,7 @@ func (t *thoughts) check(r *Request) error {
 	if r.API != Chat {
 		return nil
 	}
-	for i, m := range r.Messages {
+	for i, m := range r.sent {
 		if !blank(m.Reasoning) {
 			if _, ok := t.sent.Load(m.Reasoning); !ok {
 				return fmt.Errorf("message %d: reasoning_content was altered", i)

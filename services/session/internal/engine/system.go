@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -12,6 +11,7 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/skills"
+	"github.com/reins/reins/services/session/internal/model"
 	"github.com/reins/reins/services/session/internal/prompt"
 )
 
@@ -98,7 +98,7 @@ func (s *session) composePrompt(ctx context.Context, d draft, backend *config.Ba
 
 // livePrompt composes the parts of a prompt that follow live state.
 func livePrompt(persona string, backend *config.Backend, mode, style reinsv1.Mode, posture *prompt.Posture, callable []string) *internalv1.Prompt {
-	next := &internalv1.Prompt{Persona: persona, Backend: fmt.Sprintf("%s %s %s %s", backend.Name, backend.API, backend.Model, backend.PromptLayout)}
+	next := &internalv1.Prompt{Persona: persona, Backend: model.Fingerprint(backend)}
 	modes := names.All[reinsv1.Mode]()
 	if backend.PromptLayout == config.LayoutNarrow {
 		modes, next.Offered = []reinsv1.Mode{style}, callable

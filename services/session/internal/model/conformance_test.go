@@ -135,12 +135,7 @@ func TestEachRequestExtendsTheLastAcrossRestarts(t *testing.T) {
 		c.step()
 		c.say("more").say("and more").reopened().step()
 
-		requests := p.Requests()
-		for i, r := range requests[1:] {
-			if before := requests[i].Body; !bytes.HasPrefix(r.Body, before[:len(before)-len(closing)]) {
-				t.Errorf("request %d does not start with request %d: %v", i+2, i+1, r.Extends(requests[i]))
-			}
-		}
+		wantExtending(t, p.Requests())
 		var replayed []string
 		for _, m := range p.Last().Messages {
 			if m.Role == pt.Assistant {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -9,11 +10,15 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
+	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/config/configtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	testkit.SeedProperties()
+	goleak.VerifyTestMain(m)
+}
 
 const testKey = "sk-dummy-0123456789"
 
@@ -160,4 +165,14 @@ func callsOf(reply *reinsv1.Reply) string {
 		lines = append(lines, strings.TrimSpace(call.Name+" "+call.Arguments+" "+call.Defect))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// wantExtending checks that each request starts with every byte of the one before.
+func wantExtending(t testing.TB, requests []*pt.Request) {
+	t.Helper()
+	for i, r := range requests[1:] {
+		if before := requests[i].Body; !bytes.HasPrefix(r.Body, before[:len(before)-len(closing)]) {
+			t.Errorf("request %d does not start with request %d: %v", i+2, i+1, r.Extends(requests[i]))
+		}
+	}
 }

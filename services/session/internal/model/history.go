@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/internal/config"
 )
 
 // What stands in for an item that is missing or blank, since providers refuse
@@ -15,6 +16,7 @@ const (
 	noInput  = "(continue)"
 	noOutput = "(no output)"
 	noResult = "(no result was recorded)"
+	noReply  = "(no reply yet)"
 )
 
 const closing = "]}"
@@ -25,6 +27,10 @@ type history struct {
 	dialect dialect
 	origin  string // of the Replays that this backend can read
 	headLen int
+	// alternate is set for a server that may refuse input which follows input
+	// or results, as many chat templates do. A stand-in reply then goes between:
+	// joining the two would change a message that has already been sent.
+	alternate bool
 
 	items []*internalv1.Item
 	// plain counts the leading items that are sent without their reasoning.
@@ -50,16 +56,20 @@ type awaitedCall struct {
 	output           *internalv1.CallOutput
 }
 
-func newHistory(d dialect, origin string, p Prefix) (*history, error) {
+func newHistory(cfg *config.Backend, p Prefix) (*history, error) {
 	for _, tool := range p.Tools {
 		if !isObject(schemaOf(tool)) {
 			return nil, fmt.Errorf("the schema of tool %s is not a JSON object", tool.GetName())
 		}
 	}
 	var head list
+	d := dialectOf(cfg)
 	d.head(&head, p)
 	head.data = bytes.TrimSuffix(head.data, []byte(closing))
-	return &history{dialect: d, origin: origin, headLen: len(head.data), encoding: encoding{body: head, ids: map[string]bool{}}}, nil
+	return &history{
+		dialect: d, origin: string(cfg.API) + " " + cfg.Model, headLen: len(head.data), alternate: !cfg.AtProvider(),
+		encoding: encoding{body: head, ids: map[string]bool{}},
+	}, nil
 }
 
 func (h *history) append(item *internalv1.Item) {
@@ -109,9 +119,16 @@ func (h *history) input(text string) {
 	case len(h.awaited) > 0:
 		h.deferred = append(h.deferred, text)
 	default:
-		h.dialect.user(&h.body, text)
+		h.writeInput(&h.body, text)
 		h.prompted = true
 	}
+}
+
+func (h *history) writeInput(out *list, text string) {
+	if h.prompted && h.alternate {
+		h.dialect.reply(out, []part{{Kind: textPart, text: noReply}})
+	}
+	h.dialect.user(out, text)
 }
 
 func (h *history) reply(parts []part) {
@@ -193,7 +210,7 @@ func (h *history) detach() { h.body.data = slices.Clip(h.body.data) }
 func (h *history) requestWith(text string, toolsOff bool) []byte {
 	h.settle()
 	body := list{slices.Clip(h.body.data)}
-	h.dialect.user(&body, text)
+	h.writeInput(&body, text)
 	if toolsOff {
 		return fmt.Appendf(body.data, "],%s}", h.dialect.toolsOff())
 	}

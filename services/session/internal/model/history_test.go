@@ -117,3 +117,27 @@ func BenchmarkStep(b *testing.B) {
 		step()
 	}
 }
+
+func TestRolesAlternateExceptAtTheProvider(t *testing.T) {
+	onEachAPI(t, func(t *testing.T, api pt.API) {
+		p := pt.New(t, thinking("hm", pt.Run("sleep 9")), pt.Fail(400, "no"), pt.Say("here"), pt.Say("the summary"))
+		c := open(t, p, api).say("go")
+		c.step()
+		_ = c.say("after a result").fails("no")
+		c.say("after a failure").reopened().step()
+		if _, err := c.Complete(t.Context(), Request{Summarize: "after a message"}); err != nil {
+			t.Fatal(err)
+		}
+		wantExtending(t, p.Requests())
+		equal(t, "stand-ins", bytes.Count(p.Last().Body, []byte(noReply)), 3)
+
+		// The provider's own API takes them in any order, and this server does not.
+		own := *c.cfg
+		own.BaseURL = ""
+		plain := openWith(t, &own, testPrefix(), c.items...)
+		equal(t, "stand-ins for the provider", bytes.Contains(plain.history.request(), []byte(noReply)), false)
+		plain.source = c.source
+		_ = plain.fails("roles must alternate")
+		p.TakeRejections()
+	})
+}

@@ -8,6 +8,7 @@ package model
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 
 	"go.opentelemetry.io/otel"
@@ -76,6 +77,14 @@ func NewBackends() *Backends {
 // Close closes the connections that are not in use.
 func (b *Backends) Close() { b.client.CloseIdleConnections() }
 
+// Fingerprint differs between two backends, or two versions of Reins, that would
+// encode one conversation differently. A change of it is a break in the prompt.
+func Fingerprint(cfg *config.Backend) string {
+	// Raise this with any change to the bytes that a stored conversation gives.
+	const revision = 2
+	return fmt.Sprintf("%s %s %s %s provider=%t revision=%d", cfg.Name, cfg.API, cfg.Model, cfg.PromptLayout, cfg.AtProvider(), revision)
+}
+
 // Check reports what would keep Open from working. It contacts no server.
 func Check(cfg *config.Backend) error {
 	if cfg.API == config.Script {
@@ -98,7 +107,7 @@ func (b *Backends) Open(cfg *config.Backend, p Prefix) (*Window, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.history, err = newHistory(dialectOf(cfg), string(cfg.API)+" "+cfg.Model, p); err != nil {
+	if w.history, err = newHistory(cfg, p); err != nil {
 		return nil, err
 	}
 	for _, tool := range p.Tools {
