@@ -13,5 +13,8 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == mcpServerArgument {
 		os.Exit(mcpServeStdio())
 	}
+	if len(os.Args) > 2 && os.Args[1] == mcpWireArgument {
+		os.Exit((&mcpWire{quirk: mcpQuirk(os.Args[2])}).serveStdio())
+	}
 	os.Exit(harness.Main(m))
 }

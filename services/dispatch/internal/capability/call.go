@@ -4,12 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -27,8 +25,14 @@ func (c *connection) listTools(ctx context.Context) ([]*mcp.Tool, error) {
 	var tools []*mcp.Tool
 	params := &mcp.ListToolsParams{}
 	for range maxPages {
-		page, err := session.ListTools(ctx, params)
-		if err != nil {
+		var page *mcp.ListToolsResult
+		if _, err := ask(ctx, func(ctx context.Context) (err error) {
+			page, err = session.ListTools(ctx, params)
+			return err
+		}); err != nil {
+			if f, ok := errors.AsType[*failure](err); ok {
+				f.unknown = false // a listing changes nothing
+			}
 			return nil, err
 		}
 		tools = append(tools, page.Tools...)
@@ -57,7 +61,7 @@ func (c *connection) offers(name string) bool {
 	return slices.ContainsFunc(c.tools, func(t *mcp.Tool) bool { return t.Name == name })
 }
 
-// call returns an error only if the connection is of no more use.
+// call returns an error if the tool gave no result.
 func (c *connection) call(ctx context.Context, name string, arguments json.RawMessage) (*reinsv1.ToolResult, error) {
 	// Policy judged this exact name. A lenient server might take another
 	// spelling for a tool that is prohibited.
@@ -74,48 +78,20 @@ func (c *connection) call(ctx context.Context, name string, arguments json.RawMe
 		params.Arguments = arguments
 	}
 	_, session := c.current()
-	result, err := session.CallTool(ctx, params)
-	// The standard codes are a live server's answer. The SDK has others for a broken link.
-	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code >= jsonrpc.CodeInternalError && refusal.Code <= jsonrpc.CodeInvalidRequest {
-		return toolspec.Failed("%s", c.redact(refusal.Message)), nil
-	} else if err != nil {
+	raw, err := ask(ctx, func(ctx context.Context) error {
+		_, err := session.CallTool(ctx, params)
+		return err
+	})
+	if _, failed := errors.AsType[*failure](err); failed {
 		return nil, err
 	}
-	text := c.redact(render(result))
+	result, err := parseResult(raw)
+	if err != nil {
+		return nil, &failure{error: err, unknown: true}
+	}
+	text := c.redact(result.text())
 	if result.IsError {
 		return toolspec.Failed("%s", text), nil
 	}
 	return toolspec.OK(text), nil
-}
-
-// render gives a result as text. What is not text is named and left out.
-func render(result *mcp.CallToolResult) string {
-	var parts []string
-	for _, content := range result.Content {
-		switch content := content.(type) {
-		case *mcp.TextContent:
-			parts = append(parts, content.Text)
-		case *mcp.ImageContent:
-			parts = append(parts, omitted(content.MIMEType, content.Data))
-		case *mcp.AudioContent:
-			parts = append(parts, omitted(content.MIMEType, content.Data))
-		case *mcp.ResourceLink:
-			parts = append(parts, fmt.Sprintf("[%s: %s]", content.Name, content.URI))
-		case *mcp.EmbeddedResource:
-			if r := content.Resource; r != nil && r.Blob != nil {
-				parts = append(parts, omitted(r.URI, r.Blob))
-			} else if r != nil {
-				parts = append(parts, fmt.Sprintf("[%s]\n%s", r.URI, r.Text))
-			}
-		}
-	}
-	if len(parts) == 0 && result.StructuredContent != nil {
-		text, _ := json.Marshal(result.StructuredContent) // It came from JSON.
-		return string(text)
-	}
-	return strings.Join(parts, "\n")
-}
-
-func omitted(what string, data []byte) string {
-	return fmt.Sprintf("[%s, %d bytes, not shown]", what, len(data))
 }

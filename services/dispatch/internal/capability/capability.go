@@ -14,7 +14,6 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
-	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
@@ -56,43 +55,20 @@ func (d door) plan(args arguments) (tool.Plan, error) {
 		Actions: []*reinsv1.Action{action},
 		Process: server.URL == "",
 		Run: func(ctx context.Context, permit *tool.Permit) (result *reinsv1.ToolResult, err error) {
-			err = d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
+			note, err := d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
 				result, err = c.call(ctx, name, args.Arguments)
 				return err
 			})
-			if errors.Is(err, errSlow) {
-				return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, fmt.Sprintf("Timed out: %v\nThe call may have done part of its work.", err)), nil
+			switch {
+			case errors.Is(err, errSlow):
+				return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, fmt.Sprintf("%sTimed out: %v\n%s", note, err, mayHaveRun)), nil
+			case err != nil:
+				return nil, fmt.Errorf("%s%w", note, err)
 			}
-			return result, err
+			result.Output = note + result.GetOutput()
+			return result, nil
 		},
 	}, nil
-}
-
-var errSlow = errors.New("did not answer")
-
-// use gives work a connection to the server, within the server's time limit.
-// Action is what policy allowed, should the server have to be started.
-func (d door) use(ctx context.Context, permit *tool.Permit, server *config.MCP, action *reinsv1.Action, work func(context.Context, *connection) error) error {
-	c := tool.State[connections](d.Session).acquire(server, permit, action)
-	defer c.release()
-	ctx, cancel := context.WithTimeoutCause(ctx, server.Timeout.Duration, fmt.Errorf("%w within %v", errSlow, server.Timeout))
-	defer cancel()
-	// A server may ignore a cancellation, and only stopping it ends its work for sure.
-	defer context.AfterFunc(ctx, c.stop)()
-
-	err := c.connect(ctx, d)
-	if err == nil {
-		err = work(ctx, c)
-	}
-	if err == nil {
-		return nil
-	}
-	late := context.Cause(ctx)
-	c.stop()
-	if late != nil {
-		return fmt.Errorf("the MCP server %s %w.%s", server.Name, late, c.lastWords())
-	}
-	return fmt.Errorf("the MCP server %s failed: %s.%s", server.Name, c.redact(err.Error()), c.lastWords())
 }
 
 func errUnknown(name string) error {

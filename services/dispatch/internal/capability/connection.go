@@ -1,8 +1,6 @@
 package capability
 
 import (
-	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -36,6 +34,11 @@ type connection struct {
 	permit  atomic.Pointer[tool.Permit] // of the latest call
 	stop    func()                      // returns when the server is gone
 
+	abandoned atomic.Bool
+
+	connecting sync.Once
+	connectErr error
+
 	owner *connections // its lock guards the next two
 	users int
 	idle  *time.Timer
@@ -50,6 +53,10 @@ type connection struct {
 // A link carries messages to a server: a process's pipes, or HTTP.
 type link interface {
 	mcp.Transport
+	// speak tells the link which version of the protocol was agreed.
+	speak(version string)
+	// unread reports whether the server is known not to have read what it was sent.
+	unread() bool
 	// close ends the link, and fails whatever is waiting on it.
 	close(*mcp.ClientSession)
 	// lastWords is what a closed link knows about why it failed.
@@ -108,56 +115,25 @@ func (c *connection) withdraw(force bool) bool {
 	return true
 }
 
+// release ends a call's use of c. A connection that was withdrawn goes with its last user.
 func (c *connection) release() {
 	c.owner.mu.Lock()
-	defer c.owner.mu.Unlock()
-	if c.users--; c.users == 0 && slices.Contains(c.owner.open, c) {
+	c.users--
+	unused, open := c.users == 0, slices.Contains(c.owner.open, c)
+	if unused && open {
 		c.idle.Reset(c.server.IdleTimeout.Duration)
 	}
+	c.owner.mu.Unlock()
+	if unused && !open {
+		c.stop()
+	}
 }
 
-func (c *connection) connect(ctx context.Context, d door) error {
-	link, err := c.open(d)
-	if link == nil {
-		return err
-	}
-	// With no capabilities, a server can ask nothing of the model or the user.
-	client := mcp.NewClient(&mcp.Implementation{Name: "reins", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	session, err := client.Connect(ctx, link, nil)
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	c.session = session
-	stopped := c.stopped
-	c.mu.Unlock()
-	if stopped {
-		return errors.Join(errStopped, session.Close())
-	}
-	go func() {
-		_ = session.Wait()
-		c.stop() // so that the next call starts afresh
-	}()
-	return nil
-}
-
-var errStopped = errors.New("it was stopped; try again")
-
-// open returns a new link, or nil if c is connected already.
-func (c *connection) open(d door) (_ link, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.session != nil:
-		return nil, nil
-	case c.stopped || c.link != nil:
-		return nil, errStopped
-	case c.server.URL != "":
-		c.link, err = dial(c.server, d.Tenant)
-	default:
-		c.link, err = start(d, c.server, c.profile, c.permit.Load)
-	}
-	return c.link, err
+// abandon stops the server because a call has timed out or was cancelled. A
+// server may ignore a cancellation, and only stopping it ends its work for sure.
+func (c *connection) abandon() {
+	c.abandoned.Store(true)
+	c.stop()
 }
 
 func (c *connection) current() (link, *mcp.ClientSession) {

@@ -2,14 +2,19 @@ package capability
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/reins/reins/services/dispatch/internal/egress"
@@ -24,6 +29,7 @@ type remote struct {
 	mcp.StreamableClientTransport
 	origin    *url.URL
 	headers   map[string]string
+	version   atomic.Pointer[string] // behind a tap, the SDK's transport does not learn it
 	transport *http.Transport
 	open      context.Context // ends when the link is closed
 	abort     context.CancelFunc
@@ -50,14 +56,69 @@ func dial(server *config.MCP, tenant *config.Tenant) (link, error) {
 	return r, nil
 }
 
-// RoundTrip adds the operator's headers, which no redirect may carry elsewhere.
+// A statusError is an HTTP error in answer to a request.
+type statusError struct {
+	code    int
+	said    string
+	expired bool // the server no longer knows the session, and so did not act on the request
+}
+
+func (e *statusError) Error() string {
+	text := fmt.Sprintf("HTTP %d %s", e.code, http.StatusText(e.code))
+	if e.said != "" {
+		text += ": " + e.said
+	}
+	return text
+}
+
+// RoundTrip turns an HTTP error into a failure of the one request. The SDK would
+// end the session for most, and with it the other calls and the server's state.
 func (r *remote) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := r.send(req)
+	if err != nil || resp.StatusCode < http.StatusBadRequest || req.Method != http.MethodPost || exchangeOf(req.Context()) == nil {
+		return resp, err
+	}
+	defer resp.Body.Close()
+	said, _ := io.ReadAll(resp.Body) // What arrived is all there is to show.
+	var answer struct{ Error *jsonrpc.Error }
+	if json.Unmarshal(said, &answer) == nil && answer.Error != nil {
+		said = []byte(describe(answer.Error))
+	}
+	return nil, &statusError{code: resp.StatusCode, said: strings.TrimSpace(string(said)), expired: r.expired(req, resp.StatusCode)}
+}
+
+// expired reports whether status was about the request's session. The protocol
+// has 404 for a session that has ended, and many servers send 400. A tool that
+// has run may fail with either, so it counts only if a listing fails alike.
+func (r *remote) expired(req *http.Request, status int) bool {
+	if req.Header.Get("Mcp-Session-Id") == "" || status != http.StatusNotFound && status != http.StatusBadRequest {
+		return false
+	}
+	listing := fmt.Sprintf(`{"jsonrpc":"2.0","id":%q,"method":"tools/list","params":{}}`, rand.Text())
+	probe := req.Clone(req.Context())
+	probe.Body, probe.GetBody, probe.ContentLength = io.NopCloser(strings.NewReader(listing)), nil, int64(len(listing))
+	resp, err := r.send(probe)
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	return resp.StatusCode == status
+}
+
+// send adds the operator's headers, which no redirect may carry elsewhere.
+func (r *remote) send(req *http.Request) (*http.Response, error) {
 	if req.URL.Scheme != r.origin.Scheme || req.URL.Host != r.origin.Host {
 		return nil, errors.New("it redirects to another server; put that server's URL in the config")
+	}
+	if r.open.Err() != nil {
+		return nil, errStopped
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	detach := context.AfterFunc(r.open, cancel)
 	req = req.Clone(ctx)
+	if version := r.version.Load(); version != nil {
+		req.Header.Set("Mcp-Protocol-Version", *version)
+	}
 	for name, value := range r.headers {
 		req.Header.Set(name, value)
 	}
@@ -80,6 +141,10 @@ func (b body) Close() error {
 	defer b.closed()
 	return b.ReadCloser.Close()
 }
+
+func (r *remote) speak(version string) { r.version.Store(&version) }
+
+func (*remote) unread() bool { return false }
 
 func (r *remote) close(session *mcp.ClientSession) {
 	if session != nil {

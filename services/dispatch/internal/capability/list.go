@@ -19,6 +19,12 @@ const maxDescription = 2000
 // An entry is one tool of a listing.
 type entry struct{ name, description, schema string }
 
+// A section is one server's part of a listing.
+type section struct {
+	server, instructions string
+	entries              []entry
+}
+
 // planListing lists the tools whose full names start with prefix.
 func (d door) planListing(prefix string) tool.Plan {
 	var servers []*config.MCP
@@ -30,12 +36,12 @@ func (d door) planListing(prefix string) tool.Plan {
 	return tool.Plan{
 		Process: slices.ContainsFunc(servers, func(s *config.MCP) bool { return s.URL == "" }),
 		Run: func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
-			entries, notes := make([][]entry, len(servers)), make([]string, len(servers))
+			sections, notes := make([]section, len(servers)), make([]string, len(servers))
 			var asking sync.WaitGroup
 			for i, server := range servers {
 				asking.Go(func() {
 					var err error
-					if entries[i], err = d.callable(ctx, permit, server, prefix); err != nil {
+					if sections[i], notes[i], err = d.callable(ctx, permit, server, prefix); err != nil {
 						notes[i] = "Not listed: " + toolspec.Clip(err.Error(), 1000) + "\n"
 					}
 				})
@@ -43,30 +49,32 @@ func (d door) planListing(prefix string) tool.Plan {
 			asking.Wait()
 			// Session adds the client's tools, which need room too.
 			room := d.Config.Limits.ToolOutputBytes * 3 / 4
-			return toolspec.OK(strings.Join(notes, "") + format(slices.Concat(entries...), room)), ctx.Err()
+			return toolspec.OK(strings.Join(notes, "") + format(sections, room)), ctx.Err()
 		},
 	}
 }
 
 // callable returns those of a server's tools that policy would allow. A server
 // with no tool that could be allowed is not even started.
-func (d door) callable(ctx context.Context, permit *tool.Permit, server *config.MCP, prefix string) (entries []entry, err error) {
+func (d door) callable(ctx context.Context, permit *tool.Permit, server *config.MCP, prefix string) (s section, note string, err error) {
 	action, refusal := reasonToStart(ctx, permit, server)
 	if action == nil {
-		return nil, fmt.Errorf("the tools of %s. %s %s", server.Name, refusal.GetReason(), refusal.GetWayOut())
+		return s, "", fmt.Errorf("the tools of %s. %s %s", server.Name, refusal.GetReason(), refusal.GetWayOut())
 	}
-	err = d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) error {
+	note, err = d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) error {
+		_, session := c.current()
+		s = section{server: server.Name, instructions: c.redact(strings.TrimSpace(session.InitializeResult().Instructions))}
 		tools, err := c.listTools(ctx)
 		for _, t := range tools {
 			name := server.Name + "." + t.Name
 			if strings.HasPrefix(name, prefix) && tool.Allowed(permit.Consult(ctx, tool.MCP(name))) {
 				schema, _ := json.Marshal(t.InputSchema) // It came from JSON, and its keys come out sorted.
-				entries = append(entries, entry{name, toolspec.Clip(c.redact(strings.TrimSpace(t.Description)), maxDescription), c.redact(string(schema))})
+				s.entries = append(s.entries, entry{name, indent(c.redact(strings.TrimSpace(t.Description)), maxDescription), c.redact(string(schema))})
 			}
 		}
 		return err
 	})
-	return entries, err
+	return s, note, err
 }
 
 // reasonToStart returns a call on the server that policy would allow, or else why there is none.
@@ -81,14 +89,36 @@ func reasonToStart(ctx context.Context, permit *tool.Permit, server *config.MCP)
 	return nil, refusal
 }
 
-// format lists the entries in full if that fits in room bytes, and otherwise as many as fit, in brief.
-func format(entries []entry, room int) string {
+// format gives the instructions of the servers that have a tool to list, in at most
+// a third of room bytes, and then the tools.
+func format(sections []section, room int) string {
+	var entries []entry
+	for _, s := range sections {
+		entries = append(entries, s.entries...)
+	}
+	sections = slices.DeleteFunc(sections, func(s section) bool { return len(s.entries) == 0 || s.instructions == "" })
+	var text strings.Builder
+	for _, s := range sections {
+		fmt.Fprintf(&text, "The server %s says of its tools:\n  %s\n", s.server, indent(s.instructions, room/3/len(sections)))
+	}
+	return text.String() + formatTools(entries, room-text.Len())
+}
+
+// indent clips a server's text to about limit bytes, and keeps its lines from passing for those of the listing.
+func indent(text string, limit int) string {
+	const margin = "\n  "
+	clipped := toolspec.Clip(strings.ReplaceAll(text, "\n", margin), limit)
+	return strings.ReplaceAll(strings.ReplaceAll(clipped, margin, "\n"), "\n", margin)
+}
+
+// formatTools lists the entries in full if that fits in room bytes, and otherwise as many as fit, in brief.
+func formatTools(entries []entry, room int) string {
 	if len(entries) == 0 {
 		return "No MCP tools can be called."
 	}
 	var text strings.Builder
 	for _, e := range entries {
-		fmt.Fprintf(&text, "%s: %s\n  arguments: %s\n", e.name, strings.ReplaceAll(e.description, "\n", "\n  "), e.schema)
+		fmt.Fprintf(&text, "%s: %s\n  arguments: %s\n", e.name, e.description, e.schema)
 	}
 	if text.Len() <= room || len(entries) == 1 {
 		return text.String()

@@ -22,6 +22,7 @@ import (
 // A process is a server in a sandbox of its own, spoken to through its standard streams.
 type process struct {
 	mcp.IOTransport
+	stdin   *os.File
 	running *sandbox.Process
 	stderr  tail
 	hidden  []string
@@ -71,6 +72,7 @@ func start(d door, server *config.MCP, profile *internalv1.Profile, permit func(
 	if p.running, err = d.pool.Start(spec, cmd); err != nil {
 		return nil, errors.Join(err, toServer.Close(), fromServer.Close())
 	}
+	p.stdin = toServer
 	p.IOTransport = mcp.IOTransport{Reader: fromServer, Writer: toServer, MaxLineLength: maxMessage}
 	return p, nil
 }
@@ -102,6 +104,8 @@ func reach(ctx context.Context, permit *tool.Permit, server *config.MCP, host st
 	}
 	return nil
 }
+
+func (*process) speak(string) {}
 
 func (p *process) close(session *mcp.ClientSession) {
 	_ = errors.Join(p.Writer.Close(), p.Reader.Close())
