@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: build run test lint generate check-generated breaking bench soak chaos cluster dist clean
+.PHONY: build run test lint generate check-generated breaking bench eval soak chaos cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -36,6 +36,9 @@ breaking: bin/buf
 
 bench: build
 	go run ./tests/bench -reins bin/reins $(BENCH)
+
+eval: build
+	go run ./tests/eval -reins bin/reins -backend "$(BACKEND)" $(EVAL)
 
 soak: build
 	go run ./tests/bench -reins bin/reins -rows soak -duration 15m
