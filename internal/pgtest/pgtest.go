@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -68,7 +69,7 @@ func Start(t testing.TB) *Server {
 
 	s := &Server{dir: dir}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		if err := s.exec("SELECT"); err == nil {
+		if err := execute(s.url("postgres"), "SELECT"); err == nil {
 			return s
 		} else if time.Now().After(deadline) {
 			log, _ := os.ReadFile(filepath.Join(dir, "log"))
@@ -81,17 +82,32 @@ func Start(t testing.TB) *Server {
 func (s *Server) Database(t testing.TB) string {
 	t.Helper()
 	name := "test_" + strings.ToLower(rand.Text())
-	check(t, s.exec("CREATE DATABASE "+name+" TEMPLATE template0"))
+	check(t, execute(s.url("postgres"), "CREATE DATABASE "+name+" TEMPLATE template0"))
 	return s.url(name)
+}
+
+// Dump returns a database's tables and rows as SQL that Exec can run.
+func Dump(t testing.TB, database string) string {
+	t.Helper()
+	out, err := exec.Command(filepath.Join(binaries(), "pg_dump"), "--inserts", "--no-owner", "--no-privileges", database).Output()
+	check(t, err)
+	// Lines that start with a backslash are for psql alone.
+	return regexp.MustCompile(`(?m)^\\.*\n`).ReplaceAllString(string(out), "")
+}
+
+// Exec runs statements in the database at a URL.
+func Exec(t testing.TB, database, sql string) {
+	t.Helper()
+	check(t, execute(database, sql))
 }
 
 func (s *Server) url(database string) string {
 	return "postgres:///" + database + "?" + url.Values{"host": {s.dir}, "port": {"5432"}, "user": {superuser}, "sslmode": {"disable"}}.Encode()
 }
 
-func (s *Server) exec(sql string) error {
+func execute(database, sql string) error {
 	ctx := context.Background()
-	conn, err := pgx.Connect(ctx, s.url("postgres"))
+	conn, err := pgx.Connect(ctx, database)
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,17 @@
 package harness
 
 import (
+	"crypto/rand"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/reins/reins/internal/gittest"
+	"github.com/reins/reins/internal/testkit"
 )
 
 // Dir is a folder that a test fills and inspects. Names are relative to it.
@@ -23,19 +27,47 @@ func TempDir(t testing.TB) Dir {
 	// Shorter than t.TempDir, whose paths are too long for a Unix socket.
 	path, err := os.MkdirTemp("", "reins-")
 	Must(t, err)
-	t.Cleanup(func() {
-		// Go's module cache is read-only.
-		_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = os.Chmod(name, 0o700)
-			}
-			return nil
-		})
-		_ = os.RemoveAll(path)
-	})
+	t.Cleanup(func() { remove(path) })
 	path, err = filepath.EvalSymlinks(path)
 	Must(t, err)
 	return Dir{path, t}
+}
+
+// FixedDir returns an empty folder whose path is the same on every machine, for
+// stored data that holds its own path. It waits while another test, in any run
+// of the suite and under any user, has the folder of that name.
+func FixedDir(t testing.TB, name string) Dir {
+	t.Helper()
+	const shared = "/tmp/reins-fixed"
+	path := filepath.Join(shared, name)
+	for _, folder := range []string{shared, path + ".lock"} {
+		// Open to all and not sticky, so that any user can move aside what a killed run has left.
+		// Unlike os.Mkdir, mkdir sets the mode whatever the umask.
+		Run(t, exec.Command("mkdir", "-p", "-m", "777", folder)).Want(0)
+	}
+	lock, err := os.Open(path + ".lock")
+	Must(t, err)
+	t.Cleanup(func() { _ = lock.Close() })
+	testkit.Eventually(t, "another test to finish with "+path, func() bool {
+		return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+	})
+	if left := path + ".left-" + rand.Text(); os.Rename(path, left) == nil {
+		remove(left)
+	}
+	Must(t, os.Mkdir(path, 0o700))
+	t.Cleanup(func() { remove(path) })
+	return Dir{path, t}
+}
+
+func remove(path string) {
+	// Go's module cache is read-only.
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(path)
 }
 
 // Join returns the absolute path of name.

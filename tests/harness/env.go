@@ -66,8 +66,12 @@ func New(t testing.TB, config string, replies ...providertest.Reply) *Env {
 
 // NewFunc returns an Env whose model asks respond for each reply.
 func NewFunc(t testing.TB, config string, respond func(*providertest.Request) providertest.Reply) *Env {
-	top := TempDir(t)
-	home := top.Sub("home")
+	return NewIn(TempDir(t), config, respond)
+}
+
+// NewIn is NewFunc with the home folder and the workspace in top.
+func NewIn(top Dir, config string, respond func(*providertest.Request) providertest.Reply) *Env {
+	t, home := top.t, top.Sub("home")
 	model := providertest.NewFunc(t, respond)
 	home.Write(".gitconfig", "[user]\n\tname = Test\n\temail = test@example.com\n")
 	return &Env{

@@ -31,6 +31,13 @@ func (c *Client) Session(id string) *Session { return &Session{ID: id, client: c
 // Via returns the session, at the same point, through another client or replica.
 func (s *Session) Via(c *Client) *Session { return &Session{ID: s.ID, client: c, cursor: s.cursor} }
 
+// Skip passes over the events so far.
+func (s *Session) Skip() *Session {
+	s.client.t.Helper()
+	s.cursor = s.Get().GetCursor()
+	return s
+}
+
 // Send is Start and Settle.
 func (s *Session) Send(text string) Events {
 	s.client.t.Helper()
