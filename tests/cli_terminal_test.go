@@ -23,6 +23,14 @@ type terminal struct {
 
 func openTerminal(t *testing.T, env *harness.Env, width int, args ...string) *terminal {
 	t.Helper()
+	term := startInTerminal(t, env, width, append([]string{"chat"}, args...)...)
+	term.await("───")
+	return term
+}
+
+// startInTerminal runs any command of Reins there.
+func startInTerminal(t *testing.T, env *harness.Env, width int, args ...string) *terminal {
+	t.Helper()
 	harness.Program(t, "tmux")
 	env.WriteConfig()
 	// A socket's path has to be short.
@@ -38,9 +46,8 @@ func openTerminal(t *testing.T, env *harness.Env, width int, args ...string) *te
 		term.tmux("kill-server")
 		os.RemoveAll(dir)
 	})
-	const script = `"$@"; echo "[exit $?]"; exec cat`
-	term.tmux(append([]string{"new-session", "-d", "-x", fmt.Sprint(width), "-y", "24", "sh", "-c", script, "sh", harness.Binary(t), "chat"}, args...)...)
-	term.await("───")
+	const script = `trap : INT; "$@"; echo "[exit $?]"; exec cat`
+	term.tmux(append([]string{"new-session", "-d", "-x", fmt.Sprint(width), "-y", "24", "sh", "-c", script, "sh", harness.Binary(t)}, args...)...)
 	return term
 }
 

@@ -54,8 +54,10 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	if f.session != "" {
 		disarm = f.cancelWhen(interrupted)
 	}
+	var retry render.Retry
+	wipeCountdown := func() {}
 	for e, err := range events {
-		if err != nil {
+		if wipeCountdown(); err != nil {
 			return nil, err
 		}
 		if f.session == "" {
@@ -68,7 +70,10 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 		if e.GetResult() != nil {
 			return e.GetResult(), nil
 		}
+		retry.Apply(e)
+		wipeCountdown = f.countdown(retry)
 	}
+	wipeCountdown()
 	return nil, errors.New("the server ended the stream without a result; `reins sessions list` shows where the session stands")
 }
 

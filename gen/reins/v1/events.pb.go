@@ -2830,7 +2830,7 @@ type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// Set when a model request has failed and is held back: when it will be sent
-	// again. A client can count down to it, until the turn's next event.
+	// again. A client can count down to it, unless the turn ends first.
 	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

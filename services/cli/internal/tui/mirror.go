@@ -6,6 +6,7 @@ import (
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/internal/usage"
 )
 
@@ -21,6 +22,7 @@ type mirror struct {
 	draft    *strings.Builder
 	thinking bool
 	inRound  bool
+	retry    render.Retry
 	// tool is the name of the call that is running.
 	tool  string
 	since time.Time
@@ -103,6 +105,7 @@ func (m *mirror) apply(e *reinsv1.Event) {
 
 // applyProgress follows what a snapshot of the session does not hold.
 func (m *mirror) applyProgress(e *reinsv1.Event) {
+	m.retry.Apply(e)
 	switch kind := e.GetKind().(type) {
 	case *reinsv1.Event_Delta:
 		if kind.Delta.GetRestart() {

@@ -60,12 +60,14 @@ func (m *model) draft() []string {
 }
 
 func (m *model) activity() []string {
-	doing := "Working"
+	doing, countdown := "Working", m.session.retry.Countdown(time.Now())
 	switch {
 	case m.reconnecting():
 		doing = "Reconnecting"
 	case !m.session.working():
 		return nil
+	case countdown != "":
+		doing = countdown
 	case m.session.tool != "":
 		doing = "Running " + render.OneLine(m.session.tool)
 	case m.session.thinking:
@@ -74,7 +76,7 @@ func (m *model) activity() []string {
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	spinner := frames[time.Now().UnixNano()/int64(spinnerFrame)%int64(len(frames))]
 	line := m.screen.Paint(render.Accent, string(spinner)) + " " + doing
-	if !m.reconnecting() {
+	if !m.reconnecting() && countdown == "" {
 		line += m.screen.Paint(render.Dim, " "+max(time.Since(m.session.since), 0).Truncate(time.Second).String())
 	}
 	return []string{line}
