@@ -66,6 +66,8 @@ func parseAnthropic(r *Request) error {
 		return errors.New("the anthropic-version header is required")
 	case body.MaxTokens <= 0:
 		return errors.New("max_tokens is required")
+	case body.Thinking.Display == "updates" && !strings.Contains(r.Header.Get("anthropic-beta"), "thinking-display-updates-2026-08-18"):
+		return errors.New("thinking.adaptive.display: Input should be 'summarized' or 'omitted'")
 	case bytes.Count(r.Body, []byte(`"cache_control":`)) > maxCacheMarkers:
 		return fmt.Errorf("at most %d blocks may have cache_control", maxCacheMarkers)
 	}

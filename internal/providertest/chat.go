@@ -19,10 +19,11 @@ type chatRequest struct {
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
-	MaxTokens           int    `json:"max_tokens"`
-	MaxCompletionTokens int    `json:"max_completion_tokens"`
-	ReasoningEffort     string `json:"reasoning_effort"`
-	PromptCacheKey      string `json:"prompt_cache_key"`
+	MaxTokens           int          `json:"max_tokens"`
+	MaxCompletionTokens int          `json:"max_completion_tokens"`
+	ReasoningEffort     string       `json:"reasoning_effort"`
+	PromptCacheKey      string       `json:"prompt_cache_key"`
+	CacheControl        cacheControl `json:"cache_control"`
 	ResponseFormat      struct {
 		Type       string
 		JSONSchema struct {
@@ -42,13 +43,30 @@ type chatTool struct {
 }
 
 type chatMessage struct {
-	Role, Content    string
+	Role             string
+	Content          chatContent
 	ReasoningContent string `json:"reasoning_content"`
 	ToolCallID       string `json:"tool_call_id"`
 	ToolCalls        []struct {
 		ID, Type string
 		Function struct{ Name, Arguments string }
 	} `json:"tool_calls"`
+}
+
+// chatContent is a string, or a list of text parts.
+type chatContent string
+
+func (c *chatContent) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(c))
+	}
+	parts, err := decodeStrict[[]anthropicBlock](data)
+	if err != nil {
+		return err
+	}
+	text, err := joinText(parts)
+	*c = chatContent(text)
+	return err
 }
 
 // decodeTools refuses an empty list, as hosted APIs do.
@@ -85,11 +103,11 @@ func parseChat(r *Request) error {
 		if err != nil {
 			return fmt.Errorf("messages.%d: %w", i, err)
 		}
-		switch role := Role(m.Role); {
-		case role == "system" && i == 0 && !blank(m.Content):
-			r.System, r.rawSystem = m.Content, raw
+		switch role, text := Role(m.Role), string(m.Content); {
+		case role == "system" && i == 0 && !blank(text):
+			r.System, r.rawSystem = text, raw
 		case role == User || role == Assistant || role == Result:
-			parsed := Message{Role: role, Text: m.Content, Reasoning: m.ReasoningContent, CallID: m.ToolCallID}
+			parsed := Message{Role: role, Text: text, Reasoning: m.ReasoningContent, CallID: m.ToolCallID}
 			for _, c := range m.ToolCalls {
 				parsed.Calls = append(parsed.Calls, Call{c.ID, c.Function.Name, c.Function.Arguments})
 			}
@@ -130,7 +148,7 @@ func streamChat(r *Request, p Reply) stream {
 	}
 	if u := p.Usage; !p.Bend.has(NoUsage) {
 		s.end = append(s.end, chunk(object{"choices": []object{}, "usage": object{
-			"prompt_tokens": u.Input, "completion_tokens": u.Output, "total_tokens": u.Input + u.Output,
+			"prompt_tokens": u.Input, "completion_tokens": p.listedOutput(), "total_tokens": u.Input + u.Output,
 			"prompt_tokens_details":     object{"cached_tokens": u.Cached, "cache_write_tokens": u.CacheWrite},
 			"completion_tokens_details": object{"reasoning_tokens": u.Reasoning},
 		}}))

@@ -64,6 +64,8 @@ const (
 	Reset
 	// ErrorEvent reports, inside the stream, that the provider is overloaded.
 	ErrorEvent
+	// KeepAlive sends comments and pings until the client leaves.
+	KeepAlive
 )
 
 // Bend is a set of the liberties that real servers take with the format. One
@@ -102,6 +104,8 @@ const (
 	CRLF
 	// Dribble flushes the stream a byte at a time.
 	Dribble
+	// ReasoningApart counts the reasoning in the total of tokens, but not in the output.
+	ReasoningApart
 )
 
 func (b Bend) has(flag Bend) bool { return b&flag != 0 }
@@ -112,6 +116,7 @@ type Failure struct {
 	Code       string
 	Message    string
 	RetryAfter string // the header's value
+	Body       string // if set, sent as it is
 }
 
 // Say is a reply of text alone.
@@ -154,17 +159,17 @@ func Fail(status int, message string) Reply {
 
 // RateLimited is a 429 with the given Retry-After header, such as "0".
 func RateLimited(retryAfter string) Reply {
-	return Reply{Failure: &Failure{http.StatusTooManyRequests, "rate_limit_exceeded", "Too many requests.", retryAfter}}
+	return Reply{Failure: &Failure{Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded", Message: "Too many requests.", RetryAfter: retryAfter}}
 }
 
 // OutOfQuota is the API's error for an account with no credit.
 func OutOfQuota() Reply {
-	return Reply{Failure: &Failure{http.StatusTooManyRequests, codeQuota, "You exceeded your current quota.", "0"}}
+	return Reply{Failure: &Failure{Status: http.StatusTooManyRequests, Code: codeQuota, Message: "You exceeded your current quota.", RetryAfter: "0"}}
 }
 
 // Overflow is the API's error for a prompt larger than the context window.
 func Overflow() Reply {
-	return Reply{Failure: &Failure{http.StatusBadRequest, codeOverflow, "Your input exceeds the context window of this model.", ""}}
+	return Reply{Failure: &Failure{Status: http.StatusBadRequest, Code: codeOverflow, Message: "Your input exceeds the context window of this model."}}
 }
 
 const (
@@ -194,6 +199,14 @@ func (p Reply) completed(r *Request) Reply {
 		p.Usage = Usage{Input: r.Tokens(), Output: size/bytesPerToken + 1}
 	}
 	return p
+}
+
+// listedOutput is the count of output tokens in one of OpenAI's APIs, as bent.
+func (p Reply) listedOutput() int {
+	if p.Bend.has(ReasoningApart) {
+		return p.Usage.Output - p.Usage.Reasoning
+	}
+	return p.Usage.Output
 }
 
 // split cuts text into deltas.

@@ -184,7 +184,7 @@ func streamResponses(r *Request, p Reply) stream {
 	}
 	if u := p.Usage; !p.Bend.has(NoUsage) {
 		response["usage"] = object{
-			"input_tokens": u.Input, "output_tokens": u.Output, "total_tokens": u.Input + u.Output,
+			"input_tokens": u.Input, "output_tokens": p.listedOutput(), "total_tokens": u.Input + u.Output,
 			"input_tokens_details":  object{"cached_tokens": u.Cached, "cache_write_tokens": u.CacheWrite},
 			"output_tokens_details": object{"reasoning_tokens": u.Reasoning},
 		}

@@ -2,7 +2,9 @@ package providertest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -62,7 +64,7 @@ func (x exchange) answer(d dialect, r *Request, p Reply) {
 		}
 		x.w.Header().Set("Content-Type", "application/json")
 		x.w.WriteHeader(status)
-		_, _ = x.w.Write(encode(d.fail(*f)))
+		_, _ = io.WriteString(x.w, cmp.Or(f.Body, string(encode(d.fail(*f)))))
 		return
 	}
 
@@ -75,6 +77,9 @@ func (x exchange) answer(d dialect, r *Request, p Reply) {
 	case Stall:
 		x.flush()
 		await[struct{}](x, nil)
+	case KeepAlive:
+		for x.send(Reply{Pace: 5 * time.Millisecond}, []event{event(": working\n\n"), namedEvent("ping", object{})}) {
+		}
 	case Cut:
 	case Reset:
 		x.flush()

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,10 +32,13 @@ const (
 type Backend struct {
 	Name string `toml:"-"`
 	API  API    `toml:"api"`
+	// EitherAPI is set where OpenAIChat is only a guess, which gives way to
+	// OpenAIResponses if the server asks for that.
+	EitherAPI bool `toml:"-"`
 	// BaseURL is empty for the provider's own endpoint.
-	BaseURL   string `toml:"base_url"`
-	Model     string `toml:"model"`
-	APIKeyEnv string `toml:"api_key_env"`
+	BaseURL string `toml:"base_url"`
+	Model   string `toml:"model"`
+	Credentials
 	// Script is the file of replies that the script API plays.
 	Script string `toml:"script"`
 
@@ -49,9 +51,9 @@ type Backend struct {
 	Prices          Prices `toml:"prices"`
 	// IdleTimeout is the longest silence allowed within a reply.
 	IdleTimeout Duration `toml:"idle_timeout"`
-	MaxAttempts int      `toml:"max_attempts"`
+	// MaxAttempts is 0 to let the kind of failure decide how long to go on.
+	MaxAttempts int `toml:"max_attempts"`
 
-	key Secret
 	// priced tells a backend that is free from one whose prices are not known.
 	priced bool
 }
@@ -64,31 +66,8 @@ type Prices struct {
 	Output     float64 `toml:"output"`
 }
 
-// APIKey returns the backend's key, or "" if it takes none. A missing key is
-// not a fault of the file, because only the session service needs it.
-func (b *Backend) APIKey() (string, error) {
-	if b.APIKeyEnv != "" && b.key.Reveal() == "" {
-		return "", fmt.Errorf("backend %s needs a key: set %s in the environment of Reins and start it again", b.Name, b.APIKeyEnv)
-	}
-	return b.key.Reveal(), nil
-}
-
 // Equal reports whether two backends have the same settings and secrets.
 func (b *Backend) Equal(other *Backend) bool { return reflect.DeepEqual(b, other) }
-
-// AtProvider reports whether the API is served by its maker, and not by a
-// gateway or a server that imitates it.
-func (b *Backend) AtProvider() bool {
-	u, err := url.Parse(b.BaseURL)
-	if err != nil {
-		return false
-	}
-	host := strings.ToLower(u.Hostname())
-	if b.API == Anthropic {
-		return host == "" || host == "api.anthropic.com"
-	}
-	return host == "" || strings.HasSuffix(host, ".openai.com") || strings.HasSuffix(host, ".openai.azure.com")
-}
 
 func (b *Backend) resolve(s section, name string) {
 	b.Name = name
@@ -112,14 +91,14 @@ func (b *Backend) resolve(s section, name string) {
 		s.httpURL("base_url", &b.BaseURL)
 		b.trimEndpoint()
 	}
-	b.key = s.secret("api_key_env", b.APIKeyEnv)
+	b.Credentials.resolve(s)
 	atLeast(s, "context_window", &b.ContextWindow, 1024, 128_000)
 	atLeast(s, "max_output_tokens", &b.MaxOutputTokens, 0, 0)
 	if b.MaxOutputTokens >= b.ContextWindow {
 		s.in("max_output_tokens").fail("must be less than context_window, which is %d", b.ContextWindow)
 	}
 	s.duration("idle_timeout", &b.IdleTimeout, 5*time.Minute)
-	atLeast(s, "max_attempts", &b.MaxAttempts, 1, 5)
+	atLeast(s, "max_attempts", &b.MaxAttempts, 1, 0)
 
 	prices, p := s.in("prices"), &b.Prices
 	b.priced = prices.has("input") && prices.has("output")
@@ -127,23 +106,6 @@ func (b *Backend) resolve(s section, name string) {
 	atLeast(prices, "cached", &p.Cached, 0, p.Input)
 	atLeast(prices, "cache_write", &p.CacheWrite, 0, p.Input)
 	atLeast(prices, "output", &p.Output, 0, 0)
-}
-
-// trimEndpoint lets base_url be the whole endpoint, as providers' pages give it.
-func (b *Backend) trimEndpoint() {
-	base, query, hasQuery := strings.Cut(b.BaseURL, "?")
-	base = strings.TrimRight(base, "/")
-	switch b.API {
-	case OpenAIChat:
-		base = strings.TrimSuffix(base, "/chat/completions")
-	case OpenAIResponses:
-		base = strings.TrimSuffix(base, "/responses")
-	case Anthropic:
-		base = strings.TrimSuffix(strings.TrimSuffix(base, "/messages"), "/v1")
-	}
-	if b.BaseURL = base; hasQuery {
-		b.BaseURL += "?" + query
-	}
 }
 
 // Backend returns the named backend, or the default one for "".

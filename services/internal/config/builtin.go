@@ -2,10 +2,14 @@ package config
 
 import (
 	"cmp"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 )
+
+const anthropicToken = "ANTHROPIC_AUTH_TOKEN"
 
 func builtinBackends() []string { return []string{"anthropic", "ollama", "openai"} }
 
@@ -14,15 +18,21 @@ func builtinBackend(s section, name string) *Backend {
 	var b Backend
 	switch name {
 	case "anthropic":
-		b = Backend{API: Anthropic, Model: "claude-opus-5-5", APIKeyEnv: "ANTHROPIC_API_KEY", ContextWindow: 200_000}
+		b = Backend{API: Anthropic, Model: "claude-opus-5-5", ContextWindow: 200_000}
+		if b.APIKeyEnv = "ANTHROPIC_API_KEY"; s.getenv(b.APIKeyEnv) == "" && s.getenv(anthropicToken) != "" {
+			b.APIKeyEnv, b.Bearer = anthropicToken, true
+		}
 		// A key that is meant for a gateway must not go to the provider instead.
 		b.BaseURL = s.getenv("ANTHROPIC_BASE_URL")
+		b.HeadersFrom = map[string]string{"Anthropic-Workspace-Id": "ANTHROPIC_WORKSPACE_ID"}
 	case "openai":
-		b = Backend{API: OpenAIResponses, Model: "gpt-6.2-sol", APIKeyEnv: "OPENAI_API_KEY", ContextWindow: 272_000}
-		// OpenAI's current models refuse tools over Chat Completions. Compatible
-		// servers all speak it, and many take no key.
-		if b.BaseURL = strings.TrimSpace(s.getenv("OPENAI_BASE_URL")); !b.AtProvider() {
-			b.API, b.ContextWindow = OpenAIChat, 128_000
+		b = Backend{API: OpenAIResponses, BaseURL: strings.TrimSpace(s.getenv("OPENAI_BASE_URL")), ContextWindow: 272_000}
+		b.Model, b.APIKeyEnv = cmp.Or(b.azureDeployment(), "gpt-6.2-sol"), "OPENAI_API_KEY"
+		b.HeadersFrom = map[string]string{"Openai-Organization": "OPENAI_ORG_ID", "Openai-Project": "OPENAI_PROJECT_ID"}
+		// Compatible servers all speak Chat Completions, and many take no key. But the
+		// address may also lead to OpenAI's current models, which refuse tools over it.
+		if !b.AtProvider() {
+			b.API, b.EitherAPI, b.ContextWindow = OpenAIChat, true, 128_000
 			if s.getenv(b.APIKeyEnv) == "" {
 				b.APIKeyEnv = ""
 			}
@@ -38,10 +48,32 @@ func builtinBackend(s section, name string) *Backend {
 		s.httpURL(strings.ToUpper(name)+"_BASE_URL", &url)
 		return &b
 	}
-	window := b.ContextWindow
+	maps.DeleteFunc(b.HeadersFrom, func(_, variable string) bool { return strings.TrimSpace(s.getenv(variable)) == "" })
+	window, patience := b.ContextWindow, b.IdleTimeout
 	b.resolve(s.in("backend "+name+" from the environment"), name)
-	b.ContextWindow = window
+	b.ContextWindow, b.IdleTimeout = window, cmp.Or(patience, b.IdleTimeout)
+	if name != "ollama" {
+		b.addCustomHeaders(s, strings.ToUpper(name)+"_CUSTOM_HEADERS")
+	}
 	return &b
+}
+
+// addCustomHeaders reads a variable in the form that the vendors' own clients
+// take: "Name: value", one to a line. An error never quotes it.
+func (c *Credentials) addCustomHeaders(s section, variable string) {
+	for i, line := range strings.Split(s.getenv(variable), "\n") {
+		name, value, found := strings.Cut(line, ":")
+		name, value = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(value)
+		switch fault := headerNameFault(name); {
+		case !found && name != "":
+			s.in(variable).fail(`line %d must be "Name: value"`, i+1)
+		case value == "":
+		case fault != "":
+			s.in(variable).fail("line %d: %s", i+1, fault)
+		default:
+			c.HeadersFrom[name], c.secretHeaders[name] = variable, NewSecret(value)
+		}
+	}
 }
 
 // applyBackendFlags looks at the environment only where the file names no
@@ -54,6 +86,9 @@ func (t *Tenant) applyBackendFlags(s section, opts Options) {
 		}
 		if s.getenv("OPENAI_API_KEY") != "" || s.getenv("OPENAI_BASE_URL") != "" {
 			t.Backends["openai"], t.DefaultBackend = builtinBackend(s, "openai"), cmp.Or(t.DefaultBackend, "openai")
+		}
+		if s.getenv(anthropicToken) != "" && t.Backends["anthropic"] == nil {
+			t.Backends["anthropic"], t.DefaultBackend = builtinBackend(s, "anthropic"), cmp.Or(t.DefaultBackend, "anthropic")
 		}
 	}
 	if name := opts.Backend; name != "" {

@@ -31,5 +31,7 @@ func (b *Sandbox) resolve(s section) {
 // SecretVariables names the variables of Reins that hold its keys. No command
 // sees them, not even one that runs with no sandbox.
 func (c *Config) SecretVariables() []string {
-	return append([]string{"ANTHROPIC_API_KEY", "OPENAI_API_KEY", "REINS_API_KEY"}, c.secrets...)
+	return append([]string{
+		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY", "OPENAI_CUSTOM_HEADERS", "REINS_API_KEY",
+	}, c.secrets...)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -37,6 +38,9 @@ func received(b *block, finish reinsv1.FinishReason, last bool) *reinsv1.ToolCal
 	name = strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "")
 	call := &reinsv1.ToolCall{Id: b.id, Name: cmp.Or(name, noName), Arguments: "{}"}
 	arguments := bytes.TrimSpace(b.content)
+	if quoted := ""; bytes.HasPrefix(arguments, []byte(`"`)) && json.Unmarshal(arguments, &quoted) == nil {
+		arguments = bytes.TrimSpace([]byte(quoted)) // encoded once too often
+	}
 	switch {
 	case finish == reinsv1.FinishReason_FINISH_REASON_REFUSAL:
 		call.Defect = defectRefused
@@ -54,6 +58,31 @@ func received(b *block, finish reinsv1.FinishReason, last bool) *reinsv1.ToolCal
 		}
 	}
 	return call
+}
+
+// withoutRepeats drops each call that the server merely sent again: it has the
+// same id, and nothing that the last call with that id lacks. Equal calls with
+// different ids, or with none, are the model's own, and all run.
+func withoutRepeats(blocks []*block) []*block {
+	latest := map[string]*block{}
+	return slices.DeleteFunc(blocks, func(b *block) bool {
+		if b.kind != callPart || b.id == "" {
+			return false
+		}
+		first := latest[b.id]
+		if first == nil || b.name != "" && b.name != first.name || len(b.content) > 0 && !sameJSON(b.content, first.content) {
+			latest[b.id] = b
+			return false
+		}
+		if first.raw == nil {
+			first.raw, first.label = b.raw, b.label
+		}
+		return true
+	})
+}
+
+func sameJSON(a, b []byte) bool {
+	return bytes.Equal(a, b) || isObject(a) && isObject(b) && reencoded(string(a)) == reencoded(string(b))
 }
 
 // newID has nine letters and digits, the one form that Mistral's models take.
@@ -77,6 +106,11 @@ func sendableArguments(arguments string) string {
 		return strings.ToValidUTF8(arguments, "\uFFFD")
 	}
 	// Half a surrogate pair is JSON to Go but not to providers. Decoding mends it.
+	return reencoded(arguments)
+}
+
+// reencoded returns an object with its keys in order, and no needless spaces or escapes.
+func reencoded(arguments string) string {
 	var value any
 	d := json.NewDecoder(strings.NewReader(arguments))
 	d.UseNumber()

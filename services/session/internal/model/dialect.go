@@ -28,15 +28,15 @@ type dialect interface {
 	reader(d *draft) func(event string, data []byte) error
 }
 
-func dialectOf(cfg *config.Backend) dialect {
-	switch cfg.API {
+func dialectOf(t *terms) dialect {
+	switch t.api {
 	case config.OpenAIResponses:
-		return responses{cfg}
+		return responses{t}
 	case config.Anthropic:
-		return messages{cfg}
+		return messages{t}
 	default:
 		// A script sends nothing, but its Window still has a size.
-		return chat{cfg}
+		return chat{t}
 	}
 }
 

@@ -3,8 +3,11 @@ package model
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+
+	pt "github.com/reins/reins/internal/providertest"
 )
 
 // afterStream plays the events as one reply, and returns it with the body of
@@ -12,7 +15,7 @@ import (
 func afterStream(t *testing.T, table string, events ...string) (*Response, string) {
 	t.Helper()
 	c := openInMemory(t, table, func(*http.Request) *http.Response {
-		return respond(http.StatusOK, "data: "+strings.Join(events, "\n\ndata: ")+"\n\n")
+		return streaming(events...)
 	})
 	res := c.step()
 	return res, string(c.reopened().history.request())
@@ -91,7 +94,14 @@ func TestSettingsTakeEachProvidersForm(t *testing.T) {
 		{`api = "openai-chat"; model = "m"; max_output_tokens = 9; base_url = "http://127.0.0.1/v1"`, `"max_tokens":9`, "prompt_cache_key"},
 		{`api = "openai-responses"; model = "gpt-4.1"`, `"store":false`, "reasoning"},
 		{`api = "openai-responses"; model = "m"; reasoning_effort = "none"`, `"reasoning":{"effort":"none"}`, "summary"},
-		{`api = "anthropic"; model = "claude-opus-5-5"`, `"thinking":{"type":"adaptive","display":"summarized"}`, "effort"},
+		{`api = "anthropic"; model = "claude-opus-5-5"`, `"max_tokens":128000,"stream":true,"thinking":{"type":"adaptive","display":"updates"}`, "effort"},
+		{`api = "anthropic"; model = "claude-haiku-5-5"`, `"display":"summarized"`, "updates"},
+		{`api = "anthropic"; model = "claude-sonnet-4-6"; context_window = 200000`, `"max_tokens":64000`, "updates"},
+		{`api = "anthropic"; model = "claude-opus-4-1"; context_window = 200000`, `"max_tokens":32000`, "thinking"},
+		{`api = "anthropic"; model = "claude-opus-5-5"; max_output_tokens = 9`, `"max_tokens":9,`, "128000"},
+		{`api = "openai-chat"; model = "anthropic/claude-opus-5.5"; base_url = "http://127.0.0.1/v1"`, `"cache_control":{"type":"ephemeral"},"tools"`, "prompt_cache_key"},
+		{`api = "openai-chat"; model = "sonnet"; base_url = "http://127.0.0.1/v1"`, `here.","cache_control":{"type":"ephemeral"}}]`, "prompt_cache_key"},
+		{`api = "openai-chat"; model = "m"; base_url = "http://127.0.0.1/v1"`, `"content":"Be exact.`, "cache_control"},
 		{`api = "anthropic"; model = "claude-haiku-4-5"; context_window = 8000`, `"max_tokens":2000`, "thinking"},
 		{`api = "anthropic"; model = "claude-sonnet-5"; reasoning_effort = "none"`, `"thinking":{"type":"disabled"}`, "effort"},
 		{`api = "anthropic"; model = "claude-opus-5-5"; reasoning_effort = "none"`, `"effort":"low"`, "disabled"},
@@ -165,4 +175,17 @@ func TestServerThatDropsOldMessagesIsNoticedAtOnce(t *testing.T) {
 		equal(t, "first warnings", len(c.say(strings.Repeat("word ", 3300)).step().Warnings), 0)
 		equal(t, "warnings", len(c.say(strings.Repeat("word ", 300)).step().Warnings), warnings)
 	}
+}
+
+func TestServerThatLeavesOutTheToolsIsReportedOnce(t *testing.T) {
+	onEachAPI(t, func(t *testing.T, api pt.API) {
+		prefix := testPrefix()
+		prefix.Base, prefix.Tools[0].Description = strings.Repeat("word ", 200), strings.Repeat("word ", 1200)
+		for counted, warnings := range map[int]int{270: 1, 1700: 0, 1: 0} {
+			reply := pt.Reply{Text: "I would list the files.", Usage: pt.Usage{Input: counted, Output: 6}}
+			c := openWith(t, backend(t, pt.New(t, reply, reply).Config(api)), prefix)
+			said := slices.Concat(c.say("go").step().Warnings, c.say("go").step().Warnings)
+			equal(t, fmt.Sprint("warnings for ", counted), strings.Count(strings.Join(said, ""), "chat template supports tools"), warnings)
+		}
+	})
 }

@@ -14,6 +14,9 @@ const blockCost = 256
 // draft is a reply that is still arriving.
 type draft struct {
 	onDelta func(*reinsv1.Delta)
+	model   string
+	// inline is set if the text may begin with reasoning. It parts the deltas.
+	inline *splitter
 
 	blocks    []*block
 	reasoning strings.Builder // the readable kind
@@ -25,14 +28,13 @@ type draft struct {
 	ended     bool // the stream's last event has arrived
 }
 
-type tokens struct{ input, cached, cacheWrite, output uint64 }
-
 // block is a part that is still arriving.
 type block struct {
 	kind    partKind
 	index   *int // the provider's, if it gave one
 	content []byte
 	raw     json.RawMessage
+	seal    func() json.RawMessage // gives raw, if that is known only at the end
 	label   string
 
 	id, name  string  // of a call
@@ -67,7 +69,11 @@ func (b *block) at(index *int) bool { return index == nil || b.index == nil || *
 func (d *draft) say(b *block, text string) {
 	if text != "" {
 		d.write(b, text)
-		d.emit(&reinsv1.Delta{Text: text})
+		if d.inline == nil {
+			d.emit("", text)
+		} else {
+			d.emit(d.inline.feed(text))
+		}
 	}
 }
 
@@ -75,7 +81,7 @@ func (d *draft) think(text string) {
 	if text != "" {
 		d.size += len(text)
 		d.reasoning.WriteString(text)
-		d.emit(&reinsv1.Delta{Reasoning: text})
+		d.emit(text, "")
 	}
 }
 
@@ -86,10 +92,10 @@ func (d *draft) newThought() {
 	}
 }
 
-func (d *draft) emit(delta *reinsv1.Delta) {
-	if d.onDelta != nil {
+func (d *draft) emit(reasoning, text string) {
+	if d.onDelta != nil && (reasoning != "" || text != "") {
 		d.streamed = true
-		d.onDelta(delta)
+		d.onDelta(&reinsv1.Delta{Reasoning: reasoning, Text: text})
 	}
 }
 
@@ -118,34 +124,4 @@ func (d *draft) stop(reason string) {
 			d.finish = reinsv1.FinishReason_FINISH_REASON_STOP
 		}
 	}
-}
-
-// reply returns the finished reply and its layout. No call has a taken id.
-func (d *draft) reply(taken map[string]bool) (*reinsv1.Reply, []part) {
-	reply := &reinsv1.Reply{Reasoning: d.reasoning.String(), FinishReason: d.finish}
-	parts := make([]part, 0, len(d.blocks))
-	lastCall := d.latest(func(b *block) bool { return b.kind == callPart })
-	used := map[string]bool{}
-	var text strings.Builder
-	for _, b := range d.blocks {
-		p := part{Kind: b.kind, Raw: b.raw, Label: b.label}
-		switch b.kind {
-		case reasoningPart:
-			if b.raw == nil && b.label == "" {
-				continue // never signed, so not to be sent back
-			}
-		case textPart:
-			p.Len, _ = text.Write(b.content)
-		case callPart:
-			call := received(b, d.finish, b == lastCall)
-			for len(call.Id) < minIDLength || !validID(call.Id) || taken[call.Id] || used[call.Id] {
-				call.Id = newID()
-			}
-			used[call.Id] = true
-			reply.Calls = append(reply.Calls, call)
-		}
-		parts = append(parts, p)
-	}
-	reply.Text = text.String()
-	return reply, parts
 }

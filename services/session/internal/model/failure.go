@@ -3,16 +3,13 @@ package model
 import (
 	"cmp"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/reins/reins/services/internal/config"
 )
@@ -20,24 +17,29 @@ import (
 // errBadReasoning means that the provider would not take back some reasoning.
 var errBadReasoning = errors.New("replayed reasoning was refused")
 
-// The first waits before a retry. A connection comes back sooner than capacity.
+// The kinds of failure that more than telemetry looks at.
 const (
-	connectionBackoff = 200 * time.Millisecond
-	capacityBackoff   = time.Second
+	kindAuthentication = "authentication"
+	kindConnection     = "connection"
+	kindInvalid        = "invalid_request"
+	kindNotFound       = "not_found"
 )
 
 // failure is why an attempt failed.
 type failure struct {
 	backend  string
-	kind     string // for telemetry
+	kind     string
 	problem  string // continues "backend NAME"
 	detail   string // from the server or the network, and not to be trusted
+	said     string // detail in full, to match against and never to show
 	fix      string
 	attempts int
 	cause    error
 
-	backoff    time.Duration // 0 if another attempt cannot help
-	retryAfter *time.Duration
+	outlook     outlook
+	backoff     time.Duration  // the first wait
+	retryAfter  *time.Duration // the wait that the server named
+	maxAttempts int            // if fewer than usual are worth making
 }
 
 func (f *failure) Error() string {
@@ -57,15 +59,42 @@ func (f *failure) summary() string {
 	return f.backend + " " + f.problem + ": " + strings.TrimSuffix(f.detail, ".")
 }
 
-func stalled(patience time.Duration) *failure {
+func silent(patience time.Duration) *failure {
 	return &failure{
-		kind: "idle_timeout", problem: fmt.Sprintf("sent nothing for %v", patience), backoff: connectionBackoff,
+		kind: "idle_timeout", problem: fmt.Sprintf("sent nothing for %v", patience), outlook: doubtful, backoff: connectionBackoff,
 		fix: "If the model is only slow, raise the backend's idle_timeout.",
 	}
 }
 
+func onlyKeptAlive(patience time.Duration) *failure {
+	f := silent(patience)
+	f.problem, f.maxAttempts = fmt.Sprintf("sent nothing but keep-alives for %v", patience), 2
+	return f
+}
+
+func noKey(err error) *failure {
+	return &failure{
+		kind: "key_command", problem: "got no key from its api_key_command", detail: err.Error(),
+		fix: "Run the command yourself as the user of Reins: it must print the key and nothing else.",
+	}
+}
+
+func unreachable(err error) *failure {
+	f := disconnected("could not be reached", err)
+	if f.outlook == doubtful {
+		f.outlook = outage
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok && failed.Timeout() {
+		f.maxAttempts = 1
+	}
+	return f
+}
+
 func disconnected(problem string, err error) *failure {
-	f := &failure{kind: "connection", problem: problem, backoff: connectionBackoff, fix: "Check that its server is running and that base_url is right."}
+	f := &failure{
+		kind: kindConnection, problem: problem, outlook: doubtful, backoff: connectionBackoff,
+		fix: "Check that its server is running and that base_url is right.",
+	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err // a URL may hold a credential
 	}
@@ -73,7 +102,7 @@ func disconnected(problem string, err error) *failure {
 		f.detail = err.Error()
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		f.backoff, f.fix = 0, "Check base_url, or name the server's certificate authority in SSL_CERT_FILE."
+		f.outlook, f.fix = hopeless, "Check base_url, or name the server's certificate authority in SSL_CERT_FILE."
 	}
 	return f
 }
@@ -81,7 +110,7 @@ func disconnected(problem string, err error) *failure {
 // endedEarly is how Ollama ends a reply whose call it cannot parse, with no word of why.
 func endedEarly() *failure {
 	return &failure{
-		kind: "connection", problem: "closed the stream before the reply was complete", backoff: connectionBackoff,
+		kind: kindConnection, problem: "closed the stream before the reply was complete", outlook: doubtful, backoff: connectionBackoff,
 		fix: "The server's log may say why. A local model may have written a tool call that its server cannot parse.",
 	}
 }
@@ -108,40 +137,46 @@ func interrupted(cfg *config.Backend, err error) *failure {
 	if !ok {
 		return &failure{
 			kind: "protocol", problem: "sent an event that could not be read", detail: err.Error(),
-			backoff: connectionBackoff, fix: "Check the backend's api.",
+			outlook: doubtful, backoff: connectionBackoff, fix: "Check the backend's api.",
 		}
 	}
-	status := http.StatusServiceUnavailable
+	status := statusIn([]byte(reported))
 	switch text := string(reported); {
-	case mentions(text, "rate_limit"):
+	case status != 0:
+	case mentions(text, "rate_limit", "too_many_requests", "resource_exhausted"):
 		status = http.StatusTooManyRequests
+	case mentions(text, "authentication_error", "invalid_api_key"):
+		status = http.StatusUnauthorized
 	case mentions(text, "invalid_", "_policy") || overflows(text):
 		status = http.StatusBadRequest
 	}
-	return classify(cfg, status, []byte(reported))
+	return classify(cfg, cmp.Or(status, http.StatusInternalServerError), []byte(reported))
 }
 
 // refused describes a response whose status is not 200.
 func refused(cfg *config.Backend, res *http.Response, body []byte) *failure {
 	f := classify(cfg, res.StatusCode, body)
 	f.problem += fmt.Sprintf(" (HTTP %d)", res.StatusCode)
-	f.retryAfter = cmp.Or(retryAfter(res.Header), f.retryAfter)
-	if res.Header.Get("X-Should-Retry") == "false" {
-		f.backoff = 0
+	f.retryAfter = longer(retryAfter(res.Header), f.retryAfter)
+	switch {
+	case res.Header.Get("X-Should-Retry") == "false":
+		f.outlook = hopeless
+	case f.outlook != hopeless && f.retryAfter != nil && *f.retryAfter > 0:
+		f.outlook = overload // it expects to be back
 	}
 	return f
 }
 
 func classify(cfg *config.Backend, status int, body []byte) *failure {
-	f := &failure{detail: messageIn(body)}
-	switch text := string(body); {
-	case status == http.StatusUnauthorized:
-		// These messages quote part of the key.
-		f.kind, f.problem, f.detail = "authentication", "did not accept the key", ""
-		f.fix = "Check the key in " + cfg.APIKeyEnv + "."
-		if cfg.APIKeyEnv == "" {
-			f.problem, f.fix = "needs a key", "Set the backend's api_key_env to the variable that holds one or, with OPENAI_BASE_URL, set OPENAI_API_KEY."
-		}
+	text, cause := string(body), causeIn(body)
+	f := &failure{detail: cause, said: cause, backoff: capacityBackoff, retryAfter: waitNamedIn(text)}
+	switch {
+	case status < http.StatusInternalServerError && cfg.API == config.Anthropic && mentions(text, "anthropic-workspace-id"):
+		f.kind, f.problem = "permission", "needs the right workspace for its key"
+		f.fix = "Put the workspace's id in ANTHROPIC_WORKSPACE_ID or, for a backend in the config, under anthropic-workspace-id in its headers."
+	case status == http.StatusUnauthorized || status == http.StatusForbidden && mentions(cause, "expired") && mentions(cause, "token", "key"):
+		f.kind = kindAuthentication
+		f.problem, f.fix = keyAdvice(cfg)
 	case status == http.StatusPaymentRequired || mentions(text,
 		"insufficient_quota", "billing_error", "credit balance", "credit_balance", "spend_limit", "usage_limit", "api usage limits"):
 		f.kind, f.problem, f.fix = "quota", "is out of credit or quota", "Add credit or raise the limit with the provider."
@@ -150,29 +185,55 @@ func classify(cfg *config.Backend, status int, body []byte) *failure {
 		f.kind, f.problem, f.cause = "context_overflow", "found the conversation too long for the account's rate limit", ErrContextOverflow
 		f.fix = "Set the backend's context_window below that limit."
 	case status == http.StatusTooManyRequests:
-		f.kind, f.problem, f.backoff, f.fix = "rate_limit", "is limiting requests", capacityBackoff, "Try again later."
-		f.retryAfter = waitNamedIn(f.detail)
+		f.kind, f.problem, f.outlook, f.fix = "rate_limit", "is limiting requests", overload, "Try again later."
 	case status == http.StatusRequestEntityTooLarge || overflows(text):
 		f.kind, f.problem, f.cause = "context_overflow", "found the conversation too long", ErrContextOverflow
 		f.fix = "Set the backend's context_window to the model's, or start a new conversation."
 	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusConflict:
-		f.kind, f.problem, f.backoff, f.fix = "unavailable", "failed", capacityBackoff, "Try again later."
+		f.kind, f.problem, f.outlook, f.fix = "unavailable", "failed", outlookOf(cfg, status, text), "Try again later."
 	case status == http.StatusForbidden:
 		f.kind, f.problem, f.fix = "permission", "denied access", "Check that the key may use model "+cfg.Model+"."
 	case mentions(text, "item with id 'rs_"):
-		f.kind, f.problem, f.cause = "invalid_request", "refused the request", errBadReasoning
+		f.kind, f.problem, f.cause, f.fix = kindInvalid, "refused the request", errBadReasoning, "Start a new conversation."
 	case status == http.StatusBadRequest && cfg.API == config.OpenAIChat && mentions(text, "/v1/responses"):
-		f.kind, f.problem, f.fix = "invalid_request", "refused the request", `Give the backend api = "openai-responses" in the config.`
+		f.kind, f.problem, f.fix = kindInvalid, "refused the request", `Give the backend api = "openai-responses" in the config, or choose another model.`
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status < http.StatusBadRequest:
-		f.kind, f.problem = "not_found", "has no such model or endpoint"
+		f.kind, f.problem = kindNotFound, "has no such model or endpoint"
 		f.fix = "Check the backend's model (" + cfg.Model + "), api and base_url, which for the OpenAI APIs usually ends in /v1."
 	default:
-		f.kind, f.problem = "invalid_request", "refused the request"
-		if mentions(text, "thinking", "signature", "reasoning", "encrypted") {
+		f.kind, f.problem = kindInvalid, "refused the request"
+		f.fix = "Check the backend's settings against that. If the cause is in the conversation, start a new one or choose another backend."
+		if mentions(text, "thinking", "signature", "reasoning", "encrypted", "extra_content", "provider_specific_fields") {
 			f.cause = errBadReasoning
 		}
 	}
 	return f
+}
+
+func keyAdvice(cfg *config.Backend) (problem, fix string) {
+	switch {
+	case cfg.APIKeyEnv != "":
+		return "did not accept the key", "Check the key in " + cfg.APIKeyEnv + "."
+	case len(cfg.APIKeyCommand) > 0:
+		return "did not accept the key", "It was a new one, so check what the backend's api_key_command prints."
+	case len(cfg.Headers)+len(cfg.HeadersFrom) > 0:
+		return "did not accept the credentials", "Check the backend's headers, or set its api_key_env to the variable that holds a key."
+	}
+	return "needs a key", "Set the backend's api_key_env to the variable that holds one or, with OPENAI_BASE_URL, set OPENAI_API_KEY."
+}
+
+// outlookOf judges an error on the server's side.
+func outlookOf(cfg *config.Backend, status int, text string) outlook {
+	const statusOverloaded = 529
+	switch {
+	case status == http.StatusServiceUnavailable || status == statusOverloaded ||
+		mentions(text, "overload", "capacity", "high demand", "insufficient_system_resource"):
+		return overload
+	case status == http.StatusNotImplemented || status == http.StatusInternalServerError && !cfg.AtProvider():
+		// Local servers answer so to a request that they will never manage.
+		return doubtful
+	}
+	return outage
 }
 
 // overflows knows the wording of the hosted APIs and the common servers. Few
@@ -186,66 +247,4 @@ func overflows(text string) bool {
 func mentions(text string, phrases ...string) bool {
 	text = strings.ToLower(text)
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
-}
-
-// messageIn finds the sentence in an error body, which servers nest variously.
-func messageIn(body []byte) string {
-	var text string
-	if json.Unmarshal(body, &text) == nil {
-		return text
-	}
-	var wrapper struct{ Error, Message, Detail json.RawMessage }
-	if json.Unmarshal(body, &wrapper) == nil {
-		for _, inner := range []json.RawMessage{wrapper.Message, wrapper.Error, wrapper.Detail} {
-			if inner != nil {
-				return cmp.Or(messageIn(inner), string(body))
-			}
-		}
-	}
-	return string(body)
-}
-
-// printable makes one short line of a server's words, without the key.
-func printable(text, key string) string {
-	const (
-		longest     = 500
-		shortestKey = 4 // anything shorter is a placeholder, and would match everywhere
-	)
-	if len(key) >= shortestKey {
-		text = strings.ReplaceAll(text, key, "[key]")
-	}
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
-	if len(text) > longest {
-		text = text[:longest] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
-}
-
-// waitNamedIn returns the wait that a message asks for, or nil. An error inside
-// a stream has no header to say it in.
-func waitNamedIn(message string) *time.Duration {
-	_, rest, _ := strings.Cut(message, "try again in ")
-	word, _, _ := strings.Cut(rest, " ")
-	wait, err := time.ParseDuration(strings.TrimSuffix(word, "."))
-	if err != nil {
-		return nil
-	}
-	// The figure leaves out what other sessions use meanwhile.
-	return new(max(wait, capacityBackoff))
-}
-
-// retryAfter returns the wait that a response asks for, or nil.
-func retryAfter(h http.Header) *time.Duration {
-	if wait, err := time.ParseDuration(h.Get("Retry-After-Ms") + "ms"); err == nil {
-		return new(max(0, wait))
-	}
-	value := h.Get("Retry-After")
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds >= 0 {
-		const year = 365 * 24 * 60 * 60 // far past maxWait, and far from overflow
-		return new(time.Duration(min(seconds, year) * float64(time.Second)))
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return new(max(0, time.Until(at)))
-	}
-	return nil
 }

@@ -80,34 +80,6 @@ func TestCancelEndsAStreamOrAWaitAtOnce(t *testing.T) {
 	})
 }
 
-// roundTripper serves responses from memory, so that a test can use a fake clock.
-type roundTripper func(*http.Request) *http.Response
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r), nil }
-
-func openInMemory(t testing.TB, table string, serve roundTripper) *talk {
-	backends := NewBackends()
-	backends.client.Transport = serve
-	w, err := backends.Open(backend(t, "[backends.main]\n"+table), testPrefix())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return (&talk{Window: w, t: t}).say("go")
-}
-
-const (
-	inMemory   = "base_url = \"http://127.0.0.1/v1\"\nmodel = \"m\"\n"
-	memoryChat = inMemory + "api = \"openai-chat\"\n"
-)
-
-func respond(status int, body string, header ...string) *http.Response {
-	res := &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}
-	if header != nil {
-		res.Header.Set(header[0], header[1])
-	}
-	return res
-}
-
 func TestRetryAfterIsHonoured(t *testing.T) {
 	for _, c := range []struct {
 		header, value string
@@ -144,7 +116,7 @@ func TestRateLimitInsideAStreamWaitsAsLongAsItSays(t *testing.T) {
 func TestReasoningThatIsLookedUpByIDIsLeftOut(t *testing.T) {
 	t.Parallel()
 	c := openInMemory(t, inMemory+`api = "openai-responses"`, func(r *http.Request) *http.Response {
-		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "rs_1") {
+		if strings.Contains(bodyOf(r), "rs_1") {
 			return respond(404, `{"error":{"message":"Item with id 'rs_1' not found."}}`)
 		}
 		return respond(200, `data: {"type":"response.completed","response":{"output":[{"type":"reasoning","id":"rs_1","encrypted_content":"x"},`+
@@ -195,6 +167,16 @@ func TestErrorsOfOtherServersAreUnderstood(t *testing.T) {
 		{429, `{"error":{"message":"Request too large for m: Limit 200000, Requested 208334.","code":"rate_limit_exceeded"}}`, "context_overflow", "context_window below"},
 		{400, `{"error":{"message":"To use function tools, use /v1/responses."}}`, "invalid_request", `api = "openai-responses"`},
 		{200, `data: {"choices":[{"delta":{}}]}` + "\n\n", "connection", "server's log"},
+		{400, `{"error":{"message":"Provider returned error","metadata":{"provider_name":"Mistral","raw":"{\"message\":\"Bad id\"}"}}}`, "invalid_request", ": Mistral said: Bad id."},
+		{400, `{"error":{"message":"Provider returned error","metadata":{"raw":{"error":{"message":"prompt is too long"}}}}}`, "context_overflow", "said: prompt is too long."},
+		{200, `data: {"choices":[{"error":{"code":402,"message":"Provider returned error","metadata":{"raw":"No funds"}}}]}` + "\n\n", "quota", "said: No funds."},
+		{400, `[{"error":{"code":400,"message":"API key not valid."}}]`, "invalid_request", ": API key not valid."},
+		{400, `{"success":false,"errors":[{"code":7000,"message":"No route"}]}`, "invalid_request", ": No route."},
+		{422, `{"detail":[{"loc":["body","tools",0],"msg":"Field required"}]}`, "invalid_request", ": Field required (body.tools)."},
+		{401, `{"error":{"message":"IP not authorized"}}`, "authentication", ": IP not authorized."},
+		{200, `{"error":{"code":404,"message":"No such model"}}`, "not_found", ": No such model."},
+		{200, `{"choices":[{"message":{"content":"not streamed"}}]}`, "protocol", "event stream"},
+		{200, "event: error\ndata: {\"message\":\"Out of memory\"}\n\n", "unavailable", ": Out of memory."},
 		{502, strings.Repeat("é", 5000), "unavailable", "é…"},
 		{200, `data: {"error":{"message":"Input exceeds the context window","code":"context_length_exceeded"}}` + "\n\n", "context_overflow", "exceeds"},
 		{200, `data: {"choices":[{"delta":{},"finish_reason":"abort"}]}` + "\n\n", "unavailable", "abort"},
@@ -207,6 +189,12 @@ func TestErrorsOfOtherServersAreUnderstood(t *testing.T) {
 		}).fails(c.says)
 		equal(t, "kind of "+err.Error(), errorType(t.Context(), err), c.kind)
 	}
+}
+
+func TestKeyThatNeedsAWorkspaceSaysHowToNameOne(t *testing.T) {
+	t.Parallel()
+	p := pt.New(t, pt.Fail(400, "anthropic-workspace-id is required when authenticating with an identity-linked API key"))
+	_ = open(t, p, pt.Anthropic).say("go").fails("identity-linked", "ANTHROPIC_WORKSPACE_ID")
 }
 
 func TestUnreachableServerIsNamedWithoutItsURLsSecrets(t *testing.T) {

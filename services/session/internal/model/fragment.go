@@ -15,7 +15,7 @@ type callFragment struct {
 		Name      string
 		Arguments jsonText
 	}
-	ExtraContent json.RawMessage `json:"extra_content"`
+	callAdditions
 }
 
 // jsonText is JSON that should come inside a string, and from some servers comes bare.
@@ -35,6 +35,9 @@ func (t *jsonText) UnmarshalJSON(data []byte) error {
 func (d *draft) addFragment(f callFragment) {
 	name, arguments := f.Function.Name, string(f.Function.Arguments)
 	b := d.latest(func(b *block) bool { return b.kind == callPart && b.at(f.Index) })
+	if b == nil && name == "" && f.ID != "" {
+		b = d.latest(func(b *block) bool { return b.kind == callPart && b.id == f.ID && !b.nesting.closed() })
+	}
 	opens := strings.HasPrefix(strings.TrimSpace(arguments), "{")
 	switch {
 	case b == nil, name != "" && b.name != "" && name != b.name:
@@ -52,7 +55,9 @@ func (d *draft) addFragment(f callFragment) {
 	}
 	b.id, b.name = cmp.Or(b.id, f.ID), cmp.Or(b.name, name)
 	if present(f.ExtraContent) {
-		b.raw = f.ExtraContent
+		b.raw, b.label = f.ExtraContent, ""
+	} else if filled(f.ProviderFields) {
+		b.raw, b.label = f.ProviderFields, fieldProviderFields
 	}
 	d.write(b, arguments)
 	b.nesting.scan(arguments)

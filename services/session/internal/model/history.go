@@ -24,9 +24,10 @@ const closing = "]}"
 // history turns items into the body of a request that a provider will accept,
 // whatever the items are. The same items always give the same bytes.
 type history struct {
+	prefix  Prefix
+	terms   *terms
 	dialect dialect
 	origin  string // of the Replays that this backend can read
-	headLen int
 	// alternate is set for a server that may refuse input which follows input
 	// or results, as many chat templates do. A stand-in reply then goes between:
 	// joining the two would change a message that has already been sent.
@@ -62,41 +63,45 @@ func newHistory(cfg *config.Backend, p Prefix) (*history, error) {
 			return nil, fmt.Errorf("the schema of tool %s is not a JSON object", tool.GetName())
 		}
 	}
-	var head list
-	d := dialectOf(cfg)
-	d.head(&head, p)
-	head.data = bytes.TrimSuffix(head.data, []byte(closing))
-	return &history{
-		dialect: d, origin: string(cfg.API) + " " + cfg.Model, headLen: len(head.data), alternate: !cfg.AtProvider(),
-		encoding: encoding{body: head, ids: map[string]bool{}},
-	}, nil
+	h := &history{prefix: p, terms: &terms{cfg: cfg}, origin: string(cfg.API) + " " + cfg.Model, alternate: !cfg.AtProvider()}
+	h.rebuild(nil, 0)
+	return h, nil
 }
 
+// append also repeats what the request behind a reply had to give up, so that a
+// history which is loaded again has the same bytes.
 func (h *history) append(item *internalv1.Item) {
 	r := h.replayOf(item)
+	if slices.ContainsFunc(r.Without, h.terms.sends) {
+		h.rebuild(slices.Concat(h.terms.refused, r.Without), h.plain)
+	}
 	if r.Fresh && h.plain < len(h.items) {
-		h.dropReasoning()
+		h.rebuild(h.terms.refused, len(h.items))
 	}
 	h.items = append(h.items, item)
 	h.encode(item, r)
 }
 
-// dropReasoning encodes the items so far again, without their reasoning.
-func (h *history) dropReasoning() {
-	h.plain = len(h.items)
-	h.encoding = encoding{body: list{bytes.Clone(h.body.data[:h.headLen])}, ids: map[string]bool{}}
-	for _, item := range h.items {
-		h.encode(item, replay{})
+// rebuild encodes everything again: without the refused extras, and without the
+// reasoning of the first plain items.
+func (h *history) rebuild(refused []extra, plain int) {
+	h.terms, h.plain = newTerms(h.terms.cfg, refused), plain
+	h.dialect, h.encoding = dialectOf(h.terms), encoding{ids: map[string]bool{}}
+	h.dialect.head(&h.body, h.prefix)
+	h.body.data = bytes.TrimSuffix(h.body.data, []byte(closing))
+	for i, item := range h.items {
+		if i < plain {
+			h.encode(item, replay{})
+		} else {
+			h.encode(item, h.replayOf(item))
+		}
 	}
 }
 
-// replayOf returns as much of an item's Replay as this backend can use.
+// replayOf returns an item's Replay, if it is from this backend.
 func (h *history) replayOf(item *internalv1.Item) replay {
 	var r replay
 	if item.GetReplay().GetOrigin() != h.origin || json.Unmarshal(item.GetReplay().GetData(), &r) != nil {
-		return replay{}
-	}
-	if item.GetBeforeBreak() && h.dialect.bindsReasoning() {
 		return replay{}
 	}
 	return r
@@ -107,6 +112,10 @@ func (h *history) encode(item *internalv1.Item, r replay) {
 	case *internalv1.Item_UserText:
 		h.input(content.UserText)
 	case *internalv1.Item_Reply:
+		otherAPI := slices.Contains(r.Without, chatAPI) != slices.Contains(h.terms.withheld, chatAPI)
+		if otherAPI || item.GetBeforeBreak() && h.dialect.bindsReasoning() {
+			r = replay{}
+		}
 		h.reply(r.restore(content.Reply))
 	case *internalv1.Item_Output:
 		h.output(content.Output)
@@ -141,10 +150,16 @@ func (h *history) reply(parts []part) {
 		switch p.Kind {
 		case reasoningPart:
 			h.reasoning += len(p.Raw) + len(p.text)
+		case textPart:
+			h.reasoning += len(p.Lead)
 		case callPart:
 			stored := p.call
 			p.call = sendable(stored, h.ids)
 			h.ids[p.call.GetId()] = true
+			if p.ID != "" && !h.ids[p.ID] {
+				p.call.Id, h.ids[p.ID] = p.ID, true
+			}
+			h.reasoning += len(p.Raw) + len(p.ID)
 			h.awaited = append(h.awaited, awaitedCall{storedID: stored.GetId(), sentID: p.call.GetId()})
 		}
 	}

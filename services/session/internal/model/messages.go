@@ -3,18 +3,15 @@ package model
 import (
 	"cmp"
 	"encoding/json"
-	"strconv"
-	"strings"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	"github.com/reins/reins/services/internal/config"
 )
 
 // messages is Anthropic's Messages API.
-type messages struct{ cfg *config.Backend }
+type messages struct{ *terms }
 
-// defaultMaxTokens is within the output limit of every current Claude model.
-const defaultMaxTokens = 32_000
+// modestMaxTokens is within the output limit of every current Claude model.
+const modestMaxTokens = 32_000
 
 type messagesRequest struct {
 	Model        string         `json:"model"`
@@ -24,7 +21,7 @@ type messagesRequest struct {
 	OutputConfig struct {
 		Effort string `json:"effort"`
 	} `json:"output_config,omitzero"`
-	CacheControl cacheControl   `json:"cache_control"`
+	CacheControl cacheControl   `json:"cache_control,omitzero"`
 	Tools        []messagesTool `json:"tools,omitempty"`
 	System       []contentBlock `json:"system,omitempty"`
 	Messages     emptyHistory   `json:"messages"`
@@ -38,6 +35,8 @@ type thinkingConfig struct {
 type cacheControl struct {
 	Type string `json:"type"`
 }
+
+func cached() cacheControl { return cacheControl{"ephemeral"} }
 
 type messagesTool struct {
 	Name        string          `json:"name"`
@@ -69,12 +68,15 @@ type contentBlock struct {
 }
 
 func (m messages) head(out *list, p Prefix) {
+	req := messagesRequest{Model: m.cfg.Model, Stream: true, MaxTokens: m.maxTokens()}
 	// The marker on the request follows the end of the history, so no stored
 	// byte moves. Those on the system parts let conversations share a start.
-	cached := cacheControl{"ephemeral"}
-	req := messagesRequest{
-		Model: m.cfg.Model, Stream: true, CacheControl: cached,
-		MaxTokens: cmp.Or(m.cfg.MaxOutputTokens, min(defaultMaxTokens, m.cfg.ContextWindow/4)),
+	if m.include(historyMarker) {
+		req.CacheControl = cached()
+	}
+	var marker cacheControl
+	if m.include(systemMarkers) {
+		marker = cached()
 	}
 	req.Thinking, req.OutputConfig.Effort = m.thinking()
 	for _, tool := range p.Tools {
@@ -82,39 +84,43 @@ func (m messages) head(out *list, p Prefix) {
 	}
 	for _, text := range []string{p.Base, p.Ephemeral} {
 		if !blank(text) {
-			req.System = append(req.System, contentBlock{Type: "text", Text: text, CacheControl: cached})
+			req.System = append(req.System, contentBlock{Type: "text", Text: text, CacheControl: marker})
 		}
 	}
 	out.add(req)
 }
 
+// maxTokens gives a model that thinks all the room that it has, since a reply
+// that is cut off while it thinks is paid for and says nothing.
+func (m messages) maxTokens() int {
+	switch model := claude(m.cfg.Model); {
+	case m.cfg.MaxOutputTokens > 0:
+		return m.cfg.MaxOutputTokens
+	case model.adaptive() && m.include(longReplies):
+		return model.outputLimit()
+	}
+	return min(modestMaxTokens, m.cfg.ContextWindow/4)
+}
+
 // thinking returns the settings nearest to reasoning_effort that the model accepts.
 func (m messages) thinking() (_ thinkingConfig, effort string) {
-	version, effort := claudeVersion(m.cfg.Model), m.cfg.ReasoningEffort
-	alwaysThinks := version > 50 || mentions(m.cfg.Model, "fable", "mythos")
+	model, effort := claude(m.cfg.Model), m.cfg.ReasoningEffort
 	switch {
-	case effort == "none" && !alwaysThinks:
+	case effort == "none" && !model.alwaysThinks():
 		return thinkingConfig{Type: "disabled"}, ""
 	case effort == "none", effort == "minimal":
 		effort = "low"
 	}
-	if version < 46 {
-		return thinkingConfig{}, effort
-	}
 	// Unless asked, current models keep their thinking out of the stream.
-	return thinkingConfig{"adaptive", "summarized"}, effort
-}
-
-// claudeVersion is 46 for Claude 4.6, however a gateway spells it, and 0 for other models.
-func claudeVersion(model string) (version int) {
-	_, name, _ := strings.Cut(model, "claude-")
-	weight := 10
-	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return strings.ContainsRune("-.@:[", r) }) {
-		if digit, err := strconv.Atoi(word); err == nil && len(word) == 1 {
-			version, weight = version+digit*weight, weight/10
-		}
+	switch {
+	case !model.adaptive():
+		return thinkingConfig{}, effort
+	case model.writesNotes() && m.include(progressUpdates):
+		return thinkingConfig{"adaptive", "updates"}, effort
+	case m.include(thinkingDisplay):
+		return thinkingConfig{"adaptive", "summarized"}, effort
 	}
-	return version
+	return thinkingConfig{Type: "adaptive"}, effort
 }
 
 func (messages) user(out *list, text string) {

@@ -7,6 +7,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,7 +44,8 @@ type Request struct {
 	// reply to it has no calls, and no text if the model would not write one.
 	Summarize string
 	// Position counts the replies so far in the conversation, compacted ones
-	// too. A script takes its place from it.
+	// too. A script takes its place from it, and a server that has given any is
+	// waited for if it cannot be reached.
 	Position int
 
 	discard func(*draft)
@@ -67,11 +69,15 @@ type Response struct {
 type Backends struct {
 	client      *http.Client
 	instruments instruments
+	keyCommands keyCommands
 }
 
 // NewBackends returns Backends with no connection open.
 func NewBackends() *Backends {
-	return &Backends{client: newHTTPClient(), instruments: newInstruments(otel.GetTracerProvider(), otel.GetMeterProvider())}
+	return &Backends{
+		client: newHTTPClient(), instruments: newInstruments(otel.GetTracerProvider(), otel.GetMeterProvider()),
+		keyCommands: keyCommands{all: map[string]*keyCommand{}},
+	}
 }
 
 // Close closes the connections that are not in use.
@@ -91,8 +97,9 @@ func Check(cfg *config.Backend) error {
 		_, err := loadScript(cfg.Script)
 		return err
 	}
-	_, err := cfg.APIKey()
-	return err
+	_, keyErr := cfg.APIKey()
+	_, headerErr := cfg.Header()
+	return cmp.Or(keyErr, headerErr, checkKeyCommand(cfg))
 }
 
 // Open returns an empty Window on the backend. It contacts no server.
@@ -102,7 +109,7 @@ func (b *Backends) Open(cfg *config.Backend, p Prefix) (*Window, error) {
 	if cfg.API == config.Script {
 		w.source, err = loadScript(cfg.Script)
 	} else {
-		w.source, err = newRemote(cfg, b.client)
+		w.source, err = newRemote(cfg, b.client, b.keyCommands.of(cfg))
 	}
 	if err != nil {
 		return nil, err

@@ -1,17 +1,17 @@
 package model
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
 
 	"github.com/openai/openai-go/v3/packages/ssestream"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
@@ -21,65 +21,73 @@ const (
 	// maxReplyBytes is several times the longest reply that a model can write.
 	maxReplyBytes = 3 << 20
 	maxErrorBytes = 64 << 10
-	// maxWait is the longest Retry-After that a turn sits out.
-	maxWait    = 2 * time.Minute
-	maxBackoff = 30 * time.Second
+	// keepAliveFactor is how many idle timeouts may pass with nothing but keep-alives.
+	// By default that is an hour, which is more than a model can think unseen.
+	keepAliveFactor = 12
 	// linger is how long a server may take to end its response after the last
 	// event, and still keep the connection.
 	linger = 250 * time.Millisecond
 )
 
-var errIdle = errors.New("idle")
-
 // remote is a backend that is reached over HTTP.
 type remote struct {
-	cfg    *config.Backend
-	key    string
-	client *http.Client
+	cfg     *config.Backend
+	client  *http.Client
+	header  http.Header
+	command *keyCommand // or nil
+
+	// key is the one in use, and refusedKey the last from command that was not accepted.
+	key, refusedKey string
+	answered        bool
 }
 
-func newRemote(cfg *config.Backend, client *http.Client) (*remote, error) {
-	key, err := cfg.APIKey()
-	if err != nil {
+func newRemote(cfg *config.Backend, client *http.Client, command *keyCommand) (r *remote, err error) {
+	r = &remote{cfg: cfg, client: client, command: command}
+	if r.key, err = cfg.APIKey(); err != nil {
 		return nil, err
 	}
-	return &remote{cfg: cfg, key: key, client: client}, nil
+	r.header, err = cfg.Header()
+	return r, err
 }
 
 func (r *remote) answer(ctx context.Context, h *history, body []byte, req Request) (*draft, error) {
-	for attempt := 1; ; attempt++ {
-		d := &draft{onDelta: req.OnDelta}
-		f := r.attempt(ctx, body, h.dialect, d)
+	tries := retries{limit: r.cfg.MaxAttempts, answered: r.answered || req.Position > 0}
+	for renewed := false; ; {
+		d := &draft{onDelta: req.OnDelta, model: r.cfg.Model}
+		if !r.cfg.AtProvider() {
+			d.inline = &splitter{}
+		}
+		f := r.attempt(ctx, h, body, d)
 		if f == nil {
-			d.objection = printable(d.objection, r.key)
+			r.answered, d.objection = true, r.printable(d.objection)
 			return d, nil
 		}
 		h.detach()
 		if d.size > 0 {
 			req.discard(d)
+			tries.answered = true
 		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-
-		f.backend, f.detail = r.cfg.Name, printable(f.detail, r.key)
-		wait := f.wait(attempt)
-		switch {
-		case f.backoff == 0:
-			return nil, f
-		case attempt >= r.cfg.MaxAttempts:
-			f.attempts = attempt
-			return nil, f
-		case wait > maxWait:
-			f.fix = fmt.Sprintf("It asks for a wait of %v; try again after that.", wait.Round(time.Second))
-			return nil, f
-		}
 		if d.streamed {
 			req.OnDelta(&reinsv1.Delta{Restart: true})
 		}
+
+		f.backend, f.detail = r.cfg.Name, r.printable(f.detail)
+		expired := f.kind == kindAuthentication && r.command != nil
+		if expired {
+			r.refusedKey = r.key
+		}
+		if renewed = expired && !renewed; renewed {
+			continue
+		}
+		wait, again := tries.next(f)
+		if !again {
+			return nil, f
+		}
 		if req.OnRetry != nil {
-			req.OnRetry(&reinsv1.Notice{RetryAt: timestamppb.New(time.Now().Add(wait)), Text: fmt.Sprintf("Backend %s. Trying again in %v (attempt %d of %d).",
-				f.summary(), wait.Round(100*time.Millisecond), attempt+1, r.cfg.MaxAttempts)})
+			req.OnRetry(tries.notice(f, wait))
 		}
 		if err := sleep(ctx, wait); err != nil {
 			return nil, err
@@ -87,41 +95,35 @@ func (r *remote) answer(ctx context.Context, h *history, body []byte, req Reques
 	}
 }
 
-// wait is the server's figure, or else a doubling one with jitter, so that
-// sessions that failed together do not return together.
-func (f *failure) wait(attempt int) time.Duration {
-	if f.retryAfter != nil {
-		return *f.retryAfter
+func (r *remote) printable(text string) string {
+	if text == "" {
+		return ""
 	}
-	full := min(f.backoff<<min(attempt-1, 10), maxBackoff)
-	return full - rand.N(full/4+1)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
+	return printable(text, append(r.cfg.Secrets(), r.key)...)
 }
 
 // attempt makes one request and reads its reply into d.
-func (r *remote) attempt(ctx context.Context, body []byte, dialect dialect, d *draft) *failure {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	patience := r.cfg.IdleTimeout.Duration
-	idle := time.AfterFunc(patience, func() { cancel(errIdle) })
-	defer idle.Stop()
-	broken := func(problem string, err error) *failure {
-		if errors.Is(context.Cause(ctx), errIdle) {
-			return stalled(patience)
+func (r *remote) attempt(ctx context.Context, h *history, body []byte, d *draft) *failure {
+	if r.command != nil {
+		key, err := r.command.get(ctx, r.refusedKey)
+		if err != nil {
+			return noKey(err)
 		}
-		return disconnected(problem, err)
+		r.key, r.refusedKey = key, ""
 	}
+	ctx, watch := newWatchdog(ctx, r.cfg.IdleTimeout.Duration)
+	defer watch.stop()
+	f := r.exchange(ctx, h, body, d, watch)
+	if timedOut, ok := errors.AsType[*failure](context.Cause(ctx)); ok && f != nil && f.kind == kindConnection {
+		return timedOut
+	}
+	return f
+}
 
-	res, err := r.post(ctx, body)
+func (r *remote) exchange(ctx context.Context, h *history, body []byte, d *draft, watch *watchdog) *failure {
+	res, err := r.post(ctx, h.terms, body)
 	if err != nil {
-		return broken("could not be reached", err)
+		return unreachable(err)
 	}
 	defer res.Body.Close()
 	if res.StatusCode != http.StatusOK {
@@ -129,20 +131,33 @@ func (r *remote) attempt(ctx context.Context, body []byte, dialect dialect, d *d
 		return refused(r.cfg, res, text)
 	}
 
-	events := ssestream.NewDecoder(&http.Response{Body: liveBody{res.Body, idle, patience}})
-	read, seen := dialect.reader(d), false
+	kind, stream := res.Header.Get("Content-Type"), bufio.NewReaderSize(liveBody{res.Body, watch}, 16)
+	// Some gateways answer 200 and then an error.
+	if first, _ := stream.Peek(1); bytes.ContainsAny(first, "{[") {
+		text, _ := io.ReadAll(io.LimitReader(stream, maxErrorBytes))
+		if !json.Valid(text) || nestedCause(text, maxErrorDepth) == "" {
+			return notAStream(kind)
+		}
+		return interrupted(r.cfg, streamError(text))
+	}
+	events := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(stream)})
+	read, seen := h.dialect.reader(d), false
 	for !d.ended && events.Next() {
 		seen = true
+		size, finished := d.size, d.finished()
 		if err := read(events.Event().Type, events.Event().Data); err != nil {
 			return interrupted(r.cfg, err)
 		}
 		if d.size > maxReplyBytes {
 			return tooLong()
 		}
+		if d.size != size || d.finished() != finished {
+			watch.progressed(d.finished())
+		}
 	}
-	switch kind := res.Header.Get("Content-Type"); {
+	switch {
 	case d.finished():
-		idle.Reset(linger)
+		watch.silence.Reset(linger)
 		_, _ = io.Copy(io.Discard, res.Body)
 		return nil
 	case !seen && events.Err() == nil && kind != "" && !strings.Contains(kind, "event-stream"):
@@ -150,18 +165,51 @@ func (r *remote) attempt(ctx context.Context, body []byte, dialect dialect, d *d
 	case seen && events.Err() == nil:
 		return endedEarly()
 	default:
-		return broken("closed the stream before the reply was complete", events.Err())
+		return disconnected("closed the stream before the reply was complete", events.Err())
 	}
 }
 
-// liveBody holds off the idle timer for as long as bytes arrive.
+// watchdog ends an attempt that has fallen silent, or that sends only keep-alives.
+// The cause of its context is then the failure.
+type watchdog struct {
+	patience            time.Duration
+	silence, standstill *time.Timer
+	cancel              context.CancelCauseFunc
+}
+
+func newWatchdog(ctx context.Context, patience time.Duration) (context.Context, *watchdog) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	const longest = 10_000 * time.Hour // as good as never, and far from overflow
+	patience = min(patience, longest)
+	return ctx, &watchdog{
+		patience: patience, cancel: cancel,
+		silence:    time.AfterFunc(patience, func() { cancel(silent(patience)) }),
+		standstill: time.AfterFunc(keepAliveFactor*patience, func() { cancel(onlyKeptAlive(keepAliveFactor * patience)) }),
+	}
+}
+
+// progressed notes that the reply has grown. Once it is whole, only its usage is waited for.
+func (w *watchdog) progressed(whole bool) {
+	if whole {
+		w.standstill.Reset(w.patience)
+	} else {
+		w.standstill.Reset(keepAliveFactor * w.patience)
+	}
+}
+
+func (w *watchdog) stop() {
+	w.silence.Stop()
+	w.standstill.Stop()
+	w.cancel(nil)
+}
+
+// liveBody tells the watchdog for as long as bytes arrive.
 type liveBody struct {
-	io.ReadCloser
-	idle     *time.Timer
-	patience time.Duration
+	io.Reader
+	watch *watchdog
 }
 
 func (b liveBody) Read(p []byte) (int, error) {
-	b.idle.Reset(b.patience)
-	return b.ReadCloser.Read(p)
+	b.watch.silence.Reset(b.watch.patience)
+	return b.Reader.Read(p)
 }

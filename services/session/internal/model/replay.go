@@ -15,6 +15,8 @@ type replay struct {
 	// Fresh records that the provider refused the reasoning of the earlier
 	// replies, and wrote this one without it.
 	Fresh bool `json:"fresh,omitempty"`
+	// Without lists the extras that the provider had refused, and wrote this one without.
+	Without []extra `json:"without,omitempty"`
 }
 
 type partKind string
@@ -31,10 +33,16 @@ type part struct {
 	Kind partKind `json:"kind"`
 	// Raw is a reasoning block, or a provider's addition to a call, ready to send.
 	Raw json.RawMessage `json:"raw,omitempty"`
-	// Label is the phase of a text, or the field that carried readable reasoning.
+	// Label is the phase of a text, or the field that carried readable reasoning
+	// or a call's Raw.
 	Label string `json:"label,omitempty"`
-	// Len is a text's share of the Reply's text, in bytes.
+	// Len is the part's share of the Reply's text, in bytes. Reasoning has one if
+	// it was a note for the human.
 	Len int `json:"len,omitempty"`
+	// Lead is the reasoning that a text began with, tags and all.
+	Lead string `json:"lead,omitempty"`
+	// ID is the provider's id for a call, if it needs that back and the Reply has another.
+	ID string `json:"id,omitempty"`
 
 	text string
 	call *reinsv1.ToolCall
@@ -51,6 +59,9 @@ func (r replay) restore(reply *reinsv1.Reply) []part {
 	}
 	parts = slices.DeleteFunc(parts, func(p part) bool { return p.Kind == textPart && blank(p.text) })
 	// Providers refuse reasoning that leads to nothing.
+	if blank(reply.GetText()) && len(reply.GetCalls()) == 0 {
+		return nil
+	}
 	for len(parts) > 0 && parts[len(parts)-1].Kind == reasoningPart {
 		parts = parts[:len(parts)-1]
 	}
@@ -61,12 +72,17 @@ func (r replay) restore(reply *reinsv1.Reply) []part {
 func fill(parts []part, reply *reinsv1.Reply) ([]part, bool) {
 	text, calls := reply.GetText(), reply.GetCalls()
 	for i := range parts {
-		switch p := &parts[i]; {
+		p := &parts[i]
+		if p.Len < 0 || p.Len > len(text) {
+			return nil, false
+		}
+		share := text[:p.Len]
+		switch text = text[p.Len:]; {
 		case p.Kind == reasoningPart && p.Raw != nil:
 		case p.Kind == reasoningPart:
 			p.text = reply.GetReasoning()
-		case p.Kind == textPart && 0 <= p.Len && p.Len <= len(text):
-			p.text, text = text[:p.Len], text[p.Len:]
+		case p.Kind == textPart:
+			p.text = p.Lead + share
 		case p.Kind == callPart && len(calls) > 0:
 			p.call, calls = calls[0], calls[1:]
 		default:
@@ -78,7 +94,8 @@ func fill(parts []part, reply *reinsv1.Reply) ([]part, bool) {
 
 // stored returns nil when the Reply alone says it all.
 func (r replay) stored(origin string) *internalv1.Replay {
-	if !r.Fresh && !slices.ContainsFunc(r.Parts, func(p part) bool { return p.Raw != nil || p.Label != "" }) {
+	adds := func(p part) bool { return p.Raw != nil || p.Label != "" || p.Lead != "" || p.ID != "" }
+	if !r.Fresh && len(r.Without) == 0 && !slices.ContainsFunc(r.Parts, adds) {
 		return nil
 	}
 	return &internalv1.Replay{Origin: origin, Data: encode(r)}

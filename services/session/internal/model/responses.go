@@ -7,11 +7,10 @@ import (
 	"strings"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	"github.com/reins/reins/services/internal/config"
 )
 
 // responses is OpenAI's Responses API, used so that the provider stores nothing.
-type responses struct{ cfg *config.Backend }
+type responses struct{ *terms }
 
 type responsesRequest struct {
 	Model           string          `json:"model"`
@@ -67,13 +66,16 @@ type typedText struct {
 func (r responses) head(out *list, p Prefix) {
 	req := responsesRequest{
 		Model: r.cfg.Model, Stream: true, MaxOutputTokens: r.cfg.MaxOutputTokens,
-		PromptCacheKey: p.cacheKey(), Instructions: p.system(),
+		Instructions: p.system(),
+	}
+	if r.include(cacheRouting) {
+		req.PromptCacheKey = p.cacheKey()
 	}
 	// The GPT-4 models have no reasoning, and refuse a request for it.
-	if !strings.HasPrefix(r.cfg.Model, "gpt-4") {
+	if !strings.HasPrefix(r.cfg.Model, "gpt-4") && r.include(encryptedReasoning) {
 		req.Include = []string{"reasoning.encrypted_content"}
 	}
-	if req.Reasoning.Effort = r.cfg.ReasoningEffort; req.Reasoning.Effort != "" && req.Reasoning.Effort != "none" {
+	if req.Reasoning.Effort = r.cfg.ReasoningEffort; req.Reasoning.Effort != "" && req.Reasoning.Effort != "none" && r.include(summaries) {
 		req.Reasoning.Summary = "auto"
 	}
 	for _, tool := range p.Tools {
@@ -119,9 +121,11 @@ type responsesEvent struct {
 		Error             json.RawMessage
 		IncompleteDetails struct{ Reason string } `json:"incomplete_details"`
 		Usage             struct {
-			InputTokens  uint64       `json:"input_tokens"`
-			OutputTokens uint64       `json:"output_tokens"`
-			Details      cacheDetails `json:"input_tokens_details"`
+			InputTokens  uint64        `json:"input_tokens"`
+			OutputTokens uint64        `json:"output_tokens"`
+			Details      cacheDetails  `json:"input_tokens_details"`
+			TotalTokens  uint64        `json:"total_tokens"`
+			Output       outputDetails `json:"output_tokens_details"`
 		}
 	}
 }
@@ -177,7 +181,7 @@ func (responses) reader(d *draft) func(string, []byte) error {
 				d.stop(cmp.Or(e.Response.IncompleteDetails.Reason, "max_output_tokens"))
 			}
 			u := e.Response.Usage
-			d.usage = tokens{u.InputTokens, u.Details.Cached, u.Details.CacheWrite, u.OutputTokens}
+			d.usage = tokens{u.InputTokens, u.Details.Cached, u.Details.CacheWrite, u.OutputTokens}.reconciled(u.TotalTokens, u.Output.Reasoning)
 			d.end()
 		case "response.failed":
 			return streamError(e.Response.Error)

@@ -132,7 +132,7 @@ func (s *script) answer(ctx context.Context, h *history, _ []byte, req Request) 
 	}
 	if r.Expect != "" {
 		if got := h.unanswered(); !strings.Contains(got, r.Expect) {
-			return nil, fmt.Errorf("%s: reply %d expects %q, but what it answers is: %s", s.path, number, r.Expect, printable(got, ""))
+			return nil, fmt.Errorf("%s: reply %d expects %q, but what it answers is: %s", s.path, number, r.Expect, printable(got))
 		}
 	}
 	if err := sleep(ctx, r.Delay.Duration); err != nil {

@@ -30,7 +30,9 @@ func TestRequestsSurviveTheSDKsTypes(t *testing.T) {
 			params = new(anthropic.MessageNewParams)
 		}
 		cfg := backend(t, p.Config(api)+"reasoning_effort = \"high\"\nmax_output_tokens = 9000")
-		cfg.Model = "claude-opus-5-5"
+		if api == pt.Anthropic {
+			cfg.Model = "claude-opus-5-5"
+		}
 		c := openWith(t, cfg, testPrefix()).say("go")
 		c.step()
 		if _, err := c.Complete(t.Context(), Request{Summarize: "Sum up."}); err != nil {
@@ -68,12 +70,6 @@ func TestSDKsReadTheTestProvidersStreams(t *testing.T) {
 		input, cached, cacheWrite, output int64
 	}
 	want := seen{"Reading.", `run_command{"command":"ls"}`, 100, 60, 30, 7}
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	openaiOptions := []option.RequestOption{option.WithBaseURL(p.BaseURL(pt.Chat)), option.WithHTTPClient(client)}
 
 	completions := openai.NewChatCompletionService(openaiOptions...)
@@ -84,7 +80,7 @@ func TestSDKsReadTheTestProvidersStreams(t *testing.T) {
 	for chunks.Next() {
 		completion.AddChunk(chunks.Current())
 	}
-	must(chunks.Err())
+	must(t, chunks.Err())
 	said, cu := completion.Choices[0].Message, chunks.Current().Usage
 	equal(t, "chat", seen{
 		said.Content, said.ToolCalls[0].Function.Name + said.ToolCalls[0].Function.Arguments,
@@ -98,7 +94,7 @@ func TestSDKsReadTheTestProvidersStreams(t *testing.T) {
 	for events.Next() {
 		response = events.Current().Response
 	}
-	must(events.Err())
+	must(t, events.Err())
 	called, ru := response.Output[2].AsFunctionCall(), response.Usage
 	equal(t, "responses", seen{
 		response.OutputText(), called.Name + called.Arguments,
@@ -111,9 +107,11 @@ func TestSDKsReadTheTestProvidersStreams(t *testing.T) {
 	})
 	var m anthropic.Message
 	for stream.Next() {
-		must(m.Accumulate(stream.Current()))
+		must(t, m.Accumulate(stream.Current()))
 	}
-	must(stream.Err())
+	must(t, stream.Err())
+	equal(t, "version", anthropicVersion, p.Last().Header.Get("Anthropic-Version"))
+	equal(t, "beta", progressUpdatesBeta, anthropic.AnthropicBetaThinkingDisplayUpdates2026_08_18)
 	mu := m.Usage
 	equal(t, "messages", seen{
 		m.Content[1].Text, m.Content[2].Name + string(m.Content[2].Input),

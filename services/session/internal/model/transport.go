@@ -2,8 +2,8 @@ package model
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -12,8 +12,12 @@ import (
 	"github.com/reins/reins/services/internal/config"
 )
 
-// anthropicVersion is the revision of the Messages API that Reins speaks.
-const anthropicVersion = "2026-10-21"
+const (
+	// anthropicVersion is the revision of the Messages API that Reins speaks.
+	anthropicVersion    = "2026-10-21"
+	progressUpdatesBeta = "thinking-display-updates-2026-08-18"
+	connectTimeout      = 10 * time.Second
+)
 
 func newHTTPClient() *http.Client {
 	return &http.Client{
@@ -21,8 +25,8 @@ func newHTTPClient() *http.Client {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
-			TLSHandshakeTimeout: 15 * time.Second,
+			DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+			TLSHandshakeTimeout: connectTimeout,
 			ForceAttemptHTTP2:   true,
 			// Without pings, a dead connection would be given every retry.
 			HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
@@ -35,37 +39,41 @@ func newHTTPClient() *http.Client {
 	}
 }
 
-// endpoint is the URL that a backend's requests go to.
-func endpoint(cfg *config.Backend) string {
-	root, path := "https://api.openai.com/v1", "/chat/completions"
-	switch cfg.API {
-	case config.OpenAIResponses:
-		path = "/responses"
-	case config.Anthropic:
-		root, path = "https://api.anthropic.com", "/v1/messages"
-	}
-	// Azure and some gateways take a query.
-	base, query, _ := strings.Cut(cfg.BaseURL, "?")
-	return strings.TrimSuffix(cmp.Or(base, root)+path+"?"+query, "?")
-}
-
 // post sends a request once. It returns any response, whatever its status.
-func (r *remote) post(ctx context.Context, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint(r.cfg), bytes.NewReader(body))
+func (r *remote) post(ctx context.Context, t *terms, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.cfg.Endpoint(t.api), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"reins"}}
-	if r.cfg.API == config.Anthropic {
+	if t.api == config.Anthropic {
 		req.Header.Set("Anthropic-Version", anthropicVersion)
 	}
-	switch {
-	case r.key == "":
-	case r.cfg.API == config.Anthropic:
-		// Anthropic and the servers that imitate it all take this header.
-		req.Header.Set("X-Api-Key", r.key)
-	default:
-		req.Header.Set("Authorization", "Bearer "+r.key)
+	r.authorize(req.Header)
+	maps.Copy(req.Header, r.header)
+	if t.sends(progressUpdates) {
+		req.Header.Set("Anthropic-Beta", strings.TrimPrefix(req.Header.Get("Anthropic-Beta")+","+progressUpdatesBeta, ","))
 	}
 	return r.client.Do(req)
+}
+
+// authorize puts the key where the server looks for it.
+func (r *remote) authorize(header http.Header) {
+	if r.key == "" {
+		return
+	}
+	// Anthropic and the servers that imitate it all take a key in X-Api-Key.
+	asKey := r.cfg.API == config.Anthropic && !r.cfg.Bearer
+	asToken := !asKey
+	// A command may print either kind. Anthropic's keys say what they are, and a gateway gets both.
+	if asKey && r.command != nil {
+		asToken = !strings.HasPrefix(r.key, "sk-ant-api")
+		asKey = !asToken || !r.cfg.AtProvider()
+	}
+	if asKey {
+		header.Set("X-Api-Key", r.key)
+	}
+	if asToken {
+		header.Set("Authorization", "Bearer "+r.key)
+	}
 }

@@ -34,7 +34,7 @@ type Window struct {
 	reportedTokens, reportedBytes int
 	// refusedReasoning holds until a reply that records the fact is appended.
 	refusedReasoning bool
-	warnedTruncation bool
+	warnedOfCount    bool
 }
 
 // Append adds an item, which must not change afterwards, to the history.
@@ -73,14 +73,7 @@ func (w *Window) Complete(ctx context.Context, req Request) (res *Response, err 
 	ctx, observe := w.instruments.start(ctx, w.cfg)
 	defer func() { observe(res, err) }()
 
-	res, err = w.ask(ctx, req, false)
-	if errors.Is(err, errBadReasoning) && w.history.reasoning > 0 {
-		w.history.dropReasoning()
-		w.refusedReasoning, w.reportedTokens = true, 0
-		if res, err = w.ask(ctx, req, false); err == nil {
-			res.Warnings = append(res.Warnings, "The provider refused the model's earlier reasoning, so the conversation goes on without it.")
-		}
-	}
+	res, err = w.negotiate(ctx, req)
 	if err != nil || req.Summarize == "" {
 		return res, err
 	}
@@ -105,6 +98,56 @@ func (w *Window) Complete(ctx context.Context, req Request) (res *Response, err 
 	return res, nil
 }
 
+// negotiate asks, and asks again without whatever the server refuses and can be
+// done without. If that is no use, nothing is given up.
+func (w *Window) negotiate(ctx context.Context, req Request) (*Response, error) {
+	h := w.history
+	refused, plain, refusedReasoning := h.terms.refused, h.plain, w.refusedReasoning
+	var warnings []string
+	var previous error
+	for {
+		res, err := w.ask(ctx, req, false)
+		if err == nil {
+			res.Warnings = append(warnings, res.Warnings...)
+			return res, nil
+		}
+		if warning := w.concede(err); warning != "" {
+			warnings, previous, w.reportedTokens = append(warnings, warning), err, 0
+			continue
+		}
+		if previous == nil {
+			return nil, err
+		}
+		// A server that lacks the other API has said more about the first.
+		if f, ok := errors.AsType[*failure](err); ok && f.kind == kindNotFound && slices.Equal(h.terms.refused[len(refused):], []extra{chatAPI}) {
+			err = previous
+		}
+		w.refusedReasoning = refusedReasoning
+		h.rebuild(refused, plain)
+		return nil, err
+	}
+}
+
+// concede takes out of the request what err objects to, and returns a warning
+// that says so, or "" if there is nothing to take out.
+func (w *Window) concede(err error) string {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		return ""
+	}
+	h := w.history
+	if c, ok := h.terms.blamed(f); ok {
+		h.rebuild(append(slices.Clip(h.terms.refused), c.extra), h.plain)
+		return fmt.Sprintf("Backend %s %s.", w.cfg.Name, c.outcome)
+	}
+	if errors.Is(err, errBadReasoning) && h.reasoning > 0 {
+		h.rebuild(h.terms.refused, len(h.items))
+		w.refusedReasoning = true
+		return "The provider refused the model's earlier reasoning, so the conversation goes on without it."
+	}
+	return ""
+}
+
 func (w *Window) ask(ctx context.Context, req Request, toolsOff bool) (*Response, error) {
 	h := w.history
 	var body []byte
@@ -125,7 +168,7 @@ func (w *Window) ask(ctx context.Context, req Request, toolsOff bool) (*Response
 	reply, parts := d.reply(h.ids)
 	res := &Response{
 		Reply:  reply,
-		Replay: replay{Parts: parts, Fresh: w.refusedReasoning}.stored(h.origin),
+		Replay: replay{Parts: parts, Fresh: w.refusedReasoning, Without: h.terms.withheld}.stored(h.origin),
 		Usage:  w.usage(d, len(body)),
 	}
 	if req.Summarize == "" {
@@ -140,54 +183,4 @@ func (w *Window) ask(ctx context.Context, req Request, toolsOff bool) (*Response
 		}
 	}
 	return res, nil
-}
-
-// usage estimates what the provider left out, so that budgets still bind.
-func (w *Window) usage(d *draft, sent int) *reinsv1.Usage {
-	t, prices := d.usage, w.cfg.Prices
-	// An absurd count must not overflow the totals that it is added to.
-	t.input, t.output = min(t.input, math.MaxInt32), min(t.output, math.MaxInt32)
-	if t.input == 0 {
-		t.input = uint64(sent / bytesPerToken)
-	}
-	if t.output == 0 {
-		t.output = uint64(max(0, d.size-blockCost*len(d.blocks))/bytesPerToken + 1)
-	}
-	t.cached = min(t.cached, t.input)
-	t.cacheWrite = min(t.cacheWrite, t.input-t.cached)
-	// A price per million tokens is also the millionths that one token costs.
-	cost := float64(t.input-t.cached-t.cacheWrite)*prices.Input + float64(t.cached)*prices.Cached +
-		float64(t.cacheWrite)*prices.CacheWrite + float64(t.output)*prices.Output
-	return &reinsv1.Usage{
-		InputTokens: t.input, CachedTokens: t.cached, CacheWriteTokens: t.cacheWrite, OutputTokens: t.output,
-		CostMicros: uint64(math.Round(cost)), Requests: 1,
-	}
-}
-
-func (w *Window) warnings(reply *reinsv1.Reply, capped bool) []string {
-	// No server's context is smaller, so a lower count has some other cause.
-	const smallestContext = 2000
-	var warnings []string
-	if !w.warnedTruncation && w.reportedTokens >= smallestContext && (capped || w.underreported()) {
-		w.warnedTruncation = true
-		warnings = append(warnings, fmt.Sprintf(
-			"Backend %s counted %d tokens of a prompt of about %d, so it is probably dropping part of the conversation. "+
-				"Raise the server's context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or lower the backend's context_window to match it.",
-			w.cfg.Name, w.reportedTokens, w.reportedBytes/bytesPerToken))
-	}
-	if len(reply.Calls) == 0 && looksLikeCall(reply.Text, w.tools) {
-		warnings = append(warnings,
-			"The model wrote what looks like a tool call as plain text, which is never run. "+
-				"Check that the model supports tools and that its server has tool-call parsing turned on.")
-	}
-	return warnings
-}
-
-// looksLikeCall recognises the call formats of open models, which reach the
-// text when a server has no parser for them.
-func looksLikeCall(text string, tools []string) bool {
-	has := func(s string) bool { return strings.Contains(text, s) }
-	markers := []string{"<tool_call>", "<function=", "[TOOL_CALLS]", "invoke name=", "to=functions.", "tool▁call", "<|python_tag|>"}
-	marked := slices.ContainsFunc(markers, has) || has(`"name"`) && (has(`"arguments"`) || has(`"parameters"`))
-	return marked && slices.ContainsFunc(tools, has)
 }
