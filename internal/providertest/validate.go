@@ -120,6 +120,13 @@ type thoughts struct {
 
 type thoughtKey struct{ model, callID string }
 
+// Thought lets requests carry reasoning that an earlier provider sent over Chat Completions.
+func (s *Server) Thought(reasoning ...string) {
+	for _, text := range reasoning {
+		s.thoughts.sent.Store(text, true)
+	}
+}
+
 func (t *thoughts) remember(r *Request, p Reply) {
 	if r.API != Chat || p.Reasoning == "" {
 		return

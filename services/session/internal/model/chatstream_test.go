@@ -1,6 +1,7 @@
 package model
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -126,5 +127,24 @@ func TestChatUsageIsReadInEachServersForm(t *testing.T) {
 		res, _ := afterStream(t, memoryChat, chatDelta(`{"content":"a"}`), `{"usage":{`+usage+`}}`, `{"usage":{"prompt_tokens":0}}`, "[DONE]")
 		u := res.Usage
 		equal(t, usage, tokens{u.InputTokens, u.CachedTokens, u.CacheWriteTokens, u.OutputTokens}, want)
+	}
+}
+
+func TestClaudeBehindAGatewayLosesOnlySignedReasoningAtABreak(t *testing.T) {
+	t.Parallel()
+	for model, wantSigned := range map[string]bool{"anthropic/claude-opus-5.5": false, "google/gemini": true} {
+		deltas := []string{`{"content":"a","reasoning":"plain"}`, `{"content":"b","reasoning_details":[{"type":"reasoning.text","signature":"signed"}]}`}
+		c := openInMemory(t, strings.Replace(memoryChat, `"m"`, `"`+model+`"`, 1), func(*http.Request) *http.Response {
+			defer func() { deltas = deltas[1:] }()
+			return streaming(chatDelta(deltas[0]), "[DONE]")
+		})
+		c.step()
+		c.say("more").step()
+		wantWithin(t, string(c.history.request()), "plain", "signed")
+		for _, item := range c.items {
+			item.BeforeBreak = true
+		}
+		after := string(c.reopened().history.request())
+		equal(t, "sent to "+model, [2]bool{strings.Contains(after, "plain"), strings.Contains(after, "signed")}, [2]bool{true, wantSigned})
 	}
 }

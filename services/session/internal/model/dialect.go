@@ -19,8 +19,8 @@ type dialect interface {
 	reply(out *list, parts []part)
 	// outputs writes the results of all the calls of one reply.
 	outputs(out *list, outputs []*internalv1.CallOutput)
-	// bindsReasoning reports whether reasoning is valid only after the exact
-	// prefix that produced it.
+	// bindsReasoning reports whether signed reasoning is valid only after the
+	// exact prefix that produced it.
 	bindsReasoning() bool
 	// toolsOff is the request field that forbids calls.
 	toolsOff() string

@@ -83,18 +83,21 @@ func statusIn(body []byte) int {
 
 // namedWait matches a wait in a field or a sentence, even inside escaped JSON.
 var namedWait = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:retry_?(?:delay|after)(_?ms)?(?:_seconds)?[\\"]+\s*:[\s\\"]*|(?:try again|retry) (?:in|after) )` +
+	return regexp.MustCompile(`(?i)(?:retry_?(?:delay|after)(_?ms)?(?:_seconds)?[\\"]+\s*:[\s\\"]*|(try again|retry) (?:in|after) )` +
 		`((?:\d+[hm])*\d+(?:\.\d+)?) ?(ms|milli|s|m|h)?`)
 })
 
 // waitNamedIn returns the longest wait that an error's body asks for, or nil.
 func waitNamedIn(body string) (longest *time.Duration) {
 	for _, match := range namedWait().FindAllStringSubmatch(body, -1) {
-		unit := cmp.Or(strings.ToLower(match[3]), "s")
-		if match[1] != "" || unit == "milli" {
+		inMillis, inSentence, amount, unit := match[1] != "", match[2] != "", match[3], strings.ToLower(match[4])
+		switch {
+		case inMillis || unit == "milli":
 			unit = "ms"
+		case unit == "" && !inSentence: // in a sentence, a bare number may begin a date
+			unit = "s"
 		}
-		if wait, err := time.ParseDuration(match[2] + unit); err == nil {
+		if wait, err := time.ParseDuration(amount + unit); err == nil {
 			// The figure leaves out what other sessions use meanwhile.
 			longest = longer(longest, new(max(wait, capacityBackoff)))
 		}

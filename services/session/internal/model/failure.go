@@ -178,7 +178,8 @@ func classify(cfg *config.Backend, status int, body []byte) *failure {
 		f.kind = kindAuthentication
 		f.problem, f.fix = keyAdvice(cfg)
 	case status == http.StatusPaymentRequired || mentions(text,
-		"insufficient_quota", "billing_error", "credit balance", "credit_balance", "spend_limit", "usage_limit", "api usage limits"):
+		"insufficient_quota", "billing_error", "credit balance", "credit_balance", "spend_limit", "usage_limit", "api usage limits",
+		"insufficient balance", "exceeded_current_quota"):
 		f.kind, f.problem, f.fix = "quota", "is out of credit or quota", "Add credit or raise the limit with the provider."
 	case status == http.StatusTooManyRequests && mentions(text, "request too large"):
 		// It is larger than a whole minute's allowance, so no wait can help.

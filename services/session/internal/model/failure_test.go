@@ -161,6 +161,8 @@ func TestErrorsOfOtherServersAreUnderstood(t *testing.T) {
 		{413, `<html>Too large</html>`, "context_overflow", "Too large"},
 		{404, `{"error":"model 'x' not found, try pulling it first"}`, "not_found", ": model 'x' not found, try pulling it first."},
 		{422, `{"detail":"Extra inputs are not permitted"}`, "invalid_request", ": Extra inputs are not permitted."},
+		{429, `{"error":{"code":"1113","message":"Insufficient balance or no resource package."}}`, "quota", "Insufficient balance"},
+		{429, `{"error":{"message":"Please retry after 2030-01-02."}}`, "rate_limit", "Try again later"},
 		{402, `{"error":{"message":"Insufficient Balance"}}`, "quota", "Insufficient Balance"},
 		{429, `{"error":{"message":"Limit reached","type":"rate_limit_error","details":{"error_code":"enforced_spend_limit_reached"}}}`, "quota", "Limit reached"},
 		{429, `{"error":{"message":"Rate limit reached: reduce the length of the messages"}}`, "rate_limit", "Rate limit reached"},

@@ -113,7 +113,7 @@ func (h *history) encode(item *internalv1.Item, r replay) {
 		h.input(content.UserText)
 	case *internalv1.Item_Reply:
 		otherAPI := slices.Contains(r.Without, chatAPI) != slices.Contains(h.terms.withheld, chatAPI)
-		if otherAPI || item.GetBeforeBreak() && h.dialect.bindsReasoning() {
+		if otherAPI || item.GetBeforeBreak() && h.dialect.bindsReasoning() && r.signed() {
 			r = replay{}
 		}
 		h.reply(r.restore(content.Reply))

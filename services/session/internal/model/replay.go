@@ -48,6 +48,11 @@ type part struct {
 	call *reinsv1.ToolCall
 }
 
+// signed reports whether any of the reasoning is in a form that the provider checks.
+func (r replay) signed() bool {
+	return slices.ContainsFunc(r.Parts, func(p part) bool { return p.Kind == reasoningPart && p.Raw != nil })
+}
+
 // restore returns the parts of a reply that are fit to send, with their content.
 func (r replay) restore(reply *reinsv1.Reply) []part {
 	parts, ok := fill(r.Parts, reply)
