@@ -258,6 +258,7 @@ func TestClearingAGoalEndsItsRoundAtOnceAndQueuedInputRuns(t *testing.T) {
 func TestEndlessRateLimitsDisarmTheGoalAndItCanBeResumed(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "")
+	env.Backend += "max_attempts = 5\n"
 	for range 5 {
 		env.Model.Enqueue(providertest.RateLimited("0"))
 	}
