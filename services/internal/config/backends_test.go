@@ -52,17 +52,18 @@ func TestBadCredentialsAreNamedAndNotQuoted(t *testing.T) {
 
 func TestWhatGivesAKeyIsKeptFromAgents(t *testing.T) {
 	dir, elsewhere := t.TempDir(), t.TempDir()
-	script, token, program := filepath.Join(dir, "key.sh"), filepath.Join(elsewhere, "token"), filepath.Join(elsewhere, "program")
-	for path, mode := range map[string]os.FileMode{script: 0o700, token: 0o600, program: 0o700} {
-		if err := os.WriteFile(path, nil, mode); err != nil {
+	own, script, token, shell := filepath.Join(dir, "key"), filepath.Join(elsewhere, "key.sh"), filepath.Join(elsewhere, "token"), "/bin/sh"
+	write(t, token, "hush")
+	for path, content := range map[string]string{own: "compiled", script: "#!/bin/sh"} {
+		if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
 	opts := options(nil)
 	opts.Path = filepath.Join(dir, "reins.toml")
-	cfg, b := defaultBackend(t, backend+`headers_from.X-A = "GATEWAY_TOKEN"`+"\n"+`api_key_command = ["./key.sh", "`+token+`", "`+program+`"]`, opts)
-	equal(t, "program", b.APIKeyCommand[0], script)
-	for path, private := range map[string]bool{script: true, token: true, program: false} {
+	cfg, b := defaultBackend(t, backend+`headers_from.X-A = "GATEWAY_TOKEN"`+"\n"+`api_key_command = ["./key", "`+shell+`", "`+script+`", "`+token+`"]`, opts)
+	equal(t, "program", b.APIKeyCommand[0], own)
+	for path, private := range map[string]bool{own: true, script: true, token: true, shell: false} {
 		equal(t, path+" is private", slices.Contains(cfg.PrivatePaths(), path), private)
 	}
 	for _, variable := range []string{"GATEWAY_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"} {

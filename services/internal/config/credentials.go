@@ -153,9 +153,28 @@ func (c *Credentials) resolveCommand(s section) {
 		if s.path(&path); i == 0 {
 			c.APIKeyCommand[0] = path
 		}
-		// A program that is installed elsewhere, such as a shell, is for everyone.
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && (info.Mode()&0o111 == 0 || pathname.Within(path, c.CommandDir)) {
+		if isOwnFile(path, c.CommandDir) {
 			s.private = append(s.private, path)
 		}
 	}
+}
+
+// isOwnFile tells a key command's scripts and data from a compiled program that is
+// installed outside the config's folder, such as a shell, which is for everyone.
+func isOwnFile(path, configDir string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	if info.Mode()&0o111 == 0 || pathname.Within(path, configDir) {
+		return true
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false // nor can an agent read it
+	}
+	defer file.Close()
+	start := make([]byte, 2)
+	_, err = file.Read(start)
+	return err == nil && string(start) == "#!"
 }

@@ -89,10 +89,12 @@ func cutStartOf(tag, text string) (before, start string) {
 }
 
 // splitThought parts a whole text. The answer is always an end of the text.
-func splitThought(text string) (reasoning, answer string) {
+// parsed says that the server has a field of its own for reasoning.
+func splitThought(text string, parsed bool) (reasoning, answer string) {
 	// Some chat templates write the opening tag themselves, so that the reply has
 	// only the closing one, on a line of its own.
-	if before, after, found := strings.Cut(text, "\n</think>\n"); found && !strings.Contains(before, "<think>") && strings.Count(before, "```")%2 == 0 {
+	before, after, found := strings.Cut(text, "\n</think>\n")
+	if found && !parsed && !strings.Contains(before, "<think>") && strings.Count(before, "```")%2 == 0 {
 		return strings.TrimSpace(before), strings.TrimLeftFunc(after, unicode.IsSpace)
 	}
 	var s splitter

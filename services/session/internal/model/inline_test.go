@@ -39,11 +39,12 @@ func TestReasoningThatLacksATagIsNoAnswer(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, api pt.API) {
 		p := pt.New(t,
 			pt.Say("The template opened it.\n</think>\n\nYes."),
+			thinking("Apart.", pt.Say("End with\n</think>\nalone.")),
 			pt.Reply{Text: "<think>Cut off</thi", Stop: pt.MaxTokens},
 			pt.Reply{Text: "<think>Look.</think>", Calls: []pt.Call{pt.Command("ls")}},
 			pt.Say("ok"))
 		c := open(t, p, api)
-		for _, want := range [][2]string{{"The template opened it.", "Yes."}, {"Cut off</thi", ""}, {"Look.", ""}, {"", "ok"}} {
+		for _, want := range [][2]string{{"The template opened it.", "Yes."}, {"Apart.", "End with\n</think>\nalone."}, {"Cut off</thi", ""}, {"Look.", ""}, {"", "ok"}} {
 			reply := c.say("go").step().Reply
 			equal(t, "reply", [2]string{reply.Reasoning, reply.Text}, want)
 		}
@@ -80,7 +81,7 @@ func TestSplitterDoesNotDependOnWhereTheStreamIsCut(t *testing.T) {
 			kept := tag[0] + strings.Join(strings.Fields(reasoning), "")
 			accounted = accounted || lost == kept+tag[1] || lost == kept && answer == ""
 		}
-		if _, whole := splitThought(text); !isEnd || !accounted || !strings.HasSuffix(text, whole) {
+		if _, whole := splitThought(text, false); !isEnd || !accounted || !strings.HasSuffix(text, whole) {
 			t.Fatalf("%q became %q and %q", text, reasoning, answer)
 		}
 	})

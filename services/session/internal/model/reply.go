@@ -42,7 +42,7 @@ func (d *draft) reply(taken map[string]bool) (*reinsv1.Reply, []part) {
 		case textPart:
 			said := string(b.content)
 			if d.inline != nil && text.Len() == 0 {
-				reasoning, answer := splitThought(said)
+				reasoning, answer := splitThought(said, reply.Reasoning != "")
 				reply.Reasoning, p.Lead, said = cmp.Or(reply.Reasoning, reasoning), said[:len(said)-len(answer)], answer
 			}
 			p.Len, _ = text.WriteString(said)
