@@ -10,9 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reins/reins/services/cli"
+	"github.com/reins/reins/services/internal/suspend"
 )
 
 func main() {
 	paceCollector()
+	suspend.Handle()
 	os.Exit(cli.Main(cli.Options{Start: startForClient, Commands: []*cobra.Command{serveCommand()}}))
 }

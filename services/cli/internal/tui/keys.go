@@ -9,6 +9,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/internal/suspend"
 )
 
 func keyHelp() [][]string {
@@ -56,7 +57,7 @@ func (m *model) key(key tea.KeyPressMsg) tea.Cmd {
 		if m.session.cancellable() {
 			return m.send(request{send: console.Console.Cancel}, false)
 		}
-	case name == "ctrl+z":
+	case name == "ctrl+z" && suspend.Possible():
 		return tea.Suspend
 	default:
 		m.composer.edit(key)

@@ -152,6 +152,9 @@ func (f *Forwarder) forward(ctx context.Context, owned *store.OwnedError, c call
 
 	err := f.peers.use(owned.Address, func(conn grpc.ClientConnInterface) error { return c.forward(out, conn) })
 	if err != nil && alive.Err() != nil {
+		if stopped, ok := errors.AsType[*store.StoppedError](context.Cause(alive)); ok {
+			return stopped
+		}
 		return errMoving()
 	}
 	return err

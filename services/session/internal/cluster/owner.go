@@ -3,28 +3,34 @@ package cluster
 import (
 	"context"
 	"time"
+
+	"github.com/reins/reins/services/session/internal/store"
 )
 
 // owner is a replica that calls are being forwarded to.
 type owner struct {
 	alive context.Context
 	calls int
+	stops store.StopWatch
 }
 
-// watch returns a context that ends when a replica loses its leases. A paused
-// one keeps its connections open, so nothing else would end the wait for it.
+// watch returns a context that ends when a replica loses its leases, or with a
+// *store.StoppedError as its cause when it stays stopped and keeps them. Its
+// connections are still open, so nothing else would end the wait for it.
 func (f *Forwarder) watch(replica string) (alive context.Context, leave func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	o := f.owners[replica]
 	if o == nil {
-		alive, lost := context.WithCancel(f.stopped)
+		alive, lost := context.WithCancelCause(f.stopped)
 		o = &owner{alive: alive}
 		f.owners[replica] = o
 		go func() {
-			defer lost()
-			for f.stillWanted(replica, o) {
+			var why error
+			for why == nil {
+				why = f.look(replica, o)
 			}
+			lost(why)
 		}()
 	}
 	o.calls++
@@ -35,19 +41,25 @@ func (f *Forwarder) watch(replica string) (alive context.Context, leave func()) 
 	}
 }
 
-// stillWanted waits a little, and forgets an owner that is dead or has no calls.
-func (f *Forwarder) stillWanted(replica string, o *owner) bool {
+// look waits a little. If the owner is then dead, stuck or without calls, it
+// forgets it, and returns the error for those calls.
+func (f *Forwarder) look(replica string, o *owner) (why error) {
 	select {
 	case <-o.alive.Done():
-		return false
-	case <-time.After(f.opts.Lease / 10):
+		return errMoving()
+	case <-time.After(min(f.opts.Lease/10, 500*time.Millisecond)):
 	}
-	alive, err := f.opts.Store.Alive(o.alive, replica)
+	at, err := f.opts.Store.Locate(o.alive, replica)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if o.calls > 0 && (alive || err != nil) {
-		return true
+	switch {
+	case o.stops.Stuck(at.Stopped):
+		why = &store.StoppedError{PID: at.Stopped, Sent: true}
+	case o.calls == 0, err == nil && !at.Alive:
+		why = errMoving()
+	default:
+		return nil
 	}
 	delete(f.owners, replica)
-	return false
+	return why
 }

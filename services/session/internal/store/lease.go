@@ -47,7 +47,7 @@ func (s *Store) requireLease(w *write, lease Lease) {
 }
 
 // Acquire leases a session to this replica under the next epoch, unless another
-// live replica has it: that is an *OwnedError.
+// live replica has it: that is an *OwnedError, or a *StoppedError.
 func (s *Store) Acquire(ctx context.Context, tenant, id string) (Lease, error) {
 	for {
 		var epoch int64
@@ -62,11 +62,13 @@ func (s *Store) Acquire(ctx context.Context, tenant, id string) (Lease, error) {
 		w := &write{tenant: tenant}
 		w.require(errOvertaken, holdsLease, id, tenant, epoch, owner)
 		if owner != "" && owner != s.replica {
-			address, alive, err := s.db.locate(ctx, owner)
-			if err != nil {
-				return Lease{}, failed(ctx, err)
-			} else if alive {
-				return Lease{}, &OwnedError{Replica: owner, Address: address}
+			switch at, err := s.Locate(ctx, owner); {
+			case err != nil:
+				return Lease{}, err
+			case at.Stopped != 0:
+				return Lease{}, &StoppedError{PID: at.Stopped}
+			case at.Alive:
+				return Lease{}, &OwnedError{Replica: owner, Address: at.Address}
 			}
 			s.db.requireDead(w, owner, errOvertaken)
 		}
@@ -101,10 +103,20 @@ func (s *Store) Holds(ctx context.Context, lease Lease) (bool, error) {
 // Lapses grows whenever this replica may have lost leases. It does no I/O.
 func (s *Store) Lapses() uint64 { return s.db.lapses() }
 
-// Alive reports whether a replica still holds its leases.
-func (s *Store) Alive(ctx context.Context, replica string) (bool, error) {
-	_, alive, err := s.db.locate(ctx, replica)
-	return alive, failed(ctx, err)
+// Presence is what is known of a replica.
+type Presence struct {
+	// Alive means that it still holds its leases.
+	Alive   bool
+	Address string
+	// Stopped is the id of its process while that is stopped, and otherwise 0. On
+	// PostgreSQL it is always 0, and a stopped replica's leases run out.
+	Stopped int
+}
+
+// Locate says whether a replica is alive, and where.
+func (s *Store) Locate(ctx context.Context, replica string) (Presence, error) {
+	at, err := s.db.locate(ctx, replica)
+	return at, failed(ctx, err)
 }
 
 // Orphans returns the sessions that have work to do and no live owner to do it.
@@ -125,9 +137,9 @@ func (s *Store) Orphans(ctx context.Context) ([]Lease, error) {
 	orphans := byOwner[""]
 	delete(byOwner, "")
 	for owner, leases := range byOwner {
-		if _, alive, err := s.db.locate(ctx, owner); err != nil {
-			return nil, failed(ctx, err)
-		} else if !alive {
+		if at, err := s.Locate(ctx, owner); err != nil {
+			return nil, err
+		} else if !at.Alive {
 			orphans = append(orphans, leases...)
 		}
 	}

@@ -149,8 +149,8 @@ func heartbeatsOutlastTheLease(t *testing.T, opts Options) {
 	s := open(t, opts)
 	time.Sleep(2 * opts.Lease)
 	testkit.Eventually(t, "the replica is alive", func() bool {
-		alive, err := s.Alive(t.Context(), s.replica)
-		return err == nil && alive
+		at, err := s.Locate(t.Context(), s.replica)
+		return err == nil && at.Alive
 	})
 }
 

@@ -145,12 +145,13 @@ func readResults(results pgx.BatchResults, locks int, writes []*write) (culprit 
 	return nil, nil
 }
 
-func (d *postgresDB) locate(ctx context.Context, replica string) (address string, alive bool, err error) {
-	err = d.db.QueryRowContext(ctx, `SELECT address FROM replicas WHERE id = $1 AND expires_at > clock_timestamp()`, replica).Scan(&address)
+func (d *postgresDB) locate(ctx context.Context, replica string) (Presence, error) {
+	var address string
+	err := d.db.QueryRowContext(ctx, `SELECT address FROM replicas WHERE id = $1 AND expires_at > clock_timestamp()`, replica).Scan(&address)
 	if errors.Is(err, sql.ErrNoRows) {
-		return "", false, nil
+		return Presence{}, nil
 	}
-	return address, err == nil, err
+	return Presence{Alive: err == nil, Address: address}, err
 }
 
 func (d *postgresDB) requireDead(w *write, replica string, refusal error) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
+
+	"github.com/reins/reins/services/internal/suspend"
 )
 
 const (
@@ -31,6 +33,7 @@ type sqliteDB struct {
 
 	// Only the queue's leader uses these.
 	writer   *sql.Conn
+	waiter   lockWaiter
 	prepared map[string]*sql.Stmt
 }
 
@@ -39,12 +42,13 @@ func openSQLite(ctx context.Context, opts Options, replica string) (_ *sqliteDB,
 	if err != nil {
 		return nil, err
 	}
-	d := &sqliteDB{prepared: map[string]*sql.Stmt{}}
-	d.roster, err = joinRoster(filepath.Join(opts.Dir, "replicas"), replica, opts.Address, func() error { return d.open(ctx, path) })
+	d := &sqliteDB{prepared: map[string]*sql.Stmt{}, waiter: lockWaiter{path: path}}
+	d.roster, err = joinRoster(ctx, filepath.Join(opts.Dir, "replicas"), replica, opts.Address, func() error { return d.open(ctx, path) })
 	if err != nil {
 		if d.db != nil {
 			d.db.Close()
 		}
+		d.waiter.close()
 		return nil, fmt.Errorf("opening the database %s: %w", path, err)
 	}
 	d.wal = &walKeeper{db: d.db, path: path + "-wal", log: opts.Log}
@@ -62,7 +66,7 @@ func (d *sqliteDB) open(ctx context.Context, path string) (err error) {
 		}
 	}
 	// The system caches the file too, so each connection keeps only the pages that it is working on.
-	d.db, err = connectSQLite(path, "cache_size(-256)", "busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "temp_store(MEMORY)",
+	d.db, err = connectSQLite(path, "cache_size(-256)", "busy_timeout(2000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "temp_store(MEMORY)",
 		fmt.Sprintf("wal_autocheckpoint(%d)", walMaxPages), fmt.Sprintf("journal_size_limit(%d)", 2*walMaxPages*walFrameBytes))
 	if err != nil {
 		return err
@@ -70,10 +74,14 @@ func (d *sqliteDB) open(ctx context.Context, path string) (err error) {
 	d.db.SetMaxOpenConns(1 + sqliteReaders)
 	d.db.SetMaxIdleConns(1 + sqliteReaders)
 	d.db.SetConnMaxIdleTime(readerIdle)
-	if err := migrate(ctx, d.db, goose.DialectSQLite3, "sqlite"); err != nil {
+	if err := d.waiter.retry(func() error { return migrate(ctx, d.db, goose.DialectSQLite3, "sqlite") }); err != nil {
 		return err
 	}
-	d.writer, err = d.db.Conn(ctx)
+	if d.writer, err = d.db.Conn(ctx); err != nil {
+		return err
+	}
+	// The writer waits in short spells. Between them it sees who has the lock, and can be suspended.
+	_, err = d.writer.ExecContext(ctx, "PRAGMA busy_timeout = 200")
 	return err
 }
 
@@ -110,10 +118,25 @@ func connectSQLite(path string, pragmas ...string) (*sql.DB, error) {
 	return sql.OpenDB(connector), nil
 }
 
+// begin takes the write lock, and puts off Ctrl-Z until done is called.
+func (d *sqliteDB) begin() (done func(), err error) {
+	err = d.waiter.retry(func() error {
+		done = suspend.Postpone()
+		err := d.run(statement{sql: "BEGIN IMMEDIATE"})
+		if err != nil {
+			done()
+		}
+		return err
+	})
+	return done, err
+}
+
 func (d *sqliteDB) commit(writes []*write) (culprit *write, err error) {
-	if err := d.run(statement{sql: "BEGIN IMMEDIATE"}); err != nil {
+	done, err := d.begin()
+	if err != nil {
 		return nil, err
 	}
+	defer done()
 	defer func() {
 		if err != nil {
 			// This fails only if SQLite has rolled back already, as it does on a full disk.
@@ -165,6 +188,9 @@ func (d *sqliteDB) reader() *sql.DB { return d.db }
 
 func (d *sqliteDB) close() error {
 	d.wal.wait()
+	// The last connection to close locks the whole file.
+	defer suspend.Postpone()()
+	defer d.waiter.close()
 	for _, stmt := range d.prepared {
 		stmt.Close()
 	}

@@ -26,7 +26,7 @@ func TestDataFilesArePrivateInAFolderOfAnyName(t *testing.T) {
 		}
 		return err
 	}))
-	same(t, files, 6) // two folders, this replica's file, the database, its log and the log's index
+	same(t, files, 7) // two folders, the roster's locks, this replica's file, the database, its log and the log's index
 }
 
 func TestADeadProcessLosesItsSessionsAtOnce(t *testing.T) {

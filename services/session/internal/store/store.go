@@ -41,8 +41,7 @@ type database interface {
 	// transaction on their tenants. An error that is one write's own, and that
 	// certainly left nothing behind, comes with that write.
 	commit(writes []*write) (culprit *write, err error)
-	// locate says whether a replica is alive, and where.
-	locate(ctx context.Context, replica string) (address string, alive bool, err error)
+	locate(ctx context.Context, replica string) (Presence, error)
 	// requireDead adds a guard against a replica that comes back to life.
 	requireDead(w *write, replica string, refusal error)
 	lapses() uint64

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"modernc.org/sqlite"
+
+	"github.com/reins/reins/services/internal/suspend"
 )
 
 const (
@@ -76,6 +78,7 @@ func (k *walKeeper) start(chore func() error) bool {
 func (k *walKeeper) wait() { k.busy.Lock() }
 
 func (k *walKeeper) checkpoint() error {
+	defer suspend.Postpone()()
 	_, err := k.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(PASSIVE)")
 	return err
 }
