@@ -6,8 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
-	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -128,7 +126,7 @@ func settingsOf(cfg *config.Config, t *config.Tenant) *grant.Settings {
 		SoleTenant: !cfg.MultiTenant(),
 		Hosts:      t.Network.Allow,
 		Prohibit:   t.Prohibit,
-		Private:    privatePaths(cfg, t),
+		Private:    cfg.PrivatePathsFor(t),
 	}
 	if t.Orchestration != nil {
 		settings.CrewDepth = t.Orchestration.MaxDepth
@@ -151,23 +149,4 @@ func settingsOf(cfg *config.Config, t *config.Tenant) *grant.Settings {
 		}
 	}
 	return settings
-}
-
-// privatePaths lists the server's own files and, for the one tenant that can
-// name host paths, the workspaces of the others.
-func privatePaths(cfg *config.Config, t *config.Tenant) []string {
-	paths := slices.Clone(cfg.PrivatePaths())
-	for _, name := range cfg.TenantNames() {
-		if other, _ := cfg.Tenant(name); t.IsLocal() && other != t {
-			paths = append(paths, other.WorkspaceRoot)
-		}
-	}
-	// Tools resolve links before they ask, so the real names are needed too.
-	for _, path := range paths {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			paths = append(paths, resolved)
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
 }

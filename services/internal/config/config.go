@@ -32,7 +32,7 @@ type Config struct {
 	Telemetry  Telemetry  `toml:"telemetry"`
 
 	tenants map[string]*Tenant
-	private []string
+	private privatePaths
 	secrets []string
 	stamp   stamp
 	blank   bool
@@ -52,11 +52,6 @@ func (c *Config) TenantNames() []string { return Names(c.tenants) }
 
 // MultiTenant reports whether there is a tenant besides the local user.
 func (c *Config) MultiTenant() bool { return len(c.tenants) > 1 }
-
-// PrivatePaths lists what no agent may read or write, even where a workspace
-// contains it: the data folder, the config file (or the place where one would
-// be looked for) and the key files that it names.
-func (c *Config) PrivatePaths() []string { return c.private }
 
 // Names returns the keys of one of the config's tables, in order.
 func Names[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
@@ -84,9 +79,10 @@ func (d *document) resolve(s section, opts Options) *Config {
 	c.Telemetry.resolve(s.in("telemetry"))
 	c.tenants = resolveTenants(s, &d.Tenant, d.Tenants, opts)
 	c.Warnings, c.blank = s.warnings, len(s.lines) == 0
-	c.private, c.secrets = append(s.private, c.DataDir), s.secrets
+	own := append(s.private, c.DataDir)
 	if opts.Path != "" {
-		c.private = append(c.private, opts.Path)
+		own = append(own, opts.Path)
 	}
+	c.private, c.secrets = newPrivatePaths(&c, own), s.secrets
 	return &c
 }

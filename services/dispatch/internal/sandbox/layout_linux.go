@@ -49,7 +49,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		spec:        spec,
 		tmp:         filepath.Join(sessionDir(dataDir, spec.Tenant, spec.Session), "tmp"+suffix),
 		home:        filepath.Join(tenantDir(dataDir, spec.Tenant), "home"+suffix),
-		hidden:      privatePaths(cfg),
+		hidden:      slices.Clone(cfg.PrivatePaths()),
 		shareCaches: spec.local() && !cfg.Sandbox.PrivateCaches,
 		sources:     stamps{},
 	}

@@ -149,7 +149,7 @@ func (p *Pool) acquire(spec Spec) (*slot, error) {
 // sameWalls reports whether a sandbox built under one config is right under another.
 func sameWalls(a, b *config.Config) bool {
 	return a == b || reflect.DeepEqual(a.Sandbox, b.Sandbox) && a.Limits == b.Limits && a.MultiTenant() == b.MultiTenant() &&
-		slices.Equal(privatePaths(a), privatePaths(b)) && slices.Equal(a.SecretVariables(), b.SecretVariables())
+		slices.Equal(a.PrivatePaths(), b.PrivatePaths()) && slices.Equal(a.SecretVariables(), b.SecretVariables())
 }
 
 func (p *Pool) newSlot(spec Spec, cfg *config.Config) *slot {

@@ -13,7 +13,7 @@ import (
 // Secrets lists, with links resolved, what a sandbox with this profile hides besides the
 // profile's own patterns. A folder that holds the workspace may be among them, and does not hide it.
 func Secrets(cfg *config.Config, profile *internalv1.Profile) []string {
-	paths := privatePaths(cfg)
+	paths := slices.Clone(cfg.PrivatePaths())
 	if !profile.GetUnsandboxed() {
 		paths = append(paths, homeSecrets(os.Getenv("HOME"), slices.Concat(profile.GetReadPaths(), profile.GetWritePaths()))...)
 	}
@@ -39,18 +39,6 @@ func GitControls(workspace string) []string {
 	for _, c := range survey.controls {
 		if path := resolve(c.path); filepath.IsAbs(path) && !pathname.WithinAny(path, paths) {
 			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
-// privatePaths lists what belongs to Reins or to a tenant. Of these a command sees only its own
-// workspace.
-func privatePaths(cfg *config.Config) []string {
-	paths := slices.Clone(cfg.PrivatePaths())
-	for _, name := range cfg.TenantNames() {
-		if t, ok := cfg.Tenant(name); ok && !t.IsLocal() && !pathname.Within(t.WorkspaceRoot, cfg.DataDir) {
-			paths = append(paths, t.WorkspaceRoot)
 		}
 	}
 	return paths
