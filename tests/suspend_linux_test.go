@@ -147,7 +147,9 @@ func TestCtrlZLetsAProcessFinishJoiningAndAnyOtherStopIsNamed(t *testing.T) {
 			joiner.awaitStop()
 
 			if signal == syscall.SIGSTOP {
-				env.CLI("run", "Hello.").Want(1, joiner.advice()...)
+				if out := env.CLI("run", "Hello.").Want(1, joiner.advice()...); strings.Contains(out.String(), "--server") {
+					t.Errorf("a server is blamed: %s", out)
+				}
 				joiner.send(syscall.SIGCONT)
 			}
 			env.CLI("run", "Hello.").Want(0, "Done.")

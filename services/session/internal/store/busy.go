@@ -9,8 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
-
-	"github.com/reins/reins/services/internal/fault"
 )
 
 // busyPatience is how long a process that is running may keep the database locked.
@@ -49,7 +47,7 @@ func (l *lockWaiter) retry(try func() error) error {
 			if holder != 0 {
 				who = fmt.Sprint("process ", holder)
 			}
-			return fault.New(fault.StorageFailed, "%s has kept the database locked for %v; let it finish or end it, then try again", who, busyPatience)
+			return lockedError(fmt.Sprintf("%s has kept the database locked for %v; let it finish or end it, then try again", who, busyPatience))
 		}
 		// SQLite does not wait for every kind of lock.
 		time.Sleep(time.Millisecond)

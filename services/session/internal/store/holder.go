@@ -56,10 +56,15 @@ func (w *StopWatch) Stuck(stopped int) bool {
 	return stopped != 0 && time.Since(w.since) >= stopPatience
 }
 
+// lockedError names the process that keeps the database locked, and the fix.
+type lockedError string
+
+func (e lockedError) Error() string { return string(e) }
+
 // check returns an error once the holder of one of the database's locks is stuck.
 func (w *StopWatch) check(holder int) error {
 	if w.Stuck(ifStopped(holder)) {
-		return fault.New(fault.StorageFailed, "%s", describeStopped(holder, "has locked the database"))
+		return lockedError(describeStopped(holder, "has locked the database"))
 	}
 	return nil
 }

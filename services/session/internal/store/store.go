@@ -100,6 +100,9 @@ func failed(ctx context.Context, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return ctx.Err()
 	}
+	if locked, ok := errors.AsType[lockedError](err); ok {
+		return fault.New(fault.StorageFailed, "%w", locked)
+	}
 	return fault.New(fault.StorageFailed, "storage failed: %w; check the database and its free space, then try again", err)
 }
 
