@@ -46,7 +46,7 @@ func startInTerminal(t *testing.T, env *harness.Env, width int, args ...string) 
 		term.tmux("kill-server")
 		os.RemoveAll(dir)
 	})
-	const script = `trap : INT; "$@"; echo "[exit $?]"; exec cat`
+	const script = `trap : INT; "$@"; trap "" INT; echo "[exit $?]"; exec cat`
 	term.tmux(append([]string{"new-session", "-d", "-x", fmt.Sprint(width), "-y", "24", "sh", "-c", script, "sh", harness.Binary(t)}, args...)...)
 	return term
 }
