@@ -10,3 +10,6 @@ lint:
 breaking:
   use:
     - FILE
+  # A snapshot carries the version of the fold, and one of another version is ignored.
+  ignore:
+    - proto/reins/internal/v1/state.proto

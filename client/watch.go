@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
@@ -16,20 +18,30 @@ import (
 // cursorHeader holds the cursor at which a tenant's stream starts.
 const cursorHeader = "reins-cursor"
 
-// Run sends a prompt and yields the session's events until it settles. The
-// last one is a result, unless an error ends the sequence. A lost connection is
-// mended as Watch mends it, and the prompt is never run twice. Leaving the loop
-// does not cancel the work; CancelTurn does.
+// Run sends a prompt and yields the session's events until that prompt's own turn
+// or Goal has ended, or a human is needed. The last one is its result, unless an
+// error ends the sequence. A lost connection is mended as Watch mends it, and the
+// prompt is never run twice. Leaving the loop does not cancel the work; CancelTurn does.
 func (c *Client) Run(ctx context.Context, req *reinsv1.RunRequest) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
 		req := withRequestID(req)
 		f := follower{client: c, at: &reinsv1.WatchSessionRequest{Deltas: req.GetDeltas(), UntilSettled: true}, yield: yield}
+		var named bool
 		f.follow(ctx, func(ctx context.Context) error {
-			if f.at.GetCursor() > 0 {
+			if named {
 				return f.watch(ctx)
 			}
 			stream, err := c.Sessions.Run(ctx, req)
-			return each(stream, err, func(r *reinsv1.RunResponse) bool { return f.deliver(r.GetEvent()) })
+			return each(stream, err, func(r *reinsv1.RunResponse) bool {
+				e := r.GetEvent()
+				// These can precede the event that names the prompt's input or Goal.
+				if !named && e.GetSessionCreated() == nil && e.GetInteractionClosed() == nil && e.GetPromptChanged() == nil {
+					named, f.at.InputId = true, cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput()).GetId()
+					f.at.GoalRevision = e.GetGoalChanged().GetGoal().GetRevision()
+				}
+				repeated := e.GetSeq() > 0 && e.GetSeq() <= f.at.Cursor
+				return repeated || f.deliver(e)
+			})
 		})
 	}
 }
@@ -39,7 +51,7 @@ func (c *Client) Run(ctx context.Context, req *reinsv1.RunRequest) iter.Seq2[*re
 // reply's deltas were cut short, it yields a delta with restart set.
 func (c *Client) Watch(ctx context.Context, req *reinsv1.WatchSessionRequest) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
-		f := follower{client: c, at: req, yield: yield}
+		f := follower{client: c, at: proto.CloneOf(req), yield: yield}
 		f.follow(ctx, f.watch)
 	}
 }
@@ -89,15 +101,13 @@ func (f *follower) watch(ctx context.Context) error {
 			return nil
 		}
 	}
-	stream, err := f.client.Sessions.WatchSession(ctx, f.at)
+	stream, err := f.client.Sessions.WatchSession(ctx, proto.CloneOf(f.at))
 	return each(stream, err, func(r *reinsv1.WatchSessionResponse) bool { return f.deliver(r.GetEvent()) })
 }
 
 func (f *follower) deliver(e *reinsv1.Event) (more bool) {
 	if e.GetSeq() > 0 {
-		f.at = &reinsv1.WatchSessionRequest{
-			SessionId: e.GetSessionId(), Cursor: e.GetSeq(), Deltas: f.at.GetDeltas(), UntilSettled: f.at.GetUntilSettled(),
-		}
+		f.at.SessionId, f.at.Cursor = e.GetSessionId(), e.GetSeq()
 	}
 	if delta := e.GetDelta(); delta != nil || e.GetModelReplied() != nil {
 		f.midReply = delta != nil && !delta.GetRestart()

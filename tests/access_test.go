@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	_ "github.com/reins/reins/gen/reins/internalv1" // Its services are walked too.
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/tests/harness"
@@ -26,8 +27,8 @@ import (
 type accessMethod struct{ protoreflect.MethodDescriptor }
 
 func accessMethods() (all []accessMethod) {
-	protoregistry.GlobalFiles.RangeFilesByPackage("reins.v1", func(file protoreflect.FileDescriptor) bool {
-		for i := range file.Services().Len() {
+	protoregistry.GlobalFiles.RangeFiles(func(file protoreflect.FileDescriptor) bool {
+		for i := 0; i < file.Services().Len() && strings.HasPrefix(string(file.Package()), "reins."); i++ {
 			methods := file.Services().Get(i).Methods()
 			for j := range methods.Len() {
 				all = append(all, accessMethod{methods.Get(j)})
@@ -39,12 +40,12 @@ func accessMethods() (all []accessMethod) {
 }
 
 func (m accessMethod) is(pattern string) bool {
-	return regexp.MustCompile(`^reins\.v1\.(` + pattern + `)$`).MatchString(string(m.FullName()))
+	return regexp.MustCompile(`^reins\.(internal\.)?v1\.(` + pattern + `)$`).MatchString(string(m.FullName()))
 }
 
 const (
 	accessInternal = `(Policy|Dispatch|Goal)Service\..*`
-	accessOperator = `AdminService\.(ListAllSessions|StopAnySession)`
+	accessOperator = `AdminService\.(ListAllSessions|StopAnySession|ResumeInterruptedGoals)`
 	accessReads    = `(Session|Workspace)Service\.(Get|List|Watch|Read|Explain).*`
 )
 

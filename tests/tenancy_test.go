@@ -192,12 +192,13 @@ func TestAWorkspaceThatIsMadeAgainCanBeUsedAndEachChangeIsAudited(t *testing.T) 
 
 func TestAnOperatorsStopIsAuditedEvenWithDispatchDown(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, adminTenants).Cluster(harness.Replicas{})
+	c := harness.New(t, adminTenants, providertest.Run("true"), providertest.Say("Done.")).Cluster(harness.Replicas{})
 	ann := adminKey(t, c.Session[0], "ann", reinsv1.Role_ROLE_ADMIN)
 	s := adminSession(ann)
+	s.Send("Work.")
 	c.Dispatch[0].Kill()
 	_, err := c.Session[0].Admin.StopAnySession(harness.Context(t), &reinsv1.StopAnySessionRequest{SessionId: s.ID})
-	harness.WantReason(t, err, "SERVICE_UNAVAILABLE", "is stopped")
+	harness.WantReason(t, err, "NOT_ENFORCED", "stored")
 	trail := harness.Call(t, ann.Admin.ListAuditRecords, &reinsv1.ListAuditRecordsRequest{Kind: reinsv1.AuditKind_AUDIT_KIND_OPERATOR})
 	harness.Contains(t, trail.String(), "operator:local")
 }

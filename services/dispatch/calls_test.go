@@ -27,9 +27,9 @@ func afterVerdict(meanwhile func()) grpc.ServerOption {
 	})
 }
 
-func (d *desk) reconcile(controls *reinsv1.Controls) (*internalv1.ReconcileResponse, error) {
+func (d *desk) narrow(controls *reinsv1.Controls) (*internalv1.EnforceResponse, error) {
 	live := &internalv1.LiveControls{Controls: controls, Version: d.authority.GetLive().GetVersion() + 1}
-	return d.service.Reconcile(d.t.Context(), &internalv1.ReconcileRequest{Scope: d.authority.GetScope(), Live: live, Epoch: 2})
+	return d.service.Enforce(d.t.Context(), &internalv1.EnforceRequest{Scope: d.authority.GetScope(), Live: live, Review: true})
 }
 
 func readOnlyControls() *reinsv1.Controls {
@@ -70,7 +70,7 @@ func TestAnOlderEpochIsRefused(t *testing.T) {
 func TestANarrowingBetweenTheVerdictAndTheRunIsObeyed(t *testing.T) {
 	t.Parallel()
 	var d *desk
-	d = newDesk(t, "", afterVerdict(func() { _, _ = d.reconcile(readOnlyControls()) }))
+	d = newDesk(t, "", afterVerdict(func() { _, _ = d.narrow(readOnlyControls()) }))
 	d.refused("write_file", writeA(), "Denied (permission)")
 	d.refused("write_file", writeA(), "Denied (permission)") // It still carries the older controls.
 	if d.has("a") {
@@ -78,47 +78,71 @@ func TestANarrowingBetweenTheVerdictAndTheRunIsObeyed(t *testing.T) {
 	}
 }
 
-func TestAnInterruptRefusesTheRestOfItsTurnOnly(t *testing.T) {
+func (d *desk) fence(fence *internalv1.Fence) *internalv1.EnforceResponse {
+	d.t.Helper()
+	resp, err := d.service.Enforce(d.t.Context(), &internalv1.EnforceRequest{Scope: d.authority.GetScope(), Fence: fence})
+	d.must(err)
+	return resp
+}
+
+func TestAFenceRefusesTheCallsBehindItAndNoOthers(t *testing.T) {
 	t.Parallel()
-	var d *desk
-	d = newDesk(t, "", afterVerdict(func() {
-		_, _ = d.service.Interrupt(t.Context(), &internalv1.InterruptRequest{Scope: d.authority.GetScope()})
-	}))
-	for range 2 {
-		if result := d.call("write_file", writeA()); result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_NOT_STARTED || d.has("a") {
-			t.Errorf("%v, written: %v", result, d.has("a"))
-		}
+	d := newDesk(t, "")
+	late := d.request("write_file", writeA())
+	d.fence(&internalv1.Fence{CallsThrough: late.Number, Cause: "it was called off"})
+	resp, err := d.service.Execute(t.Context(), late)
+	if result := resp.GetResult(); result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_NOT_STARTED || !strings.Contains(result.GetOutput(), "called off") || d.has("a") {
+		t.Errorf("%v, %v, written: %v", result, err, d.has("a"))
 	}
-	d.turn(&reinsv1.Controls{})
 	d.ok("write_file", writeA())
 }
 
-func TestReconcileEndsOnlyWhatIsNoLongerAllowed(t *testing.T) {
+func TestAFenceThatArrivesLateEndsOnlyTheJobsBeforeIt(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "")
+	d.needsSandbox()
+	d.ok("run_command", fields{"command": "sleep 601", "background": true})
+	if jobs := d.fence(&internalv1.Fence{CallsThrough: d.calls}).GetJobs().GetRunning(); len(jobs) != 1 {
+		t.Errorf("a cancel left the jobs %q", jobs)
+	}
+	stop := &internalv1.Fence{CallsThrough: d.calls, JobsThrough: d.calls}
+	next := d.request("run_command", fields{"command": "sleep 602", "background": true})
+	next.Fence = stop
+	_, err := d.service.Execute(t.Context(), next)
+	d.must(err)
+	if jobs := d.fence(stop).GetJobs().GetRunning(); len(jobs) != 1 || jobs[0] != "sleep 602" {
+		t.Errorf("the stop left the jobs %q", jobs)
+	}
+}
+
+func TestAReviewEndsOnlyWhatIsNoLongerAllowed(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	d.needsSandbox()
 	d.ok("run_command", fields{"command": "sleep 600", "background": true})
-	finished := make(chan *reinsv1.ToolResult, 1)
+	finished := make(chan *internalv1.ExecuteResponse, 1)
 	running := d.request("run_command", fields{"command": "touch started; sleep 600"})
 	go func() {
 		resp, _ := d.service.Execute(t.Context(), running)
-		finished <- resp.GetResult()
+		finished <- resp
 	}()
 	for !d.has("started") && len(finished) == 0 {
 		time.Sleep(time.Millisecond)
 	}
 
 	d.turn(&reinsv1.Controls{})
-	resp, err := d.reconcile(&reinsv1.Controls{Mode: reinsv1.Mode_MODE_DEV, Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE})
-	if err != nil || len(resp.GetEnded()) != 0 || resp.GetRunningJobs() != 1 {
+	resp, err := d.narrow(&reinsv1.Controls{Mode: reinsv1.Mode_MODE_DEV, Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE})
+	if err != nil || len(resp.GetRevoked()) != 0 || len(resp.GetJobs().GetRunning()) != 1 {
 		t.Errorf("a change that narrows nothing: %v, %v", resp, err)
 	}
 	d.turn(&reinsv1.Controls{})
-	resp, err = d.reconcile(readOnlyControls())
-	if err != nil || len(resp.GetEnded()) != 2 || resp.GetRunningJobs() != 0 {
+	resp, err = d.narrow(readOnlyControls())
+	// Whichever answer comes first lists what was ended.
+	call := <-finished
+	if err != nil || len(resp.GetRevoked())+len(call.GetRevoked()) != 2 || len(resp.GetJobs().GetRunning()) != 0 {
 		t.Errorf("a narrowing: %v, %v", resp, err)
 	}
-	if result := <-finished; result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_INTERRUPTED || !strings.Contains(result.GetOutput(), "narrowed") {
+	if result := call.GetResult(); result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_INTERRUPTED || !strings.Contains(result.GetOutput(), "narrowed") {
 		t.Errorf("the running call: %v", result)
 	}
 }
@@ -130,9 +154,9 @@ func TestProhibitingAProgramEndsWhatAFinishedCommandLeftRunning(t *testing.T) {
 	d.ok("run_command", fields{"command": "sleep 600 & echo $! > sleep.pid"})
 	d.ok("run_command", fields{"command": "tail -f /dev/null & echo $! > tail.pid"})
 	controls := &reinsv1.Controls{Permission: reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE, Prohibitions: &reinsv1.Prohibitions{Commands: []string{"sleep"}}}
-	resp, err := d.reconcile(controls)
-	if err != nil || len(resp.GetEnded()) != 1 || !strings.HasPrefix(resp.GetEnded()[0], "sleep") {
-		t.Fatalf("Reconcile = %v, %v", resp, err)
+	resp, err := d.narrow(controls)
+	if err != nil || len(resp.GetRevoked()) != 1 || !strings.HasPrefix(resp.GetRevoked()[0], "sleep") {
+		t.Fatalf("Enforce = %v, %v", resp, err)
 	}
 	d.ok("run_command", fields{"command": "kill -0 $(cat tail.pid) && ! kill -0 $(cat sleep.pid)"})
 }
@@ -144,30 +168,31 @@ func TestProhibitingAToolEndsWhatItStarted(t *testing.T) {
 	d.ok("run_command", fields{"command": "sleep 600", "background": true})
 	for i, tool := range []string{"web_fetch", "run_command"} {
 		d.turn(&reinsv1.Controls{})
-		resp, err := d.reconcile(&reinsv1.Controls{
+		resp, err := d.narrow(&reinsv1.Controls{
 			Permission:   reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE,
 			Prohibitions: &reinsv1.Prohibitions{Tools: []string{tool}},
 		})
-		if err != nil || len(resp.GetEnded()) != i || int(resp.GetRunningJobs()) != 1-i {
+		if err != nil || len(resp.GetRevoked()) != i || len(resp.GetJobs().GetRunning()) != 1-i {
 			t.Errorf("with %s prohibited: %v, %v", tool, resp, err)
 		}
 	}
 }
 
-func TestJobsEndWhenReconcileIsLostOrPolicyIsSilent(t *testing.T) {
+func TestJobsEndWhenAnOrderIsLostButNotWhenPolicyIsSilent(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	d.needsSandbox()
 	d.ok("run_command", fields{"command": "sleep 600", "background": true})
 	d.turn(readOnlyControls())
-	if resp, err := d.service.Execute(t.Context(), d.request("list_dir", nil)); err != nil || resp.GetRunningJobs() != 0 {
+	if resp, err := d.service.Execute(t.Context(), d.request("list_dir", nil)); err != nil || len(resp.GetJobs().GetRunning()) != 0 {
 		t.Errorf("after a call with narrower controls: %v, %v", resp, err)
 	}
 
 	d.ok("run_command", fields{"command": "sleep 600", "background": true})
 	d.server.Stop()
-	if resp, err := d.reconcile(readOnlyControls()); err != nil || len(resp.GetEnded()) != 1 || resp.GetRunningJobs() != 0 {
-		t.Errorf("with no policy: %v, %v", resp, err)
+	_, err := d.narrow(readOnlyControls())
+	if jobs := d.fence(nil).GetJobs().GetRunning(); fault.ReasonOf(err) != fault.ServiceUnavailable || len(jobs) != 1 {
+		t.Errorf("with no policy the review gave %v, and left the jobs %q", err, jobs)
 	}
 }
 
@@ -221,4 +246,54 @@ func TestASurveyAdmitsWhatItCannotKnow(t *testing.T) {
 	if resp := survey(false); resp.GetFingerprint() != 0 {
 		t.Errorf("with no workspace: %v", resp)
 	}
+}
+
+func TestACallRunsBesideOthersOnlyIfItCannotWrite(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "")
+	classify := func(name string, args fields) bool {
+		call := d.request(name, args).GetCall()
+		resp, err := d.service.Classify(t.Context(), &internalv1.ClassifyRequest{Authority: d.authority, Calls: []*reinsv1.ToolCall{call}})
+		d.must(err)
+		return resp.GetReadOnly()[0]
+	}
+	for _, tc := range []struct {
+		name string
+		args fields
+		// What is expected with workspace-write, read-only and full-access.
+		want [3]bool
+	}{
+		{"read_file", fields{"path": "a"}, [3]bool{true, true, true}},
+		{"write_file", writeA(), [3]bool{}},
+		{"job", fields{"id": 1}, [3]bool{}},
+		{"run_command", fields{"command": "git log | head; sleep 1"}, [3]bool{true, true, false}},
+		{"run_command", fields{"command": "echo a > a"}, [3]bool{false, true, false}},
+		{"run_command", fields{"command": "make test"}, [3]bool{false, true, false}},
+		{"run_command", fields{"command": "make test", "read_only": true}, [3]bool{true, true, false}},
+		{"run_command", fields{"command": "sleep 1", "background": true}, [3]bool{}},
+	} {
+		var got [3]bool
+		for i, turn := range []func(){func() { d.turn(&reinsv1.Controls{}) }, func() { d.turn(readOnlyControls()) }, d.fullAccess} {
+			turn()
+			got[i] = classify(tc.name, tc.args)
+		}
+		if got != tc.want {
+			t.Errorf("%s %v: got %v, want %v", tc.name, tc.args, got, tc.want)
+		}
+	}
+}
+
+func TestACommandThatIsTakenForAReaderCannotWrite(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "")
+	d.needsSandbox()
+	beside := d.request("run_command", fields{"command": "touch a"})
+	beside.ReadOnly = true
+	for _, req := range []*internalv1.ExecuteRequest{beside, d.request("run_command", fields{"command": "touch a", "read_only": true})} {
+		resp, err := d.service.Execute(t.Context(), req)
+		if err != nil || resp.GetResult().GetStatus() != reinsv1.CallStatus_CALL_STATUS_FAILED || resp.GetResult().GetMayHaveWritten() || d.has("a") {
+			t.Errorf("%v, %v, written: %v", resp, err, d.has("a"))
+		}
+	}
+	d.ok("run_command", fields{"command": "touch a"})
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -33,6 +34,7 @@ type desk struct {
 	server    *grpc.Server // policy's
 	workspace string
 	authority *internalv1.Authority
+	calls     uint64
 }
 
 type fields map[string]any
@@ -98,7 +100,7 @@ func (d *desk) fullAccess() {
 
 func (d *desk) request(name string, args fields) *internalv1.ExecuteRequest {
 	text, _ := json.Marshal(args)
-	return &internalv1.ExecuteRequest{Authority: d.authority, Epoch: 2, Call: &reinsv1.ToolCall{Id: "c", Name: name, Arguments: string(text)}}
+	return &internalv1.ExecuteRequest{Authority: d.authority, Epoch: 2, Number: atomic.AddUint64(&d.calls, 1), Call: &reinsv1.ToolCall{Id: "c", Name: name, Arguments: string(text)}}
 }
 
 func (d *desk) call(name string, args fields) *reinsv1.ToolResult {

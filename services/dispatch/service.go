@@ -58,7 +58,7 @@ func New(opts Options) *Service {
 		[]tool.Tool{gitread.Tool(s.pool), webfetch.Tool(), capability.Tool(s.pool)},
 	)
 	for i := range tools {
-		tools[i] = tools[i].With(s.surveyor.Observe)
+		tools[i] = tool.Wrap(tools[i], s.surveyor.Observe)
 	}
 	s.runner = tool.NewRunner(opts.Config, policyclient.New(opts.Policy), log, tools...)
 	return s
@@ -69,6 +69,10 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 	internalv1.RegisterDispatchServiceServer(server, s)
 	reinsv1.RegisterWorkspaceServiceServer(server, workspace.New(s.config))
 }
+
+// InterruptCalls ends the calls that are still running when a drain is over, so that
+// each can return its result before the server stops.
+func (s *Service) InterruptCalls() { s.runner.InterruptCalls() }
 
 // Close ends every process that the service started.
 func (s *Service) Close() {
@@ -91,14 +95,20 @@ func (s *Service) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (
 	return s.runner.Execute(ctx, req)
 }
 
-// Interrupt ends a turn's running call, and refuses its later ones.
-func (s *Service) Interrupt(_ context.Context, req *internalv1.InterruptRequest) (*internalv1.InterruptResponse, error) {
-	return &internalv1.InterruptResponse{}, s.runner.Interrupt(req.GetScope())
+// Classify says which calls cannot write.
+func (s *Service) Classify(ctx context.Context, req *internalv1.ClassifyRequest) (*internalv1.ClassifyResponse, error) {
+	return s.runner.Classify(ctx, req)
 }
 
-// Reconcile ends the session's processes that its controls no longer allow.
-func (s *Service) Reconcile(ctx context.Context, req *internalv1.ReconcileRequest) (*internalv1.ReconcileResponse, error) {
-	return s.runner.Reconcile(ctx, req)
+// Enforce ends the session's processes that its fence or its controls no longer allow.
+func (s *Service) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (*internalv1.EnforceResponse, error) {
+	resp, err := s.runner.Enforce(ctx, req)
+	if err == nil && req.GetPurge() {
+		if err := s.pool.Release(req.GetScope().GetTenant(), req.GetScope().GetSessionId(), true); err != nil {
+			return nil, fault.New(fault.StorageFailed, "the session's scratch files could not be deleted: %w", err)
+		}
+	}
+	return resp, err
 }
 
 // Survey says what has changed in the workspace.
@@ -108,18 +118,13 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 		return nil, err
 	}
 	defer leave()
-	return s.surveyor.Survey(ctx, s.config.Current(), session, req), nil
-}
-
-// Release ends all of a session's processes.
-func (s *Service) Release(_ context.Context, req *internalv1.ReleaseRequest) (*internalv1.ReleaseResponse, error) {
-	if err := s.runner.Release(req.GetScope(), req.GetPurge()); err != nil {
-		return nil, err
+	// Listed before the walk: a job that ends during it may have written behind it.
+	jobs := s.runner.Jobs(session)
+	resp := s.surveyor.Survey(ctx, s.config.Current(), session, req)
+	if resp.Jobs = jobs; !req.GetPeek() {
+		resp.Revoked = session.TakeRevoked()
 	}
-	if err := s.pool.Release(req.GetScope().GetTenant(), req.GetScope().GetSessionId(), req.GetPurge()); err != nil {
-		return nil, fault.New(fault.StorageFailed, "the session's scratch files could not be deleted: %w", err)
-	}
-	return &internalv1.ReleaseResponse{}, nil
+	return resp, nil
 }
 
 // Inspect runs real commands and reports which walls hold. A tenant's calls that overlap share one report.

@@ -58,17 +58,24 @@ func clampOf(mode reinsv1.Mode) reinsv1.Disposition {
 	return reinsv1.Disposition_DISPOSITION_ACT
 }
 
-// stated returns the intake's disposition. Auto needs one in order to act.
+// stated returns the disposition that an intake calls for: its own if it has one,
+// as a crew's does, and otherwise that of its request's class or its style. Under
+// auto, a turn with no style does not act.
 func stated(intake *reinsv1.Intake, mode reinsv1.Mode) reinsv1.Disposition {
-	if intake.GetDisposition() == 0 && mode == reinsv1.Mode_MODE_AUTO {
+	style, class := cmp.Or(intake.GetStyleAfterPlanPhase(), intake.GetStyle()), intake.GetRequestClass()
+	switch {
+	case intake.GetDisposition() != 0:
+		return intake.GetDisposition()
+	case class == reinsv1.RequestClass_REQUEST_CLASS_ASK, class == reinsv1.RequestClass_REQUEST_CLASS_EXPLANATION,
+		style == 0 && mode == reinsv1.Mode_MODE_AUTO:
 		return reinsv1.Disposition_DISPOSITION_ANSWER
 	}
-	return intake.GetDisposition()
+	return clampOf(style)
 }
 
 // narrowest lets an intake clamp a turn whose mode does not, and never lift a clamp.
 func narrowest(ofMode, ofIntake reinsv1.Disposition) reinsv1.Disposition {
-	if ofMode == reinsv1.Disposition_DISPOSITION_ACT && ofIntake != 0 {
+	if ofMode == reinsv1.Disposition_DISPOSITION_ACT {
 		return ofIntake
 	}
 	return ofMode

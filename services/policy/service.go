@@ -5,6 +5,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -53,7 +54,7 @@ func (s *Service) Freeze(_ context.Context, req *internalv1.FreezeRequest) (*int
 	own.Disposition = narrowest(own.Disposition, stated(req.GetIntake(), own.Mode))
 	// The model may leave its plan phase within the turn; a crew of its may not.
 	own.PlanPhase = own.PlanPhase && len(req.GetParentGrant()) > 0
-	g.Round = req.GetRound()
+	own.ReadOnly, g.Round = req.GetReadOnly(), req.GetRound()
 	for _, tool := range req.GetTools() {
 		g.Tools = append(g.Tools, tool.GetName())
 		if tool.GetKind() == reinsv1.ToolKind_TOOL_KIND_PERMISSION_REQUEST {
@@ -78,7 +79,9 @@ func (s *Service) Freeze(_ context.Context, req *internalv1.FreezeRequest) (*int
 	if err != nil {
 		return nil, err
 	}
-	return &internalv1.FreezeResponse{Grant: sealed, Callable: j.Callable(req.GetTools(), 0), FloorSummary: own.FloorSummary(g.Scope.Workspace)}, nil
+	return &internalv1.FreezeResponse{
+		Grant: sealed, Callable: j.Callable(req.GetTools(), 0), FloorSummary: own.FloorSummary(g.Scope.Workspace), Disposition: own.Disposition,
+	}, nil
 }
 
 // inherit puts a crew's turn under every limit of its parent's.
@@ -108,6 +111,11 @@ func (s *Service) Authorize(_ context.Context, req *internalv1.AuthorizeRequest)
 	verdict, profile := j.Authorize(req.GetTool(), req.GetActions(), req.GetAuthority().GetCallCount())
 	resp := &internalv1.AuthorizeResponse{Verdict: verdict, Profile: profile}
 	if profile != nil {
+		// A process that may write the whole host has no sandbox, or one with the host's
+		// own /tmp. Narrower walls would show it other files.
+		if req.GetReadOnly() && !slices.Contains(profile.WritePaths, "/") {
+			profile.WritePaths = nil
+		}
 		resp.DeniedPathsDigest = j.DeniedDigest()
 		if resp.DeniedPathsDigest != nil && bytes.Equal(resp.DeniedPathsDigest, req.GetKnownDeniedPaths()) {
 			profile.DeniedPaths = nil
@@ -192,6 +200,18 @@ func (s *Service) CheckControls(_ context.Context, req *internalv1.CheckControls
 		return nil, fault.New(fault.Forbidden, "%s is above this tenant's ceiling; choose %s or lower, or ask the operator to raise it", names.Of(level), names.Of(ceiling))
 	}
 	return &internalv1.CheckControlsResponse{DefaultPermission: min(ceiling, reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE)}, nil
+}
+
+// CompareControls implements internalv1.PolicyServiceServer.
+func (s *Service) CompareControls(_ context.Context, req *internalv1.CompareControlsRequest) (*internalv1.CompareControlsResponse, error) {
+	g, before, errBefore := s.suppose(req.GetScope(), &internalv1.LiveControls{Controls: req.GetBefore()})
+	_, after, errAfter := s.suppose(req.GetScope(), &internalv1.LiveControls{Controls: req.GetAfter()})
+	if err := cmp.Or(errBefore, errAfter); err != nil {
+		return nil, err
+	}
+	lower := after.Permission < before.Permission
+	covered := judge.New(g, []judge.Side{after}, nil).Covers(judge.New(g, []judge.Side{before}, nil))
+	return &internalv1.CompareControlsResponse{Narrows: lower || !covered, LowersLevel: lower}, nil
 }
 
 // suppose starts the grant of an action turn that began now.

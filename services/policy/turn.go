@@ -28,10 +28,10 @@ type turn struct {
 	grant  *grant.Grant
 	frozen []judge.Side
 	// latest is the judge of the last call. The controls seldom change between two.
-	latest atomic.Pointer[sitting]
+	latest atomic.Pointer[lastJudge]
 }
 
-type sitting struct {
+type lastJudge struct {
 	config *config.Config
 	live   *internalv1.LiveControls
 	judge  *judge.Judge
@@ -92,7 +92,7 @@ func (s *Service) judgeUnder(t *turn, live *internalv1.LiveControls) (*judge.Jud
 		sides = append(slices.Clip(sides), now)
 	}
 	j := judge.New(t.grant, sides, live.GetHumanGrants())
-	t.latest.Store(&sitting{cfg, live, j})
+	t.latest.Store(&lastJudge{cfg, live, j})
 	return j, nil
 }
 

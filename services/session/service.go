@@ -85,12 +85,16 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		Dispatch: internalv1.NewDispatchServiceClient(s.dispatch),
 		Idle:     opts.Idle,
 		Log:      opts.Log,
+
+		HandoverWindow: cfg.Server.HandoverWindow.Duration,
+		InClient:       opts.InClient,
 	})
 	s.forwarder = cluster.NewForwarder(cluster.ForwarderOptions{
-		Store: db,
-		Dial:  opts.Dial,
-		Lease: cfg.Storage.Lease.Duration,
-		Takes: opts.InClient,
+		Store:    db,
+		Dial:     opts.Dial,
+		Lease:    cfg.Storage.Lease.Duration,
+		Replicas: cfg.Services.Session,
+		Takes:    opts.InClient,
 		Yield: func(ctx context.Context, id string) bool {
 			return s.engine.Yield(ctx, engine.Call{Tenant: identity.From(ctx).Tenant, Session: id})
 		},
@@ -103,10 +107,7 @@ func (s *Service) Register(r grpc.ServiceRegistrar) {
 	reinsv1.RegisterSessionServiceServer(r, api.NewSessions(s.engine, s.store))
 	internalv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
 	reinsv1.RegisterWorkspaceServiceServer(r, workspaces.New(reinsv1.NewWorkspaceServiceClient(s.dispatch), s.store))
-	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, func(ctx context.Context, tenant, id, actor string) error {
-		_, err := s.engine.Stop(ctx, engine.Call{Tenant: tenant, Session: id, Actor: actor})
-		return err
-	}))
+	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, s.engine, s.forwarder))
 }
 
 // UnaryInterceptor passes a call on to the replica that owns its session. Like
@@ -128,11 +129,15 @@ func (s *Service) LookupKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, 
 // Ping reports whether the database answers.
 func (s *Service) Ping(ctx context.Context) error { return s.store.Ping(ctx) }
 
+// BusyForGuests reports whether a replica in a client works on what another process sent.
+func (s *Service) BusyForGuests() bool { return s.engine.BusyForGuests() }
+
 // Drain lets running steps finish until ctx ends, and then sends watchers to
-// other replicas. The server can stop once it returns.
-func (s *Service) Drain(ctx context.Context) {
+// other replicas. With handOver the next server goes on with each session's work.
+// The server can stop once it returns.
+func (s *Service) Drain(ctx context.Context, handOver bool) {
 	s.forwarder.Drain()
-	s.engine.Drain(ctx)
+	s.engine.Drain(ctx, handOver)
 	s.forwarder.Close()
 	s.store.EndFeeds()
 }

@@ -3,8 +3,13 @@ package harness
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/internal/testkit"
 )
 
 // Session is a session as one client follows it. Settle and Until return the
@@ -140,8 +145,16 @@ func (s *Session) SetGoal(objective string, budgets *reinsv1.GoalBudgets) {
 	Call(s.client.t, s.client.Sessions.SetGoal, &reinsv1.SetGoalRequest{SessionId: s.ID, Objective: objective, Budgets: budgets})
 }
 
-// Cancel ends the running turn.
+// Cancel ends the running turn. On a busy machine that can take more than the one
+// second within which CancelTurn answers.
 func (s *Session) Cancel() {
-	s.client.t.Helper()
-	Call(s.client.t, s.client.Sessions.CancelTurn, &reinsv1.CancelTurnRequest{SessionId: s.ID})
+	t, request := s.client.t, &reinsv1.CancelTurnRequest{SessionId: s.ID, RequestId: rand.Text()}
+	t.Helper()
+	testkit.Eventually(t, "the cancel to hold", func() bool {
+		_, err := s.client.Sessions.CancelTurn(Context(t), request)
+		if status.Code(err) != codes.Unavailable {
+			Must(t, err)
+		}
+		return err == nil
+	})
 }

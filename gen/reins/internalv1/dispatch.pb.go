@@ -298,19 +298,243 @@ func (x *ReadGuidanceResponse) GetText() string {
 	return ""
 }
 
+type ClassifyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Calls         []*v1.ToolCall         `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClassifyRequest) Reset() {
+	*x = ClassifyRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClassifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClassifyRequest) ProtoMessage() {}
+
+func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClassifyRequest.ProtoReflect.Descriptor instead.
+func (*ClassifyRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ClassifyRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *ClassifyRequest) GetCalls() []*v1.ToolCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+type ClassifyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each call.
+	ReadOnly      []bool `protobuf:"varint,1,rep,packed,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClassifyResponse) Reset() {
+	*x = ClassifyResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClassifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClassifyResponse) ProtoMessage() {}
+
+func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClassifyResponse.ProtoReflect.Descriptor instead.
+func (*ClassifyResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ClassifyResponse) GetReadOnly() []bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return nil
+}
+
+// Says which of a session's work is over. A call is numbered by the sequence number
+// of the event that started it. Dispatch keeps the highest of each value that it
+// has seen, so the order in which fences arrive does not matter.
+type Fence struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Calls up to this number end, or do not start. Their jobs go on.
+	CallsThrough uint64 `protobuf:"varint,1,opt,name=calls_through,json=callsThrough,proto3" json:"calls_through,omitempty"`
+	// Why, as a clause for the model.
+	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Whatever calls up to this number left running ends too.
+	JobsThrough   uint64 `protobuf:"varint,3,opt,name=jobs_through,json=jobsThrough,proto3" json:"jobs_through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fence) Reset() {
+	*x = Fence{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fence) ProtoMessage() {}
+
+func (x *Fence) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fence.ProtoReflect.Descriptor instead.
+func (*Fence) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Fence) GetCallsThrough() uint64 {
+	if x != nil {
+		return x.CallsThrough
+	}
+	return 0
+}
+
+func (x *Fence) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Fence) GetJobsThrough() uint64 {
+	if x != nil {
+		return x.JobsThrough
+	}
+	return 0
+}
+
+// A session's background jobs.
+type Jobs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Differs after a restart of dispatch, which no job survives.
+	Instance string `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	// The command lines of those that run, cut short if long.
+	Running       []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Jobs) Reset() {
+	*x = Jobs{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Jobs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Jobs) ProtoMessage() {}
+
+func (x *Jobs) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
+func (*Jobs) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Jobs) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *Jobs) GetRunning() []string {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
 type ExecuteRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
 	Call      *v1.ToolCall           `protobuf:"bytes,2,opt,name=call,proto3" json:"call,omitempty"`
 	// The session's fencing epoch. One older than any seen is refused.
-	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The call's number.
+	Number uint64 `protobuf:"varint,4,opt,name=number,proto3" json:"number,omitempty"`
+	// Enforced before the call runs, in case an Enforce is still on its way.
+	Fence *Fence `protobuf:"bytes,5,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The call runs beside others, because Classify found that it cannot write.
+	ReadOnly      bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -322,7 +546,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -335,7 +559,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -359,20 +583,44 @@ func (x *ExecuteRequest) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *ExecuteRequest) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ExecuteRequest) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+func (x *ExecuteRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type ExecuteResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Result *v1.ToolResult         `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
 	// The verdict on the call, then those on any connections it made.
 	Verdicts []*v1.Verdict `protobuf:"bytes,2,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
-	// How many background jobs the session has now.
-	RunningJobs   uint32 `protobuf:"varint,3,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	Jobs     *Jobs         `protobuf:"bytes,4,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// Command lines that were ended as no longer allowed, and not yet reported.
+	Revoked []string `protobuf:"bytes,5,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	// The call was denied only because policy did not answer. It may be sent again.
+	PolicySilent  bool `protobuf:"varint,6,opt,name=policy_silent,json=policySilent,proto3" json:"policy_silent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +632,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +645,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -414,35 +662,55 @@ func (x *ExecuteResponse) GetVerdicts() []*v1.Verdict {
 	return nil
 }
 
-func (x *ExecuteResponse) GetRunningJobs() uint32 {
+func (x *ExecuteResponse) GetJobs() *Jobs {
 	if x != nil {
-		return x.RunningJobs
+		return x.Jobs
 	}
-	return 0
+	return nil
 }
 
-type InterruptRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+func (x *ExecuteResponse) GetRevoked() []string {
+	if x != nil {
+		return x.Revoked
+	}
+	return nil
+}
+
+func (x *ExecuteResponse) GetPolicySilent() bool {
+	if x != nil {
+		return x.PolicySilent
+	}
+	return false
+}
+
+type EnforceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Live  *LiveControls          `protobuf:"bytes,2,opt,name=live,proto3" json:"live,omitempty"`
+	Fence *Fence                 `protobuf:"bytes,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	// Also judge what still runs by the controls.
+	Review bool `protobuf:"varint,4,opt,name=review,proto3" json:"review,omitempty"`
+	// The session is deleted, so its scratch files and saved output go too.
+	Purge         bool `protobuf:"varint,5,opt,name=purge,proto3" json:"purge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *InterruptRequest) Reset() {
-	*x = InterruptRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+func (x *EnforceRequest) Reset() {
+	*x = EnforceRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *InterruptRequest) String() string {
+func (x *EnforceRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*InterruptRequest) ProtoMessage() {}
+func (*EnforceRequest) ProtoMessage() {}
 
-func (x *InterruptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,138 +721,70 @@ func (x *InterruptRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use InterruptRequest.ProtoReflect.Descriptor instead.
-func (*InterruptRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+// Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
+func (*EnforceRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *InterruptRequest) GetScope() *Scope {
+func (x *EnforceRequest) GetScope() *Scope {
 	if x != nil {
 		return x.Scope
 	}
 	return nil
 }
 
-type InterruptResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *InterruptResponse) Reset() {
-	*x = InterruptResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *InterruptResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*InterruptResponse) ProtoMessage() {}
-
-func (x *InterruptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use InterruptResponse.ProtoReflect.Descriptor instead.
-func (*InterruptResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
-}
-
-type ReconcileRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	Live          *LiveControls          `protobuf:"bytes,2,opt,name=live,proto3" json:"live,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReconcileRequest) Reset() {
-	*x = ReconcileRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReconcileRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReconcileRequest) ProtoMessage() {}
-
-func (x *ReconcileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReconcileRequest.ProtoReflect.Descriptor instead.
-func (*ReconcileRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
-}
-
-func (x *ReconcileRequest) GetScope() *Scope {
-	if x != nil {
-		return x.Scope
-	}
-	return nil
-}
-
-func (x *ReconcileRequest) GetLive() *LiveControls {
+func (x *EnforceRequest) GetLive() *LiveControls {
 	if x != nil {
 		return x.Live
 	}
 	return nil
 }
 
-func (x *ReconcileRequest) GetEpoch() uint64 {
+func (x *EnforceRequest) GetFence() *Fence {
 	if x != nil {
-		return x.Epoch
+		return x.Fence
 	}
-	return 0
+	return nil
 }
 
-type ReconcileResponse struct {
+func (x *EnforceRequest) GetReview() bool {
+	if x != nil {
+		return x.Review
+	}
+	return false
+}
+
+func (x *EnforceRequest) GetPurge() bool {
+	if x != nil {
+		return x.Purge
+	}
+	return false
+}
+
+type EnforceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The command lines that were ended.
-	Ended         []string `protobuf:"bytes,1,rep,name=ended,proto3" json:"ended,omitempty"`
-	RunningJobs   uint32   `protobuf:"varint,2,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	Jobs  *Jobs                  `protobuf:"bytes,1,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// As in ExecuteResponse.
+	Revoked       []string `protobuf:"bytes,2,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReconcileResponse) Reset() {
-	*x = ReconcileResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+func (x *EnforceResponse) Reset() {
+	*x = EnforceResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReconcileResponse) String() string {
+func (x *EnforceResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReconcileResponse) ProtoMessage() {}
+func (*EnforceResponse) ProtoMessage() {}
 
-func (x *ReconcileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,23 +795,23 @@ func (x *ReconcileResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReconcileResponse.ProtoReflect.Descriptor instead.
-func (*ReconcileResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
+// Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
+func (*EnforceResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *ReconcileResponse) GetEnded() []string {
+func (x *EnforceResponse) GetJobs() *Jobs {
 	if x != nil {
-		return x.Ended
+		return x.Jobs
 	}
 	return nil
 }
 
-func (x *ReconcileResponse) GetRunningJobs() uint32 {
+func (x *EnforceResponse) GetRevoked() []string {
 	if x != nil {
-		return x.RunningJobs
+		return x.Revoked
 	}
-	return 0
+	return nil
 }
 
 type SurveyRequest struct {
@@ -620,13 +820,15 @@ type SurveyRequest struct {
 	// A result since the last survey had may_have_written, or a job was running.
 	// A replica that knows of neither then answers incomplete.
 	MayHaveWritten bool `protobuf:"varint,2,opt,name=may_have_written,json=mayHaveWritten,proto3" json:"may_have_written,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The answer will not be stored, so the next survey must list the same changes.
+	Peek          bool `protobuf:"varint,3,opt,name=peek,proto3" json:"peek,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +840,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +853,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -668,6 +870,13 @@ func (x *SurveyRequest) GetMayHaveWritten() bool {
 	return false
 }
 
+func (x *SurveyRequest) GetPeek() bool {
+	if x != nil {
+		return x.Peek
+	}
+	return false
+}
+
 type SurveyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Equal to a check's fingerprint if the workspace is as that check found it.
@@ -676,15 +885,17 @@ type SurveyResponse struct {
 	// Files changed while the session's commands could write, since the last survey.
 	Changes []*v1.FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	// There were more than are listed, or this replica did not see them all.
-	Incomplete    bool   `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	RunningJobs   uint32 `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	Incomplete bool  `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Jobs       *Jobs `protobuf:"bytes,5,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// As in ExecuteResponse.
+	Revoked       []string `protobuf:"bytes,6,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +907,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +920,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SurveyResponse) GetFingerprint() uint64 {
@@ -733,100 +944,18 @@ func (x *SurveyResponse) GetIncomplete() bool {
 	return false
 }
 
-func (x *SurveyResponse) GetRunningJobs() uint32 {
+func (x *SurveyResponse) GetJobs() *Jobs {
 	if x != nil {
-		return x.RunningJobs
-	}
-	return 0
-}
-
-type ReleaseRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	// Also delete the session's scratch files and saved output.
-	Purge         bool `protobuf:"varint,2,opt,name=purge,proto3" json:"purge,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReleaseRequest) Reset() {
-	*x = ReleaseRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReleaseRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReleaseRequest) ProtoMessage() {}
-
-func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
-func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
-}
-
-func (x *ReleaseRequest) GetScope() *Scope {
-	if x != nil {
-		return x.Scope
+		return x.Jobs
 	}
 	return nil
 }
 
-func (x *ReleaseRequest) GetPurge() bool {
+func (x *SurveyResponse) GetRevoked() []string {
 	if x != nil {
-		return x.Purge
+		return x.Revoked
 	}
-	return false
-}
-
-type ReleaseResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReleaseResponse) Reset() {
-	*x = ReleaseResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReleaseResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReleaseResponse) ProtoMessage() {}
-
-func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
-func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
+	return nil
 }
 
 type InspectRequest struct {
@@ -890,50 +1019,63 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x13ReadGuidanceRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\"*\n" +
 	"\x14ReadGuidanceResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"\x8a\x01\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"w\n" +
+	"\x0fClassifyRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12(\n" +
+	"\x05calls\x18\x02 \x03(\v2\x12.reins.v1.ToolCallR\x05calls\"/\n" +
+	"\x10ClassifyResponse\x12\x1b\n" +
+	"\tread_only\x18\x01 \x03(\bR\breadOnly\"e\n" +
+	"\x05Fence\x12#\n" +
+	"\rcalls_through\x18\x01 \x01(\x04R\fcallsThrough\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12!\n" +
+	"\fjobs_through\x18\x03 \x01(\x04R\vjobsThrough\"<\n" +
+	"\x04Jobs\x12\x1a\n" +
+	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
+	"\arunning\x18\x02 \x03(\tR\arunning\"\xef\x01\n" +
 	"\x0eExecuteRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12&\n" +
 	"\x04call\x18\x02 \x01(\v2\x12.reins.v1.ToolCallR\x04call\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x91\x01\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06number\x18\x04 \x01(\x04R\x06number\x12.\n" +
+	"\x05fence\x18\x05 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x1b\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\"\xee\x01\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\x06result\x18\x01 \x01(\v2\x14.reins.v1.ToolResultR\x06result\x12-\n" +
-	"\bverdicts\x18\x02 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12!\n" +
-	"\frunning_jobs\x18\x03 \x01(\rR\vrunningJobs\"B\n" +
-	"\x10InterruptRequest\x12.\n" +
-	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\"\x13\n" +
-	"\x11InterruptResponse\"\x8d\x01\n" +
-	"\x10ReconcileRequest\x12.\n" +
+	"\bverdicts\x18\x02 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12+\n" +
+	"\x04jobs\x18\x04 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
+	"\arevoked\x18\x05 \x03(\tR\arevoked\x12#\n" +
+	"\rpolicy_silent\x18\x06 \x01(\bR\fpolicySilentJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
+	"\x0eEnforceRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
-	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"L\n" +
-	"\x11ReconcileResponse\x12\x14\n" +
-	"\x05ended\x18\x01 \x03(\tR\x05ended\x12!\n" +
-	"\frunning_jobs\x18\x02 \x01(\rR\vrunningJobs\"i\n" +
+	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
+	"\x05fence\x18\x03 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x16\n" +
+	"\x06review\x18\x04 \x01(\bR\x06review\x12\x14\n" +
+	"\x05purge\x18\x05 \x01(\bR\x05purge\"X\n" +
+	"\x0fEnforceResponse\x12+\n" +
+	"\x04jobs\x18\x01 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
+	"\arevoked\x18\x02 \x03(\tR\arevoked\"}\n" +
 	"\rSurveyRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12(\n" +
-	"\x10may_have_written\x18\x02 \x01(\bR\x0emayHaveWritten\"\xa5\x01\n" +
+	"\x10may_have_written\x18\x02 \x01(\bR\x0emayHaveWritten\x12\x12\n" +
+	"\x04peek\x18\x03 \x01(\bR\x04peek\"\xdd\x01\n" +
 	"\x0eSurveyResponse\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x03 \x01(\bR\n" +
-	"incomplete\x12!\n" +
-	"\frunning_jobs\x18\x04 \x01(\rR\vrunningJobs\"V\n" +
-	"\x0eReleaseRequest\x12.\n" +
-	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x14\n" +
-	"\x05purge\x18\x02 \x01(\bR\x05purge\"\x11\n" +
-	"\x0fReleaseResponse\"(\n" +
+	"incomplete\x12+\n" +
+	"\x04jobs\x18\x05 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
+	"\arevoked\x18\x06 \x03(\tR\arevokedJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\x9a\x06\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xbf\x05\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12_\n" +
-	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12P\n" +
-	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12V\n" +
-	"\tInterrupt\x12#.reins.internal.v1.InterruptRequest\x1a$.reins.internal.v1.InterruptResponse\x12V\n" +
-	"\tReconcile\x12#.reins.internal.v1.ReconcileRequest\x1a$.reins.internal.v1.ReconcileResponse\x12M\n" +
-	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12P\n" +
-	"\aRelease\x12!.reins.internal.v1.ReleaseRequest\x1a\".reins.internal.v1.ReleaseResponse\x12G\n" +
+	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12S\n" +
+	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12P\n" +
+	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
+	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12M\n" +
+	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12G\n" +
 	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponseB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
@@ -956,16 +1098,16 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*OpenWorkspaceResponse)(nil), // 3: reins.internal.v1.OpenWorkspaceResponse
 	(*ReadGuidanceRequest)(nil),   // 4: reins.internal.v1.ReadGuidanceRequest
 	(*ReadGuidanceResponse)(nil),  // 5: reins.internal.v1.ReadGuidanceResponse
-	(*ExecuteRequest)(nil),        // 6: reins.internal.v1.ExecuteRequest
-	(*ExecuteResponse)(nil),       // 7: reins.internal.v1.ExecuteResponse
-	(*InterruptRequest)(nil),      // 8: reins.internal.v1.InterruptRequest
-	(*InterruptResponse)(nil),     // 9: reins.internal.v1.InterruptResponse
-	(*ReconcileRequest)(nil),      // 10: reins.internal.v1.ReconcileRequest
-	(*ReconcileResponse)(nil),     // 11: reins.internal.v1.ReconcileResponse
-	(*SurveyRequest)(nil),         // 12: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),        // 13: reins.internal.v1.SurveyResponse
-	(*ReleaseRequest)(nil),        // 14: reins.internal.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),       // 15: reins.internal.v1.ReleaseResponse
+	(*ClassifyRequest)(nil),       // 6: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),      // 7: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                 // 8: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 9: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),        // 10: reins.internal.v1.ExecuteRequest
+	(*ExecuteResponse)(nil),       // 11: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),        // 12: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),       // 13: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),         // 14: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),        // 15: reins.internal.v1.SurveyResponse
 	(*InspectRequest)(nil),        // 16: reins.internal.v1.InspectRequest
 	(*v1.ToolSpec)(nil),           // 17: reins.v1.ToolSpec
 	(*Authority)(nil),             // 18: reins.internal.v1.Authority
@@ -980,39 +1122,42 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	17, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
 	18, // 1: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	18, // 2: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	19, // 3: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	20, // 4: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	21, // 5: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	22, // 6: reins.internal.v1.InterruptRequest.scope:type_name -> reins.internal.v1.Scope
-	22, // 7: reins.internal.v1.ReconcileRequest.scope:type_name -> reins.internal.v1.Scope
-	23, // 8: reins.internal.v1.ReconcileRequest.live:type_name -> reins.internal.v1.LiveControls
-	22, // 9: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 10: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	22, // 11: reins.internal.v1.ReleaseRequest.scope:type_name -> reins.internal.v1.Scope
-	0,  // 12: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	2,  // 13: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	4,  // 14: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	6,  // 15: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	8,  // 16: reins.internal.v1.DispatchService.Interrupt:input_type -> reins.internal.v1.InterruptRequest
-	10, // 17: reins.internal.v1.DispatchService.Reconcile:input_type -> reins.internal.v1.ReconcileRequest
-	12, // 18: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	14, // 19: reins.internal.v1.DispatchService.Release:input_type -> reins.internal.v1.ReleaseRequest
-	16, // 20: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	1,  // 21: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	3,  // 22: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	5,  // 23: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	7,  // 24: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	9,  // 25: reins.internal.v1.DispatchService.Interrupt:output_type -> reins.internal.v1.InterruptResponse
-	11, // 26: reins.internal.v1.DispatchService.Reconcile:output_type -> reins.internal.v1.ReconcileResponse
-	13, // 27: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	15, // 28: reins.internal.v1.DispatchService.Release:output_type -> reins.internal.v1.ReleaseResponse
-	25, // 29: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	21, // [21:30] is the sub-list for method output_type
-	12, // [12:21] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	18, // 2: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	19, // 3: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	18, // 4: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	19, // 5: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	8,  // 6: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	20, // 7: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	21, // 8: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	9,  // 9: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	22, // 10: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	23, // 11: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	8,  // 12: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	9,  // 13: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	22, // 14: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 15: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	9,  // 16: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	0,  // 17: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	2,  // 18: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	4,  // 19: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	6,  // 20: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 21: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	12, // 22: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	14, // 23: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	16, // 24: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	1,  // 25: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	3,  // 26: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	5,  // 27: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	7,  // 28: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 29: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	13, // 30: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	15, // 31: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 32: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }

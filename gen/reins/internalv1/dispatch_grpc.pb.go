@@ -23,11 +23,10 @@ const (
 	DispatchService_ListTools_FullMethodName     = "/reins.internal.v1.DispatchService/ListTools"
 	DispatchService_OpenWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/OpenWorkspace"
 	DispatchService_ReadGuidance_FullMethodName  = "/reins.internal.v1.DispatchService/ReadGuidance"
+	DispatchService_Classify_FullMethodName      = "/reins.internal.v1.DispatchService/Classify"
 	DispatchService_Execute_FullMethodName       = "/reins.internal.v1.DispatchService/Execute"
-	DispatchService_Interrupt_FullMethodName     = "/reins.internal.v1.DispatchService/Interrupt"
-	DispatchService_Reconcile_FullMethodName     = "/reins.internal.v1.DispatchService/Reconcile"
+	DispatchService_Enforce_FullMethodName       = "/reins.internal.v1.DispatchService/Enforce"
 	DispatchService_Survey_FullMethodName        = "/reins.internal.v1.DispatchService/Survey"
-	DispatchService_Release_FullMethodName       = "/reins.internal.v1.DispatchService/Release"
 	DispatchService_Inspect_FullMethodName       = "/reins.internal.v1.DispatchService/Inspect"
 )
 
@@ -43,20 +42,17 @@ type DispatchServiceClient interface {
 	OpenWorkspace(ctx context.Context, in *OpenWorkspaceRequest, opts ...grpc.CallOption) (*OpenWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error)
+	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
+	Classify(ctx context.Context, in *ClassifyRequest, opts ...grpc.CallOption) (*ClassifyResponse, error)
 	// Execute asks policy about a call and runs it if allowed. Whatever becomes of
-	// the call is a result; an error other than OWNER_CHANGED leaves it unknown.
+	// the call is a result. An error leaves it unknown, unless it says "not started".
 	Execute(ctx context.Context, in *ExecuteRequest, opts ...grpc.CallOption) (*ExecuteResponse, error)
-	// Interrupt ends a turn's running call, whose Execute then returns what output
-	// there is, and refuses that turn's later calls.
-	Interrupt(ctx context.Context, in *InterruptRequest, opts ...grpc.CallOption) (*InterruptResponse, error)
-	// Reconcile ends the session's processes that its controls no longer allow, and
-	// returns when they are gone. Later calls that carry older controls are judged
-	// by these.
-	Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*ReconcileResponse, error)
+	// Enforce ends the processes that the fence or the controls no longer allow, and
+	// returns when they are gone. It is harmless to repeat, and to deliver late. If
+	// policy does not answer it fails, and ends only what the fence names.
+	Enforce(ctx context.Context, in *EnforceRequest, opts ...grpc.CallOption) (*EnforceResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
-	// Release ends all of a session's processes.
-	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error)
 }
@@ -99,6 +95,16 @@ func (c *dispatchServiceClient) ReadGuidance(ctx context.Context, in *ReadGuidan
 	return out, nil
 }
 
+func (c *dispatchServiceClient) Classify(ctx context.Context, in *ClassifyRequest, opts ...grpc.CallOption) (*ClassifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClassifyResponse)
+	err := c.cc.Invoke(ctx, DispatchService_Classify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) Execute(ctx context.Context, in *ExecuteRequest, opts ...grpc.CallOption) (*ExecuteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExecuteResponse)
@@ -109,20 +115,10 @@ func (c *dispatchServiceClient) Execute(ctx context.Context, in *ExecuteRequest,
 	return out, nil
 }
 
-func (c *dispatchServiceClient) Interrupt(ctx context.Context, in *InterruptRequest, opts ...grpc.CallOption) (*InterruptResponse, error) {
+func (c *dispatchServiceClient) Enforce(ctx context.Context, in *EnforceRequest, opts ...grpc.CallOption) (*EnforceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(InterruptResponse)
-	err := c.cc.Invoke(ctx, DispatchService_Interrupt_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *dispatchServiceClient) Reconcile(ctx context.Context, in *ReconcileRequest, opts ...grpc.CallOption) (*ReconcileResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ReconcileResponse)
-	err := c.cc.Invoke(ctx, DispatchService_Reconcile_FullMethodName, in, out, cOpts...)
+	out := new(EnforceResponse)
+	err := c.cc.Invoke(ctx, DispatchService_Enforce_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -133,16 +129,6 @@ func (c *dispatchServiceClient) Survey(ctx context.Context, in *SurveyRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SurveyResponse)
 	err := c.cc.Invoke(ctx, DispatchService_Survey_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *dispatchServiceClient) Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ReleaseResponse)
-	err := c.cc.Invoke(ctx, DispatchService_Release_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -171,20 +157,17 @@ type DispatchServiceServer interface {
 	OpenWorkspace(context.Context, *OpenWorkspaceRequest) (*OpenWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error)
+	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
+	Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error)
 	// Execute asks policy about a call and runs it if allowed. Whatever becomes of
-	// the call is a result; an error other than OWNER_CHANGED leaves it unknown.
+	// the call is a result. An error leaves it unknown, unless it says "not started".
 	Execute(context.Context, *ExecuteRequest) (*ExecuteResponse, error)
-	// Interrupt ends a turn's running call, whose Execute then returns what output
-	// there is, and refuses that turn's later calls.
-	Interrupt(context.Context, *InterruptRequest) (*InterruptResponse, error)
-	// Reconcile ends the session's processes that its controls no longer allow, and
-	// returns when they are gone. Later calls that carry older controls are judged
-	// by these.
-	Reconcile(context.Context, *ReconcileRequest) (*ReconcileResponse, error)
+	// Enforce ends the processes that the fence or the controls no longer allow, and
+	// returns when they are gone. It is harmless to repeat, and to deliver late. If
+	// policy does not answer it fails, and ends only what the fence names.
+	Enforce(context.Context, *EnforceRequest) (*EnforceResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
-	// Release ends all of a session's processes.
-	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error)
 	mustEmbedUnimplementedDispatchServiceServer()
@@ -206,20 +189,17 @@ func (UnimplementedDispatchServiceServer) OpenWorkspace(context.Context, *OpenWo
 func (UnimplementedDispatchServiceServer) ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadGuidance not implemented")
 }
+func (UnimplementedDispatchServiceServer) Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Classify not implemented")
+}
 func (UnimplementedDispatchServiceServer) Execute(context.Context, *ExecuteRequest) (*ExecuteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Execute not implemented")
 }
-func (UnimplementedDispatchServiceServer) Interrupt(context.Context, *InterruptRequest) (*InterruptResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Interrupt not implemented")
-}
-func (UnimplementedDispatchServiceServer) Reconcile(context.Context, *ReconcileRequest) (*ReconcileResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Reconcile not implemented")
+func (UnimplementedDispatchServiceServer) Enforce(context.Context, *EnforceRequest) (*EnforceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Enforce not implemented")
 }
 func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
-}
-func (UnimplementedDispatchServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
 }
 func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
@@ -299,6 +279,24 @@ func _DispatchService_ReadGuidance_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_Classify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClassifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).Classify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_Classify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).Classify(ctx, req.(*ClassifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_Execute_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExecuteRequest)
 	if err := dec(in); err != nil {
@@ -317,38 +315,20 @@ func _DispatchService_Execute_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
-func _DispatchService_Interrupt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(InterruptRequest)
+func _DispatchService_Enforce_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EnforceRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(DispatchServiceServer).Interrupt(ctx, in)
+		return srv.(DispatchServiceServer).Enforce(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: DispatchService_Interrupt_FullMethodName,
+		FullMethod: DispatchService_Enforce_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DispatchServiceServer).Interrupt(ctx, req.(*InterruptRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _DispatchService_Reconcile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReconcileRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(DispatchServiceServer).Reconcile(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: DispatchService_Reconcile_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DispatchServiceServer).Reconcile(ctx, req.(*ReconcileRequest))
+		return srv.(DispatchServiceServer).Enforce(ctx, req.(*EnforceRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -367,24 +347,6 @@ func _DispatchService_Survey_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).Survey(ctx, req.(*SurveyRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _DispatchService_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReleaseRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(DispatchServiceServer).Release(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: DispatchService_Release_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DispatchServiceServer).Release(ctx, req.(*ReleaseRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -427,24 +389,20 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _DispatchService_ReadGuidance_Handler,
 		},
 		{
+			MethodName: "Classify",
+			Handler:    _DispatchService_Classify_Handler,
+		},
+		{
 			MethodName: "Execute",
 			Handler:    _DispatchService_Execute_Handler,
 		},
 		{
-			MethodName: "Interrupt",
-			Handler:    _DispatchService_Interrupt_Handler,
-		},
-		{
-			MethodName: "Reconcile",
-			Handler:    _DispatchService_Reconcile_Handler,
+			MethodName: "Enforce",
+			Handler:    _DispatchService_Enforce_Handler,
 		},
 		{
 			MethodName: "Survey",
 			Handler:    _DispatchService_Survey_Handler,
-		},
-		{
-			MethodName: "Release",
-			Handler:    _DispatchService_Release_Handler,
 		},
 		{
 			MethodName: "Inspect",

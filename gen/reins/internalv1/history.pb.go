@@ -10,6 +10,7 @@ import (
 	v1 "github.com/reins/reins/gen/reins/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -264,7 +265,15 @@ type HostData struct {
 	Replay    *Replay `protobuf:"bytes,3,opt,name=replay,proto3" json:"replay,omitempty"`
 	Prompt    *Prompt `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	// The end of model_text: what is asked, which a compaction repeats.
-	Request       string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	Request string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	// The session's jobs, if they differ from those last recorded.
+	Jobs *Jobs `protobuf:"bytes,6,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// For a host message: it tells the model of the jobs that a restart ended.
+	TellsLostJobs bool `protobuf:"varint,7,opt,name=tells_lost_jobs,json=tellsLostJobs,proto3" json:"tells_lost_jobs,omitempty"`
+	// For a notice: how long the turn waited for a service, which no budget counts.
+	Outage *durationpb.Duration `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
+	// For a survey: the last event before the workspace was looked at.
+	AsOf          uint64 `protobuf:"varint,9,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +341,34 @@ func (x *HostData) GetRequest() string {
 		return x.Request
 	}
 	return ""
+}
+
+func (x *HostData) GetJobs() *Jobs {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *HostData) GetTellsLostJobs() bool {
+	if x != nil {
+		return x.TellsLostJobs
+	}
+	return false
+}
+
+func (x *HostData) GetOutage() *durationpb.Duration {
+	if x != nil {
+		return x.Outage
+	}
+	return nil
+}
+
+func (x *HostData) GetAsOf() uint64 {
+	if x != nil {
+		return x.AsOf
+	}
+	return 0
 }
 
 // What precedes the history in every request.
@@ -482,7 +519,7 @@ var File_reins_internal_v1_history_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1breins/v1/conversation.proto\"4\n" +
+	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1breins/v1/conversation.proto\"4\n" +
 	"\x06Replay\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\xe8\x01\n" +
@@ -497,14 +534,18 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xbf\x01\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\xdc\x02\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
 	"model_text\x18\x02 \x01(\tR\tmodelText\x121\n" +
 	"\x06replay\x18\x03 \x01(\v2\x19.reins.internal.v1.ReplayR\x06replay\x121\n" +
 	"\x06prompt\x18\x04 \x01(\v2\x19.reins.internal.v1.PromptR\x06prompt\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\tR\arequest\"\xce\x01\n" +
+	"\arequest\x18\x05 \x01(\tR\arequest\x12+\n" +
+	"\x04jobs\x18\x06 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12&\n" +
+	"\x0ftells_lost_jobs\x18\a \x01(\bR\rtellsLostJobs\x121\n" +
+	"\x06outage\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06outage\x12\x13\n" +
+	"\x05as_of\x18\t \x01(\x04R\x04asOf\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
 	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +
@@ -530,14 +571,16 @@ func file_reins_internal_v1_history_proto_rawDescGZIP() []byte {
 
 var file_reins_internal_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_reins_internal_v1_history_proto_goTypes = []any{
-	(*Replay)(nil),      // 0: reins.internal.v1.Replay
-	(*Item)(nil),        // 1: reins.internal.v1.Item
-	(*CallOutput)(nil),  // 2: reins.internal.v1.CallOutput
-	(*HostData)(nil),    // 3: reins.internal.v1.HostData
-	(*Prompt)(nil),      // 4: reins.internal.v1.Prompt
-	(*EventExtras)(nil), // 5: reins.internal.v1.EventExtras
-	(*v1.Reply)(nil),    // 6: reins.v1.Reply
-	(*v1.ToolSpec)(nil), // 7: reins.v1.ToolSpec
+	(*Replay)(nil),              // 0: reins.internal.v1.Replay
+	(*Item)(nil),                // 1: reins.internal.v1.Item
+	(*CallOutput)(nil),          // 2: reins.internal.v1.CallOutput
+	(*HostData)(nil),            // 3: reins.internal.v1.HostData
+	(*Prompt)(nil),              // 4: reins.internal.v1.Prompt
+	(*EventExtras)(nil),         // 5: reins.internal.v1.EventExtras
+	(*v1.Reply)(nil),            // 6: reins.v1.Reply
+	(*Jobs)(nil),                // 7: reins.internal.v1.Jobs
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*v1.ToolSpec)(nil),         // 9: reins.v1.ToolSpec
 }
 var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	6, // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
@@ -545,13 +588,15 @@ var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	0, // 2: reins.internal.v1.Item.replay:type_name -> reins.internal.v1.Replay
 	0, // 3: reins.internal.v1.HostData.replay:type_name -> reins.internal.v1.Replay
 	4, // 4: reins.internal.v1.HostData.prompt:type_name -> reins.internal.v1.Prompt
-	7, // 5: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	3, // 6: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7, // 5: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
+	8, // 6: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
+	9, // 7: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
+	3, // 8: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_history_proto_init() }
@@ -559,6 +604,7 @@ func file_reins_internal_v1_history_proto_init() {
 	if File_reins_internal_v1_history_proto != nil {
 		return
 	}
+	file_reins_internal_v1_dispatch_proto_init()
 	file_reins_internal_v1_history_proto_msgTypes[1].OneofWrappers = []any{
 		(*Item_UserText)(nil),
 		(*Item_Reply)(nil),

@@ -33,7 +33,9 @@ type FreezeRequest struct {
 	// mode tools, nothing its parent lacks, and crew only within the configured depth.
 	ParentGrant []byte `protobuf:"bytes,5,opt,name=parent_grant,json=parentGrant,proto3" json:"parent_grant,omitempty"`
 	// The conversation's tools. Any other is not callable under this grant.
-	Tools         []*ToolRef `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []*ToolRef `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
+	// For a crew: it may neither write nor ask a human.
+	ReadOnly      bool `protobuf:"varint,7,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,13 +112,22 @@ func (x *FreezeRequest) GetTools() []*ToolRef {
 	return nil
 }
 
+func (x *FreezeRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type FreezeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Grant []byte                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	// Names of the tools that can be called now, in the order given.
 	Callable []string `protobuf:"bytes,2,rep,name=callable,proto3" json:"callable,omitempty"`
 	// The posture's floor in a sentence or two, or empty if there is none.
-	FloorSummary  string `protobuf:"bytes,3,opt,name=floor_summary,json=floorSummary,proto3" json:"floor_summary,omitempty"`
+	FloorSummary string `protobuf:"bytes,3,opt,name=floor_summary,json=floorSummary,proto3" json:"floor_summary,omitempty"`
+	// What the intake and the mode leave the turn free to do.
+	Disposition   v1.Disposition `protobuf:"varint,4,opt,name=disposition,proto3,enum=reins.v1.Disposition" json:"disposition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +183,13 @@ func (x *FreezeResponse) GetFloorSummary() string {
 	return ""
 }
 
+func (x *FreezeResponse) GetDisposition() v1.Disposition {
+	if x != nil {
+		return x.Disposition
+	}
+	return v1.Disposition(0)
+}
+
 type AuthorizeRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
@@ -180,8 +198,11 @@ type AuthorizeRequest struct {
 	Actions []*v1.Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
 	// The denied_paths_digest of an earlier answer whose list the caller has kept.
 	KnownDeniedPaths []byte `protobuf:"bytes,4,opt,name=known_denied_paths,json=knownDeniedPaths,proto3" json:"known_denied_paths,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The call is to run behind walls that let it write nothing. That is not done for one
+	// that may write the whole host.
+	ReadOnly      bool `protobuf:"varint,5,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuthorizeRequest) Reset() {
@@ -240,6 +261,13 @@ func (x *AuthorizeRequest) GetKnownDeniedPaths() []byte {
 		return x.KnownDeniedPaths
 	}
 	return nil
+}
+
+func (x *AuthorizeRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
 }
 
 type AuthorizeResponse struct {
@@ -409,7 +437,9 @@ type RunningProfile struct {
 	// What was authorized to start it. Empty for a sandbox as such.
 	Actions []*v1.Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
 	// The tool whose call started it.
-	Tool          *ToolRef `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
+	Tool *ToolRef `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The grants for one call that this call used up. They hold while it runs.
+	UsedGrants    []*v1.HumanGrant `protobuf:"bytes,5,rep,name=used_grants,json=usedGrants,proto3" json:"used_grants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +498,13 @@ func (x *RunningProfile) GetActions() []*v1.Action {
 func (x *RunningProfile) GetTool() *ToolRef {
 	if x != nil {
 		return x.Tool
+	}
+	return nil
+}
+
+func (x *RunningProfile) GetUsedGrants() []*v1.HumanGrant {
+	if x != nil {
+		return x.UsedGrants
 	}
 	return nil
 }
@@ -782,27 +819,144 @@ func (x *CheckControlsResponse) GetDefaultPermission() v1.PermissionLevel {
 	return v1.PermissionLevel(0)
 }
 
+type CompareControlsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Before        *v1.Controls           `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	After         *v1.Controls           `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareControlsRequest) Reset() {
+	*x = CompareControlsRequest{}
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareControlsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareControlsRequest) ProtoMessage() {}
+
+func (x *CompareControlsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareControlsRequest.ProtoReflect.Descriptor instead.
+func (*CompareControlsRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CompareControlsRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *CompareControlsRequest) GetBefore() *v1.Controls {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *CompareControlsRequest) GetAfter() *v1.Controls {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+type CompareControlsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Something that was allowed no longer is.
+	Narrows bool `protobuf:"varint,1,opt,name=narrows,proto3" json:"narrows,omitempty"`
+	// The permission level is a lower one.
+	LowersLevel   bool `protobuf:"varint,2,opt,name=lowers_level,json=lowersLevel,proto3" json:"lowers_level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompareControlsResponse) Reset() {
+	*x = CompareControlsResponse{}
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompareControlsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompareControlsResponse) ProtoMessage() {}
+
+func (x *CompareControlsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_policy_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompareControlsResponse.ProtoReflect.Descriptor instead.
+func (*CompareControlsResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_policy_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *CompareControlsResponse) GetNarrows() bool {
+	if x != nil {
+		return x.Narrows
+	}
+	return false
+}
+
+func (x *CompareControlsResponse) GetLowersLevel() bool {
+	if x != nil {
+		return x.LowersLevel
+	}
+	return false
+}
+
 var File_reins_internal_v1_policy_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1ereins/internal/v1/policy.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\x89\x02\n" +
+	"\x1ereins/internal/v1/policy.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xa6\x02\n" +
 	"\rFreezeRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12(\n" +
 	"\x06intake\x18\x03 \x01(\v2\x10.reins.v1.IntakeR\x06intake\x12\x14\n" +
 	"\x05round\x18\x04 \x01(\bR\x05round\x12!\n" +
 	"\fparent_grant\x18\x05 \x01(\fR\vparentGrant\x120\n" +
-	"\x05tools\x18\x06 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\"g\n" +
+	"\x05tools\x18\x06 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\x12\x1b\n" +
+	"\tread_only\x18\a \x01(\bR\breadOnly\"\xa0\x01\n" +
 	"\x0eFreezeResponse\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1a\n" +
 	"\bcallable\x18\x02 \x03(\tR\bcallable\x12#\n" +
-	"\rfloor_summary\x18\x03 \x01(\tR\ffloorSummary\"\xd8\x01\n" +
+	"\rfloor_summary\x18\x03 \x01(\tR\ffloorSummary\x127\n" +
+	"\vdisposition\x18\x04 \x01(\x0e2\x15.reins.v1.DispositionR\vdisposition\"\xf5\x01\n" +
 	"\x10AuthorizeRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
 	"\x04tool\x18\x02 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x12*\n" +
 	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12,\n" +
-	"\x12known_denied_paths\x18\x04 \x01(\fR\x10knownDeniedPaths\"\xa6\x01\n" +
+	"\x12known_denied_paths\x18\x04 \x01(\fR\x10knownDeniedPaths\x12\x1b\n" +
+	"\tread_only\x18\x05 \x01(\bR\breadOnly\"\xa6\x01\n" +
 	"\x11AuthorizeResponse\x12+\n" +
 	"\averdict\x18\x01 \x01(\v2\x11.reins.v1.VerdictR\averdict\x124\n" +
 	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12.\n" +
@@ -811,12 +965,14 @@ const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x120\n" +
 	"\x05tools\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\"2\n" +
 	"\x14ListCallableResponse\x12\x1a\n" +
-	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xb2\x01\n" +
+	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xe9\x01\n" +
 	"\x0eRunningProfile\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x124\n" +
 	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12*\n" +
 	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12.\n" +
-	"\x04tool\x18\x04 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\"\xb9\x01\n" +
+	"\x04tool\x18\x04 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x125\n" +
+	"\vused_grants\x18\x05 \x03(\v2\x14.reins.v1.HumanGrantR\n" +
+	"usedGrants\"\xb9\x01\n" +
 	"\x15ReviewProfilesRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12;\n" +
@@ -834,14 +990,22 @@ const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12.\n" +
 	"\bcontrols\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\"a\n" +
 	"\x15CheckControlsResponse\x12H\n" +
-	"\x12default_permission\x18\x01 \x01(\x0e2\x19.reins.v1.PermissionLevelR\x11defaultPermission2\xc6\x04\n" +
+	"\x12default_permission\x18\x01 \x01(\x0e2\x19.reins.v1.PermissionLevelR\x11defaultPermission\"\x9e\x01\n" +
+	"\x16CompareControlsRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12*\n" +
+	"\x06before\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\x06before\x12(\n" +
+	"\x05after\x18\x03 \x01(\v2\x12.reins.v1.ControlsR\x05after\"V\n" +
+	"\x17CompareControlsResponse\x12\x18\n" +
+	"\anarrows\x18\x01 \x01(\bR\anarrows\x12!\n" +
+	"\flowers_level\x18\x02 \x01(\bR\vlowersLevel2\xb0\x05\n" +
 	"\rPolicyService\x12M\n" +
 	"\x06Freeze\x12 .reins.internal.v1.FreezeRequest\x1a!.reins.internal.v1.FreezeResponse\x12V\n" +
 	"\tAuthorize\x12#.reins.internal.v1.AuthorizeRequest\x1a$.reins.internal.v1.AuthorizeResponse\x12_\n" +
 	"\fListCallable\x12&.reins.internal.v1.ListCallableRequest\x1a'.reins.internal.v1.ListCallableResponse\x12e\n" +
 	"\x0eReviewProfiles\x12(.reins.internal.v1.ReviewProfilesRequest\x1a).reins.internal.v1.ReviewProfilesResponse\x12b\n" +
 	"\rExplainAction\x12'.reins.internal.v1.ExplainActionRequest\x1a(.reins.internal.v1.ExplainActionResponse\x12b\n" +
-	"\rCheckControls\x12'.reins.internal.v1.CheckControlsRequest\x1a(.reins.internal.v1.CheckControlsResponseB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"\rCheckControls\x12'.reins.internal.v1.CheckControlsRequest\x1a(.reins.internal.v1.CheckControlsResponse\x12h\n" +
+	"\x0fCompareControls\x12).reins.internal.v1.CompareControlsRequest\x1a*.reins.internal.v1.CompareControlsResponseB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_policy_proto_rawDescOnce sync.Once
@@ -855,74 +1019,85 @@ func file_reins_internal_v1_policy_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_policy_proto_rawDescData
 }
 
-var file_reins_internal_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_reins_internal_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_reins_internal_v1_policy_proto_goTypes = []any{
-	(*FreezeRequest)(nil),          // 0: reins.internal.v1.FreezeRequest
-	(*FreezeResponse)(nil),         // 1: reins.internal.v1.FreezeResponse
-	(*AuthorizeRequest)(nil),       // 2: reins.internal.v1.AuthorizeRequest
-	(*AuthorizeResponse)(nil),      // 3: reins.internal.v1.AuthorizeResponse
-	(*ListCallableRequest)(nil),    // 4: reins.internal.v1.ListCallableRequest
-	(*ListCallableResponse)(nil),   // 5: reins.internal.v1.ListCallableResponse
-	(*RunningProfile)(nil),         // 6: reins.internal.v1.RunningProfile
-	(*ReviewProfilesRequest)(nil),  // 7: reins.internal.v1.ReviewProfilesRequest
-	(*ReviewProfilesResponse)(nil), // 8: reins.internal.v1.ReviewProfilesResponse
-	(*ExplainActionRequest)(nil),   // 9: reins.internal.v1.ExplainActionRequest
-	(*ExplainActionResponse)(nil),  // 10: reins.internal.v1.ExplainActionResponse
-	(*CheckControlsRequest)(nil),   // 11: reins.internal.v1.CheckControlsRequest
-	(*CheckControlsResponse)(nil),  // 12: reins.internal.v1.CheckControlsResponse
-	(*Scope)(nil),                  // 13: reins.internal.v1.Scope
-	(*LiveControls)(nil),           // 14: reins.internal.v1.LiveControls
-	(*v1.Intake)(nil),              // 15: reins.v1.Intake
-	(*ToolRef)(nil),                // 16: reins.internal.v1.ToolRef
-	(*Authority)(nil),              // 17: reins.internal.v1.Authority
-	(*v1.Action)(nil),              // 18: reins.v1.Action
-	(*v1.Verdict)(nil),             // 19: reins.v1.Verdict
-	(*Profile)(nil),                // 20: reins.internal.v1.Profile
-	(*v1.Explanation)(nil),         // 21: reins.v1.Explanation
-	(*v1.Controls)(nil),            // 22: reins.v1.Controls
-	(v1.PermissionLevel)(0),        // 23: reins.v1.PermissionLevel
+	(*FreezeRequest)(nil),           // 0: reins.internal.v1.FreezeRequest
+	(*FreezeResponse)(nil),          // 1: reins.internal.v1.FreezeResponse
+	(*AuthorizeRequest)(nil),        // 2: reins.internal.v1.AuthorizeRequest
+	(*AuthorizeResponse)(nil),       // 3: reins.internal.v1.AuthorizeResponse
+	(*ListCallableRequest)(nil),     // 4: reins.internal.v1.ListCallableRequest
+	(*ListCallableResponse)(nil),    // 5: reins.internal.v1.ListCallableResponse
+	(*RunningProfile)(nil),          // 6: reins.internal.v1.RunningProfile
+	(*ReviewProfilesRequest)(nil),   // 7: reins.internal.v1.ReviewProfilesRequest
+	(*ReviewProfilesResponse)(nil),  // 8: reins.internal.v1.ReviewProfilesResponse
+	(*ExplainActionRequest)(nil),    // 9: reins.internal.v1.ExplainActionRequest
+	(*ExplainActionResponse)(nil),   // 10: reins.internal.v1.ExplainActionResponse
+	(*CheckControlsRequest)(nil),    // 11: reins.internal.v1.CheckControlsRequest
+	(*CheckControlsResponse)(nil),   // 12: reins.internal.v1.CheckControlsResponse
+	(*CompareControlsRequest)(nil),  // 13: reins.internal.v1.CompareControlsRequest
+	(*CompareControlsResponse)(nil), // 14: reins.internal.v1.CompareControlsResponse
+	(*Scope)(nil),                   // 15: reins.internal.v1.Scope
+	(*LiveControls)(nil),            // 16: reins.internal.v1.LiveControls
+	(*v1.Intake)(nil),               // 17: reins.v1.Intake
+	(*ToolRef)(nil),                 // 18: reins.internal.v1.ToolRef
+	(v1.Disposition)(0),             // 19: reins.v1.Disposition
+	(*Authority)(nil),               // 20: reins.internal.v1.Authority
+	(*v1.Action)(nil),               // 21: reins.v1.Action
+	(*v1.Verdict)(nil),              // 22: reins.v1.Verdict
+	(*Profile)(nil),                 // 23: reins.internal.v1.Profile
+	(*v1.HumanGrant)(nil),           // 24: reins.v1.HumanGrant
+	(*v1.Explanation)(nil),          // 25: reins.v1.Explanation
+	(*v1.Controls)(nil),             // 26: reins.v1.Controls
+	(v1.PermissionLevel)(0),         // 27: reins.v1.PermissionLevel
 }
 var file_reins_internal_v1_policy_proto_depIdxs = []int32{
-	13, // 0: reins.internal.v1.FreezeRequest.scope:type_name -> reins.internal.v1.Scope
-	14, // 1: reins.internal.v1.FreezeRequest.live:type_name -> reins.internal.v1.LiveControls
-	15, // 2: reins.internal.v1.FreezeRequest.intake:type_name -> reins.v1.Intake
-	16, // 3: reins.internal.v1.FreezeRequest.tools:type_name -> reins.internal.v1.ToolRef
-	17, // 4: reins.internal.v1.AuthorizeRequest.authority:type_name -> reins.internal.v1.Authority
-	16, // 5: reins.internal.v1.AuthorizeRequest.tool:type_name -> reins.internal.v1.ToolRef
-	18, // 6: reins.internal.v1.AuthorizeRequest.actions:type_name -> reins.v1.Action
-	19, // 7: reins.internal.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
-	20, // 8: reins.internal.v1.AuthorizeResponse.profile:type_name -> reins.internal.v1.Profile
-	17, // 9: reins.internal.v1.ListCallableRequest.authority:type_name -> reins.internal.v1.Authority
-	16, // 10: reins.internal.v1.ListCallableRequest.tools:type_name -> reins.internal.v1.ToolRef
-	20, // 11: reins.internal.v1.RunningProfile.profile:type_name -> reins.internal.v1.Profile
-	18, // 12: reins.internal.v1.RunningProfile.actions:type_name -> reins.v1.Action
-	16, // 13: reins.internal.v1.RunningProfile.tool:type_name -> reins.internal.v1.ToolRef
-	13, // 14: reins.internal.v1.ReviewProfilesRequest.scope:type_name -> reins.internal.v1.Scope
-	14, // 15: reins.internal.v1.ReviewProfilesRequest.live:type_name -> reins.internal.v1.LiveControls
-	6,  // 16: reins.internal.v1.ReviewProfilesRequest.running:type_name -> reins.internal.v1.RunningProfile
-	17, // 17: reins.internal.v1.ExplainActionRequest.authority:type_name -> reins.internal.v1.Authority
-	18, // 18: reins.internal.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
-	16, // 19: reins.internal.v1.ExplainActionRequest.tool:type_name -> reins.internal.v1.ToolRef
-	21, // 20: reins.internal.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
-	22, // 21: reins.internal.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
-	23, // 22: reins.internal.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
-	0,  // 23: reins.internal.v1.PolicyService.Freeze:input_type -> reins.internal.v1.FreezeRequest
-	2,  // 24: reins.internal.v1.PolicyService.Authorize:input_type -> reins.internal.v1.AuthorizeRequest
-	4,  // 25: reins.internal.v1.PolicyService.ListCallable:input_type -> reins.internal.v1.ListCallableRequest
-	7,  // 26: reins.internal.v1.PolicyService.ReviewProfiles:input_type -> reins.internal.v1.ReviewProfilesRequest
-	9,  // 27: reins.internal.v1.PolicyService.ExplainAction:input_type -> reins.internal.v1.ExplainActionRequest
-	11, // 28: reins.internal.v1.PolicyService.CheckControls:input_type -> reins.internal.v1.CheckControlsRequest
-	1,  // 29: reins.internal.v1.PolicyService.Freeze:output_type -> reins.internal.v1.FreezeResponse
-	3,  // 30: reins.internal.v1.PolicyService.Authorize:output_type -> reins.internal.v1.AuthorizeResponse
-	5,  // 31: reins.internal.v1.PolicyService.ListCallable:output_type -> reins.internal.v1.ListCallableResponse
-	8,  // 32: reins.internal.v1.PolicyService.ReviewProfiles:output_type -> reins.internal.v1.ReviewProfilesResponse
-	10, // 33: reins.internal.v1.PolicyService.ExplainAction:output_type -> reins.internal.v1.ExplainActionResponse
-	12, // 34: reins.internal.v1.PolicyService.CheckControls:output_type -> reins.internal.v1.CheckControlsResponse
-	29, // [29:35] is the sub-list for method output_type
-	23, // [23:29] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 0: reins.internal.v1.FreezeRequest.scope:type_name -> reins.internal.v1.Scope
+	16, // 1: reins.internal.v1.FreezeRequest.live:type_name -> reins.internal.v1.LiveControls
+	17, // 2: reins.internal.v1.FreezeRequest.intake:type_name -> reins.v1.Intake
+	18, // 3: reins.internal.v1.FreezeRequest.tools:type_name -> reins.internal.v1.ToolRef
+	19, // 4: reins.internal.v1.FreezeResponse.disposition:type_name -> reins.v1.Disposition
+	20, // 5: reins.internal.v1.AuthorizeRequest.authority:type_name -> reins.internal.v1.Authority
+	18, // 6: reins.internal.v1.AuthorizeRequest.tool:type_name -> reins.internal.v1.ToolRef
+	21, // 7: reins.internal.v1.AuthorizeRequest.actions:type_name -> reins.v1.Action
+	22, // 8: reins.internal.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
+	23, // 9: reins.internal.v1.AuthorizeResponse.profile:type_name -> reins.internal.v1.Profile
+	20, // 10: reins.internal.v1.ListCallableRequest.authority:type_name -> reins.internal.v1.Authority
+	18, // 11: reins.internal.v1.ListCallableRequest.tools:type_name -> reins.internal.v1.ToolRef
+	23, // 12: reins.internal.v1.RunningProfile.profile:type_name -> reins.internal.v1.Profile
+	21, // 13: reins.internal.v1.RunningProfile.actions:type_name -> reins.v1.Action
+	18, // 14: reins.internal.v1.RunningProfile.tool:type_name -> reins.internal.v1.ToolRef
+	24, // 15: reins.internal.v1.RunningProfile.used_grants:type_name -> reins.v1.HumanGrant
+	15, // 16: reins.internal.v1.ReviewProfilesRequest.scope:type_name -> reins.internal.v1.Scope
+	16, // 17: reins.internal.v1.ReviewProfilesRequest.live:type_name -> reins.internal.v1.LiveControls
+	6,  // 18: reins.internal.v1.ReviewProfilesRequest.running:type_name -> reins.internal.v1.RunningProfile
+	20, // 19: reins.internal.v1.ExplainActionRequest.authority:type_name -> reins.internal.v1.Authority
+	21, // 20: reins.internal.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
+	18, // 21: reins.internal.v1.ExplainActionRequest.tool:type_name -> reins.internal.v1.ToolRef
+	25, // 22: reins.internal.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
+	26, // 23: reins.internal.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
+	27, // 24: reins.internal.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
+	15, // 25: reins.internal.v1.CompareControlsRequest.scope:type_name -> reins.internal.v1.Scope
+	26, // 26: reins.internal.v1.CompareControlsRequest.before:type_name -> reins.v1.Controls
+	26, // 27: reins.internal.v1.CompareControlsRequest.after:type_name -> reins.v1.Controls
+	0,  // 28: reins.internal.v1.PolicyService.Freeze:input_type -> reins.internal.v1.FreezeRequest
+	2,  // 29: reins.internal.v1.PolicyService.Authorize:input_type -> reins.internal.v1.AuthorizeRequest
+	4,  // 30: reins.internal.v1.PolicyService.ListCallable:input_type -> reins.internal.v1.ListCallableRequest
+	7,  // 31: reins.internal.v1.PolicyService.ReviewProfiles:input_type -> reins.internal.v1.ReviewProfilesRequest
+	9,  // 32: reins.internal.v1.PolicyService.ExplainAction:input_type -> reins.internal.v1.ExplainActionRequest
+	11, // 33: reins.internal.v1.PolicyService.CheckControls:input_type -> reins.internal.v1.CheckControlsRequest
+	13, // 34: reins.internal.v1.PolicyService.CompareControls:input_type -> reins.internal.v1.CompareControlsRequest
+	1,  // 35: reins.internal.v1.PolicyService.Freeze:output_type -> reins.internal.v1.FreezeResponse
+	3,  // 36: reins.internal.v1.PolicyService.Authorize:output_type -> reins.internal.v1.AuthorizeResponse
+	5,  // 37: reins.internal.v1.PolicyService.ListCallable:output_type -> reins.internal.v1.ListCallableResponse
+	8,  // 38: reins.internal.v1.PolicyService.ReviewProfiles:output_type -> reins.internal.v1.ReviewProfilesResponse
+	10, // 39: reins.internal.v1.PolicyService.ExplainAction:output_type -> reins.internal.v1.ExplainActionResponse
+	12, // 40: reins.internal.v1.PolicyService.CheckControls:output_type -> reins.internal.v1.CheckControlsResponse
+	14, // 41: reins.internal.v1.PolicyService.CompareControls:output_type -> reins.internal.v1.CompareControlsResponse
+	35, // [35:42] is the sub-list for method output_type
+	28, // [28:35] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_policy_proto_init() }
@@ -937,7 +1112,7 @@ func file_reins_internal_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_policy_proto_rawDesc), len(file_reins_internal_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PolicyService_Freeze_FullMethodName         = "/reins.internal.v1.PolicyService/Freeze"
-	PolicyService_Authorize_FullMethodName      = "/reins.internal.v1.PolicyService/Authorize"
-	PolicyService_ListCallable_FullMethodName   = "/reins.internal.v1.PolicyService/ListCallable"
-	PolicyService_ReviewProfiles_FullMethodName = "/reins.internal.v1.PolicyService/ReviewProfiles"
-	PolicyService_ExplainAction_FullMethodName  = "/reins.internal.v1.PolicyService/ExplainAction"
-	PolicyService_CheckControls_FullMethodName  = "/reins.internal.v1.PolicyService/CheckControls"
+	PolicyService_Freeze_FullMethodName          = "/reins.internal.v1.PolicyService/Freeze"
+	PolicyService_Authorize_FullMethodName       = "/reins.internal.v1.PolicyService/Authorize"
+	PolicyService_ListCallable_FullMethodName    = "/reins.internal.v1.PolicyService/ListCallable"
+	PolicyService_ReviewProfiles_FullMethodName  = "/reins.internal.v1.PolicyService/ReviewProfiles"
+	PolicyService_ExplainAction_FullMethodName   = "/reins.internal.v1.PolicyService/ExplainAction"
+	PolicyService_CheckControls_FullMethodName   = "/reins.internal.v1.PolicyService/CheckControls"
+	PolicyService_CompareControls_FullMethodName = "/reins.internal.v1.PolicyService/CompareControls"
 )
 
 // PolicyServiceClient is the client API for PolicyService service.
@@ -48,6 +49,8 @@ type PolicyServiceClient interface {
 	// CheckControls says whether controls can be applied for a tenant: the posture's
 	// preset resolves, the prohibitions parse, and the level is within the ceiling.
 	CheckControls(ctx context.Context, in *CheckControlsRequest, opts ...grpc.CallOption) (*CheckControlsResponse, error)
+	// CompareControls says what a change of controls takes away.
+	CompareControls(ctx context.Context, in *CompareControlsRequest, opts ...grpc.CallOption) (*CompareControlsResponse, error)
 }
 
 type policyServiceClient struct {
@@ -118,6 +121,16 @@ func (c *policyServiceClient) CheckControls(ctx context.Context, in *CheckContro
 	return out, nil
 }
 
+func (c *policyServiceClient) CompareControls(ctx context.Context, in *CompareControlsRequest, opts ...grpc.CallOption) (*CompareControlsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CompareControlsResponse)
+	err := c.cc.Invoke(ctx, PolicyService_CompareControls_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PolicyServiceServer is the server API for PolicyService service.
 // All implementations must embed UnimplementedPolicyServiceServer
 // for forward compatibility.
@@ -139,6 +152,8 @@ type PolicyServiceServer interface {
 	// CheckControls says whether controls can be applied for a tenant: the posture's
 	// preset resolves, the prohibitions parse, and the level is within the ceiling.
 	CheckControls(context.Context, *CheckControlsRequest) (*CheckControlsResponse, error)
+	// CompareControls says what a change of controls takes away.
+	CompareControls(context.Context, *CompareControlsRequest) (*CompareControlsResponse, error)
 	mustEmbedUnimplementedPolicyServiceServer()
 }
 
@@ -166,6 +181,9 @@ func (UnimplementedPolicyServiceServer) ExplainAction(context.Context, *ExplainA
 }
 func (UnimplementedPolicyServiceServer) CheckControls(context.Context, *CheckControlsRequest) (*CheckControlsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckControls not implemented")
+}
+func (UnimplementedPolicyServiceServer) CompareControls(context.Context, *CompareControlsRequest) (*CompareControlsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CompareControls not implemented")
 }
 func (UnimplementedPolicyServiceServer) mustEmbedUnimplementedPolicyServiceServer() {}
 func (UnimplementedPolicyServiceServer) testEmbeddedByValue()                       {}
@@ -296,6 +314,24 @@ func _PolicyService_CheckControls_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_CompareControls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CompareControlsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).CompareControls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_CompareControls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).CompareControls(ctx, req.(*CompareControlsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PolicyService_ServiceDesc is the grpc.ServiceDesc for PolicyService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -326,6 +362,10 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckControls",
 			Handler:    _PolicyService_CheckControls_Handler,
+		},
+		{
+			MethodName: "CompareControls",
+			Handler:    _PolicyService_CompareControls_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -25,9 +25,12 @@ const (
 )
 
 // The fold of a session's events. It is stored as a snapshot, so that loading a
-// session does not read its whole log, and is no part of any API.
+// session does not read its whole log. A snapshot of another version is ignored,
+// so the messages of this file change freely.
 type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of the fold that made it. This field keeps its number.
+	Version uint32 `protobuf:"varint,100,opt,name=version,proto3" json:"version,omitempty"`
 	// The last event that was folded in.
 	Seq             uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Origin          *v1.SessionCreated     `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
@@ -46,7 +49,18 @@ type SessionState struct {
 	Queue        []*v1.Input        `protobuf:"bytes,14,rep,name=queue,proto3" json:"queue,omitempty"`
 	Conversation *ConversationState `protobuf:"bytes,15,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Absent between turns.
-	Turn          *TurnState `protobuf:"bytes,16,opt,name=turn,proto3" json:"turn,omitempty"`
+	Turn  *TurnState `protobuf:"bytes,16,opt,name=turn,proto3" json:"turn,omitempty"`
+	Fence *Fence     `protobuf:"bytes,17,opt,name=fence,proto3" json:"fence,omitempty"`
+	// A call has started at some time, so dispatch may have processes of the session.
+	HasCalled bool  `protobuf:"varint,18,opt,name=has_called,json=hasCalled,proto3" json:"has_called,omitempty"`
+	Jobs      *Jobs `protobuf:"bytes,19,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// Jobs that a restart ended, of which the model has not been told.
+	LostJobs []string `protobuf:"bytes,20,rep,name=lost_jobs,json=lostJobs,proto3" json:"lost_jobs,omitempty"`
+	// Set while the last event is a handover.
+	HandedOverAt *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=handed_over_at,json=handedOverAt,proto3" json:"handed_over_at,omitempty"`
+	LastOutcome  v1.Outcome             `protobuf:"varint,22,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
+	// Why input was last handed back, as a turn that never ran.
+	Returned      *v1.Turn `protobuf:"bytes,23,opt,name=returned,proto3" json:"returned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -79,6 +93,13 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
 	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *SessionState) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 func (x *SessionState) GetSeq() uint64 {
@@ -193,6 +214,55 @@ func (x *SessionState) GetTurn() *TurnState {
 	return nil
 }
 
+func (x *SessionState) GetFence() *Fence {
+	if x != nil {
+		return x.Fence
+	}
+	return nil
+}
+
+func (x *SessionState) GetHasCalled() bool {
+	if x != nil {
+		return x.HasCalled
+	}
+	return false
+}
+
+func (x *SessionState) GetJobs() *Jobs {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *SessionState) GetLostJobs() []string {
+	if x != nil {
+		return x.LostJobs
+	}
+	return nil
+}
+
+func (x *SessionState) GetHandedOverAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HandedOverAt
+	}
+	return nil
+}
+
+func (x *SessionState) GetLastOutcome() v1.Outcome {
+	if x != nil {
+		return x.LastOutcome
+	}
+	return v1.Outcome(0)
+}
+
+func (x *SessionState) GetReturned() *v1.Turn {
+	if x != nil {
+		return x.Returned
+	}
+	return nil
+}
+
 // What a new conversation clears.
 type ConversationState struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -208,16 +278,23 @@ type ConversationState struct {
 	Plan         *v1.Interaction  `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
 	ApprovedPlan *v1.PlanRevision `protobuf:"bytes,7,opt,name=approved_plan,json=approvedPlan,proto3" json:"approved_plan,omitempty"`
 	Goal         *v1.Goal         `protobuf:"bytes,8,opt,name=goal,proto3" json:"goal,omitempty"`
-	// Digests of the successful calls made for the Goal.
+	// Digests of the successful calls made for the Goal, with their results and without.
 	GoalCalls map[uint64]bool `protobuf:"bytes,9,rep,name=goal_calls,json=goalCalls,proto3" json:"goal_calls,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	GoalTally *Tally          `protobuf:"bytes,10,opt,name=goal_tally,json=goalTally,proto3" json:"goal_tally,omitempty"`
 	Tally     *Tally          `protobuf:"bytes,11,opt,name=tally,proto3" json:"tally,omitempty"`
 	Checks    []*v1.Check     `protobuf:"bytes,12,rep,name=checks,proto3" json:"checks,omitempty"`
-	LastTurn  *v1.TurnEnded   `protobuf:"bytes,13,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
+	// The session's latest work: a turn, or input that was handed back.
+	LastTurn *v1.Turn `protobuf:"bytes,13,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
 	// The latest work was the Goal's, so the Goal decides the outcome.
 	OnGoal bool `protobuf:"varint,14,opt,name=on_goal,json=onGoal,proto3" json:"on_goal,omitempty"`
 	// The size of the last request and its reply.
 	ContextTokens uint64 `protobuf:"varint,15,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
+	// The revision at which the Goal was set.
+	GoalFirstRevision uint64 `protobuf:"varint,16,opt,name=goal_first_revision,json=goalFirstRevision,proto3" json:"goal_first_revision,omitempty"`
+	// The input in whose turn the model set the Goal, if it did.
+	GoalInputId string `protobuf:"bytes,17,opt,name=goal_input_id,json=goalInputId,proto3" json:"goal_input_id,omitempty"`
+	// The last turn that worked on the Goal since it was armed.
+	GoalTurn      *v1.Turn `protobuf:"bytes,18,opt,name=goal_turn,json=goalTurn,proto3" json:"goal_turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -336,7 +413,7 @@ func (x *ConversationState) GetChecks() []*v1.Check {
 	return nil
 }
 
-func (x *ConversationState) GetLastTurn() *v1.TurnEnded {
+func (x *ConversationState) GetLastTurn() *v1.Turn {
 	if x != nil {
 		return x.LastTurn
 	}
@@ -355,6 +432,27 @@ func (x *ConversationState) GetContextTokens() uint64 {
 		return x.ContextTokens
 	}
 	return 0
+}
+
+func (x *ConversationState) GetGoalFirstRevision() uint64 {
+	if x != nil {
+		return x.GoalFirstRevision
+	}
+	return 0
+}
+
+func (x *ConversationState) GetGoalInputId() string {
+	if x != nil {
+		return x.GoalInputId
+	}
+	return ""
+}
+
+func (x *ConversationState) GetGoalTurn() *v1.Turn {
+	if x != nil {
+		return x.GoalTurn
+	}
+	return nil
 }
 
 // One agent's view: what is sent to its model, and its ledger.
@@ -481,31 +579,42 @@ func (x *Tally) GetFilesIncomplete() bool {
 
 // A turn in progress.
 type TurnState struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Started *v1.TurnStarted        `protobuf:"bytes,2,opt,name=started,proto3" json:"started,omitempty"`
-	// The session's own agent, then each crew that it is waiting for.
-	Frames         []*Frame        `protobuf:"bytes,3,rep,name=frames,proto3" json:"frames,omitempty"`
-	Pending        *v1.Interaction `protobuf:"bytes,4,opt,name=pending,proto3" json:"pending,omitempty"`
-	PendingVerdict *v1.Verdict     `protobuf:"bytes,5,opt,name=pending_verdict,json=pendingVerdict,proto3" json:"pending_verdict,omitempty"`
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Id               string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Started          *v1.TurnStarted        `protobuf:"bytes,2,opt,name=started,proto3" json:"started,omitempty"`
+	StartedAt        *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	FirstSeq         uint64                 `protobuf:"varint,4,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
+	SteeringInputIds []string               `protobuf:"bytes,5,rep,name=steering_input_ids,json=steeringInputIds,proto3" json:"steering_input_ids,omitempty"`
+	// By id: the session's own agent under "", and each crew that has not ended.
+	Agents map[string]*Agent `protobuf:"bytes,6,rep,name=agents,proto3" json:"agents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Working time up to clock.
-	Elapsed   *durationpb.Duration   `protobuf:"bytes,6,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
-	Clock     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=clock,proto3" json:"clock,omitempty"`
-	Steps     uint32                 `protobuf:"varint,8,opt,name=steps,proto3" json:"steps,omitempty"`
-	CallCount uint32                 `protobuf:"varint,9,opt,name=call_count,json=callCount,proto3" json:"call_count,omitempty"`
+	Elapsed   *durationpb.Duration   `protobuf:"bytes,7,opt,name=elapsed,proto3" json:"elapsed,omitempty"`
+	Clock     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
+	Steps     uint32                 `protobuf:"varint,9,opt,name=steps,proto3" json:"steps,omitempty"`
+	CallCount uint32                 `protobuf:"varint,10,opt,name=call_count,json=callCount,proto3" json:"call_count,omitempty"`
 	// Digests of the turn's successful calls.
-	Calls map[uint64]bool `protobuf:"bytes,10,rep,name=calls,proto3" json:"calls,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// A process may have changed the workspace since the last survey.
-	Unsurveyed bool `protobuf:"varint,11,opt,name=unsurveyed,proto3" json:"unsurveyed,omitempty"`
+	Calls map[uint64]bool `protobuf:"bytes,11,rep,name=calls,proto3" json:"calls,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Tally *Tally          `protobuf:"bytes,12,opt,name=tally,proto3" json:"tally,omitempty"`
+	// The last result, if no survey has followed it, whose process may have written.
+	UnsurveyedAt uint64 `protobuf:"varint,13,opt,name=unsurveyed_at,json=unsurveyedAt,proto3" json:"unsurveyed_at,omitempty"`
 	// What the turn spends is charged to the Goal.
-	OnGoal bool `protobuf:"varint,12,opt,name=on_goal,json=onGoal,proto3" json:"on_goal,omitempty"`
+	OnGoal bool `protobuf:"varint,14,opt,name=on_goal,json=onGoal,proto3" json:"on_goal,omitempty"`
+	// The first revision of the Goal that there was when the turn began.
+	GoalFirstRevision uint64 `protobuf:"varint,15,opt,name=goal_first_revision,json=goalFirstRevision,proto3" json:"goal_first_revision,omitempty"`
 	// The model has been shown the Goal's current objective.
-	KnowsGoal  bool `protobuf:"varint,13,opt,name=knows_goal,json=knowsGoal,proto3" json:"knows_goal,omitempty"`
-	Progressed bool `protobuf:"varint,14,opt,name=progressed,proto3" json:"progressed,omitempty"`
+	KnowsGoal bool `protobuf:"varint,16,opt,name=knows_goal,json=knowsGoal,proto3" json:"knows_goal,omitempty"`
+	// A successful call had a result that is new to the Goal, or was new itself.
+	NewResult bool `protobuf:"varint,17,opt,name=new_result,json=newResult,proto3" json:"new_result,omitempty"`
+	NewCall   bool `protobuf:"varint,18,opt,name=new_call,json=newCall,proto3" json:"new_call,omitempty"`
 	// A human ended the plan phase, which as a widening waits for the turn's end.
-	LeavePlanPhase bool `protobuf:"varint,15,opt,name=leave_plan_phase,json=leavePlanPhase,proto3" json:"leave_plan_phase,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	LeavePlanPhase bool `protobuf:"varint,19,opt,name=leave_plan_phase,json=leavePlanPhase,proto3" json:"leave_plan_phase,omitempty"`
+	RaisedPlan     bool `protobuf:"varint,20,opt,name=raised_plan,json=raisedPlan,proto3" json:"raised_plan,omitempty"`
+	// Set once the turn has been told to end.
+	Stopping *v1.StopRequested `protobuf:"bytes,21,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	// By the interaction's id.
+	Questions     map[string]*Question `protobuf:"bytes,22,rep,name=questions,proto3" json:"questions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TurnState) Reset() {
@@ -552,23 +661,30 @@ func (x *TurnState) GetStarted() *v1.TurnStarted {
 	return nil
 }
 
-func (x *TurnState) GetFrames() []*Frame {
+func (x *TurnState) GetStartedAt() *timestamppb.Timestamp {
 	if x != nil {
-		return x.Frames
+		return x.StartedAt
 	}
 	return nil
 }
 
-func (x *TurnState) GetPending() *v1.Interaction {
+func (x *TurnState) GetFirstSeq() uint64 {
 	if x != nil {
-		return x.Pending
+		return x.FirstSeq
+	}
+	return 0
+}
+
+func (x *TurnState) GetSteeringInputIds() []string {
+	if x != nil {
+		return x.SteeringInputIds
 	}
 	return nil
 }
 
-func (x *TurnState) GetPendingVerdict() *v1.Verdict {
+func (x *TurnState) GetAgents() map[string]*Agent {
 	if x != nil {
-		return x.PendingVerdict
+		return x.Agents
 	}
 	return nil
 }
@@ -608,11 +724,18 @@ func (x *TurnState) GetCalls() map[uint64]bool {
 	return nil
 }
 
-func (x *TurnState) GetUnsurveyed() bool {
+func (x *TurnState) GetTally() *Tally {
 	if x != nil {
-		return x.Unsurveyed
+		return x.Tally
 	}
-	return false
+	return nil
+}
+
+func (x *TurnState) GetUnsurveyedAt() uint64 {
+	if x != nil {
+		return x.UnsurveyedAt
+	}
+	return 0
 }
 
 func (x *TurnState) GetOnGoal() bool {
@@ -622,6 +745,13 @@ func (x *TurnState) GetOnGoal() bool {
 	return false
 }
 
+func (x *TurnState) GetGoalFirstRevision() uint64 {
+	if x != nil {
+		return x.GoalFirstRevision
+	}
+	return 0
+}
+
 func (x *TurnState) GetKnowsGoal() bool {
 	if x != nil {
 		return x.KnowsGoal
@@ -629,9 +759,16 @@ func (x *TurnState) GetKnowsGoal() bool {
 	return false
 }
 
-func (x *TurnState) GetProgressed() bool {
+func (x *TurnState) GetNewResult() bool {
 	if x != nil {
-		return x.Progressed
+		return x.NewResult
+	}
+	return false
+}
+
+func (x *TurnState) GetNewCall() bool {
+	if x != nil {
+		return x.NewCall
 	}
 	return false
 }
@@ -643,48 +780,52 @@ func (x *TurnState) GetLeavePlanPhase() bool {
 	return false
 }
 
-// One agent's part in a turn.
-type Frame struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Grant []byte                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
-	// A crew's own thread. The session's agent uses the conversation's.
-	Thread *Thread         `protobuf:"bytes,2,opt,name=thread,proto3" json:"thread,omitempty"`
-	Crew   *v1.CrewStarted `protobuf:"bytes,3,opt,name=crew,proto3" json:"crew,omitempty"`
-	// What the agent was asked, to repeat after a compaction.
-	Brief string `protobuf:"bytes,4,opt,name=brief,proto3" json:"brief,omitempty"`
-	// Calls of the last reply that have no result yet.
-	Calls []*v1.ToolCall `protobuf:"bytes,5,rep,name=calls,proto3" json:"calls,omitempty"`
-	// The first of them has started.
-	CallStarted bool   `protobuf:"varint,6,opt,name=call_started,json=callStarted,proto3" json:"call_started,omitempty"`
-	FinalText   string `protobuf:"bytes,7,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
-	// Including that of its own crews.
-	Usage *v1.Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
-	Tally *Tally    `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
-	// How often each call has failed since the last success that was new.
-	Failures map[uint64]uint32 `protobuf:"bytes,10,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	// Steps since the last success that was new, counting those with a failure.
-	FailedSteps uint32 `protobuf:"varint,11,opt,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
-	StepFailed  bool   `protobuf:"varint,12,opt,name=step_failed,json=stepFailed,proto3" json:"step_failed,omitempty"`
-	// Times in a row that the host has asked for a better reply.
-	Nudges        uint32 `protobuf:"varint,13,opt,name=nudges,proto3" json:"nudges,omitempty"`
+func (x *TurnState) GetRaisedPlan() bool {
+	if x != nil {
+		return x.RaisedPlan
+	}
+	return false
+}
+
+func (x *TurnState) GetStopping() *v1.StopRequested {
+	if x != nil {
+		return x.Stopping
+	}
+	return nil
+}
+
+func (x *TurnState) GetQuestions() map[string]*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
+// An interaction that a call waits for.
+type Question struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	AgentId     string                 `protobuf:"bytes,1,opt,name=agent_id,json=agentId,proto3" json:"agent_id,omitempty"`
+	Interaction *v1.Interaction        `protobuf:"bytes,2,opt,name=interaction,proto3" json:"interaction,omitempty"`
+	// Policy's verdict on the call.
+	Verdict       *v1.Verdict `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Frame) Reset() {
-	*x = Frame{}
+func (x *Question) Reset() {
+	*x = Question{}
 	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Frame) String() string {
+func (x *Question) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Frame) ProtoMessage() {}
+func (*Question) ProtoMessage() {}
 
-func (x *Frame) ProtoReflect() protoreflect.Message {
+func (x *Question) ProtoReflect() protoreflect.Message {
 	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -696,108 +837,268 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Frame.ProtoReflect.Descriptor instead.
-func (*Frame) Descriptor() ([]byte, []int) {
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
 	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Frame) GetGrant() []byte {
+func (x *Question) GetAgentId() string {
+	if x != nil {
+		return x.AgentId
+	}
+	return ""
+}
+
+func (x *Question) GetInteraction() *v1.Interaction {
+	if x != nil {
+		return x.Interaction
+	}
+	return nil
+}
+
+func (x *Question) GetVerdict() *v1.Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
+// One agent's part in a turn.
+type Agent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Depth uint32                 `protobuf:"varint,2,opt,name=depth,proto3" json:"depth,omitempty"`
+	Grant []byte                 `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	// A crew's own thread. The session's agent uses the conversation's.
+	Thread *Thread         `protobuf:"bytes,4,opt,name=thread,proto3" json:"thread,omitempty"`
+	Crew   *v1.CrewStarted `protobuf:"bytes,5,opt,name=crew,proto3" json:"crew,omitempty"`
+	// What the agent was asked, to repeat after a compaction.
+	Brief string `protobuf:"bytes,6,opt,name=brief,proto3" json:"brief,omitempty"`
+	// The calls of the last reply, from the first whose result is not in the thread.
+	Calls     []*Call `protobuf:"bytes,7,rep,name=calls,proto3" json:"calls,omitempty"`
+	FinalText string  `protobuf:"bytes,8,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	// Including that of its own crews.
+	Usage *v1.Usage `protobuf:"bytes,9,opt,name=usage,proto3" json:"usage,omitempty"`
+	// How often each call has failed since the last success that was new.
+	Failures map[uint64]uint32 `protobuf:"bytes,10,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Steps since the last success that was new, counting those with a failure.
+	FailedSteps uint32 `protobuf:"varint,11,opt,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
+	StepFailed  bool   `protobuf:"varint,12,opt,name=step_failed,json=stepFailed,proto3" json:"step_failed,omitempty"`
+	// Times in a row that the host has asked for a better reply.
+	Nudges        uint32 `protobuf:"varint,13,opt,name=nudges,proto3" json:"nudges,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Agent) Reset() {
+	*x = Agent{}
+	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Agent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Agent) ProtoMessage() {}
+
+func (x *Agent) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Agent.ProtoReflect.Descriptor instead.
+func (*Agent) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Agent) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Agent) GetDepth() uint32 {
+	if x != nil {
+		return x.Depth
+	}
+	return 0
+}
+
+func (x *Agent) GetGrant() []byte {
 	if x != nil {
 		return x.Grant
 	}
 	return nil
 }
 
-func (x *Frame) GetThread() *Thread {
+func (x *Agent) GetThread() *Thread {
 	if x != nil {
 		return x.Thread
 	}
 	return nil
 }
 
-func (x *Frame) GetCrew() *v1.CrewStarted {
+func (x *Agent) GetCrew() *v1.CrewStarted {
 	if x != nil {
 		return x.Crew
 	}
 	return nil
 }
 
-func (x *Frame) GetBrief() string {
+func (x *Agent) GetBrief() string {
 	if x != nil {
 		return x.Brief
 	}
 	return ""
 }
 
-func (x *Frame) GetCalls() []*v1.ToolCall {
+func (x *Agent) GetCalls() []*Call {
 	if x != nil {
 		return x.Calls
 	}
 	return nil
 }
 
-func (x *Frame) GetCallStarted() bool {
-	if x != nil {
-		return x.CallStarted
-	}
-	return false
-}
-
-func (x *Frame) GetFinalText() string {
+func (x *Agent) GetFinalText() string {
 	if x != nil {
 		return x.FinalText
 	}
 	return ""
 }
 
-func (x *Frame) GetUsage() *v1.Usage {
+func (x *Agent) GetUsage() *v1.Usage {
 	if x != nil {
 		return x.Usage
 	}
 	return nil
 }
 
-func (x *Frame) GetTally() *Tally {
-	if x != nil {
-		return x.Tally
-	}
-	return nil
-}
-
-func (x *Frame) GetFailures() map[uint64]uint32 {
+func (x *Agent) GetFailures() map[uint64]uint32 {
 	if x != nil {
 		return x.Failures
 	}
 	return nil
 }
 
-func (x *Frame) GetFailedSteps() uint32 {
+func (x *Agent) GetFailedSteps() uint32 {
 	if x != nil {
 		return x.FailedSteps
 	}
 	return 0
 }
 
-func (x *Frame) GetStepFailed() bool {
+func (x *Agent) GetStepFailed() bool {
 	if x != nil {
 		return x.StepFailed
 	}
 	return false
 }
 
-func (x *Frame) GetNudges() uint32 {
+func (x *Agent) GetNudges() uint32 {
 	if x != nil {
 		return x.Nudges
 	}
 	return 0
 }
 
+// A call whose result the model has not been given.
+type Call struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Call  *v1.ToolCall           `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	// The sequence number of the event that started it, or 0.
+	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// How many calls the turn started before it.
+	EarlierCalls uint32 `protobuf:"varint,3,opt,name=earlier_calls,json=earlierCalls,proto3" json:"earlier_calls,omitempty"`
+	// The crew that it waits for.
+	CrewId string `protobuf:"bytes,4,opt,name=crew_id,json=crewId,proto3" json:"crew_id,omitempty"`
+	// Its result, which waits for those of the calls before it.
+	Output        *CallOutput `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Call) Reset() {
+	*x = Call{}
+	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Call) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Call) ProtoMessage() {}
+
+func (x *Call) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Call.ProtoReflect.Descriptor instead.
+func (*Call) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Call) GetCall() *v1.ToolCall {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+func (x *Call) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Call) GetEarlierCalls() uint32 {
+	if x != nil {
+		return x.EarlierCalls
+	}
+	return 0
+}
+
+func (x *Call) GetCrewId() string {
+	if x != nil {
+		return x.CrewId
+	}
+	return ""
+}
+
+func (x *Call) GetOutput() *CallOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
 var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xd7\x05\n" +
-	"\fSessionState\x12\x10\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xae\b\n" +
+	"\fSessionState\x12\x18\n" +
+	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
 	"\x06origin\x18\x02 \x01(\v2\x18.reins.v1.SessionCreatedR\x06origin\x129\n" +
 	"\n" +
@@ -816,7 +1117,15 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\frunning_jobs\x18\r \x01(\rR\vrunningJobs\x12%\n" +
 	"\x05queue\x18\x0e \x03(\v2\x0f.reins.v1.InputR\x05queue\x12H\n" +
 	"\fconversation\x18\x0f \x01(\v2$.reins.internal.v1.ConversationStateR\fconversation\x120\n" +
-	"\x04turn\x18\x10 \x01(\v2\x1c.reins.internal.v1.TurnStateR\x04turn\"\xec\x06\n" +
+	"\x04turn\x18\x10 \x01(\v2\x1c.reins.internal.v1.TurnStateR\x04turn\x12.\n" +
+	"\x05fence\x18\x11 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x1d\n" +
+	"\n" +
+	"has_called\x18\x12 \x01(\bR\thasCalled\x12+\n" +
+	"\x04jobs\x18\x13 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x1b\n" +
+	"\tlost_jobs\x18\x14 \x03(\tR\blostJobs\x12@\n" +
+	"\x0ehanded_over_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\fhandedOverAt\x124\n" +
+	"\flast_outcome\x18\x16 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12*\n" +
+	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\"\xe8\a\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
@@ -832,10 +1141,13 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"goal_tally\x18\n" +
 	" \x01(\v2\x18.reins.internal.v1.TallyR\tgoalTally\x12.\n" +
 	"\x05tally\x18\v \x01(\v2\x18.reins.internal.v1.TallyR\x05tally\x12'\n" +
-	"\x06checks\x18\f \x03(\v2\x0f.reins.v1.CheckR\x06checks\x120\n" +
-	"\tlast_turn\x18\r \x01(\v2\x13.reins.v1.TurnEndedR\blastTurn\x12\x17\n" +
+	"\x06checks\x18\f \x03(\v2\x0f.reins.v1.CheckR\x06checks\x12+\n" +
+	"\tlast_turn\x18\r \x01(\v2\x0e.reins.v1.TurnR\blastTurn\x12\x17\n" +
 	"\aon_goal\x18\x0e \x01(\bR\x06onGoal\x12%\n" +
-	"\x0econtext_tokens\x18\x0f \x01(\x04R\rcontextTokens\x1a:\n" +
+	"\x0econtext_tokens\x18\x0f \x01(\x04R\rcontextTokens\x12.\n" +
+	"\x13goal_first_revision\x18\x10 \x01(\x04R\x11goalFirstRevision\x12\"\n" +
+	"\rgoal_input_id\x18\x11 \x01(\tR\vgoalInputId\x12+\n" +
+	"\tgoal_turn\x18\x12 \x01(\v2\x0e.reins.v1.TurnR\bgoalTurn\x1a:\n" +
 	"\fRepliesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
@@ -853,54 +1165,76 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\xa2\x05\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\x9b\t\n" +
 	"\tTurnState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
-	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x120\n" +
-	"\x06frames\x18\x03 \x03(\v2\x18.reins.internal.v1.FrameR\x06frames\x12/\n" +
-	"\apending\x18\x04 \x01(\v2\x15.reins.v1.InteractionR\apending\x12:\n" +
-	"\x0fpending_verdict\x18\x05 \x01(\v2\x11.reins.v1.VerdictR\x0ependingVerdict\x123\n" +
-	"\aelapsed\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +
-	"\x05clock\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x14\n" +
-	"\x05steps\x18\b \x01(\rR\x05steps\x12\x1d\n" +
+	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x129\n" +
 	"\n" +
-	"call_count\x18\t \x01(\rR\tcallCount\x12=\n" +
-	"\x05calls\x18\n" +
-	" \x03(\v2'.reins.internal.v1.TurnState.CallsEntryR\x05calls\x12\x1e\n" +
+	"started_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\x1b\n" +
+	"\tfirst_seq\x18\x04 \x01(\x04R\bfirstSeq\x12,\n" +
+	"\x12steering_input_ids\x18\x05 \x03(\tR\x10steeringInputIds\x12@\n" +
+	"\x06agents\x18\x06 \x03(\v2(.reins.internal.v1.TurnState.AgentsEntryR\x06agents\x123\n" +
+	"\aelapsed\x18\a \x01(\v2\x19.google.protobuf.DurationR\aelapsed\x120\n" +
+	"\x05clock\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05clock\x12\x14\n" +
+	"\x05steps\x18\t \x01(\rR\x05steps\x12\x1d\n" +
 	"\n" +
-	"unsurveyed\x18\v \x01(\bR\n" +
-	"unsurveyed\x12\x17\n" +
-	"\aon_goal\x18\f \x01(\bR\x06onGoal\x12\x1d\n" +
+	"call_count\x18\n" +
+	" \x01(\rR\tcallCount\x12=\n" +
+	"\x05calls\x18\v \x03(\v2'.reins.internal.v1.TurnState.CallsEntryR\x05calls\x12.\n" +
+	"\x05tally\x18\f \x01(\v2\x18.reins.internal.v1.TallyR\x05tally\x12#\n" +
+	"\runsurveyed_at\x18\r \x01(\x04R\funsurveyedAt\x12\x17\n" +
+	"\aon_goal\x18\x0e \x01(\bR\x06onGoal\x12.\n" +
+	"\x13goal_first_revision\x18\x0f \x01(\x04R\x11goalFirstRevision\x12\x1d\n" +
 	"\n" +
-	"knows_goal\x18\r \x01(\bR\tknowsGoal\x12\x1e\n" +
+	"knows_goal\x18\x10 \x01(\bR\tknowsGoal\x12\x1d\n" +
 	"\n" +
-	"progressed\x18\x0e \x01(\bR\n" +
-	"progressed\x12(\n" +
-	"\x10leave_plan_phase\x18\x0f \x01(\bR\x0eleavePlanPhase\x1a8\n" +
+	"new_result\x18\x11 \x01(\bR\tnewResult\x12\x19\n" +
+	"\bnew_call\x18\x12 \x01(\bR\anewCall\x12(\n" +
+	"\x10leave_plan_phase\x18\x13 \x01(\bR\x0eleavePlanPhase\x12\x1f\n" +
+	"\vraised_plan\x18\x14 \x01(\bR\n" +
+	"raisedPlan\x123\n" +
+	"\bstopping\x18\x15 \x01(\v2\x17.reins.v1.StopRequestedR\bstopping\x12I\n" +
+	"\tquestions\x18\x16 \x03(\v2+.reins.internal.v1.TurnState.QuestionsEntryR\tquestions\x1aS\n" +
+	"\vAgentsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.reins.internal.v1.AgentR\x05value:\x028\x01\x1a8\n" +
 	"\n" +
 	"CallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xb1\x04\n" +
-	"\x05Frame\x12\x14\n" +
-	"\x05grant\x18\x01 \x01(\fR\x05grant\x121\n" +
-	"\x06thread\x18\x02 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12)\n" +
-	"\x04crew\x18\x03 \x01(\v2\x15.reins.v1.CrewStartedR\x04crew\x12\x14\n" +
-	"\x05brief\x18\x04 \x01(\tR\x05brief\x12(\n" +
-	"\x05calls\x18\x05 \x03(\v2\x12.reins.v1.ToolCallR\x05calls\x12!\n" +
-	"\fcall_started\x18\x06 \x01(\bR\vcallStarted\x12\x1d\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\x1aY\n" +
+	"\x0eQuestionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.reins.internal.v1.QuestionR\x05value:\x028\x01\"\x8b\x01\n" +
+	"\bQuestion\x12\x19\n" +
+	"\bagent_id\x18\x01 \x01(\tR\aagentId\x127\n" +
+	"\vinteraction\x18\x02 \x01(\v2\x15.reins.v1.InteractionR\vinteraction\x12+\n" +
+	"\averdict\x18\x03 \x01(\v2\x11.reins.v1.VerdictR\averdict\"\x89\x04\n" +
+	"\x05Agent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05depth\x18\x02 \x01(\rR\x05depth\x12\x14\n" +
+	"\x05grant\x18\x03 \x01(\fR\x05grant\x121\n" +
+	"\x06thread\x18\x04 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12)\n" +
+	"\x04crew\x18\x05 \x01(\v2\x15.reins.v1.CrewStartedR\x04crew\x12\x14\n" +
+	"\x05brief\x18\x06 \x01(\tR\x05brief\x12-\n" +
+	"\x05calls\x18\a \x03(\v2\x17.reins.internal.v1.CallR\x05calls\x12\x1d\n" +
 	"\n" +
-	"final_text\x18\a \x01(\tR\tfinalText\x12%\n" +
-	"\x05usage\x18\b \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12.\n" +
-	"\x05tally\x18\t \x01(\v2\x18.reins.internal.v1.TallyR\x05tally\x12B\n" +
+	"final_text\x18\b \x01(\tR\tfinalText\x12%\n" +
+	"\x05usage\x18\t \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12B\n" +
 	"\bfailures\x18\n" +
-	" \x03(\v2&.reins.internal.v1.Frame.FailuresEntryR\bfailures\x12!\n" +
+	" \x03(\v2&.reins.internal.v1.Agent.FailuresEntryR\bfailures\x12!\n" +
 	"\ffailed_steps\x18\v \x01(\rR\vfailedSteps\x12\x1f\n" +
 	"\vstep_failed\x18\f \x01(\bR\n" +
 	"stepFailed\x12\x16\n" +
 	"\x06nudges\x18\r \x01(\rR\x06nudges\x1a;\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01B5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xbb\x01\n" +
+	"\x04Call\x12&\n" +
+	"\x04call\x18\x01 \x01(\v2\x12.reins.v1.ToolCallR\x04call\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12#\n" +
+	"\rearlier_calls\x18\x03 \x01(\rR\fearlierCalls\x12\x17\n" +
+	"\acrew_id\x18\x04 \x01(\tR\x06crewId\x125\n" +
+	"\x06output\x18\x05 \x01(\v2\x1d.reins.internal.v1.CallOutputR\x06outputB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_state_proto_rawDescOnce sync.Once
@@ -914,89 +1248,111 @@ func file_reins_internal_v1_state_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_state_proto_rawDescData
 }
 
-var file_reins_internal_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_reins_internal_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*SessionState)(nil),          // 0: reins.internal.v1.SessionState
 	(*ConversationState)(nil),     // 1: reins.internal.v1.ConversationState
 	(*Thread)(nil),                // 2: reins.internal.v1.Thread
 	(*Tally)(nil),                 // 3: reins.internal.v1.Tally
 	(*TurnState)(nil),             // 4: reins.internal.v1.TurnState
-	(*Frame)(nil),                 // 5: reins.internal.v1.Frame
-	nil,                           // 6: reins.internal.v1.ConversationState.RepliesEntry
-	nil,                           // 7: reins.internal.v1.ConversationState.GoalCallsEntry
-	nil,                           // 8: reins.internal.v1.Tally.FilesEntry
-	nil,                           // 9: reins.internal.v1.TurnState.CallsEntry
-	nil,                           // 10: reins.internal.v1.Frame.FailuresEntry
-	(*v1.SessionCreated)(nil),     // 11: reins.v1.SessionCreated
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*LiveControls)(nil),          // 13: reins.internal.v1.LiveControls
-	(*v1.Settings)(nil),           // 14: reins.v1.Settings
-	(v1.SessionStatus)(0),         // 15: reins.v1.SessionStatus
-	(*v1.Usage)(nil),              // 16: reins.v1.Usage
-	(*v1.Input)(nil),              // 17: reins.v1.Input
-	(v1.Mode)(0),                  // 18: reins.v1.Mode
-	(*v1.Interaction)(nil),        // 19: reins.v1.Interaction
-	(*v1.PlanRevision)(nil),       // 20: reins.v1.PlanRevision
-	(*v1.Goal)(nil),               // 21: reins.v1.Goal
-	(*v1.Check)(nil),              // 22: reins.v1.Check
-	(*v1.TurnEnded)(nil),          // 23: reins.v1.TurnEnded
-	(*Prompt)(nil),                // 24: reins.internal.v1.Prompt
-	(*Item)(nil),                  // 25: reins.internal.v1.Item
-	(*v1.PlanStep)(nil),           // 26: reins.v1.PlanStep
-	(*v1.CallCounts)(nil),         // 27: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 28: reins.v1.TurnStarted
-	(*v1.Verdict)(nil),            // 29: reins.v1.Verdict
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*v1.CrewStarted)(nil),        // 31: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 32: reins.v1.ToolCall
-	(v1.ChangeKind)(0),            // 33: reins.v1.ChangeKind
+	(*Question)(nil),              // 5: reins.internal.v1.Question
+	(*Agent)(nil),                 // 6: reins.internal.v1.Agent
+	(*Call)(nil),                  // 7: reins.internal.v1.Call
+	nil,                           // 8: reins.internal.v1.ConversationState.RepliesEntry
+	nil,                           // 9: reins.internal.v1.ConversationState.GoalCallsEntry
+	nil,                           // 10: reins.internal.v1.Tally.FilesEntry
+	nil,                           // 11: reins.internal.v1.TurnState.AgentsEntry
+	nil,                           // 12: reins.internal.v1.TurnState.CallsEntry
+	nil,                           // 13: reins.internal.v1.TurnState.QuestionsEntry
+	nil,                           // 14: reins.internal.v1.Agent.FailuresEntry
+	(*v1.SessionCreated)(nil),     // 15: reins.v1.SessionCreated
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*LiveControls)(nil),          // 17: reins.internal.v1.LiveControls
+	(*v1.Settings)(nil),           // 18: reins.v1.Settings
+	(v1.SessionStatus)(0),         // 19: reins.v1.SessionStatus
+	(*v1.Usage)(nil),              // 20: reins.v1.Usage
+	(*v1.Input)(nil),              // 21: reins.v1.Input
+	(*Fence)(nil),                 // 22: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 23: reins.internal.v1.Jobs
+	(v1.Outcome)(0),               // 24: reins.v1.Outcome
+	(*v1.Turn)(nil),               // 25: reins.v1.Turn
+	(v1.Mode)(0),                  // 26: reins.v1.Mode
+	(*v1.Interaction)(nil),        // 27: reins.v1.Interaction
+	(*v1.PlanRevision)(nil),       // 28: reins.v1.PlanRevision
+	(*v1.Goal)(nil),               // 29: reins.v1.Goal
+	(*v1.Check)(nil),              // 30: reins.v1.Check
+	(*Prompt)(nil),                // 31: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 32: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 33: reins.v1.PlanStep
+	(*v1.CallCounts)(nil),         // 34: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 35: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 37: reins.v1.StopRequested
+	(*v1.Verdict)(nil),            // 38: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 39: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 40: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 41: reins.internal.v1.CallOutput
+	(v1.ChangeKind)(0),            // 42: reins.v1.ChangeKind
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
-	11, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
-	12, // 1: reins.internal.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
-	13, // 2: reins.internal.v1.SessionState.live:type_name -> reins.internal.v1.LiveControls
-	14, // 3: reins.internal.v1.SessionState.settings:type_name -> reins.v1.Settings
-	15, // 4: reins.internal.v1.SessionState.status:type_name -> reins.v1.SessionStatus
-	12, // 5: reins.internal.v1.SessionState.since:type_name -> google.protobuf.Timestamp
-	16, // 6: reins.internal.v1.SessionState.usage:type_name -> reins.v1.Usage
-	17, // 7: reins.internal.v1.SessionState.queue:type_name -> reins.v1.Input
+	15, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
+	16, // 1: reins.internal.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
+	17, // 2: reins.internal.v1.SessionState.live:type_name -> reins.internal.v1.LiveControls
+	18, // 3: reins.internal.v1.SessionState.settings:type_name -> reins.v1.Settings
+	19, // 4: reins.internal.v1.SessionState.status:type_name -> reins.v1.SessionStatus
+	16, // 5: reins.internal.v1.SessionState.since:type_name -> google.protobuf.Timestamp
+	20, // 6: reins.internal.v1.SessionState.usage:type_name -> reins.v1.Usage
+	21, // 7: reins.internal.v1.SessionState.queue:type_name -> reins.v1.Input
 	1,  // 8: reins.internal.v1.SessionState.conversation:type_name -> reins.internal.v1.ConversationState
 	4,  // 9: reins.internal.v1.SessionState.turn:type_name -> reins.internal.v1.TurnState
-	2,  // 10: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
-	6,  // 11: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
-	18, // 12: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
-	19, // 13: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
-	20, // 14: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
-	21, // 15: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
-	7,  // 16: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
-	3,  // 17: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
-	3,  // 18: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
-	22, // 19: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
-	23, // 20: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.TurnEnded
-	24, // 21: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
-	25, // 22: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
-	26, // 23: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	27, // 24: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	8,  // 25: reins.internal.v1.Tally.files:type_name -> reins.internal.v1.Tally.FilesEntry
-	28, // 26: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	5,  // 27: reins.internal.v1.TurnState.frames:type_name -> reins.internal.v1.Frame
-	19, // 28: reins.internal.v1.TurnState.pending:type_name -> reins.v1.Interaction
-	29, // 29: reins.internal.v1.TurnState.pending_verdict:type_name -> reins.v1.Verdict
-	30, // 30: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	12, // 31: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	9,  // 32: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	2,  // 33: reins.internal.v1.Frame.thread:type_name -> reins.internal.v1.Thread
-	31, // 34: reins.internal.v1.Frame.crew:type_name -> reins.v1.CrewStarted
-	32, // 35: reins.internal.v1.Frame.calls:type_name -> reins.v1.ToolCall
-	16, // 36: reins.internal.v1.Frame.usage:type_name -> reins.v1.Usage
-	3,  // 37: reins.internal.v1.Frame.tally:type_name -> reins.internal.v1.Tally
-	10, // 38: reins.internal.v1.Frame.failures:type_name -> reins.internal.v1.Frame.FailuresEntry
-	33, // 39: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	22, // 10: reins.internal.v1.SessionState.fence:type_name -> reins.internal.v1.Fence
+	23, // 11: reins.internal.v1.SessionState.jobs:type_name -> reins.internal.v1.Jobs
+	16, // 12: reins.internal.v1.SessionState.handed_over_at:type_name -> google.protobuf.Timestamp
+	24, // 13: reins.internal.v1.SessionState.last_outcome:type_name -> reins.v1.Outcome
+	25, // 14: reins.internal.v1.SessionState.returned:type_name -> reins.v1.Turn
+	2,  // 15: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
+	8,  // 16: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
+	26, // 17: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
+	27, // 18: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
+	28, // 19: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
+	29, // 20: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
+	9,  // 21: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
+	3,  // 22: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
+	3,  // 23: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
+	30, // 24: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
+	25, // 25: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
+	25, // 26: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
+	31, // 27: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	32, // 28: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	33, // 29: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	34, // 30: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	10, // 31: reins.internal.v1.Tally.files:type_name -> reins.internal.v1.Tally.FilesEntry
+	35, // 32: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	16, // 33: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	11, // 34: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	36, // 35: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	16, // 36: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	12, // 37: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	3,  // 38: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	37, // 39: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	13, // 40: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	27, // 41: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	38, // 42: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	2,  // 43: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	39, // 44: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	7,  // 45: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	20, // 46: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	14, // 47: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	40, // 48: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	41, // 49: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	42, // 50: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
+	6,  // 51: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	5,  // 52: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }
@@ -1005,6 +1361,7 @@ func file_reins_internal_v1_state_proto_init() {
 		return
 	}
 	file_reins_internal_v1_authority_proto_init()
+	file_reins_internal_v1_dispatch_proto_init()
 	file_reins_internal_v1_history_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1012,7 +1369,7 @@ func file_reins_internal_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_state_proto_rawDesc), len(file_reins_internal_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

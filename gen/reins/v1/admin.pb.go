@@ -1416,6 +1416,114 @@ func (x *StopAnySessionResponse) GetSession() *SessionSummary {
 	return nil
 }
 
+type ResumeInterruptedGoalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for all tenants.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Empty for all sessions.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeInterruptedGoalsRequest) Reset() {
+	*x = ResumeInterruptedGoalsRequest{}
+	mi := &file_reins_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeInterruptedGoalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeInterruptedGoalsRequest) ProtoMessage() {}
+
+func (x *ResumeInterruptedGoalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeInterruptedGoalsRequest.ProtoReflect.Descriptor instead.
+func (*ResumeInterruptedGoalsRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ResumeInterruptedGoalsRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ResumeInterruptedGoalsRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type ResumeInterruptedGoalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sessions whose Goals this call armed, without their labels.
+	Sessions []*SessionSummary `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Why an interrupted Goal was not armed, by session id.
+	Failures      map[string]string `protobuf:"bytes,2,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeInterruptedGoalsResponse) Reset() {
+	*x = ResumeInterruptedGoalsResponse{}
+	mi := &file_reins_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeInterruptedGoalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeInterruptedGoalsResponse) ProtoMessage() {}
+
+func (x *ResumeInterruptedGoalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeInterruptedGoalsResponse.ProtoReflect.Descriptor instead.
+func (*ResumeInterruptedGoalsResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ResumeInterruptedGoalsResponse) GetSessions() []*SessionSummary {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ResumeInterruptedGoalsResponse) GetFailures() map[string]string {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
 var File_reins_v1_admin_proto protoreflect.FileDescriptor
 
 const file_reins_v1_admin_proto_rawDesc = "" +
@@ -1521,7 +1629,17 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"L\n" +
 	"\x16StopAnySessionResponse\x122\n" +
-	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession*a\n" +
+	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\"V\n" +
+	"\x1dResumeInterruptedGoalsRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\"\xe7\x01\n" +
+	"\x1eResumeInterruptedGoalsResponse\x124\n" +
+	"\bsessions\x18\x01 \x03(\v2\x18.reins.v1.SessionSummaryR\bsessions\x12R\n" +
+	"\bfailures\x18\x02 \x03(\v26.reins.v1.ResumeInterruptedGoalsResponse.FailuresEntryR\bfailures\x1a;\n" +
+	"\rFailuresEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*a\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vROLE_VIEWER\x10\x01\x12\x0f\n" +
@@ -1546,7 +1664,7 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x15USAGE_DIMENSION_MODEL\x10\x03\x12\x17\n" +
 	"\x13USAGE_DIMENSION_DAY\x10\x04\x12\x18\n" +
 	"\x14USAGE_DIMENSION_HOUR\x10\x05\x12\x1b\n" +
-	"\x17USAGE_DIMENSION_REQUEST\x10\x062\xb1\x04\n" +
+	"\x17USAGE_DIMENSION_REQUEST\x10\x062\x9e\x05\n" +
 	"\fAdminService\x12D\n" +
 	"\tCreateKey\x12\x1a.reins.v1.CreateKeyRequest\x1a\x1b.reins.v1.CreateKeyResponse\x12A\n" +
 	"\bListKeys\x12\x19.reins.v1.ListKeysRequest\x1a\x1a.reins.v1.ListKeysResponse\x12D\n" +
@@ -1554,7 +1672,8 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x10ListAuditRecords\x12!.reins.v1.ListAuditRecordsRequest\x1a\".reins.v1.ListAuditRecordsResponse\x12J\n" +
 	"\vReportUsage\x12\x1c.reins.v1.ReportUsageRequest\x1a\x1d.reins.v1.ReportUsageResponse\x12V\n" +
 	"\x0fListAllSessions\x12 .reins.v1.ListAllSessionsRequest\x1a!.reins.v1.ListAllSessionsResponse\x12S\n" +
-	"\x0eStopAnySession\x12\x1f.reins.v1.StopAnySessionRequest\x1a .reins.v1.StopAnySessionResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x0eStopAnySession\x12\x1f.reins.v1.StopAnySessionRequest\x1a .reins.v1.StopAnySessionResponse\x12k\n" +
+	"\x16ResumeInterruptedGoals\x12'.reins.v1.ResumeInterruptedGoalsRequest\x1a(.reins.v1.ResumeInterruptedGoalsResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_admin_proto_rawDescOnce sync.Once
@@ -1569,86 +1688,93 @@ func file_reins_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_reins_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_reins_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_reins_v1_admin_proto_goTypes = []any{
-	(Role)(0),                        // 0: reins.v1.Role
-	(AuditKind)(0),                   // 1: reins.v1.AuditKind
-	(UsageDimension)(0),              // 2: reins.v1.UsageDimension
-	(*ApiKey)(nil),                   // 3: reins.v1.ApiKey
-	(*CreateKeyRequest)(nil),         // 4: reins.v1.CreateKeyRequest
-	(*CreateKeyResponse)(nil),        // 5: reins.v1.CreateKeyResponse
-	(*ListKeysRequest)(nil),          // 6: reins.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),         // 7: reins.v1.ListKeysResponse
-	(*RevokeKeyRequest)(nil),         // 8: reins.v1.RevokeKeyRequest
-	(*RevokeKeyResponse)(nil),        // 9: reins.v1.RevokeKeyResponse
-	(*AuditRecord)(nil),              // 10: reins.v1.AuditRecord
-	(*ListAuditRecordsRequest)(nil),  // 11: reins.v1.ListAuditRecordsRequest
-	(*ListAuditRecordsResponse)(nil), // 12: reins.v1.ListAuditRecordsResponse
-	(*ReportUsageRequest)(nil),       // 13: reins.v1.ReportUsageRequest
-	(*UsageRow)(nil),                 // 14: reins.v1.UsageRow
-	(*ReportUsageResponse)(nil),      // 15: reins.v1.ReportUsageResponse
-	(*ListAllSessionsRequest)(nil),   // 16: reins.v1.ListAllSessionsRequest
-	(*ListAllSessionsResponse)(nil),  // 17: reins.v1.ListAllSessionsResponse
-	(*StopAnySessionRequest)(nil),    // 18: reins.v1.StopAnySessionRequest
-	(*StopAnySessionResponse)(nil),   // 19: reins.v1.StopAnySessionResponse
-	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
-	(*Controls)(nil),                 // 21: reins.v1.Controls
-	(*Answer)(nil),                   // 22: reins.v1.Answer
-	(*HumanGrant)(nil),               // 23: reins.v1.HumanGrant
-	(*Verdict)(nil),                  // 24: reins.v1.Verdict
-	(*Usage)(nil),                    // 25: reins.v1.Usage
-	(*SessionFilter)(nil),            // 26: reins.v1.SessionFilter
-	(*SessionSummary)(nil),           // 27: reins.v1.SessionSummary
+	(Role)(0),                              // 0: reins.v1.Role
+	(AuditKind)(0),                         // 1: reins.v1.AuditKind
+	(UsageDimension)(0),                    // 2: reins.v1.UsageDimension
+	(*ApiKey)(nil),                         // 3: reins.v1.ApiKey
+	(*CreateKeyRequest)(nil),               // 4: reins.v1.CreateKeyRequest
+	(*CreateKeyResponse)(nil),              // 5: reins.v1.CreateKeyResponse
+	(*ListKeysRequest)(nil),                // 6: reins.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),               // 7: reins.v1.ListKeysResponse
+	(*RevokeKeyRequest)(nil),               // 8: reins.v1.RevokeKeyRequest
+	(*RevokeKeyResponse)(nil),              // 9: reins.v1.RevokeKeyResponse
+	(*AuditRecord)(nil),                    // 10: reins.v1.AuditRecord
+	(*ListAuditRecordsRequest)(nil),        // 11: reins.v1.ListAuditRecordsRequest
+	(*ListAuditRecordsResponse)(nil),       // 12: reins.v1.ListAuditRecordsResponse
+	(*ReportUsageRequest)(nil),             // 13: reins.v1.ReportUsageRequest
+	(*UsageRow)(nil),                       // 14: reins.v1.UsageRow
+	(*ReportUsageResponse)(nil),            // 15: reins.v1.ReportUsageResponse
+	(*ListAllSessionsRequest)(nil),         // 16: reins.v1.ListAllSessionsRequest
+	(*ListAllSessionsResponse)(nil),        // 17: reins.v1.ListAllSessionsResponse
+	(*StopAnySessionRequest)(nil),          // 18: reins.v1.StopAnySessionRequest
+	(*StopAnySessionResponse)(nil),         // 19: reins.v1.StopAnySessionResponse
+	(*ResumeInterruptedGoalsRequest)(nil),  // 20: reins.v1.ResumeInterruptedGoalsRequest
+	(*ResumeInterruptedGoalsResponse)(nil), // 21: reins.v1.ResumeInterruptedGoalsResponse
+	nil,                                    // 22: reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
+	(*timestamppb.Timestamp)(nil),          // 23: google.protobuf.Timestamp
+	(*Controls)(nil),                       // 24: reins.v1.Controls
+	(*Answer)(nil),                         // 25: reins.v1.Answer
+	(*HumanGrant)(nil),                     // 26: reins.v1.HumanGrant
+	(*Verdict)(nil),                        // 27: reins.v1.Verdict
+	(*Usage)(nil),                          // 28: reins.v1.Usage
+	(*SessionFilter)(nil),                  // 29: reins.v1.SessionFilter
+	(*SessionSummary)(nil),                 // 30: reins.v1.SessionSummary
 }
 var file_reins_v1_admin_proto_depIdxs = []int32{
 	0,  // 0: reins.v1.ApiKey.role:type_name -> reins.v1.Role
-	20, // 1: reins.v1.ApiKey.created_at:type_name -> google.protobuf.Timestamp
-	20, // 2: reins.v1.ApiKey.expires_at:type_name -> google.protobuf.Timestamp
-	20, // 3: reins.v1.ApiKey.revoked_at:type_name -> google.protobuf.Timestamp
+	23, // 1: reins.v1.ApiKey.created_at:type_name -> google.protobuf.Timestamp
+	23, // 2: reins.v1.ApiKey.expires_at:type_name -> google.protobuf.Timestamp
+	23, // 3: reins.v1.ApiKey.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: reins.v1.CreateKeyRequest.role:type_name -> reins.v1.Role
-	20, // 5: reins.v1.CreateKeyRequest.expires_at:type_name -> google.protobuf.Timestamp
+	23, // 5: reins.v1.CreateKeyRequest.expires_at:type_name -> google.protobuf.Timestamp
 	3,  // 6: reins.v1.CreateKeyResponse.key:type_name -> reins.v1.ApiKey
 	3,  // 7: reins.v1.ListKeysResponse.keys:type_name -> reins.v1.ApiKey
 	3,  // 8: reins.v1.RevokeKeyResponse.key:type_name -> reins.v1.ApiKey
-	20, // 9: reins.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
+	23, // 9: reins.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
 	1,  // 10: reins.v1.AuditRecord.kind:type_name -> reins.v1.AuditKind
-	21, // 11: reins.v1.AuditRecord.controls:type_name -> reins.v1.Controls
-	22, // 12: reins.v1.AuditRecord.answer:type_name -> reins.v1.Answer
-	23, // 13: reins.v1.AuditRecord.grants:type_name -> reins.v1.HumanGrant
-	24, // 14: reins.v1.AuditRecord.verdicts:type_name -> reins.v1.Verdict
+	24, // 11: reins.v1.AuditRecord.controls:type_name -> reins.v1.Controls
+	25, // 12: reins.v1.AuditRecord.answer:type_name -> reins.v1.Answer
+	26, // 13: reins.v1.AuditRecord.grants:type_name -> reins.v1.HumanGrant
+	27, // 14: reins.v1.AuditRecord.verdicts:type_name -> reins.v1.Verdict
 	3,  // 15: reins.v1.AuditRecord.key:type_name -> reins.v1.ApiKey
 	1,  // 16: reins.v1.ListAuditRecordsRequest.kind:type_name -> reins.v1.AuditKind
-	20, // 17: reins.v1.ListAuditRecordsRequest.start_time:type_name -> google.protobuf.Timestamp
-	20, // 18: reins.v1.ListAuditRecordsRequest.end_time:type_name -> google.protobuf.Timestamp
+	23, // 17: reins.v1.ListAuditRecordsRequest.start_time:type_name -> google.protobuf.Timestamp
+	23, // 18: reins.v1.ListAuditRecordsRequest.end_time:type_name -> google.protobuf.Timestamp
 	10, // 19: reins.v1.ListAuditRecordsResponse.records:type_name -> reins.v1.AuditRecord
-	20, // 20: reins.v1.ReportUsageRequest.start_time:type_name -> google.protobuf.Timestamp
-	20, // 21: reins.v1.ReportUsageRequest.end_time:type_name -> google.protobuf.Timestamp
+	23, // 20: reins.v1.ReportUsageRequest.start_time:type_name -> google.protobuf.Timestamp
+	23, // 21: reins.v1.ReportUsageRequest.end_time:type_name -> google.protobuf.Timestamp
 	2,  // 22: reins.v1.ReportUsageRequest.group_by:type_name -> reins.v1.UsageDimension
-	20, // 23: reins.v1.UsageRow.time:type_name -> google.protobuf.Timestamp
-	25, // 24: reins.v1.UsageRow.usage:type_name -> reins.v1.Usage
+	23, // 23: reins.v1.UsageRow.time:type_name -> google.protobuf.Timestamp
+	28, // 24: reins.v1.UsageRow.usage:type_name -> reins.v1.Usage
 	14, // 25: reins.v1.ReportUsageResponse.rows:type_name -> reins.v1.UsageRow
-	26, // 26: reins.v1.ListAllSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	27, // 27: reins.v1.ListAllSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	27, // 28: reins.v1.StopAnySessionResponse.session:type_name -> reins.v1.SessionSummary
-	4,  // 29: reins.v1.AdminService.CreateKey:input_type -> reins.v1.CreateKeyRequest
-	6,  // 30: reins.v1.AdminService.ListKeys:input_type -> reins.v1.ListKeysRequest
-	8,  // 31: reins.v1.AdminService.RevokeKey:input_type -> reins.v1.RevokeKeyRequest
-	11, // 32: reins.v1.AdminService.ListAuditRecords:input_type -> reins.v1.ListAuditRecordsRequest
-	13, // 33: reins.v1.AdminService.ReportUsage:input_type -> reins.v1.ReportUsageRequest
-	16, // 34: reins.v1.AdminService.ListAllSessions:input_type -> reins.v1.ListAllSessionsRequest
-	18, // 35: reins.v1.AdminService.StopAnySession:input_type -> reins.v1.StopAnySessionRequest
-	5,  // 36: reins.v1.AdminService.CreateKey:output_type -> reins.v1.CreateKeyResponse
-	7,  // 37: reins.v1.AdminService.ListKeys:output_type -> reins.v1.ListKeysResponse
-	9,  // 38: reins.v1.AdminService.RevokeKey:output_type -> reins.v1.RevokeKeyResponse
-	12, // 39: reins.v1.AdminService.ListAuditRecords:output_type -> reins.v1.ListAuditRecordsResponse
-	15, // 40: reins.v1.AdminService.ReportUsage:output_type -> reins.v1.ReportUsageResponse
-	17, // 41: reins.v1.AdminService.ListAllSessions:output_type -> reins.v1.ListAllSessionsResponse
-	19, // 42: reins.v1.AdminService.StopAnySession:output_type -> reins.v1.StopAnySessionResponse
-	36, // [36:43] is the sub-list for method output_type
-	29, // [29:36] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	29, // 26: reins.v1.ListAllSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	30, // 27: reins.v1.ListAllSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	30, // 28: reins.v1.StopAnySessionResponse.session:type_name -> reins.v1.SessionSummary
+	30, // 29: reins.v1.ResumeInterruptedGoalsResponse.sessions:type_name -> reins.v1.SessionSummary
+	22, // 30: reins.v1.ResumeInterruptedGoalsResponse.failures:type_name -> reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
+	4,  // 31: reins.v1.AdminService.CreateKey:input_type -> reins.v1.CreateKeyRequest
+	6,  // 32: reins.v1.AdminService.ListKeys:input_type -> reins.v1.ListKeysRequest
+	8,  // 33: reins.v1.AdminService.RevokeKey:input_type -> reins.v1.RevokeKeyRequest
+	11, // 34: reins.v1.AdminService.ListAuditRecords:input_type -> reins.v1.ListAuditRecordsRequest
+	13, // 35: reins.v1.AdminService.ReportUsage:input_type -> reins.v1.ReportUsageRequest
+	16, // 36: reins.v1.AdminService.ListAllSessions:input_type -> reins.v1.ListAllSessionsRequest
+	18, // 37: reins.v1.AdminService.StopAnySession:input_type -> reins.v1.StopAnySessionRequest
+	20, // 38: reins.v1.AdminService.ResumeInterruptedGoals:input_type -> reins.v1.ResumeInterruptedGoalsRequest
+	5,  // 39: reins.v1.AdminService.CreateKey:output_type -> reins.v1.CreateKeyResponse
+	7,  // 40: reins.v1.AdminService.ListKeys:output_type -> reins.v1.ListKeysResponse
+	9,  // 41: reins.v1.AdminService.RevokeKey:output_type -> reins.v1.RevokeKeyResponse
+	12, // 42: reins.v1.AdminService.ListAuditRecords:output_type -> reins.v1.ListAuditRecordsResponse
+	15, // 43: reins.v1.AdminService.ReportUsage:output_type -> reins.v1.ReportUsageResponse
+	17, // 44: reins.v1.AdminService.ListAllSessions:output_type -> reins.v1.ListAllSessionsResponse
+	19, // 45: reins.v1.AdminService.StopAnySession:output_type -> reins.v1.StopAnySessionResponse
+	21, // 46: reins.v1.AdminService.ResumeInterruptedGoals:output_type -> reins.v1.ResumeInterruptedGoalsResponse
+	39, // [39:47] is the sub-list for method output_type
+	31, // [31:39] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_admin_proto_init() }
@@ -1667,7 +1793,7 @@ func file_reins_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_admin_proto_rawDesc), len(file_reins_v1_admin_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,13 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_CreateKey_FullMethodName        = "/reins.v1.AdminService/CreateKey"
-	AdminService_ListKeys_FullMethodName         = "/reins.v1.AdminService/ListKeys"
-	AdminService_RevokeKey_FullMethodName        = "/reins.v1.AdminService/RevokeKey"
-	AdminService_ListAuditRecords_FullMethodName = "/reins.v1.AdminService/ListAuditRecords"
-	AdminService_ReportUsage_FullMethodName      = "/reins.v1.AdminService/ReportUsage"
-	AdminService_ListAllSessions_FullMethodName  = "/reins.v1.AdminService/ListAllSessions"
-	AdminService_StopAnySession_FullMethodName   = "/reins.v1.AdminService/StopAnySession"
+	AdminService_CreateKey_FullMethodName              = "/reins.v1.AdminService/CreateKey"
+	AdminService_ListKeys_FullMethodName               = "/reins.v1.AdminService/ListKeys"
+	AdminService_RevokeKey_FullMethodName              = "/reins.v1.AdminService/RevokeKey"
+	AdminService_ListAuditRecords_FullMethodName       = "/reins.v1.AdminService/ListAuditRecords"
+	AdminService_ReportUsage_FullMethodName            = "/reins.v1.AdminService/ReportUsage"
+	AdminService_ListAllSessions_FullMethodName        = "/reins.v1.AdminService/ListAllSessions"
+	AdminService_StopAnySession_FullMethodName         = "/reins.v1.AdminService/StopAnySession"
+	AdminService_ResumeInterruptedGoals_FullMethodName = "/reins.v1.AdminService/ResumeInterruptedGoals"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -53,6 +54,10 @@ type AdminServiceClient interface {
 	// StopAnySession ends the turn, queue and jobs of any tenant's session and
 	// pauses its Goal. It does not need NATS. For operators.
 	StopAnySession(ctx context.Context, in *StopAnySessionRequest, opts ...grpc.CallOption) (*StopAnySessionResponse, error)
+	// ResumeInterruptedGoals arms the Goals that a crash, a stop with no handover or a
+	// storage error disarmed, and no others. They keep what is left of their budgets.
+	// Repeating it is harmless. For operators.
+	ResumeInterruptedGoals(ctx context.Context, in *ResumeInterruptedGoalsRequest, opts ...grpc.CallOption) (*ResumeInterruptedGoalsResponse, error)
 }
 
 type adminServiceClient struct {
@@ -133,6 +138,16 @@ func (c *adminServiceClient) StopAnySession(ctx context.Context, in *StopAnySess
 	return out, nil
 }
 
+func (c *adminServiceClient) ResumeInterruptedGoals(ctx context.Context, in *ResumeInterruptedGoalsRequest, opts ...grpc.CallOption) (*ResumeInterruptedGoalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeInterruptedGoalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ResumeInterruptedGoals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -158,6 +173,10 @@ type AdminServiceServer interface {
 	// StopAnySession ends the turn, queue and jobs of any tenant's session and
 	// pauses its Goal. It does not need NATS. For operators.
 	StopAnySession(context.Context, *StopAnySessionRequest) (*StopAnySessionResponse, error)
+	// ResumeInterruptedGoals arms the Goals that a crash, a stop with no handover or a
+	// storage error disarmed, and no others. They keep what is left of their budgets.
+	// Repeating it is harmless. For operators.
+	ResumeInterruptedGoals(context.Context, *ResumeInterruptedGoalsRequest) (*ResumeInterruptedGoalsResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -188,6 +207,9 @@ func (UnimplementedAdminServiceServer) ListAllSessions(context.Context, *ListAll
 }
 func (UnimplementedAdminServiceServer) StopAnySession(context.Context, *StopAnySessionRequest) (*StopAnySessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopAnySession not implemented")
+}
+func (UnimplementedAdminServiceServer) ResumeInterruptedGoals(context.Context, *ResumeInterruptedGoalsRequest) (*ResumeInterruptedGoalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeInterruptedGoals not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -336,6 +358,24 @@ func _AdminService_StopAnySession_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ResumeInterruptedGoals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeInterruptedGoalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ResumeInterruptedGoals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ResumeInterruptedGoals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ResumeInterruptedGoals(ctx, req.(*ResumeInterruptedGoalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -370,6 +410,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StopAnySession",
 			Handler:    _AdminService_StopAnySession_Handler,
+		},
+		{
+			MethodName: "ResumeInterruptedGoals",
+			Handler:    _AdminService_ResumeInterruptedGoals_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

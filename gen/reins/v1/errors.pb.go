@@ -41,7 +41,8 @@ const (
 	ErrorReason_ERROR_REASON_QUOTA_EXCEEDED ErrorReason = 6
 	// RESOURCE_EXHAUSTED: too many requests or running turns; try again shortly.
 	ErrorReason_ERROR_REASON_RATE_LIMITED ErrorReason = 7
-	// FAILED_PRECONDITION: the call needs a session with no running turn.
+	// FAILED_PRECONDITION: the call needs a session with no running turn, or the
+	// process that has the session is suspended; metadata "process" then has its id.
 	ErrorReason_ERROR_REASON_SESSION_BUSY ErrorReason = 8
 	// DATA_LOSS: a stored event of this session does not match its checksum.
 	ErrorReason_ERROR_REASON_SESSION_DAMAGED ErrorReason = 9
@@ -71,6 +72,11 @@ const (
 	ErrorReason_ERROR_REASON_MODEL_FAILED ErrorReason = 21
 	// INTERNAL: a fault in Reins; the server's log has the details.
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 22
+	// UNAVAILABLE: a stop, a delete or a narrowing is stored, but its processes have
+	// not been seen to end. Reins keeps trying; repeat the call to learn when it holds.
+	ErrorReason_ERROR_REASON_NOT_ENFORCED ErrorReason = 23
+	// FAILED_PRECONDITION: a newer Reins wrote to the session; upgrade this replica.
+	ErrorReason_ERROR_REASON_UPGRADE_NEEDED ErrorReason = 24
 )
 
 // Enum value maps for ErrorReason.
@@ -99,6 +105,8 @@ var (
 		20: "ERROR_REASON_GIT_FAILED",
 		21: "ERROR_REASON_MODEL_FAILED",
 		22: "ERROR_REASON_INTERNAL",
+		23: "ERROR_REASON_NOT_ENFORCED",
+		24: "ERROR_REASON_UPGRADE_NEEDED",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":           0,
@@ -124,6 +132,8 @@ var (
 		"ERROR_REASON_GIT_FAILED":            20,
 		"ERROR_REASON_MODEL_FAILED":          21,
 		"ERROR_REASON_INTERNAL":              22,
+		"ERROR_REASON_NOT_ENFORCED":          23,
+		"ERROR_REASON_UPGRADE_NEEDED":        24,
 	}
 )
 
@@ -158,7 +168,7 @@ var File_reins_v1_errors_proto protoreflect.FileDescriptor
 
 const file_reins_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/errors.proto\x12\breins.v1*\xfc\x05\n" +
+	"\x15reins/v1/errors.proto\x12\breins.v1*\xbc\x06\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12 \n" +
@@ -183,7 +193,9 @@ const file_reins_v1_errors_proto_rawDesc = "" +
 	"\x1dERROR_REASON_WATCHER_TOO_SLOW\x10\x13\x12\x1b\n" +
 	"\x17ERROR_REASON_GIT_FAILED\x10\x14\x12\x1d\n" +
 	"\x19ERROR_REASON_MODEL_FAILED\x10\x15\x12\x19\n" +
-	"\x15ERROR_REASON_INTERNAL\x10\x16B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x15ERROR_REASON_INTERNAL\x10\x16\x12\x1d\n" +
+	"\x19ERROR_REASON_NOT_ENFORCED\x10\x17\x12\x1f\n" +
+	"\x1bERROR_REASON_UPGRADE_NEEDED\x10\x18B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_errors_proto_rawDescOnce sync.Once

@@ -23,6 +23,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Whose decision an event records.
+type Cause int32
+
+const (
+	Cause_CAUSE_UNSPECIFIED Cause = 0
+	// A client's: a person, or a program that acts for one.
+	Cause_CAUSE_HUMAN Cause = 1
+	// The model's: its reply, or what one of its calls asked for.
+	Cause_CAUSE_MODEL Cause = 2
+	// That of Reins: a result, a limit, a round, a restart.
+	Cause_CAUSE_HOST Cause = 3
+)
+
+// Enum value maps for Cause.
+var (
+	Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "CAUSE_HUMAN",
+		2: "CAUSE_MODEL",
+		3: "CAUSE_HOST",
+	}
+	Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED": 0,
+		"CAUSE_HUMAN":       1,
+		"CAUSE_MODEL":       2,
+		"CAUSE_HOST":        3,
+	}
+)
+
+func (x Cause) Enum() *Cause {
+	p := new(Cause)
+	*p = x
+	return p
+}
+
+func (x Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_reins_v1_events_proto_enumTypes[0].Descriptor()
+}
+
+func (Cause) Type() protoreflect.EnumType {
+	return &file_reins_v1_events_proto_enumTypes[0]
+}
+
+func (x Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Cause.Descriptor instead.
+func (Cause) EnumDescriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{0}
+}
+
 // What a session is doing.
 type SessionStatus int32
 
@@ -71,11 +127,11 @@ func (x SessionStatus) String() string {
 }
 
 func (SessionStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_events_proto_enumTypes[0].Descriptor()
+	return file_reins_v1_events_proto_enumTypes[1].Descriptor()
 }
 
 func (SessionStatus) Type() protoreflect.EnumType {
-	return &file_reins_v1_events_proto_enumTypes[0]
+	return &file_reins_v1_events_proto_enumTypes[1]
 }
 
 func (x SessionStatus) Number() protoreflect.EnumNumber {
@@ -84,7 +140,7 @@ func (x SessionStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SessionStatus.Descriptor instead.
 func (SessionStatus) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{0}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{1}
 }
 
 // What started a turn.
@@ -129,11 +185,11 @@ func (x TurnOrigin) String() string {
 }
 
 func (TurnOrigin) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_events_proto_enumTypes[1].Descriptor()
+	return file_reins_v1_events_proto_enumTypes[2].Descriptor()
 }
 
 func (TurnOrigin) Type() protoreflect.EnumType {
-	return &file_reins_v1_events_proto_enumTypes[1]
+	return &file_reins_v1_events_proto_enumTypes[2]
 }
 
 func (x TurnOrigin) Number() protoreflect.EnumNumber {
@@ -142,7 +198,7 @@ func (x TurnOrigin) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TurnOrigin.Descriptor instead.
 func (TurnOrigin) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{1}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{2}
 }
 
 // Why a turn or a crew ended.
@@ -214,11 +270,11 @@ func (x StopReason) String() string {
 }
 
 func (StopReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_events_proto_enumTypes[2].Descriptor()
+	return file_reins_v1_events_proto_enumTypes[3].Descriptor()
 }
 
 func (StopReason) Type() protoreflect.EnumType {
-	return &file_reins_v1_events_proto_enumTypes[2]
+	return &file_reins_v1_events_proto_enumTypes[3]
 }
 
 func (x StopReason) Number() protoreflect.EnumNumber {
@@ -227,7 +283,7 @@ func (x StopReason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StopReason.Descriptor instead.
 func (StopReason) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{2}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{3}
 }
 
 // Where things stand once nothing more will happen without a client.
@@ -280,11 +336,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_events_proto_enumTypes[3].Descriptor()
+	return file_reins_v1_events_proto_enumTypes[4].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_reins_v1_events_proto_enumTypes[3]
+	return &file_reins_v1_events_proto_enumTypes[4]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -293,7 +349,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{4}
 }
 
 // One entry of a session's log. A session's state is a fold of its events, and
@@ -311,6 +367,11 @@ type Event struct {
 	Depth uint32 `protobuf:"varint,5,opt,name=depth,proto3" json:"depth,omitempty"`
 	// Who caused it, if a client did: a key's name or a token's subject.
 	Actor string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The crew whose work it is, from its crew_started event on. Empty for the
+	// session's own agent. The events of crews that run side by side are interleaved.
+	AgentId string `protobuf:"bytes,8,opt,name=agent_id,json=agentId,proto3" json:"agent_id,omitempty"`
+	// Whose decision it records.
+	Cause Cause `protobuf:"varint,9,opt,name=cause,proto3,enum=reins.v1.Cause" json:"cause,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Event_SessionCreated
@@ -344,6 +405,9 @@ type Event struct {
 	//	*Event_Delta
 	//	*Event_Result
 	//	*Event_ReplyDiscarded
+	//	*Event_StopRequested
+	//	*Event_HandedOver
+	//	*Event_TakenOver
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -419,6 +483,20 @@ func (x *Event) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *Event) GetAgentId() string {
+	if x != nil {
+		return x.AgentId
+	}
+	return ""
+}
+
+func (x *Event) GetCause() Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Cause_CAUSE_UNSPECIFIED
 }
 
 func (x *Event) GetKind() isEvent_Kind {
@@ -707,6 +785,33 @@ func (x *Event) GetReplyDiscarded() *ReplyDiscarded {
 	return nil
 }
 
+func (x *Event) GetStopRequested() *StopRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_StopRequested); ok {
+			return x.StopRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHandedOver() *HandedOver {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HandedOver); ok {
+			return x.HandedOver
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetTakenOver() *TakenOver {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TakenOver); ok {
+			return x.TakenOver
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -835,6 +940,18 @@ type Event_ReplyDiscarded struct {
 	ReplyDiscarded *ReplyDiscarded `protobuf:"bytes,40,opt,name=reply_discarded,json=replyDiscarded,proto3,oneof"`
 }
 
+type Event_StopRequested struct {
+	StopRequested *StopRequested `protobuf:"bytes,41,opt,name=stop_requested,json=stopRequested,proto3,oneof"`
+}
+
+type Event_HandedOver struct {
+	HandedOver *HandedOver `protobuf:"bytes,42,opt,name=handed_over,json=handedOver,proto3,oneof"`
+}
+
+type Event_TakenOver struct {
+	TakenOver *TakenOver `protobuf:"bytes,43,opt,name=taken_over,json=takenOver,proto3,oneof"`
+}
+
 func (*Event_SessionCreated) isEvent_Kind() {}
 
 func (*Event_SessionForked) isEvent_Kind() {}
@@ -896,6 +1013,12 @@ func (*Event_Delta) isEvent_Kind() {}
 func (*Event_Result) isEvent_Kind() {}
 
 func (*Event_ReplyDiscarded) isEvent_Kind() {}
+
+func (*Event_StopRequested) isEvent_Kind() {}
+
+func (*Event_HandedOver) isEvent_Kind() {}
+
+func (*Event_TakenOver) isEvent_Kind() {}
 
 // Choices that have no effect on authority.
 type Settings struct {
@@ -1330,7 +1453,9 @@ type ControlsChanged struct {
 	// All the controls, as they are now.
 	Controls *Controls `protobuf:"bytes,1,opt,name=controls,proto3" json:"controls,omitempty"`
 	// "mode", "permission", "posture", "plan_gate" or "prohibitions".
-	Control       string `protobuf:"bytes,2,opt,name=control,proto3" json:"control,omitempty"`
+	Control string `protobuf:"bytes,2,opt,name=control,proto3" json:"control,omitempty"`
+	// The level was lowered, so the human's grants are gone.
+	GrantsCleared bool `protobuf:"varint,3,opt,name=grants_cleared,json=grantsCleared,proto3" json:"grants_cleared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1377,6 +1502,13 @@ func (x *ControlsChanged) GetControl() string {
 		return x.Control
 	}
 	return ""
+}
+
+func (x *ControlsChanged) GetGrantsCleared() bool {
+	if x != nil {
+		return x.GrantsCleared
+	}
+	return false
 }
 
 // A human changed a setting.
@@ -1777,6 +1909,145 @@ func (x *TurnStarted) GetModel() string {
 	return ""
 }
 
+// The running calls were told to end. Their results follow.
+type StopRequested struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the turn ends with. Unspecified if there is no turn, or if it goes on,
+	// as when a command outlasts a server's drain.
+	StopReason StopReason `protobuf:"varint,1,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
+	// Why, as a clause.
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Background jobs end too.
+	Jobs          bool `protobuf:"varint,3,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequested) Reset() {
+	*x = StopRequested{}
+	mi := &file_reins_v1_events_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequested) ProtoMessage() {}
+
+func (x *StopRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequested.ProtoReflect.Descriptor instead.
+func (*StopRequested) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *StopRequested) GetStopReason() StopReason {
+	if x != nil {
+		return x.StopReason
+	}
+	return StopReason_STOP_REASON_UNSPECIFIED
+}
+
+func (x *StopRequested) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *StopRequested) GetJobs() bool {
+	if x != nil {
+		return x.Jobs
+	}
+	return false
+}
+
+// A stopping server left the turn, the queue and the armed Goal for the next server.
+type HandedOver struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandedOver) Reset() {
+	*x = HandedOver{}
+	mi := &file_reins_v1_events_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandedOver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandedOver) ProtoMessage() {}
+
+func (x *HandedOver) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandedOver.ProtoReflect.Descriptor instead.
+func (*HandedOver) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
+}
+
+// A server went on with the work that was handed over.
+type TakenOver struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakenOver) Reset() {
+	*x = TakenOver{}
+	mi := &file_reins_v1_events_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakenOver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakenOver) ProtoMessage() {}
+
+func (x *TakenOver) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakenOver.ProtoReflect.Descriptor instead.
+func (*TakenOver) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
+}
+
 // A turn ended. The model's word and the host's facts stand side by side.
 type TurnEnded struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1796,7 +2067,7 @@ type TurnEnded struct {
 
 func (x *TurnEnded) Reset() {
 	*x = TurnEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +2079,7 @@ func (x *TurnEnded) String() string {
 func (*TurnEnded) ProtoMessage() {}
 
 func (x *TurnEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +2092,7 @@ func (x *TurnEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnded.ProtoReflect.Descriptor instead.
 func (*TurnEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TurnEnded) GetStopReason() StopReason {
@@ -1877,7 +2148,7 @@ type PromptChanged struct {
 
 func (x *PromptChanged) Reset() {
 	*x = PromptChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +2160,7 @@ func (x *PromptChanged) String() string {
 func (*PromptChanged) ProtoMessage() {}
 
 func (x *PromptChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +2173,7 @@ func (x *PromptChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromptChanged.ProtoReflect.Descriptor instead.
 func (*PromptChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PromptChanged) GetReason() string {
@@ -1925,7 +2196,7 @@ type ModelReplied struct {
 
 func (x *ModelReplied) Reset() {
 	*x = ModelReplied{}
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1937,7 +2208,7 @@ func (x *ModelReplied) String() string {
 func (*ModelReplied) ProtoMessage() {}
 
 func (x *ModelReplied) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1950,7 +2221,7 @@ func (x *ModelReplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelReplied.ProtoReflect.Descriptor instead.
 func (*ModelReplied) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ModelReplied) GetReply() *Reply {
@@ -1995,7 +2266,7 @@ type ReplyDiscarded struct {
 
 func (x *ReplyDiscarded) Reset() {
 	*x = ReplyDiscarded{}
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2278,7 @@ func (x *ReplyDiscarded) String() string {
 func (*ReplyDiscarded) ProtoMessage() {}
 
 func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2291,7 @@ func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyDiscarded.ProtoReflect.Descriptor instead.
 func (*ReplyDiscarded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplyDiscarded) GetUsage() *Usage {
@@ -2054,7 +2325,7 @@ type HostMessage struct {
 
 func (x *HostMessage) Reset() {
 	*x = HostMessage{}
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2337,7 @@ func (x *HostMessage) String() string {
 func (*HostMessage) ProtoMessage() {}
 
 func (x *HostMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2350,7 @@ func (x *HostMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostMessage.ProtoReflect.Descriptor instead.
 func (*HostMessage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *HostMessage) GetText() string {
@@ -2089,7 +2360,9 @@ func (x *HostMessage) GetText() string {
 	return ""
 }
 
-// A call is about to be judged and run.
+// A call is about to be judged and run. Neighbouring calls that cannot write start
+// together, so several may start before the first has its result. Match a result
+// by its agent_id and call_id.
 type ToolStarted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Call          *ToolCall              `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
@@ -2099,7 +2372,7 @@ type ToolStarted struct {
 
 func (x *ToolStarted) Reset() {
 	*x = ToolStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2111,7 +2384,7 @@ func (x *ToolStarted) String() string {
 func (*ToolStarted) ProtoMessage() {}
 
 func (x *ToolStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2124,7 +2397,7 @@ func (x *ToolStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolStarted.ProtoReflect.Descriptor instead.
 func (*ToolStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ToolStarted) GetCall() *ToolCall {
@@ -2149,7 +2422,7 @@ type ToolFinished struct {
 
 func (x *ToolFinished) Reset() {
 	*x = ToolFinished{}
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2434,7 @@ func (x *ToolFinished) String() string {
 func (*ToolFinished) ProtoMessage() {}
 
 func (x *ToolFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2447,7 @@ func (x *ToolFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolFinished.ProtoReflect.Descriptor instead.
 func (*ToolFinished) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ToolFinished) GetCallId() string {
@@ -2224,7 +2497,7 @@ type InteractionRaised struct {
 
 func (x *InteractionRaised) Reset() {
 	*x = InteractionRaised{}
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2236,7 +2509,7 @@ func (x *InteractionRaised) String() string {
 func (*InteractionRaised) ProtoMessage() {}
 
 func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2249,7 +2522,7 @@ func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionRaised.ProtoReflect.Descriptor instead.
 func (*InteractionRaised) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *InteractionRaised) GetInteraction() *Interaction {
@@ -2280,7 +2553,7 @@ type InteractionClosed struct {
 
 func (x *InteractionClosed) Reset() {
 	*x = InteractionClosed{}
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2292,7 +2565,7 @@ func (x *InteractionClosed) String() string {
 func (*InteractionClosed) ProtoMessage() {}
 
 func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2305,7 +2578,7 @@ func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionClosed.ProtoReflect.Descriptor instead.
 func (*InteractionClosed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *InteractionClosed) GetInteractionId() string {
@@ -2339,7 +2612,7 @@ type LedgerChanged struct {
 
 func (x *LedgerChanged) Reset() {
 	*x = LedgerChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2624,7 @@ func (x *LedgerChanged) String() string {
 func (*LedgerChanged) ProtoMessage() {}
 
 func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2637,7 @@ func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChanged.ProtoReflect.Descriptor instead.
 func (*LedgerChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LedgerChanged) GetSteps() []*PlanStep {
@@ -2384,7 +2657,7 @@ type StyleSelected struct {
 
 func (x *StyleSelected) Reset() {
 	*x = StyleSelected{}
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2669,7 @@ func (x *StyleSelected) String() string {
 func (*StyleSelected) ProtoMessage() {}
 
 func (x *StyleSelected) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2682,7 @@ func (x *StyleSelected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StyleSelected.ProtoReflect.Descriptor instead.
 func (*StyleSelected) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StyleSelected) GetStyle() Mode {
@@ -2429,7 +2702,7 @@ type PlanPhaseChanged struct {
 
 func (x *PlanPhaseChanged) Reset() {
 	*x = PlanPhaseChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2714,7 @@ func (x *PlanPhaseChanged) String() string {
 func (*PlanPhaseChanged) ProtoMessage() {}
 
 func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2727,7 @@ func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanPhaseChanged.ProtoReflect.Descriptor instead.
 func (*PlanPhaseChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PlanPhaseChanged) GetActive() bool {
@@ -2479,7 +2752,7 @@ type GoalChanged struct {
 
 func (x *GoalChanged) Reset() {
 	*x = GoalChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +2764,7 @@ func (x *GoalChanged) String() string {
 func (*GoalChanged) ProtoMessage() {}
 
 func (x *GoalChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2504,7 +2777,7 @@ func (x *GoalChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalChanged.ProtoReflect.Descriptor instead.
 func (*GoalChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GoalChanged) GetGoal() *Goal {
@@ -2542,7 +2815,7 @@ type WorkspaceSurveyed struct {
 
 func (x *WorkspaceSurveyed) Reset() {
 	*x = WorkspaceSurveyed{}
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2554,7 +2827,7 @@ func (x *WorkspaceSurveyed) String() string {
 func (*WorkspaceSurveyed) ProtoMessage() {}
 
 func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2567,7 +2840,7 @@ func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSurveyed.ProtoReflect.Descriptor instead.
 func (*WorkspaceSurveyed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WorkspaceSurveyed) GetFingerprint() uint64 {
@@ -2611,7 +2884,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2623,7 +2896,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2636,7 +2909,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -2667,7 +2940,7 @@ func (x *Compacted) GetModel() string {
 	return ""
 }
 
-// A child agent began. Its events have this event's depth.
+// A child agent began. Its events have this event's agent_id and depth.
 type CrewStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The parent's crew call.
@@ -2680,14 +2953,18 @@ type CrewStarted struct {
 	// The most that its parent is told of its report.
 	MaxResultBytes uint32 `protobuf:"varint,6,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
 	// Policy's verdict on the parent's call.
-	Verdict       *Verdict `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Verdict *Verdict `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// The agent that made the call. Empty for the session's own.
+	ParentAgentId string `protobuf:"bytes,8,opt,name=parent_agent_id,json=parentAgentId,proto3" json:"parent_agent_id,omitempty"`
+	// It can neither write nor ask a human, and so runs beside other such calls.
+	ReadOnly      bool `protobuf:"varint,9,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2699,7 +2976,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2712,7 +2989,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -2764,6 +3041,20 @@ func (x *CrewStarted) GetVerdict() *Verdict {
 	return nil
 }
 
+func (x *CrewStarted) GetParentAgentId() string {
+	if x != nil {
+		return x.ParentAgentId
+	}
+	return ""
+}
+
+func (x *CrewStarted) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 // A child agent ended, and its parent goes on.
 type CrewEnded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2776,7 +3067,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2788,7 +3079,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2801,7 +3092,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -2838,7 +3129,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2850,7 +3141,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2863,7 +3154,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Notice) GetText() string {
@@ -2893,7 +3184,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2905,7 +3196,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2918,7 +3209,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Delta) GetText() string {
@@ -2942,11 +3233,194 @@ func (x *Delta) GetRestart() bool {
 	return false
 }
 
-// Ends a stream that follows a session until it settles.
+// A turn and what came of it.
+type Turn struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turn_id of its events.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What started it.
+	Origin TurnOrigin `protobuf:"varint,2,opt,name=origin,proto3,enum=reins.v1.TurnOrigin" json:"origin,omitempty"`
+	// What it was asked. Absent for a round.
+	Input *Input `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
+	// The steering input that reached it.
+	SteeringInputIds []string `protobuf:"bytes,4,rep,name=steering_input_ids,json=steeringInputIds,proto3" json:"steering_input_ids,omitempty"`
+	// For a round: its number since the Goal was set.
+	Round uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
+	// How it ended. Until then NEEDS_HUMAN while it waits, and otherwise unspecified.
+	Outcome Outcome `protobuf:"varint,6,opt,name=outcome,proto3,enum=reins.v1.Outcome" json:"outcome,omitempty"`
+	// Unspecified until it ends.
+	StopReason StopReason `protobuf:"varint,7,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
+	// What went wrong and what to do, unless it completed.
+	Detail string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The model's last reply.
+	FinalText string `protobuf:"bytes,9,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	// As they were when it ended. Calls and files are this turn's; checks and todos
+	// are the conversation's.
+	Facts *Facts `protobuf:"bytes,10,opt,name=facts,proto3" json:"facts,omitempty"`
+	// What it has used, its crews included.
+	Usage *Usage `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
+	// When it began.
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// Absent until it ends.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Its length, less time spent waiting for a human or a service.
+	Duration *durationpb.Duration `protobuf:"bytes,14,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The sequence number of its turn_started event.
+	FirstSeq uint64 `protobuf:"varint,15,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
+	// That of its turn_ended event, or 0.
+	LastSeq       uint64 `protobuf:"varint,16,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Turn) Reset() {
+	*x = Turn{}
+	mi := &file_reins_v1_events_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Turn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Turn) ProtoMessage() {}
+
+func (x *Turn) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Turn.ProtoReflect.Descriptor instead.
+func (*Turn) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Turn) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Turn) GetOrigin() TurnOrigin {
+	if x != nil {
+		return x.Origin
+	}
+	return TurnOrigin_TURN_ORIGIN_UNSPECIFIED
+}
+
+func (x *Turn) GetInput() *Input {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *Turn) GetSteeringInputIds() []string {
+	if x != nil {
+		return x.SteeringInputIds
+	}
+	return nil
+}
+
+func (x *Turn) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Turn) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *Turn) GetStopReason() StopReason {
+	if x != nil {
+		return x.StopReason
+	}
+	return StopReason_STOP_REASON_UNSPECIFIED
+}
+
+func (x *Turn) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Turn) GetFinalText() string {
+	if x != nil {
+		return x.FinalText
+	}
+	return ""
+}
+
+func (x *Turn) GetFacts() *Facts {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+func (x *Turn) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *Turn) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *Turn) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Turn) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *Turn) GetFirstSeq() uint64 {
+	if x != nil {
+		return x.FirstSeq
+	}
+	return 0
+}
+
+func (x *Turn) GetLastSeq() uint64 {
+	if x != nil {
+		return x.LastSeq
+	}
+	return 0
+}
+
+// Ends a stream that follows an input, a Goal or a whole session until it settles.
 type Result struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Outcome Outcome                `protobuf:"varint,1,opt,name=outcome,proto3,enum=reins.v1.Outcome" json:"outcome,omitempty"`
-	// The last turn's stop reason, detail and final text.
+	// The stop reason, detail and final text of the input's own turn, or else of the
+	// last turn of the Goal or the session.
 	StopReason StopReason `protobuf:"varint,2,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
 	Detail     string     `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	FinalText  string     `protobuf:"bytes,4,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
@@ -2957,14 +3431,16 @@ type Result struct {
 	// What the session has used in all.
 	Usage *Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The sequence number of the last event.
-	Cursor        uint64 `protobuf:"varint,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor uint64 `protobuf:"varint,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The turn that final_text is from. Empty if none ran.
+	TurnId        string `protobuf:"bytes,10,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2976,7 +3452,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2989,7 +3465,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3055,11 +3531,18 @@ func (x *Result) GetCursor() uint64 {
 	return 0
 }
 
+func (x *Result) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
 var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\x95\x11\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\x88\x13\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3067,7 +3550,9 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"session_id\x18\x03 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x04 \x01(\tR\x06turnId\x12\x14\n" +
 	"\x05depth\x18\x05 \x01(\rR\x05depth\x12\x14\n" +
-	"\x05actor\x18\x06 \x01(\tR\x05actor\x12C\n" +
+	"\x05actor\x18\x06 \x01(\tR\x05actor\x12\x19\n" +
+	"\bagent_id\x18\b \x01(\tR\aagentId\x12%\n" +
+	"\x05cause\x18\t \x01(\x0e2\x0f.reins.v1.CauseR\x05cause\x12C\n" +
 	"\x0fsession_created\x18\n" +
 	" \x01(\v2\x18.reins.v1.SessionCreatedH\x00R\x0esessionCreated\x12@\n" +
 	"\x0esession_forked\x18\v \x01(\v2\x17.reins.v1.SessionForkedH\x00R\rsessionForked\x12R\n" +
@@ -3101,7 +3586,12 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x06notice\x18% \x01(\v2\x10.reins.v1.NoticeH\x00R\x06notice\x12'\n" +
 	"\x05delta\x18& \x01(\v2\x0f.reins.v1.DeltaH\x00R\x05delta\x12*\n" +
 	"\x06result\x18' \x01(\v2\x10.reins.v1.ResultH\x00R\x06result\x12C\n" +
-	"\x0freply_discarded\x18( \x01(\v2\x18.reins.v1.ReplyDiscardedH\x00R\x0ereplyDiscardedB\x06\n" +
+	"\x0freply_discarded\x18( \x01(\v2\x18.reins.v1.ReplyDiscardedH\x00R\x0ereplyDiscarded\x12@\n" +
+	"\x0estop_requested\x18) \x01(\v2\x17.reins.v1.StopRequestedH\x00R\rstopRequested\x127\n" +
+	"\vhanded_over\x18* \x01(\v2\x14.reins.v1.HandedOverH\x00R\n" +
+	"handedOver\x124\n" +
+	"\n" +
+	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOverB\x06\n" +
 	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x14\n" +
@@ -3136,10 +3626,11 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x13ConversationStarted\"\x16\n" +
 	"\x14ConversationRestored\"@\n" +
 	"\rStatusChanged\x12/\n" +
-	"\x06status\x18\x01 \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\"[\n" +
+	"\x06status\x18\x01 \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\"\x82\x01\n" +
 	"\x0fControlsChanged\x12.\n" +
 	"\bcontrols\x18\x01 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12\x18\n" +
-	"\acontrol\x18\x02 \x01(\tR\acontrol\"[\n" +
+	"\acontrol\x18\x02 \x01(\tR\acontrol\x12%\n" +
+	"\x0egrants_cleared\x18\x03 \x01(\bR\rgrantsCleared\"[\n" +
 	"\x0fSettingsChanged\x12.\n" +
 	"\bsettings\x18\x01 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12\x18\n" +
 	"\asetting\x18\x02 \x01(\tR\asetting\"\xa3\x01\n" +
@@ -3166,7 +3657,15 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\tused_pick\x18\x06 \x01(\bR\busedPick\x12.\n" +
 	"\bcontrols\x18\a \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12\x18\n" +
 	"\abackend\x18\b \x01(\tR\abackend\x12\x14\n" +
-	"\x05model\x18\t \x01(\tR\x05model\"\xfe\x01\n" +
+	"\x05model\x18\t \x01(\tR\x05model\"r\n" +
+	"\rStopRequested\x125\n" +
+	"\vstop_reason\x18\x01 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
+	"stopReason\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x12\n" +
+	"\x04jobs\x18\x03 \x01(\bR\x04jobs\"\f\n" +
+	"\n" +
+	"HandedOver\"\v\n" +
+	"\tTakenOver\"\xfe\x01\n" +
 	"\tTurnEnded\x125\n" +
 	"\vstop_reason\x18\x01 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
 	"stopReason\x12\x16\n" +
@@ -3226,7 +3725,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x18\n" +
 	"\abackend\x18\x03 \x01(\tR\abackend\x12\x14\n" +
-	"\x05model\x18\x04 \x01(\tR\x05model\"\xf5\x01\n" +
+	"\x05model\x18\x04 \x01(\tR\x05model\"\xba\x02\n" +
 	"\vCrewStarted\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x12\x18\n" +
@@ -3235,7 +3734,9 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"max_tokens\x18\x05 \x01(\x04R\tmaxTokens\x12(\n" +
 	"\x10max_result_bytes\x18\x06 \x01(\rR\x0emaxResultBytes\x12+\n" +
-	"\averdict\x18\a \x01(\v2\x11.reins.v1.VerdictR\averdict\"\x81\x01\n" +
+	"\averdict\x18\a \x01(\v2\x11.reins.v1.VerdictR\averdict\x12&\n" +
+	"\x0fparent_agent_id\x18\b \x01(\tR\rparentAgentId\x12\x1b\n" +
+	"\tread_only\x18\t \x01(\bR\breadOnly\"\x81\x01\n" +
 	"\tCrewEnded\x125\n" +
 	"\vstop_reason\x18\x01 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
 	"stopReason\x12\x16\n" +
@@ -3247,7 +3748,28 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\treasoning\x18\x02 \x01(\tR\treasoning\x12\x18\n" +
-	"\arestart\x18\x03 \x01(\bR\arestart\"\xde\x02\n" +
+	"\arestart\x18\x03 \x01(\bR\arestart\"\xf9\x04\n" +
+	"\x04Turn\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
+	"\x06origin\x18\x02 \x01(\x0e2\x14.reins.v1.TurnOriginR\x06origin\x12%\n" +
+	"\x05input\x18\x03 \x01(\v2\x0f.reins.v1.InputR\x05input\x12,\n" +
+	"\x12steering_input_ids\x18\x04 \x03(\tR\x10steeringInputIds\x12\x14\n" +
+	"\x05round\x18\x05 \x01(\rR\x05round\x12+\n" +
+	"\aoutcome\x18\x06 \x01(\x0e2\x11.reins.v1.OutcomeR\aoutcome\x125\n" +
+	"\vstop_reason\x18\a \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
+	"stopReason\x12\x16\n" +
+	"\x06detail\x18\b \x01(\tR\x06detail\x12\x1d\n" +
+	"\n" +
+	"final_text\x18\t \x01(\tR\tfinalText\x12%\n" +
+	"\x05facts\x18\n" +
+	" \x01(\v2\x0f.reins.v1.FactsR\x05facts\x12%\n" +
+	"\x05usage\x18\v \x01(\v2\x0f.reins.v1.UsageR\x05usage\x129\n" +
+	"\n" +
+	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
+	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x125\n" +
+	"\bduration\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1b\n" +
+	"\tfirst_seq\x18\x0f \x01(\x04R\bfirstSeq\x12\x19\n" +
+	"\blast_seq\x18\x10 \x01(\x04R\alastSeq\"\xf7\x02\n" +
 	"\x06Result\x12+\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x11.reins.v1.OutcomeR\aoutcome\x125\n" +
 	"\vstop_reason\x18\x02 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
@@ -3259,7 +3781,15 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x04goal\x18\x06 \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12/\n" +
 	"\apending\x18\a \x01(\v2\x15.reins.v1.InteractionR\apending\x12%\n" +
 	"\x05usage\x18\b \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x16\n" +
-	"\x06cursor\x18\t \x01(\x04R\x06cursor*\xbb\x01\n" +
+	"\x06cursor\x18\t \x01(\x04R\x06cursor\x12\x17\n" +
+	"\aturn_id\x18\n" +
+	" \x01(\tR\x06turnId*P\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vCAUSE_HUMAN\x10\x01\x12\x0f\n" +
+	"\vCAUSE_MODEL\x10\x02\x12\x0e\n" +
+	"\n" +
+	"CAUSE_HOST\x10\x03*\xbb\x01\n" +
 	"\rSessionStatus\x12\x1e\n" +
 	"\x1aSESSION_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SESSION_STATUS_IDLE\x10\x01\x12\x1a\n" +
@@ -3310,159 +3840,178 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 	return file_reins_v1_events_proto_rawDescData
 }
 
-var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_reins_v1_events_proto_goTypes = []any{
-	(SessionStatus)(0),            // 0: reins.v1.SessionStatus
-	(TurnOrigin)(0),               // 1: reins.v1.TurnOrigin
-	(StopReason)(0),               // 2: reins.v1.StopReason
-	(Outcome)(0),                  // 3: reins.v1.Outcome
-	(*Event)(nil),                 // 4: reins.v1.Event
-	(*Settings)(nil),              // 5: reins.v1.Settings
-	(*SpendCaps)(nil),             // 6: reins.v1.SpendCaps
-	(*SessionCreated)(nil),        // 7: reins.v1.SessionCreated
-	(*SessionForked)(nil),         // 8: reins.v1.SessionForked
-	(*ConversationStarted)(nil),   // 9: reins.v1.ConversationStarted
-	(*ConversationRestored)(nil),  // 10: reins.v1.ConversationRestored
-	(*StatusChanged)(nil),         // 11: reins.v1.StatusChanged
-	(*ControlsChanged)(nil),       // 12: reins.v1.ControlsChanged
-	(*SettingsChanged)(nil),       // 13: reins.v1.SettingsChanged
-	(*Input)(nil),                 // 14: reins.v1.Input
-	(*InputQueued)(nil),           // 15: reins.v1.InputQueued
-	(*InputDelivered)(nil),        // 16: reins.v1.InputDelivered
-	(*InputReturned)(nil),         // 17: reins.v1.InputReturned
-	(*TurnStarted)(nil),           // 18: reins.v1.TurnStarted
-	(*TurnEnded)(nil),             // 19: reins.v1.TurnEnded
-	(*PromptChanged)(nil),         // 20: reins.v1.PromptChanged
-	(*ModelReplied)(nil),          // 21: reins.v1.ModelReplied
-	(*ReplyDiscarded)(nil),        // 22: reins.v1.ReplyDiscarded
-	(*HostMessage)(nil),           // 23: reins.v1.HostMessage
-	(*ToolStarted)(nil),           // 24: reins.v1.ToolStarted
-	(*ToolFinished)(nil),          // 25: reins.v1.ToolFinished
-	(*InteractionRaised)(nil),     // 26: reins.v1.InteractionRaised
-	(*InteractionClosed)(nil),     // 27: reins.v1.InteractionClosed
-	(*LedgerChanged)(nil),         // 28: reins.v1.LedgerChanged
-	(*StyleSelected)(nil),         // 29: reins.v1.StyleSelected
-	(*PlanPhaseChanged)(nil),      // 30: reins.v1.PlanPhaseChanged
-	(*GoalChanged)(nil),           // 31: reins.v1.GoalChanged
-	(*WorkspaceSurveyed)(nil),     // 32: reins.v1.WorkspaceSurveyed
-	(*Compacted)(nil),             // 33: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 34: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 35: reins.v1.CrewEnded
-	(*Notice)(nil),                // 36: reins.v1.Notice
-	(*Delta)(nil),                 // 37: reins.v1.Delta
-	(*Result)(nil),                // 38: reins.v1.Result
-	nil,                           // 39: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 40: reins.v1.SessionForked.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 42: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 43: reins.v1.ToolSpec
-	(*Controls)(nil),              // 44: reins.v1.Controls
-	(RequestClass)(0),             // 45: reins.v1.RequestClass
-	(*Intake)(nil),                // 46: reins.v1.Intake
-	(*Facts)(nil),                 // 47: reins.v1.Facts
-	(*Usage)(nil),                 // 48: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 49: google.protobuf.Duration
-	(*Reply)(nil),                 // 50: reins.v1.Reply
-	(*ToolCall)(nil),              // 51: reins.v1.ToolCall
-	(*ToolResult)(nil),            // 52: reins.v1.ToolResult
-	(*Verdict)(nil),               // 53: reins.v1.Verdict
-	(*Interaction)(nil),           // 54: reins.v1.Interaction
-	(*Answer)(nil),                // 55: reins.v1.Answer
-	(*HumanGrant)(nil),            // 56: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 57: reins.v1.PlanStep
-	(Mode)(0),                     // 58: reins.v1.Mode
-	(*Goal)(nil),                  // 59: reins.v1.Goal
-	(*FileChange)(nil),            // 60: reins.v1.FileChange
+	(Cause)(0),                    // 0: reins.v1.Cause
+	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
+	(TurnOrigin)(0),               // 2: reins.v1.TurnOrigin
+	(StopReason)(0),               // 3: reins.v1.StopReason
+	(Outcome)(0),                  // 4: reins.v1.Outcome
+	(*Event)(nil),                 // 5: reins.v1.Event
+	(*Settings)(nil),              // 6: reins.v1.Settings
+	(*SpendCaps)(nil),             // 7: reins.v1.SpendCaps
+	(*SessionCreated)(nil),        // 8: reins.v1.SessionCreated
+	(*SessionForked)(nil),         // 9: reins.v1.SessionForked
+	(*ConversationStarted)(nil),   // 10: reins.v1.ConversationStarted
+	(*ConversationRestored)(nil),  // 11: reins.v1.ConversationRestored
+	(*StatusChanged)(nil),         // 12: reins.v1.StatusChanged
+	(*ControlsChanged)(nil),       // 13: reins.v1.ControlsChanged
+	(*SettingsChanged)(nil),       // 14: reins.v1.SettingsChanged
+	(*Input)(nil),                 // 15: reins.v1.Input
+	(*InputQueued)(nil),           // 16: reins.v1.InputQueued
+	(*InputDelivered)(nil),        // 17: reins.v1.InputDelivered
+	(*InputReturned)(nil),         // 18: reins.v1.InputReturned
+	(*TurnStarted)(nil),           // 19: reins.v1.TurnStarted
+	(*StopRequested)(nil),         // 20: reins.v1.StopRequested
+	(*HandedOver)(nil),            // 21: reins.v1.HandedOver
+	(*TakenOver)(nil),             // 22: reins.v1.TakenOver
+	(*TurnEnded)(nil),             // 23: reins.v1.TurnEnded
+	(*PromptChanged)(nil),         // 24: reins.v1.PromptChanged
+	(*ModelReplied)(nil),          // 25: reins.v1.ModelReplied
+	(*ReplyDiscarded)(nil),        // 26: reins.v1.ReplyDiscarded
+	(*HostMessage)(nil),           // 27: reins.v1.HostMessage
+	(*ToolStarted)(nil),           // 28: reins.v1.ToolStarted
+	(*ToolFinished)(nil),          // 29: reins.v1.ToolFinished
+	(*InteractionRaised)(nil),     // 30: reins.v1.InteractionRaised
+	(*InteractionClosed)(nil),     // 31: reins.v1.InteractionClosed
+	(*LedgerChanged)(nil),         // 32: reins.v1.LedgerChanged
+	(*StyleSelected)(nil),         // 33: reins.v1.StyleSelected
+	(*PlanPhaseChanged)(nil),      // 34: reins.v1.PlanPhaseChanged
+	(*GoalChanged)(nil),           // 35: reins.v1.GoalChanged
+	(*WorkspaceSurveyed)(nil),     // 36: reins.v1.WorkspaceSurveyed
+	(*Compacted)(nil),             // 37: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 38: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 39: reins.v1.CrewEnded
+	(*Notice)(nil),                // 40: reins.v1.Notice
+	(*Delta)(nil),                 // 41: reins.v1.Delta
+	(*Turn)(nil),                  // 42: reins.v1.Turn
+	(*Result)(nil),                // 43: reins.v1.Result
+	nil,                           // 44: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 45: reins.v1.SessionForked.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 47: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 48: reins.v1.ToolSpec
+	(*Controls)(nil),              // 49: reins.v1.Controls
+	(RequestClass)(0),             // 50: reins.v1.RequestClass
+	(*Intake)(nil),                // 51: reins.v1.Intake
+	(*Facts)(nil),                 // 52: reins.v1.Facts
+	(*Usage)(nil),                 // 53: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 54: google.protobuf.Duration
+	(*Reply)(nil),                 // 55: reins.v1.Reply
+	(*ToolCall)(nil),              // 56: reins.v1.ToolCall
+	(*ToolResult)(nil),            // 57: reins.v1.ToolResult
+	(*Verdict)(nil),               // 58: reins.v1.Verdict
+	(*Interaction)(nil),           // 59: reins.v1.Interaction
+	(*Answer)(nil),                // 60: reins.v1.Answer
+	(*HumanGrant)(nil),            // 61: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 62: reins.v1.PlanStep
+	(Mode)(0),                     // 63: reins.v1.Mode
+	(*Goal)(nil),                  // 64: reins.v1.Goal
+	(*FileChange)(nil),            // 65: reins.v1.FileChange
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	41, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
-	7,  // 1: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
-	8,  // 2: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
-	9,  // 3: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
-	10, // 4: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
-	11, // 5: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
-	12, // 6: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
-	13, // 7: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
-	15, // 8: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
-	16, // 9: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
-	17, // 10: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
-	18, // 11: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
-	19, // 12: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
-	20, // 13: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
-	21, // 14: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
-	23, // 15: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
-	24, // 16: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
-	25, // 17: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
-	26, // 18: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
-	27, // 19: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
-	28, // 20: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
-	29, // 21: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
-	30, // 22: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
-	31, // 23: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
-	32, // 24: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	33, // 25: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	34, // 26: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	35, // 27: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	36, // 28: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	37, // 29: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	38, // 30: reins.v1.Event.result:type_name -> reins.v1.Result
-	22, // 31: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
-	42, // 32: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	43, // 33: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	39, // 34: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	44, // 35: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	5,  // 36: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	6,  // 37: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	44, // 38: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	40, // 39: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	0,  // 40: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	44, // 41: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	5,  // 42: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	45, // 43: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	14, // 44: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	14, // 45: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	14, // 46: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	2,  // 47: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	1,  // 48: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	14, // 49: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	46, // 50: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	44, // 51: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	2,  // 52: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	47, // 53: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	48, // 54: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	49, // 55: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	50, // 56: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	48, // 57: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	48, // 58: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	51, // 59: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	52, // 60: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	53, // 61: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	54, // 62: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	53, // 63: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	55, // 64: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	56, // 65: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	57, // 66: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	58, // 67: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	59, // 68: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	47, // 69: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	60, // 70: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	48, // 71: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	53, // 72: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	2,  // 73: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	48, // 74: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	41, // 75: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	3,  // 76: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	2,  // 77: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	47, // 78: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	59, // 79: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	54, // 80: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	48, // 81: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	82, // [82:82] is the sub-list for method output_type
-	82, // [82:82] is the sub-list for method input_type
-	82, // [82:82] is the sub-list for extension type_name
-	82, // [82:82] is the sub-list for extension extendee
-	0,  // [0:82] is the sub-list for field type_name
+	46, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	0,  // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
+	8,  // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
+	9,  // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
+	10, // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
+	11, // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
+	12, // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
+	13, // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
+	14, // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
+	16, // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
+	17, // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
+	18, // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
+	19, // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
+	23, // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
+	24, // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
+	25, // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
+	27, // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
+	28, // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
+	29, // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
+	30, // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
+	31, // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
+	32, // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
+	33, // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
+	34, // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
+	35, // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
+	36, // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
+	37, // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	38, // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	39, // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	40, // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	41, // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	43, // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	26, // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
+	20, // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
+	21, // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
+	22, // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
+	47, // 36: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	48, // 37: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	44, // 38: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	49, // 39: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,  // 40: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,  // 41: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	49, // 42: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	45, // 43: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	1,  // 44: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	49, // 45: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,  // 46: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	50, // 47: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	15, // 48: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	15, // 49: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	15, // 50: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,  // 51: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,  // 52: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	15, // 53: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	51, // 54: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	49, // 55: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,  // 56: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,  // 57: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	52, // 58: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	53, // 59: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	54, // 60: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	55, // 61: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	53, // 62: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	53, // 63: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	56, // 64: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	57, // 65: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	58, // 66: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	59, // 67: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	58, // 68: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	60, // 69: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	61, // 70: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	62, // 71: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	63, // 72: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	64, // 73: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	52, // 74: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	65, // 75: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	53, // 76: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	58, // 77: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,  // 78: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	53, // 79: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	46, // 80: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,  // 81: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	15, // 82: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,  // 83: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,  // 84: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	52, // 85: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	53, // 86: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	46, // 87: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	46, // 88: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	54, // 89: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	4,  // 90: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,  // 91: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	52, // 92: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	64, // 93: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	59, // 94: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	53, // 95: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	96, // [96:96] is the sub-list for method output_type
+	96, // [96:96] is the sub-list for method input_type
+	96, // [96:96] is the sub-list for extension type_name
+	96, // [96:96] is the sub-list for extension extendee
+	0,  // [0:96] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -3508,15 +4057,18 @@ func file_reins_v1_events_proto_init() {
 		(*Event_Delta)(nil),
 		(*Event_Result)(nil),
 		(*Event_ReplyDiscarded)(nil),
+		(*Event_StopRequested)(nil),
+		(*Event_HandedOver)(nil),
+		(*Event_TakenOver)(nil),
 	}
-	file_reins_v1_events_proto_msgTypes[21].OneofWrappers = []any{}
+	file_reins_v1_events_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   37,
+			NumEnums:      5,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

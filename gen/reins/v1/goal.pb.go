@@ -221,7 +221,7 @@ type Goal struct {
 	Revision uint64    `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	Phase    GoalPhase `protobuf:"varint,3,opt,name=phase,proto3,enum=reins.v1.GoalPhase" json:"phase,omitempty"`
 	// Only an active, armed Goal continues. Resume, fork, a crash, a failover and
-	// a failed turn disarm it; ResumeGoal arms it again.
+	// a failed turn disarm it; ResumeGoal arms it again. A handover keeps it armed.
 	Armed   bool         `protobuf:"varint,4,opt,name=armed,proto3" json:"armed,omitempty"`
 	Budgets *GoalBudgets `protobuf:"bytes,5,opt,name=budgets,proto3" json:"budgets,omitempty"`
 	// Everything since the Goal was set.
@@ -234,9 +234,12 @@ type Goal struct {
 	// "resumed", "forked", "owner_changed", "shutdown" or "storage_error".
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The model's own words when it declared the Goal complete or blocked.
-	Declaration   string `protobuf:"bytes,10,opt,name=declaration,proto3" json:"declaration,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Declaration string `protobuf:"bytes,10,opt,name=declaration,proto3" json:"declaration,omitempty"`
+	// Rounds in a row that changed no file and only repeated earlier calls, whatever
+	// their results. Four times max_rounds_without_progress of them block the Goal.
+	RoundsOfRepeats uint32 `protobuf:"varint,11,opt,name=rounds_of_repeats,json=roundsOfRepeats,proto3" json:"rounds_of_repeats,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Goal) Reset() {
@@ -339,6 +342,13 @@ func (x *Goal) GetDeclaration() string {
 	return ""
 }
 
+func (x *Goal) GetRoundsOfRepeats() uint32 {
+	if x != nil {
+		return x.RoundsOfRepeats
+	}
+	return 0
+}
+
 var File_reins_v1_goal_proto protoreflect.FileDescriptor
 
 const file_reins_v1_goal_proto_rawDesc = "" +
@@ -357,7 +367,7 @@ const file_reins_v1_goal_proto_rawDesc = "" +
 	"\tGoalSpend\x12\x16\n" +
 	"\x06rounds\x18\x01 \x01(\rR\x06rounds\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12-\n" +
-	"\x04time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04time\"\x8d\x03\n" +
+	"\x04time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04time\"\xb9\x03\n" +
 	"\x04Goal\x12\x1c\n" +
 	"\tobjective\x18\x01 \x01(\tR\tobjective\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12)\n" +
@@ -369,7 +379,8 @@ const file_reins_v1_goal_proto_rawDesc = "" +
 	"\x17rounds_without_progress\x18\b \x01(\rR\x15roundsWithoutProgress\x12\x16\n" +
 	"\x06reason\x18\t \x01(\tR\x06reason\x12 \n" +
 	"\vdeclaration\x18\n" +
-	" \x01(\tR\vdeclaration*\x86\x01\n" +
+	" \x01(\tR\vdeclaration\x12*\n" +
+	"\x11rounds_of_repeats\x18\v \x01(\rR\x0froundsOfRepeats*\x86\x01\n" +
 	"\tGoalPhase\x12\x1a\n" +
 	"\x16GOAL_PHASE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11GOAL_PHASE_ACTIVE\x10\x01\x12\x15\n" +

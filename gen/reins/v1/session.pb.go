@@ -34,10 +34,14 @@ type SessionSummary struct {
 	// "turn", "question", "permission", "plan", "client_tool" or "driver"; empty when idle.
 	WaitingFor string `protobuf:"bytes,6,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
 	// When the status last changed.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
-	GoalPhase     GoalPhase              `protobuf:"varint,8,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
-	GoalArmed     bool                   `protobuf:"varint,9,opt,name=goal_armed,json=goalArmed,proto3" json:"goal_armed,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Since     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
+	GoalPhase GoalPhase              `protobuf:"varint,8,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
+	GoalArmed bool                   `protobuf:"varint,9,opt,name=goal_armed,json=goalArmed,proto3" json:"goal_armed,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// How the latest work ended or why it waits. Unspecified until a turn has done either.
+	LastOutcome Outcome `protobuf:"varint,11,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
+	// Why the Goal is paused, blocked or disarmed, as in Goal.reason.
+	GoalReason    string `protobuf:"bytes,12,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -140,6 +144,20 @@ func (x *SessionSummary) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *SessionSummary) GetLastOutcome() Outcome {
+	if x != nil {
+		return x.LastOutcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *SessionSummary) GetGoalReason() string {
+	if x != nil {
+		return x.GoalReason
+	}
+	return ""
 }
 
 // A session's state.
@@ -731,8 +749,12 @@ type SessionFilter struct {
 	Status    SessionStatus          `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
 	GoalPhase GoalPhase              `protobuf:"varint,2,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
 	// Every label must match.
-	Labels        map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Workspace     string            `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Labels    map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Workspace string            `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// As in the summary.
+	LastOutcome Outcome `protobuf:"varint,5,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
+	// As in the summary, such as "no_progress".
+	GoalReason    string `protobuf:"bytes,6,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -791,6 +813,20 @@ func (x *SessionFilter) GetLabels() map[string]string {
 func (x *SessionFilter) GetWorkspace() string {
 	if x != nil {
 		return x.Workspace
+	}
+	return ""
+}
+
+func (x *SessionFilter) GetLastOutcome() Outcome {
+	if x != nil {
+		return x.LastOutcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *SessionFilter) GetGoalReason() string {
+	if x != nil {
+		return x.GoalReason
 	}
 	return ""
 }
@@ -1297,8 +1333,10 @@ func (x *CancelTurnResponse) GetReturned() []*Input {
 }
 
 type SendInputResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// Names the input to GetTurn and WatchSession.
+	InputId       string `protobuf:"bytes,2,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1338,6 +1376,13 @@ func (x *SendInputResponse) GetSession() *Session {
 		return x.Session
 	}
 	return nil
+}
+
+func (x *SendInputResponse) GetInputId() string {
+	if x != nil {
+		return x.InputId
+	}
+	return ""
 }
 
 type SteerTurnRequest struct {
@@ -1401,8 +1446,10 @@ func (x *SteerTurnRequest) GetText() string {
 }
 
 type SteerTurnResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// Names the input to GetTurn and WatchSession.
+	InputId       string `protobuf:"bytes,2,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1442,6 +1489,13 @@ func (x *SteerTurnResponse) GetSession() *Session {
 		return x.Session
 	}
 	return nil
+}
+
+func (x *SteerTurnResponse) GetInputId() string {
+	if x != nil {
+		return x.InputId
+	}
+	return ""
 }
 
 type AnswerInteractionRequest struct {
@@ -3306,6 +3360,228 @@ func (x *ClearGoalResponse) GetSession() *Session {
 	return nil
 }
 
+type GetTurnRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// With neither this nor input_id, the latest turn.
+	TurnId string `protobuf:"bytes,2,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// The input that started or steered the turn. One that is still queued, or was
+	// handed back, has no turn.
+	InputId       string `protobuf:"bytes,3,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTurnRequest) Reset() {
+	*x = GetTurnRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTurnRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTurnRequest) ProtoMessage() {}
+
+func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
+func (*GetTurnRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *GetTurnRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *GetTurnRequest) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
+func (x *GetTurnRequest) GetInputId() string {
+	if x != nil {
+		return x.InputId
+	}
+	return ""
+}
+
+type GetTurnResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Turn          *Turn                  `protobuf:"bytes,1,opt,name=turn,proto3" json:"turn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTurnResponse) Reset() {
+	*x = GetTurnResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTurnResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTurnResponse) ProtoMessage() {}
+
+func (x *GetTurnResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTurnResponse.ProtoReflect.Descriptor instead.
+func (*GetTurnResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *GetTurnResponse) GetTurn() *Turn {
+	if x != nil {
+		return x.Turn
+	}
+	return nil
+}
+
+type ListTurnsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Default 50, at most 500. A page also ends at about 1 MiB.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// From the previous page.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTurnsRequest) Reset() {
+	*x = ListTurnsRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTurnsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTurnsRequest) ProtoMessage() {}
+
+func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
+func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *ListTurnsRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *ListTurnsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTurnsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListTurnsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Turns []*Turn                `protobuf:"bytes,1,rep,name=turns,proto3" json:"turns,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTurnsResponse) Reset() {
+	*x = ListTurnsResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTurnsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTurnsResponse) ProtoMessage() {}
+
+func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
+func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *ListTurnsResponse) GetTurns() []*Turn {
+	if x != nil {
+		return x.Turns
+	}
+	return nil
+}
+
+func (x *ListTurnsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type GetFactsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -3315,7 +3591,7 @@ type GetFactsRequest struct {
 
 func (x *GetFactsRequest) Reset() {
 	*x = GetFactsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3327,7 +3603,7 @@ func (x *GetFactsRequest) String() string {
 func (*GetFactsRequest) ProtoMessage() {}
 
 func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3340,7 +3616,7 @@ func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsRequest.ProtoReflect.Descriptor instead.
 func (*GetFactsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *GetFactsRequest) GetSessionId() string {
@@ -3362,7 +3638,7 @@ type GetFactsResponse struct {
 
 func (x *GetFactsResponse) Reset() {
 	*x = GetFactsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3374,7 +3650,7 @@ func (x *GetFactsResponse) String() string {
 func (*GetFactsResponse) ProtoMessage() {}
 
 func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3387,7 +3663,7 @@ func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsResponse.ProtoReflect.Descriptor instead.
 func (*GetFactsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *GetFactsResponse) GetFacts() *Facts {
@@ -3420,7 +3696,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +3708,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +3721,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *GetUsageRequest) GetSessionId() string {
@@ -3471,7 +3747,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +3759,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +3772,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *GetUsageResponse) GetUsage() *Usage {
@@ -3543,7 +3819,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3555,7 +3831,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3568,7 +3844,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ExplainRequest) GetSessionId() string {
@@ -3608,7 +3884,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3620,7 +3896,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3633,7 +3909,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -3651,7 +3927,7 @@ type ListChoicesRequest struct {
 
 func (x *ListChoicesRequest) Reset() {
 	*x = ListChoicesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3663,7 +3939,7 @@ func (x *ListChoicesRequest) String() string {
 func (*ListChoicesRequest) ProtoMessage() {}
 
 func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3676,7 +3952,7 @@ func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesRequest.ProtoReflect.Descriptor instead.
 func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
 }
 
 // Something that can be chosen by name.
@@ -3690,7 +3966,7 @@ type Choice struct {
 
 func (x *Choice) Reset() {
 	*x = Choice{}
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3702,7 +3978,7 @@ func (x *Choice) String() string {
 func (*Choice) ProtoMessage() {}
 
 func (x *Choice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3715,7 +3991,7 @@ func (x *Choice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Choice.ProtoReflect.Descriptor instead.
 func (*Choice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Choice) GetName() string {
@@ -3744,7 +4020,7 @@ type ListChoicesResponse struct {
 
 func (x *ListChoicesResponse) Reset() {
 	*x = ListChoicesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3756,7 +4032,7 @@ func (x *ListChoicesResponse) String() string {
 func (*ListChoicesResponse) ProtoMessage() {}
 
 func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3769,7 +4045,7 @@ func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesResponse.ProtoReflect.Descriptor instead.
 func (*ListChoicesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListChoicesResponse) GetModes() []*Choice {
@@ -3808,7 +4084,7 @@ type CheckHealthRequest struct {
 
 func (x *CheckHealthRequest) Reset() {
 	*x = CheckHealthRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3820,7 +4096,7 @@ func (x *CheckHealthRequest) String() string {
 func (*CheckHealthRequest) ProtoMessage() {}
 
 func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3833,7 +4109,7 @@ func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthRequest.ProtoReflect.Descriptor instead.
 func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
 }
 
 type CheckHealthResponse struct {
@@ -3846,7 +4122,7 @@ type CheckHealthResponse struct {
 
 func (x *CheckHealthResponse) Reset() {
 	*x = CheckHealthResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3858,7 +4134,7 @@ func (x *CheckHealthResponse) String() string {
 func (*CheckHealthResponse) ProtoMessage() {}
 
 func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3871,7 +4147,7 @@ func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthResponse.ProtoReflect.Descriptor instead.
 func (*CheckHealthResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *CheckHealthResponse) GetSandbox() *InspectResponse {
@@ -3901,7 +4177,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3913,7 +4189,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3926,7 +4202,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ListEventsRequest) GetSessionId() string {
@@ -3961,7 +4237,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3973,7 +4249,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3986,7 +4262,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -4011,14 +4287,18 @@ type WatchSessionRequest struct {
 	// Also stream the model's text as it is written.
 	Deltas bool `protobuf:"varint,3,opt,name=deltas,proto3" json:"deltas,omitempty"`
 	// End with a result once the session is idle or waits for an answer.
-	UntilSettled  bool `protobuf:"varint,4,opt,name=until_settled,json=untilSettled,proto3" json:"until_settled,omitempty"`
+	UntilSettled bool `protobuf:"varint,4,opt,name=until_settled,json=untilSettled,proto3" json:"until_settled,omitempty"`
+	// End with this input's own result, as Run does, whatever else the session has to do.
+	InputId string `protobuf:"bytes,5,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
+	// End with the result of the Goal that has or had this revision. Give this or input_id.
+	GoalRevision  uint64 `protobuf:"varint,6,opt,name=goal_revision,json=goalRevision,proto3" json:"goal_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4030,7 +4310,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4043,7 +4323,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -4074,6 +4354,20 @@ func (x *WatchSessionRequest) GetUntilSettled() bool {
 	return false
 }
 
+func (x *WatchSessionRequest) GetInputId() string {
+	if x != nil {
+		return x.InputId
+	}
+	return ""
+}
+
+func (x *WatchSessionRequest) GetGoalRevision() uint64 {
+	if x != nil {
+		return x.GoalRevision
+	}
+	return 0
+}
+
 type WatchSessionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Event         *Event                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
@@ -4083,7 +4377,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4095,7 +4389,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4108,7 +4402,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *WatchSessionResponse) GetEvent() *Event {
@@ -4128,7 +4422,7 @@ type WatchTenantRequest struct {
 
 func (x *WatchTenantRequest) Reset() {
 	*x = WatchTenantRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4140,7 +4434,7 @@ func (x *WatchTenantRequest) String() string {
 func (*WatchTenantRequest) ProtoMessage() {}
 
 func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4153,7 +4447,7 @@ func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantRequest.ProtoReflect.Descriptor instead.
 func (*WatchTenantRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *WatchTenantRequest) GetCursor() string {
@@ -4174,7 +4468,7 @@ type WatchTenantResponse struct {
 
 func (x *WatchTenantResponse) Reset() {
 	*x = WatchTenantResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4186,7 +4480,7 @@ func (x *WatchTenantResponse) String() string {
 func (*WatchTenantResponse) ProtoMessage() {}
 
 func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4199,7 +4493,7 @@ func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantResponse.ProtoReflect.Descriptor instead.
 func (*WatchTenantResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *WatchTenantResponse) GetSession() *SessionSummary {
@@ -4227,7 +4521,7 @@ var File_reins_v1_session_proto protoreflect.FileDescriptor
 
 const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xe1\x03\n" +
+	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xb8\x04\n" +
 	"\x0eSessionSummary\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1c\n" +
@@ -4243,7 +4537,10 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"goal_armed\x18\t \x01(\bR\tgoalArmed\x129\n" +
 	"\n" +
 	"created_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x1a9\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x124\n" +
+	"\flast_outcome\x18\v \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12\x1f\n" +
+	"\vgoal_reason\x18\f \x01(\tR\n" +
+	"goalReason\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\x05\n" +
@@ -4299,13 +4596,16 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"A\n" +
 	"\x12GetSessionResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\x8a\x02\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xe1\x02\n" +
 	"\rSessionFilter\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\x122\n" +
 	"\n" +
 	"goal_phase\x18\x02 \x01(\x0e2\x13.reins.v1.GoalPhaseR\tgoalPhase\x12;\n" +
 	"\x06labels\x18\x03 \x03(\v2#.reins.v1.SessionFilter.LabelsEntryR\x06labels\x12\x1c\n" +
-	"\tworkspace\x18\x04 \x01(\tR\tworkspace\x1a9\n" +
+	"\tworkspace\x18\x04 \x01(\tR\tworkspace\x124\n" +
+	"\flast_outcome\x18\x05 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12\x1f\n" +
+	"\vgoal_reason\x18\x06 \x01(\tR\n" +
+	"goalReason\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
@@ -4350,17 +4650,19 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\"n\n" +
 	"\x12CancelTurnResponse\x12+\n" +
 	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12+\n" +
-	"\breturned\x18\x02 \x03(\v2\x0f.reins.v1.InputR\breturned\"@\n" +
+	"\breturned\x18\x02 \x03(\v2\x0f.reins.v1.InputR\breturned\"[\n" +
 	"\x11SendInputResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"d\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12\x19\n" +
+	"\binput_id\x18\x02 \x01(\tR\ainputId\"d\n" +
 	"\x10SteerTurnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"@\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"[\n" +
 	"\x11SteerTurnResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xa9\x01\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12\x19\n" +
+	"\binput_id\x18\x02 \x01(\tR\ainputId\"\xa9\x01\n" +
 	"\x18AnswerInteractionRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -4504,7 +4806,23 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\"@\n" +
 	"\x11ClearGoalResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"0\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"c\n" +
+	"\x0eGetTurnRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x17\n" +
+	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x19\n" +
+	"\binput_id\x18\x03 \x01(\tR\ainputId\"5\n" +
+	"\x0fGetTurnResponse\x12\"\n" +
+	"\x04turn\x18\x01 \x01(\v2\x0e.reins.v1.TurnR\x04turn\"m\n" +
+	"\x10ListTurnsRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"a\n" +
+	"\x11ListTurnsResponse\x12$\n" +
+	"\x05turns\x18\x01 \x03(\v2\x0e.reins.v1.TurnR\x05turns\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"0\n" +
 	"\x0fGetFactsRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"|\n" +
@@ -4550,13 +4868,15 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x12ListEventsResponse\x12'\n" +
 	"\x06events\x18\x01 \x03(\v2\x0f.reins.v1.EventR\x06events\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\x04R\n" +
-	"nextCursor\"\x89\x01\n" +
+	"nextCursor\"\xc9\x01\n" +
 	"\x13WatchSessionRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\x12\x16\n" +
 	"\x06deltas\x18\x03 \x01(\bR\x06deltas\x12#\n" +
-	"\runtil_settled\x18\x04 \x01(\bR\funtilSettled\"=\n" +
+	"\runtil_settled\x18\x04 \x01(\bR\funtilSettled\x12\x19\n" +
+	"\binput_id\x18\x05 \x01(\tR\ainputId\x12#\n" +
+	"\rgoal_revision\x18\x06 \x01(\x04R\fgoalRevision\"=\n" +
 	"\x14WatchSessionResponse\x12%\n" +
 	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\",\n" +
 	"\x12WatchTenantRequest\x12\x16\n" +
@@ -4564,7 +4884,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xd0\x14\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xd6\x15\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12P\n" +
 	"\rCreateSession\x12\x1e.reins.v1.CreateSessionRequest\x1a\x1f.reins.v1.CreateSessionResponse\x12G\n" +
@@ -4598,7 +4918,9 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tPauseGoal\x12\x1a.reins.v1.PauseGoalRequest\x1a\x1b.reins.v1.PauseGoalResponse\x12G\n" +
 	"\n" +
 	"ResumeGoal\x12\x1b.reins.v1.ResumeGoalRequest\x1a\x1c.reins.v1.ResumeGoalResponse\x12D\n" +
-	"\tClearGoal\x12\x1a.reins.v1.ClearGoalRequest\x1a\x1b.reins.v1.ClearGoalResponse\x12A\n" +
+	"\tClearGoal\x12\x1a.reins.v1.ClearGoalRequest\x1a\x1b.reins.v1.ClearGoalResponse\x12>\n" +
+	"\aGetTurn\x12\x18.reins.v1.GetTurnRequest\x1a\x19.reins.v1.GetTurnResponse\x12D\n" +
+	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\x12A\n" +
 	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12A\n" +
 	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\x12>\n" +
 	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\x12J\n" +
@@ -4621,7 +4943,7 @@ func file_reins_v1_session_proto_rawDescGZIP() []byte {
 	return file_reins_v1_session_proto_rawDescData
 }
 
-var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 79)
+var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
 var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionSummary)(nil),            // 0: reins.v1.SessionSummary
 	(*Session)(nil),                   // 1: reins.v1.Session
@@ -4681,209 +5003,223 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*ResumeGoalResponse)(nil),        // 55: reins.v1.ResumeGoalResponse
 	(*ClearGoalRequest)(nil),          // 56: reins.v1.ClearGoalRequest
 	(*ClearGoalResponse)(nil),         // 57: reins.v1.ClearGoalResponse
-	(*GetFactsRequest)(nil),           // 58: reins.v1.GetFactsRequest
-	(*GetFactsResponse)(nil),          // 59: reins.v1.GetFactsResponse
-	(*GetUsageRequest)(nil),           // 60: reins.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),          // 61: reins.v1.GetUsageResponse
-	(*ExplainRequest)(nil),            // 62: reins.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 63: reins.v1.ExplainResponse
-	(*ListChoicesRequest)(nil),        // 64: reins.v1.ListChoicesRequest
-	(*Choice)(nil),                    // 65: reins.v1.Choice
-	(*ListChoicesResponse)(nil),       // 66: reins.v1.ListChoicesResponse
-	(*CheckHealthRequest)(nil),        // 67: reins.v1.CheckHealthRequest
-	(*CheckHealthResponse)(nil),       // 68: reins.v1.CheckHealthResponse
-	(*ListEventsRequest)(nil),         // 69: reins.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),        // 70: reins.v1.ListEventsResponse
-	(*WatchSessionRequest)(nil),       // 71: reins.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),      // 72: reins.v1.WatchSessionResponse
-	(*WatchTenantRequest)(nil),        // 73: reins.v1.WatchTenantRequest
-	(*WatchTenantResponse)(nil),       // 74: reins.v1.WatchTenantResponse
-	nil,                               // 75: reins.v1.SessionSummary.LabelsEntry
-	nil,                               // 76: reins.v1.SessionOptions.LabelsEntry
-	nil,                               // 77: reins.v1.SessionFilter.LabelsEntry
-	nil,                               // 78: reins.v1.ForkSessionRequest.LabelsEntry
-	(SessionStatus)(0),                // 79: reins.v1.SessionStatus
-	(*timestamppb.Timestamp)(nil),     // 80: google.protobuf.Timestamp
-	(GoalPhase)(0),                    // 81: reins.v1.GoalPhase
-	(*Controls)(nil),                  // 82: reins.v1.Controls
-	(*Settings)(nil),                  // 83: reins.v1.Settings
-	(*HumanGrant)(nil),                // 84: reins.v1.HumanGrant
-	(Mode)(0),                         // 85: reins.v1.Mode
-	(*PlanStep)(nil),                  // 86: reins.v1.PlanStep
-	(*Goal)(nil),                      // 87: reins.v1.Goal
-	(*Interaction)(nil),               // 88: reins.v1.Interaction
-	(*Input)(nil),                     // 89: reins.v1.Input
-	(*Usage)(nil),                     // 90: reins.v1.Usage
-	(*SpendCaps)(nil),                 // 91: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 92: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 93: reins.v1.RequestClass
-	(*Event)(nil),                     // 94: reins.v1.Event
-	(*Answer)(nil),                    // 95: reins.v1.Answer
-	(PermissionLevel)(0),              // 96: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 97: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 98: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 99: reins.v1.ToolSpec
-	(*Facts)(nil),                     // 100: reins.v1.Facts
-	(*Action)(nil),                    // 101: reins.v1.Action
-	(*Explanation)(nil),               // 102: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 103: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 104: reins.v1.Finding
+	(*GetTurnRequest)(nil),            // 58: reins.v1.GetTurnRequest
+	(*GetTurnResponse)(nil),           // 59: reins.v1.GetTurnResponse
+	(*ListTurnsRequest)(nil),          // 60: reins.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),         // 61: reins.v1.ListTurnsResponse
+	(*GetFactsRequest)(nil),           // 62: reins.v1.GetFactsRequest
+	(*GetFactsResponse)(nil),          // 63: reins.v1.GetFactsResponse
+	(*GetUsageRequest)(nil),           // 64: reins.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),          // 65: reins.v1.GetUsageResponse
+	(*ExplainRequest)(nil),            // 66: reins.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 67: reins.v1.ExplainResponse
+	(*ListChoicesRequest)(nil),        // 68: reins.v1.ListChoicesRequest
+	(*Choice)(nil),                    // 69: reins.v1.Choice
+	(*ListChoicesResponse)(nil),       // 70: reins.v1.ListChoicesResponse
+	(*CheckHealthRequest)(nil),        // 71: reins.v1.CheckHealthRequest
+	(*CheckHealthResponse)(nil),       // 72: reins.v1.CheckHealthResponse
+	(*ListEventsRequest)(nil),         // 73: reins.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),        // 74: reins.v1.ListEventsResponse
+	(*WatchSessionRequest)(nil),       // 75: reins.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),      // 76: reins.v1.WatchSessionResponse
+	(*WatchTenantRequest)(nil),        // 77: reins.v1.WatchTenantRequest
+	(*WatchTenantResponse)(nil),       // 78: reins.v1.WatchTenantResponse
+	nil,                               // 79: reins.v1.SessionSummary.LabelsEntry
+	nil,                               // 80: reins.v1.SessionOptions.LabelsEntry
+	nil,                               // 81: reins.v1.SessionFilter.LabelsEntry
+	nil,                               // 82: reins.v1.ForkSessionRequest.LabelsEntry
+	(SessionStatus)(0),                // 83: reins.v1.SessionStatus
+	(*timestamppb.Timestamp)(nil),     // 84: google.protobuf.Timestamp
+	(GoalPhase)(0),                    // 85: reins.v1.GoalPhase
+	(Outcome)(0),                      // 86: reins.v1.Outcome
+	(*Controls)(nil),                  // 87: reins.v1.Controls
+	(*Settings)(nil),                  // 88: reins.v1.Settings
+	(*HumanGrant)(nil),                // 89: reins.v1.HumanGrant
+	(Mode)(0),                         // 90: reins.v1.Mode
+	(*PlanStep)(nil),                  // 91: reins.v1.PlanStep
+	(*Goal)(nil),                      // 92: reins.v1.Goal
+	(*Interaction)(nil),               // 93: reins.v1.Interaction
+	(*Input)(nil),                     // 94: reins.v1.Input
+	(*Usage)(nil),                     // 95: reins.v1.Usage
+	(*SpendCaps)(nil),                 // 96: reins.v1.SpendCaps
+	(*GoalBudgets)(nil),               // 97: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 98: reins.v1.RequestClass
+	(*Event)(nil),                     // 99: reins.v1.Event
+	(*Answer)(nil),                    // 100: reins.v1.Answer
+	(PermissionLevel)(0),              // 101: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 102: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 103: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 104: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 105: reins.v1.Turn
+	(*Facts)(nil),                     // 106: reins.v1.Facts
+	(*Action)(nil),                    // 107: reins.v1.Action
+	(*Explanation)(nil),               // 108: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 109: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 110: reins.v1.Finding
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
-	75,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
-	79,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
-	80,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
-	81,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
-	80,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
-	0,   // 5: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
-	82,  // 6: reins.v1.Session.controls:type_name -> reins.v1.Controls
-	83,  // 7: reins.v1.Session.settings:type_name -> reins.v1.Settings
-	84,  // 8: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
-	85,  // 9: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
-	86,  // 10: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
-	87,  // 11: reins.v1.Session.goal:type_name -> reins.v1.Goal
-	88,  // 12: reins.v1.Session.pending:type_name -> reins.v1.Interaction
-	89,  // 13: reins.v1.Session.queue:type_name -> reins.v1.Input
-	90,  // 14: reins.v1.Session.usage:type_name -> reins.v1.Usage
-	91,  // 15: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	82,  // 16: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	83,  // 17: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	76,  // 18: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	91,  // 19: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
-	2,   // 20: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	92,  // 21: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	93,  // 22: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	94,  // 23: reins.v1.RunResponse.event:type_name -> reins.v1.Event
-	2,   // 24: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
-	1,   // 25: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 26: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	79,  // 27: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	81,  // 28: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	77,  // 29: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	9,   // 30: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	0,   // 31: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	78,  // 32: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
-	1,   // 33: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	93,  // 34: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
-	1,   // 35: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	89,  // 36: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
-	1,   // 37: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
-	1,   // 38: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	95,  // 39: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
-	1,   // 40: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
-	1,   // 41: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 42: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 43: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
-	1,   // 44: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	85,  // 45: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
-	1,   // 46: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	96,  // 47: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
-	1,   // 48: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
-	1,   // 49: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
-	1,   // 50: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	97,  // 51: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
-	1,   // 52: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
-	1,   // 53: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
-	1,   // 54: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	98,  // 55: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
-	1,   // 56: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	99,  // 57: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
-	1,   // 58: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	92,  // 59: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
-	1,   // 60: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 61: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 62: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 63: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	100, // 64: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	87,  // 65: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	90,  // 66: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 67: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	101, // 68: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	102, // 69: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	65,  // 70: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	65,  // 71: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	65,  // 72: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	65,  // 73: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	103, // 74: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	104, // 75: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	94,  // 76: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	94,  // 77: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 78: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 79: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 80: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	7,   // 81: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	10,  // 82: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	12,  // 83: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	24,  // 84: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	14,  // 85: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	26,  // 86: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	28,  // 87: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	30,  // 88: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	16,  // 89: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	20,  // 90: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	17,  // 91: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	22,  // 92: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	32,  // 93: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	34,  // 94: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	36,  // 95: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	38,  // 96: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	40,  // 97: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	42,  // 98: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	44,  // 99: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	46,  // 100: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	48,  // 101: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	50,  // 102: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	52,  // 103: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	54,  // 104: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	56,  // 105: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	58,  // 106: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	60,  // 107: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	62,  // 108: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	64,  // 109: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	67,  // 110: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	69,  // 111: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	71,  // 112: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	73,  // 113: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	4,   // 114: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 115: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	8,   // 116: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	11,  // 117: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	13,  // 118: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	25,  // 119: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	15,  // 120: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	27,  // 121: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	29,  // 122: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	31,  // 123: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	19,  // 124: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	21,  // 125: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	18,  // 126: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	23,  // 127: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	33,  // 128: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	35,  // 129: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	37,  // 130: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	39,  // 131: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	41,  // 132: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	43,  // 133: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	45,  // 134: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	47,  // 135: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	49,  // 136: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	51,  // 137: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	53,  // 138: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	55,  // 139: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	57,  // 140: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	59,  // 141: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	61,  // 142: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	63,  // 143: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	66,  // 144: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	68,  // 145: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	70,  // 146: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	72,  // 147: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	74,  // 148: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	114, // [114:149] is the sub-list for method output_type
-	79,  // [79:114] is the sub-list for method input_type
-	79,  // [79:79] is the sub-list for extension type_name
-	79,  // [79:79] is the sub-list for extension extendee
-	0,   // [0:79] is the sub-list for field type_name
+	79,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
+	83,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
+	84,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
+	85,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
+	84,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
+	86,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
+	0,   // 6: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
+	87,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
+	88,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
+	89,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
+	90,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
+	91,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
+	92,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
+	93,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
+	94,  // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
+	95,  // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
+	96,  // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
+	87,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	88,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	80,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	96,  // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
+	97,  // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	98,  // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	99,  // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	2,   // 25: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
+	1,   // 26: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 27: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
+	83,  // 28: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	85,  // 29: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	81,  // 30: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	86,  // 31: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	9,   // 32: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	0,   // 33: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	82,  // 34: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	1,   // 35: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
+	98,  // 36: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	1,   // 37: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
+	94,  // 38: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	1,   // 39: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
+	1,   // 40: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
+	100, // 41: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	1,   // 42: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
+	1,   // 43: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 44: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 45: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
+	1,   // 46: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
+	90,  // 47: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	1,   // 48: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
+	101, // 49: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	1,   // 50: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
+	1,   // 51: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
+	1,   // 52: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
+	102, // 53: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	1,   // 54: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
+	1,   // 55: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
+	1,   // 56: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
+	103, // 57: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	1,   // 58: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
+	104, // 59: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	1,   // 60: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
+	97,  // 61: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	1,   // 62: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 63: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 64: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 65: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
+	105, // 66: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	105, // 67: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	106, // 68: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	92,  // 69: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	95,  // 70: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 71: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	107, // 72: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	108, // 73: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	69,  // 74: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	69,  // 75: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	69,  // 76: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	69,  // 77: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	109, // 78: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	110, // 79: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	99,  // 80: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	99,  // 81: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 82: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 83: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 84: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	7,   // 85: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	10,  // 86: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	12,  // 87: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	24,  // 88: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	14,  // 89: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	26,  // 90: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	28,  // 91: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	30,  // 92: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	16,  // 93: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	20,  // 94: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	17,  // 95: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	22,  // 96: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	32,  // 97: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	34,  // 98: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	36,  // 99: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	38,  // 100: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	40,  // 101: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	42,  // 102: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	44,  // 103: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	46,  // 104: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	48,  // 105: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	50,  // 106: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	52,  // 107: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	54,  // 108: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	56,  // 109: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	58,  // 110: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	60,  // 111: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	62,  // 112: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	64,  // 113: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	66,  // 114: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	68,  // 115: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	71,  // 116: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	73,  // 117: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	75,  // 118: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	77,  // 119: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	4,   // 120: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 121: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	8,   // 122: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	11,  // 123: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	13,  // 124: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	25,  // 125: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	15,  // 126: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	27,  // 127: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	29,  // 128: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	31,  // 129: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	19,  // 130: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	21,  // 131: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	18,  // 132: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	23,  // 133: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	33,  // 134: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	35,  // 135: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	37,  // 136: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	39,  // 137: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	41,  // 138: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	43,  // 139: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	45,  // 140: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	47,  // 141: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	49,  // 142: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	51,  // 143: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	53,  // 144: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	55,  // 145: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	57,  // 146: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	59,  // 147: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	61,  // 148: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	63,  // 149: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	65,  // 150: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	67,  // 151: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	70,  // 152: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	72,  // 153: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	74,  // 154: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	76,  // 155: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	78,  // 156: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	120, // [120:157] is the sub-list for method output_type
+	83,  // [83:120] is the sub-list for method input_type
+	83,  // [83:83] is the sub-list for extension type_name
+	83,  // [83:83] is the sub-list for extension extendee
+	0,   // [0:83] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -4905,7 +5241,7 @@ func file_reins_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_session_proto_rawDesc), len(file_reins_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   79,
+			NumMessages:   83,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

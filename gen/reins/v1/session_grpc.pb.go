@@ -46,6 +46,8 @@ const (
 	SessionService_PauseGoal_FullMethodName         = "/reins.v1.SessionService/PauseGoal"
 	SessionService_ResumeGoal_FullMethodName        = "/reins.v1.SessionService/ResumeGoal"
 	SessionService_ClearGoal_FullMethodName         = "/reins.v1.SessionService/ClearGoal"
+	SessionService_GetTurn_FullMethodName           = "/reins.v1.SessionService/GetTurn"
+	SessionService_ListTurns_FullMethodName         = "/reins.v1.SessionService/ListTurns"
 	SessionService_GetFacts_FullMethodName          = "/reins.v1.SessionService/GetFacts"
 	SessionService_GetUsage_FullMethodName          = "/reins.v1.SessionService/GetUsage"
 	SessionService_Explain_FullMethodName           = "/reins.v1.SessionService/Explain"
@@ -67,7 +69,8 @@ const (
 // request with the same id changes nothing and returns the session as it is now.
 type SessionServiceClient interface {
 	// Run sends a prompt, to a new session or an existing one, and streams events
-	// until the session settles. The last one is a result. Leaving the stream does
+	// until that prompt's own turn or Goal has ended, or a human is needed. The last
+	// one is its result, also when the request is repeated. Leaving the stream does
 	// not cancel the work.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunResponse], error)
 	// CreateSession opens a session on a workspace.
@@ -101,12 +104,14 @@ type SessionServiceClient interface {
 	// grant. If the turn ends first, or none is running, it starts the next one.
 	SteerTurn(ctx context.Context, in *SteerTurnRequest, opts ...grpc.CallOption) (*SteerTurnResponse, error)
 	// CancelTurn ends the running turn and its interactions, hands queued input back
-	// and pauses the Goal. It returns once the turn has ended.
+	// and pauses the Goal. It answers within a second: with success once the turn and
+	// its calls have ended, and otherwise with NOT_ENFORCED.
 	CancelTurn(ctx context.Context, in *CancelTurnRequest, opts ...grpc.CallOption) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
 	AnswerInteraction(ctx context.Context, in *AnswerInteractionRequest, opts ...grpc.CallOption) (*AnswerInteractionResponse, error)
 	// SetMode also clears the model's pick and plan phase. Like every control, it
-	// narrows from the next tool call and widens from the next turn.
+	// narrows from the next tool call and widens from the next turn. A narrowing
+	// succeeds once the processes that it forbids have ended; see NOT_ENFORCED.
 	SetMode(ctx context.Context, in *SetModeRequest, opts ...grpc.CallOption) (*SetModeResponse, error)
 	// SetPermission sets the level. Lowering it clears the human's grants.
 	SetPermission(ctx context.Context, in *SetPermissionRequest, opts ...grpc.CallOption) (*SetPermissionResponse, error)
@@ -132,6 +137,10 @@ type SessionServiceClient interface {
 	ResumeGoal(ctx context.Context, in *ResumeGoalRequest, opts ...grpc.CallOption) (*ResumeGoalResponse, error)
 	// ClearGoal removes the Goal, and ends its round if one is running.
 	ClearGoal(ctx context.Context, in *ClearGoalRequest, opts ...grpc.CallOption) (*ClearGoalResponse, error)
+	// GetTurn returns a turn, running or ended, by its id or by that of its input.
+	GetTurn(ctx context.Context, in *GetTurnRequest, opts ...grpc.CallOption) (*GetTurnResponse, error)
+	// ListTurns returns a page of a session's turns, oldest first.
+	ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error)
 	// GetFacts returns what the host saw in the conversation, with each check
 	// compared against the workspace as it is now.
 	GetFacts(ctx context.Context, in *GetFactsRequest, opts ...grpc.CallOption) (*GetFactsResponse, error)
@@ -150,7 +159,7 @@ type SessionServiceClient interface {
 	// that falls behind is cut off with WATCHER_TOO_SLOW and its cursor.
 	WatchSession(ctx context.Context, in *WatchSessionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSessionResponse], error)
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
-	// created or deleted, or changes its status or Goal phase.
+	// created or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(ctx context.Context, in *WatchTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTenantResponse], error)
 }
 
@@ -441,6 +450,26 @@ func (c *sessionServiceClient) ClearGoal(ctx context.Context, in *ClearGoalReque
 	return out, nil
 }
 
+func (c *sessionServiceClient) GetTurn(ctx context.Context, in *GetTurnRequest, opts ...grpc.CallOption) (*GetTurnResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTurnResponse)
+	err := c.cc.Invoke(ctx, SessionService_GetTurn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTurnsResponse)
+	err := c.cc.Invoke(ctx, SessionService_ListTurns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) GetFacts(ctx context.Context, in *GetFactsRequest, opts ...grpc.CallOption) (*GetFactsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetFactsResponse)
@@ -550,7 +579,8 @@ type SessionService_WatchTenantClient = grpc.ServerStreamingClient[WatchTenantRe
 // request with the same id changes nothing and returns the session as it is now.
 type SessionServiceServer interface {
 	// Run sends a prompt, to a new session or an existing one, and streams events
-	// until the session settles. The last one is a result. Leaving the stream does
+	// until that prompt's own turn or Goal has ended, or a human is needed. The last
+	// one is its result, also when the request is repeated. Leaving the stream does
 	// not cancel the work.
 	Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error
 	// CreateSession opens a session on a workspace.
@@ -584,12 +614,14 @@ type SessionServiceServer interface {
 	// grant. If the turn ends first, or none is running, it starts the next one.
 	SteerTurn(context.Context, *SteerTurnRequest) (*SteerTurnResponse, error)
 	// CancelTurn ends the running turn and its interactions, hands queued input back
-	// and pauses the Goal. It returns once the turn has ended.
+	// and pauses the Goal. It answers within a second: with success once the turn and
+	// its calls have ended, and otherwise with NOT_ENFORCED.
 	CancelTurn(context.Context, *CancelTurnRequest) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
 	AnswerInteraction(context.Context, *AnswerInteractionRequest) (*AnswerInteractionResponse, error)
 	// SetMode also clears the model's pick and plan phase. Like every control, it
-	// narrows from the next tool call and widens from the next turn.
+	// narrows from the next tool call and widens from the next turn. A narrowing
+	// succeeds once the processes that it forbids have ended; see NOT_ENFORCED.
 	SetMode(context.Context, *SetModeRequest) (*SetModeResponse, error)
 	// SetPermission sets the level. Lowering it clears the human's grants.
 	SetPermission(context.Context, *SetPermissionRequest) (*SetPermissionResponse, error)
@@ -615,6 +647,10 @@ type SessionServiceServer interface {
 	ResumeGoal(context.Context, *ResumeGoalRequest) (*ResumeGoalResponse, error)
 	// ClearGoal removes the Goal, and ends its round if one is running.
 	ClearGoal(context.Context, *ClearGoalRequest) (*ClearGoalResponse, error)
+	// GetTurn returns a turn, running or ended, by its id or by that of its input.
+	GetTurn(context.Context, *GetTurnRequest) (*GetTurnResponse, error)
+	// ListTurns returns a page of a session's turns, oldest first.
+	ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error)
 	// GetFacts returns what the host saw in the conversation, with each check
 	// compared against the workspace as it is now.
 	GetFacts(context.Context, *GetFactsRequest) (*GetFactsResponse, error)
@@ -633,7 +669,7 @@ type SessionServiceServer interface {
 	// that falls behind is cut off with WATCHER_TOO_SLOW and its cursor.
 	WatchSession(*WatchSessionRequest, grpc.ServerStreamingServer[WatchSessionResponse]) error
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
-	// created or deleted, or changes its status or Goal phase.
+	// created or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(*WatchTenantRequest, grpc.ServerStreamingServer[WatchTenantResponse]) error
 	mustEmbedUnimplementedSessionServiceServer()
 }
@@ -725,6 +761,12 @@ func (UnimplementedSessionServiceServer) ResumeGoal(context.Context, *ResumeGoal
 }
 func (UnimplementedSessionServiceServer) ClearGoal(context.Context, *ClearGoalRequest) (*ClearGoalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ClearGoal not implemented")
+}
+func (UnimplementedSessionServiceServer) GetTurn(context.Context, *GetTurnRequest) (*GetTurnResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTurn not implemented")
+}
+func (UnimplementedSessionServiceServer) ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTurns not implemented")
 }
 func (UnimplementedSessionServiceServer) GetFacts(context.Context, *GetFactsRequest) (*GetFactsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetFacts not implemented")
@@ -1250,6 +1292,42 @@ func _SessionService_ClearGoal_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_GetTurn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTurnRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetTurn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetTurn_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetTurn(ctx, req.(*GetTurnRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_ListTurns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTurnsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ListTurns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ListTurns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ListTurns(ctx, req.(*ListTurnsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_GetFacts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetFactsRequest)
 	if err := dec(in); err != nil {
@@ -1490,6 +1568,14 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ClearGoal",
 			Handler:    _SessionService_ClearGoal_Handler,
+		},
+		{
+			MethodName: "GetTurn",
+			Handler:    _SessionService_GetTurn_Handler,
+		},
+		{
+			MethodName: "ListTurns",
+			Handler:    _SessionService_ListTurns_Handler,
 		},
 		{
 			MethodName: "GetFacts",

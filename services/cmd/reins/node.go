@@ -36,6 +36,8 @@ type node struct {
 	unready  atomic.Pointer[error]
 	// failed gets the error of a listener that stopped by itself.
 	failed chan error
+	// handOver says that the stop is a deploy's, after which another server goes on with the work.
+	handOver bool
 	// stops run last to first, so each part outlives those that use it.
 	stops []func(drain context.Context)
 }

@@ -37,7 +37,8 @@ func serveCommand() *cobra.Command {
 that one, and finds the others under [services] and [nats] in the config.
 
 The config is read again when it changes, and on SIGHUP. On SIGTERM or Ctrl-C,
-running steps get time to finish; a second signal ends the process at once.`,
+running steps get time to finish; a second signal ends the process at once.
+After SIGTERM, the next server goes on with the turns and Goals by itself.`,
 		Example: `  reins serve
   reins serve --listen 127.0.0.1:9000 --backend ollama
   reins serve policy --config cluster.toml --listen 127.0.0.1:7072`,
@@ -81,8 +82,9 @@ func (a addresses) check() error {
 func serve(ctx context.Context, source *config.Source, service string, at addresses) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	signalled, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
-	defer restoreSignals()
+	stops := make(chan os.Signal, 1)
+	signal.Notify(stops, syscall.SIGTERM, os.Interrupt)
+	defer signal.Stop(stops)
 
 	// The flag counts as configuration, since it decides whether metrics are kept.
 	settings := source.Current().Telemetry
@@ -100,7 +102,7 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 	}
 	if service == "" {
 		at.listen = cmp.Or(at.listen, n.cfg.Server.Listen)
-		_, err = n.startTogether(ctx, at, n.cfg.Server.TLS, false)
+		_, _, err = n.startTogether(ctx, at, n.cfg.Server.TLS, false)
 	} else {
 		err = n.startApart(ctx, service, at)
 	}
@@ -113,8 +115,9 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 
 	select {
 	case err = <-n.failed:
-	case <-signalled.Done():
-		restoreSignals()
+	case stop := <-stops:
+		signal.Stop(stops)
+		n.handOver = stop == syscall.SIGTERM
 		n.log.Info("stopping")
 	}
 	return err

@@ -19,8 +19,12 @@ import (
 	"github.com/reins/reins/services/session"
 )
 
-// watcherGrace is how long streams get to end once their sessions have drained.
-const watcherGrace = time.Second
+const (
+	// watcherGrace is how long streams get to end once their sessions have drained.
+	watcherGrace = time.Second
+	// interruptGrace is how long calls get to return once dispatch has interrupted them.
+	interruptGrace = 3 * time.Second
+)
 
 func (n *node) startPolicy(peers identity.Services) (*rpc.Server, error) {
 	key, err := n.key("policy.key", n.cfg.Services.PolicyKeyFile, "services.policy_key_file")
@@ -38,7 +42,14 @@ func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInte
 	server := n.newServer(rpc.ServerOptions{Guard: peers, Unary: interceptors})
 	service.Register(server)
 	n.onStop(func(drain context.Context) {
-		server.Shutdown(drain)
+		// A command that outlasts the drain is interrupted, and still gets to say so.
+		last, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(drain, func() {
+			service.InterruptCalls()
+			time.AfterFunc(interruptGrace, cancel)
+		})()
+		server.Shutdown(last)
 		service.Close()
 	})
 	return service, server
@@ -78,7 +89,7 @@ func (n *node) startSession(ctx context.Context, needs sessionNeeds) (*session.S
 	})
 	service.Register(server)
 	n.onStop(func(drain context.Context) {
-		service.Drain(drain)
+		service.Drain(drain, n.handOver)
 		grace, cancel := context.WithTimeout(context.Background(), watcherGrace)
 		defer cancel()
 		server.Shutdown(grace)

@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -13,17 +16,18 @@ import (
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/rpc"
+	"github.com/reins/reins/services/session"
 )
 
 // startTogether runs all four services, and returns the local user's connection.
-func (n *node) startTogether(ctx context.Context, at addresses, public config.TLS, inClient bool) (*rpc.InProcess, error) {
+func (n *node) startTogether(ctx context.Context, at addresses, public config.TLS, inClient bool) (*rpc.InProcess, *session.Service, error) {
 	// Before the port opens, since a client looks for the key once it can connect.
 	localKey, err := n.localKey()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := n.listen(at.listen, public); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// The token never leaves this process, so nothing outside it is a service.
 	peers := identity.Services{Token: rand.Text()}
@@ -34,32 +38,32 @@ func (n *node) startTogether(ctx context.Context, at addresses, public config.TL
 	}
 	dialer, err := rpc.NewDialer(n.cfg, "", n.telemetry.Enabled())
 	if err != nil {
-		return nil, config.Invalid(err)
+		return nil, nil, config.Invalid(err)
 	}
 	events := bus.Embedded(n.cfg.DataDir, n.log)
 	n.onStop(func(context.Context) { events.Close() })
 
 	policyServer, err := n.startPolicy(peers)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	policy := connect(policyServer)
 	_, dispatchServer := n.startDispatch(peers, policy)
 	dispatch := connect(dispatchServer)
-	_, session, err := n.startSession(ctx, sessionNeeds{
+	service, server, err := n.startSession(ctx, sessionNeeds{
 		localKey: localKey, address: n.advertised(at), inClient: inClient,
 		peers: peers, dialer: dialer, policy: policy, dispatch: dispatch, bus: events,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	n.startDriver(events, connect(session))
-	n.serve(session)
+	n.startDriver(events, connect(server))
+	n.serve(server)
 	n.setUnready(nil)
 
-	user := session.Connect("authorization", "Bearer "+localKey)
+	user := server.Connect("authorization", "Bearer "+localKey)
 	n.closeOnStop(user)
-	return user, nil
+	return user, service, nil
 }
 
 // startForClient runs the services inside a command such as `reins run`. Its
@@ -80,12 +84,32 @@ func startForClient(ctx context.Context, source *config.Source) (grpc.ClientConn
 		n.stop()
 		logs.Close()
 	}
-	conn, err := n.startTogether(ctx, addresses{listen: "127.0.0.1:0"}, config.TLS{}, true)
+	conn, sessions, err := n.startTogether(ctx, addresses{listen: "127.0.0.1:0"}, config.TLS{}, true)
 	if err != nil {
 		stop()
 		return nil, nil, err
 	}
-	return conn, stop, nil
+	return conn, func() {
+		finishForOthers(sessions)
+		stop()
+	}, nil
+}
+
+// finishForOthers keeps the services up while they work for another process, such
+// as a `reins run --continue` whose prompt was queued behind this one's.
+func finishForOthers(sessions *session.Service) {
+	if !sessions.BusyForGuests() {
+		return
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	slow := time.AfterFunc(time.Second, func() {
+		fmt.Fprintln(os.Stderr, "Another client's request is running in this process, which ends after it. Ctrl-C interrupts it.")
+	})
+	defer slow.Stop()
+	for ctx.Err() == nil && sessions.BusyForGuests() {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 const maxLogBytes = 8 << 20

@@ -21,6 +21,10 @@ type Limits struct {
 	MemoryBytes int64 `toml:"memory_bytes"`
 	// Jobs bounds the background commands of one session.
 	Jobs int `toml:"jobs"`
+	// ParallelCalls bounds the calls of one reply that run at the same time.
+	ParallelCalls int `toml:"parallel_calls"`
+	// OutageWait is how long work waits for a policy or dispatch that does not answer.
+	OutageWait Duration `toml:"outage_wait"`
 	// RunningTurns bounds the turns of one replica, over all tenants.
 	RunningTurns int `toml:"running_turns"`
 	// SessionIdle is how long a session with nothing to do stays in memory.
@@ -43,6 +47,8 @@ func (l *Limits) resolve(s section) {
 	atLeast(s, "processes", &l.Processes, 8, 4096)
 	atLeast(s, "memory_bytes", &l.MemoryBytes, 16<<20, 8<<30)
 	atLeast(s, "jobs", &l.Jobs, 1, 16)
+	atLeast(s, "parallel_calls", &l.ParallelCalls, 1, 8)
+	s.duration("outage_wait", &l.OutageWait, 30*time.Second)
 	atLeast(s, "running_turns", &l.RunningTurns, 1, 4096)
 	s.duration("session_idle", &l.SessionIdle, 30*time.Second)
 }

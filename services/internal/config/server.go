@@ -17,6 +17,8 @@ type Server struct {
 	Mesh bool `toml:"mesh"`
 	// DrainTimeout is how long running steps get to finish after SIGTERM.
 	DrainTimeout Duration `toml:"drain_timeout"`
+	// HandoverWindow is how long after SIGTERM the next server goes on with the work. 0 is never.
+	HandoverWindow Duration `toml:"handover_window"`
 }
 
 // TLS names PEM files. Cert and Key come together.
@@ -35,6 +37,11 @@ func (v *Server) resolve(s section) {
 		s.in("tls").fail("needs cert and key")
 	}
 	s.duration("drain_timeout", &v.DrainTimeout, 25*time.Second)
+	if !s.has("handover_window") {
+		v.HandoverWindow.Duration = 2 * time.Minute
+	} else if v.HandoverWindow.Duration < 0 {
+		s.in("handover_window").fail("must not be negative; 0 turns it off")
+	}
 }
 
 func (t *TLS) resolve(s section) {

@@ -17,6 +17,7 @@ type Source struct {
 	current atomic.Pointer[Config]
 	opts    Options
 	mu      sync.Mutex // orders reloads
+	changed atomic.Pointer[chan struct{}]
 }
 
 // Open loads the config into a Source that can reload it.
@@ -42,7 +43,15 @@ func Static(cfg *Config) *Source {
 func (s *Source) Current() *Config { return s.current.Load() }
 
 // Set puts cfg in force.
-func (s *Source) Set(cfg *Config) { s.current.Store(cfg) }
+func (s *Source) Set(cfg *Config) {
+	s.current.Store(cfg)
+	if old := s.changed.Swap(new(make(chan struct{}))); old != nil {
+		close(*old)
+	}
+}
+
+// Changed returns a channel that is closed when another config is put in force.
+func (s *Source) Changed() <-chan struct{} { return *s.changed.Load() }
 
 // Reload reads the file again. After an error the last good config stays.
 func (s *Source) Reload() error {

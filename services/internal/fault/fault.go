@@ -47,6 +47,8 @@ const (
 	WatcherTooSlow       = reinsv1.ErrorReason_ERROR_REASON_WATCHER_TOO_SLOW
 	GitFailed            = reinsv1.ErrorReason_ERROR_REASON_GIT_FAILED
 	ModelFailed          = reinsv1.ErrorReason_ERROR_REASON_MODEL_FAILED
+	NotEnforced          = reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED
+	UpgradeNeeded        = reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED
 	Internal             = reinsv1.ErrorReason_ERROR_REASON_INTERNAL
 )
 
@@ -62,11 +64,11 @@ func code(r Reason) codes.Code {
 		return codes.NotFound
 	case QuotaExceeded, RateLimited, WatcherTooSlow:
 		return codes.ResourceExhausted
-	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed:
+	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded:
 		return codes.FailedPrecondition
 	case SessionDamaged:
 		return codes.DataLoss
-	case StorageFailed, ServiceUnavailable, OwnerChanged, ModelFailed:
+	case StorageFailed, ServiceUnavailable, OwnerChanged, ModelFailed, NotEnforced:
 		return codes.Unavailable
 	case RequestIDReused:
 		return codes.AlreadyExists

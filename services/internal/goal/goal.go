@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -90,10 +91,24 @@ func Pause(g *reinsv1.Goal, reason string) (*reinsv1.Goal, error) {
 func Resume(g *reinsv1.Goal) (*reinsv1.Goal, error) {
 	return revise(g, func(g *reinsv1.Goal) {
 		if !Runnable(g) {
-			g.AllowanceStart, g.RoundsWithoutProgress = g.GetSpent(), 0
+			g.AllowanceStart, g.RoundsWithoutProgress, g.RoundsOfRepeats = g.GetSpent(), 0, 0
 		}
 		g.Phase, g.Armed, g.Reason, g.Declaration = Active, true, "", ""
 	})
+}
+
+// InterruptedReasons are those of a Goal that was disarmed through no decision of
+// a human's, and no fault of its own work.
+var InterruptedReasons = []string{OwnerChanged, Shutdown, StorageError}
+
+// Interrupted reports whether g was disarmed for one of the InterruptedReasons.
+func Interrupted(g *reinsv1.Goal) bool {
+	return g.GetPhase() == Active && slices.Contains(InterruptedReasons, g.GetReason())
+}
+
+// Rearm lets an interrupted Goal go on with what is left of its allowance.
+func Rearm(g *reinsv1.Goal) (*reinsv1.Goal, error) {
+	return revise(g, func(g *reinsv1.Goal) { g.Armed, g.Reason = true, "" })
 }
 
 // Disarm keeps the phase and stops the continuation.
@@ -131,16 +146,37 @@ func Spend(g *reinsv1.Goal, rounds uint32, used *reinsv1.Usage, elapsed time.Dur
 	return next
 }
 
-// EndTurn counts a turn towards the no-progress limit. Only a round can add to
-// the count, but progress in any turn clears it.
-func EndTurn(g *reinsv1.Goal, round, progressed bool) *reinsv1.Goal {
-	next := clone(g)
-	switch {
-	case progressed:
-		next.RoundsWithoutProgress = 0
-	case round:
-		next.RoundsWithoutProgress++
+// Progress is what a turn did that is new to the Goal.
+type Progress int
+
+// The degrees of progress.
+const (
+	// Stalled is a turn with no successful call whose arguments or result are new.
+	Stalled Progress = iota
+	// Repeated is one that changed no file and only repeated earlier calls, with
+	// some new result. Polling looks like this, and so does reading the clock.
+	Repeated
+	// Advanced is any other.
+	Advanced
+)
+
+// repeatsFactor gives polling longer than a loop whose results never change.
+const repeatsFactor = 4
+
+// EndTurn counts a turn towards the no-progress limits. Only a round can add to
+// a count, but progress in any turn clears it.
+func EndTurn(g *reinsv1.Goal, round bool, made Progress) *reinsv1.Goal {
+	count := func(rounds uint32, clearedBy Progress) uint32 {
+		switch {
+		case made >= clearedBy:
+			return 0
+		case round:
+			return rounds + 1
+		}
+		return rounds
 	}
+	next := clone(g)
+	next.RoundsWithoutProgress, next.RoundsOfRepeats = count(g.GetRoundsWithoutProgress(), Repeated), count(g.GetRoundsOfRepeats(), Advanced)
 	return next
 }
 
@@ -150,7 +186,8 @@ func Exhausted(g *reinsv1.Goal) string {
 	if reason := Overspent(g); reason != "" {
 		return reason
 	}
-	if reached(g.GetRoundsWithoutProgress(), budgets.GetMaxRoundsWithoutProgress()) {
+	patience := budgets.GetMaxRoundsWithoutProgress()
+	if reached(g.GetRoundsWithoutProgress(), patience) || reached(uint64(g.GetRoundsOfRepeats()), repeatsFactor*uint64(patience)) {
 		return NoProgress
 	}
 	if reached(g.GetSpent().GetRounds()-g.GetAllowanceStart().GetRounds(), budgets.GetMaxRounds()) {

@@ -43,7 +43,7 @@ func TestEachBudgetStopsTheGoalAndResumeRenewsIt(t *testing.T) {
 					t.Fatalf("%s: stopped early with %s", reason, got)
 				}
 				g = goal.Spend(g, 1, &reinsv1.Usage{InputTokens: 90, OutputTokens: 10}, time.Second)
-				g = goal.EndTurn(g, true, false)
+				g = goal.EndTurn(g, true, goal.Stalled)
 			}
 			if got := goal.Exhausted(g); got != reason {
 				t.Fatalf("Exhausted = %q, want %q", got, reason)
@@ -59,7 +59,7 @@ func TestEachBudgetStopsTheGoalAndResumeRenewsIt(t *testing.T) {
 func TestZeroTurnsADefaultOff(t *testing.T) {
 	g := goal.Set(0, "work", &reinsv1.GoalBudgets{MaxRounds: new(uint32(0)), MaxRoundsWithoutProgress: new(uint32(0))}, defaults)
 	for range 300 {
-		g = goal.EndTurn(goal.Spend(g, 1, nil, 0), true, false)
+		g = goal.EndTurn(goal.Spend(g, 1, nil, 0), true, goal.Stalled)
 	}
 	if got := goal.Exhausted(g); got != "" {
 		t.Errorf("Exhausted = %q with both limits off", got)

@@ -11,6 +11,8 @@ func RolesFor(method string) []Role {
 	switch method {
 	case reinsv1.SessionService_GetSession_FullMethodName,
 		reinsv1.SessionService_ListSessions_FullMethodName,
+		reinsv1.SessionService_GetTurn_FullMethodName,
+		reinsv1.SessionService_ListTurns_FullMethodName,
 		reinsv1.SessionService_GetFacts_FullMethodName,
 		reinsv1.SessionService_GetUsage_FullMethodName,
 		reinsv1.SessionService_Explain_FullMethodName,
@@ -67,7 +69,8 @@ func RolesFor(method string) []Role {
 		return []Role{Admin, Operator}
 
 	case reinsv1.AdminService_ListAllSessions_FullMethodName,
-		reinsv1.AdminService_StopAnySession_FullMethodName:
+		reinsv1.AdminService_StopAnySession_FullMethodName,
+		reinsv1.AdminService_ResumeInterruptedGoals_FullMethodName:
 		return []Role{Operator}
 
 	case internalv1.GoalService_ContinueGoal_FullMethodName:

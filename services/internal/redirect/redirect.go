@@ -1,5 +1,5 @@
 // Package redirect is how a dispatch replica sends a caller to the replica that
-// serves a workspace.
+// serves a workspace, and how a caller learns that a call may be sent again.
 package redirect
 
 import (
@@ -9,7 +9,10 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 )
 
-const addressKey = "dispatch"
+const (
+	addressKey = "dispatch"
+	startedKey = "started"
+)
 
 // Scope returns the scope of a request to dispatch, or nil if any replica can serve it.
 func Scope(req any) *internalv1.Scope {
@@ -33,3 +36,16 @@ func To(address string) error {
 func Target(err error) (address string, redirected bool) {
 	return strings.CutPrefix(fault.Metadata(err, addressKey), "@")
 }
+
+// NotStarted marks the error of a call that no replica began, and that may
+// therefore be sent again.
+func NotStarted(err error) error {
+	marked := fault.New(fault.ServiceUnavailable, "%s", fault.Message(err)).With(startedKey, "no")
+	if holder, redirected := Target(err); redirected {
+		return marked.With(addressKey, "@"+holder)
+	}
+	return marked
+}
+
+// IsNotStarted undoes NotStarted.
+func IsNotStarted(err error) bool { return fault.Metadata(err, startedKey) == "no" }

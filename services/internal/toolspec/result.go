@@ -38,6 +38,11 @@ func Denied(verdict *reinsv1.Verdict) *reinsv1.ToolResult {
 	return Result(reinsv1.CallStatus_CALL_STATUS_DENIED, strings.TrimSpace(text))
 }
 
+// NotStarted is the result of a call of which nothing ran. why is a clause.
+func NotStarted(why string) *reinsv1.ToolResult {
+	return Result(reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, "Not started: "+why+".")
+}
+
 // Silence is the verdict to act on when policy gives none.
 func Silence() *reinsv1.Verdict {
 	return &reinsv1.Verdict{

@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/reins/reins/client"
@@ -12,7 +13,8 @@ import (
 // Resume takes a session up again. If a turn is running in it, the client joins that turn.
 func Resume(ctx context.Context, c *client.Client, id string) (*reinsv1.Session, error) {
 	r, err := c.Sessions.ResumeSession(ctx, &reinsv1.ResumeSessionRequest{SessionId: id})
-	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_SESSION_BUSY {
+	// A session whose process is suspended is busy too, and can be read but not joined.
+	if busy, ok := errors.AsType[*client.Error](err); ok && busy.Reason == reinsv1.ErrorReason_ERROR_REASON_SESSION_BUSY && busy.Metadata["process"] == "" {
 		return Console{Client: c, Session: id}.state(ctx)
 	}
 	return r.GetSession(), err

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -27,7 +28,7 @@ type arguments struct {
 
 // Tool returns use_capability. Servers that are commands run in the pool's sandboxes.
 func Tool(pool *sandbox.Pool) tool.Tool {
-	return tool.New("use_capability", reinsv1.ToolKind_TOOL_KIND_EXTERNAL, description, func(call *tool.Call, args arguments) (tool.Plan, error) {
+	return toolspec.Define("use_capability", reinsv1.ToolKind_TOOL_KIND_EXTERNAL, description, func(call *tool.Call, args arguments) (tool.Plan, error) {
 		return door{call, pool}.plan(args)
 	})
 }
@@ -54,6 +55,9 @@ func (d door) plan(args arguments) (tool.Plan, error) {
 	return tool.Plan{
 		Actions: []*reinsv1.Action{action},
 		Process: server.URL == "",
+		OnlyReads: func() bool {
+			return slices.Contains(server.ReadOnlyTools, name) || slices.Contains(server.ReadOnlyTools, "*")
+		},
 		Run: func(ctx context.Context, permit *tool.Permit) (result *reinsv1.ToolResult, err error) {
 			note, err := d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
 				result, err = c.call(ctx, name, args.Arguments)

@@ -43,7 +43,7 @@ type claim struct {
 	calls int
 	// jobs holds the sessions that have used the workspace, and how many background
 	// jobs each was last seen to have.
-	jobs   map[string]uint32
+	jobs   map[string]int
 	expiry *time.Timer
 }
 
@@ -80,7 +80,7 @@ func (c *Claims) enter(path string) (*claim, error) {
 		} else if file == nil {
 			return nil, redirect.To(holder)
 		}
-		held = &claim{file: file, jobs: map[string]uint32{}}
+		held = &claim{file: file, jobs: map[string]int{}}
 		held.expiry = time.AfterFunc(linger, func() { c.expire(held) })
 		c.held[path] = held
 	}
@@ -95,19 +95,17 @@ func (c *Claims) leave(held *claim, req, resp any, err error) {
 	held.calls--
 	held.expiry.Reset(linger)
 	session := redirect.Scope(req).GetSessionId()
-	release, isRelease := req.(*internalv1.ReleaseRequest)
-	counted, hasCount := resp.(interface{ GetRunningJobs() uint32 })
+	enforce, _ := req.(*internalv1.EnforceRequest)
+	listed, hasJobs := resp.(interface{ GetJobs() *internalv1.Jobs })
 	switch {
-	case err != nil || !isRelease && !hasCount:
+	case err != nil || !hasJobs:
 		if _, known := held.jobs[session]; !known {
 			held.jobs[session] = 0
 		}
-	case hasCount:
-		held.jobs[session] = counted.GetRunningJobs()
-	case release.GetPurge():
+	case enforce.GetPurge():
 		delete(held.jobs, session)
 	default:
-		held.jobs[session] = 0
+		held.jobs[session] = len(listed.GetJobs().GetRunning())
 	}
 	if held.calls == 0 && len(held.jobs) == 0 {
 		c.drop(held)

@@ -49,7 +49,7 @@ func TestOneReplicaServesAWorkspaceUntilItEnds(t *testing.T) {
 	a, b := twoReplicas(t)
 	want(t, "here", a, execute("/one"), nil)
 	want(t, "a:1", b, execute("/one"), nil)
-	want(t, "a:1", b, &internalv1.InterruptRequest{Scope: scope("/one")}, nil)
+	want(t, "a:1", b, &internalv1.SurveyRequest{Scope: scope("/one")}, nil)
 	want(t, "here", b, execute("/two"), nil)
 	want(t, "here", b, &internalv1.ListToolsRequest{}, nil)
 
@@ -62,12 +62,12 @@ func TestAnUnusedClaimGoesUnlessAJobRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := twoReplicas(t)
 		want(t, "here", a, execute("/idle"), &internalv1.ExecuteResponse{})
-		want(t, "here", a, execute("/job"), &internalv1.ExecuteResponse{RunningJobs: 1})
+		want(t, "here", a, execute("/job"), &internalv1.ExecuteResponse{Jobs: &internalv1.Jobs{Running: []string{"serve"}}})
 		time.Sleep(2 * linger)
 		want(t, "here", b, execute("/idle"), nil)
 		want(t, "a:1", b, execute("/job"), nil)
 
-		want(t, "here", a, &internalv1.ReleaseRequest{Scope: scope("/job")}, &internalv1.ReleaseResponse{})
+		want(t, "here", a, &internalv1.EnforceRequest{Scope: scope("/job")}, &internalv1.EnforceResponse{})
 		time.Sleep(2 * linger)
 		want(t, "here", b, execute("/job"), nil)
 	})
@@ -78,11 +78,11 @@ func TestAClaimGoesWithItsLastSession(t *testing.T) {
 	a, b := twoReplicas(t)
 	other := &internalv1.Scope{Tenant: "local", SessionId: "other", WorkspacePath: "/w"}
 	want(t, "here", a, execute("/w"), &internalv1.ExecuteResponse{})
-	want(t, "here", a, &internalv1.InterruptRequest{Scope: other}, &internalv1.InterruptResponse{})
-	want(t, "here", a, &internalv1.ReleaseRequest{Scope: scope("/w"), Purge: true}, &internalv1.ReleaseResponse{})
+	want(t, "here", a, &internalv1.SurveyRequest{Scope: other}, &internalv1.SurveyResponse{})
+	want(t, "here", a, &internalv1.EnforceRequest{Scope: scope("/w"), Purge: true}, &internalv1.EnforceResponse{})
 	want(t, "a:1", b, execute("/w"), nil)
 
-	want(t, "here", a, &internalv1.ReleaseRequest{Scope: other, Purge: true}, &internalv1.ReleaseResponse{})
+	want(t, "here", a, &internalv1.EnforceRequest{Scope: other, Purge: true}, &internalv1.EnforceResponse{})
 	if left, err := os.ReadDir(filepath.Join(a.config.Current().Local().WorkspaceRoot, ".claims")); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
 	}

@@ -14,6 +14,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
+	"github.com/reins/reins/services/internal/shell"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
@@ -30,6 +31,7 @@ type runArguments struct {
 	Command    string `json:"command" doc:"The command line."`
 	Timeout    int64  `json:"timeout_seconds,omitempty" doc:"End the command and all it started after this long. The default suits builds and tests; a background job has none."`
 	Background bool   `json:"background,omitempty" doc:"Return at once with a job id, and leave the command running."`
+	ReadOnly   bool   `json:"read_only,omitempty" doc:"Run with the workspace read-only, at the same time as neighbouring calls that only read."`
 }
 
 type runner struct {
@@ -41,8 +43,8 @@ type runner struct {
 func Tools(pool *sandbox.Pool) []tool.Tool {
 	r := &runner{pool: pool, shell: sync.OnceValue(findShell)}
 	return []tool.Tool{
-		tool.New("run_command", reinsv1.ToolKind_TOOL_KIND_COMMAND, runDescription, r.prepare),
-		tool.New("job", reinsv1.ToolKind_TOOL_KIND_JOB, jobDescription, prepareJob),
+		toolspec.Define("run_command", reinsv1.ToolKind_TOOL_KIND_COMMAND, runDescription, r.prepare),
+		toolspec.Define("job", reinsv1.ToolKind_TOOL_KIND_JOB, jobDescription, prepareJob),
 	}
 }
 
@@ -76,6 +78,8 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 		Actions:    []*reinsv1.Action{tool.Command(args.Command)},
 		Process:    true,
 		Background: args.Background,
+		ReadOnly:   args.ReadOnly,
+		OnlyReads:  func() bool { return args.ReadOnly || shell.ReadsOnly(args.Command) },
 		Run: func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
 			return run(ctx, call, permit, &job{line: args.Command, timeout: timeout})
 		},
@@ -137,7 +141,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 }
 
 func (r *runner) background(_ context.Context, call *tool.Call, permit *tool.Permit, j *job) (*reinsv1.ToolResult, error) {
-	if most := call.Config.Limits.Jobs; int(call.Session.Jobs()) >= most {
+	if most := call.Config.Limits.Jobs; len(call.Session.Jobs()) >= most {
 		return nil, fmt.Errorf("the session already has %d background jobs, which is the limit (limits.jobs); stop one with the job tool", most)
 	}
 	if err := r.start(call, permit, j); err != nil {

@@ -85,7 +85,7 @@ func (s *Surveyor) Observe(call *tool.Call, plan tool.Plan) tool.Plan {
 			}
 			return snap
 		}
-		before, alone := sync.OnceValue(look), call.Session.Jobs() == 0 && !plan.Background
+		before, alone := sync.OnceValue(look), len(call.Session.Jobs()) == 0 && !plan.Background
 		var fingerprint uint64
 		if len(typed.checks) > 0 && before() != nil {
 			fingerprint = before().fingerprint
@@ -162,7 +162,7 @@ func (s *Surveyor) Survey(ctx context.Context, cfg *config.Config, session *tool
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Counted before the walk: a job that ends during it may have written behind it.
-	resp := &internalv1.SurveyResponse{RunningJobs: session.Jobs()}
+	resp, jobs := &internalv1.SurveyResponse{}, len(session.Jobs())
 	now, complete := s.look(ctx, cfg, workspace), !w.open && !req.GetMayHaveWritten()
 	if now != nil {
 		resp.Fingerprint = now.fingerprint
@@ -171,7 +171,10 @@ func (s *Surveyor) Survey(ctx context.Context, cfg *config.Config, session *tool
 		}
 	}
 	resp.Incomplete = !complete
-	if w.open = w.open && (w.writers > 0 || resp.GetRunningJobs() > 0); !w.open {
+	if req.GetPeek() {
+		return resp
+	}
+	if w.open = w.open && (w.writers > 0 || jobs > 0); !w.open {
 		now = nil
 	} else if now != nil {
 		now.settle(ctx)

@@ -17,6 +17,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
+	"github.com/reins/reins/services/internal/toolspec"
 )
 
 //go:embed descriptions
@@ -49,7 +50,7 @@ func define[A any](name string, kind reinsv1.ToolKind, prepare func(*tool.Call, 
 	if err != nil {
 		panic(err)
 	}
-	return tool.New(name, kind, string(description), prepare)
+	return toolspec.Define(name, kind, string(description), prepare)
 }
 
 // A target is the path that an allowed call works on.

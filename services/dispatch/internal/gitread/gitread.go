@@ -50,7 +50,7 @@ type arguments struct {
 
 // Tool returns read_git.
 func Tool(pool *sandbox.Pool) tool.Tool {
-	return tool.New("read_git", reinsv1.ToolKind_TOOL_KIND_READ, description, func(call *tool.Call, args arguments) (tool.Plan, error) {
+	return toolspec.Define("read_git", reinsv1.ToolKind_TOOL_KIND_READ, description, func(call *tool.Call, args arguments) (tool.Plan, error) {
 		workspace := call.Scope.GetWorkspacePath()
 		path, err := view.Locate(workspace, cmp.Or(args.Path, "."))
 		if err != nil {

@@ -2,6 +2,9 @@ package tool
 
 import (
 	"context"
+	"slices"
+
+	"google.golang.org/grpc"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -19,6 +22,19 @@ type Permit struct {
 	session   *Session
 	authority *internalv1.Authority
 	tool      *internalv1.ToolRef
+	number    uint64
+	verdict   *reinsv1.Verdict
+}
+
+// standing is what a review asks policy about the call, or about a resident that it left.
+func (p *Permit) standing(actions []*reinsv1.Action) *internalv1.RunningProfile {
+	standing := &internalv1.RunningProfile{Profile: p.Profile, Tool: p.tool, Actions: actions}
+	for _, grant := range p.authority.GetLive().GetHumanGrants() {
+		if slices.Contains(p.verdict.GetUsedGrantIds(), grant.GetId()) {
+			standing.UsedGrants = append(standing.UsedGrants, grant)
+		}
+	}
+	return standing
 }
 
 // Ask puts further actions of the same call to policy, such as a connection,
@@ -38,7 +54,9 @@ func (p *Permit) Ask(ctx context.Context, actions ...*reinsv1.Action) *reinsv1.V
 // filtered. Its verdict is not reported, and so uses up no grant.
 func (p *Permit) Consult(ctx context.Context, actions ...*reinsv1.Action) *reinsv1.Verdict {
 	authority, _ := p.session.latest(p.authority)
-	return p.runner.authorize(ctx, authority, p.tool, actions).GetVerdict()
+	// A process cannot be asked to try again, so a restart of policy is waited for here.
+	answer, _ := p.runner.authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: p.tool, Actions: actions}, grpc.WaitForReady(true))
+	return answer.GetVerdict()
 }
 
 // Allowed reports whether a verdict is a yes.
@@ -59,11 +77,11 @@ type Resident struct {
 }
 
 // Keep registers a resident under the permit's profile, so that it is stopped
-// once the controls no longer allow it, or the session is released. It must be
+// once the controls no longer allow it, or the session is stopped. It must be
 // called before Run returns; a narrowing that arrives in between is not missed.
 // Call gone when the resident has ended by itself.
 func (p *Permit) Keep(resident Resident) (gone func()) {
-	entry := &running{profile: p.Profile, tool: p.tool, actions: resident.Actions, job: resident.Job, stop: resident.Stop}
+	entry := &running{number: p.number, standing: p.standing(resident.Actions), job: resident.Job, stop: resident.Stop}
 	p.session.add(entry)
 	return func() { p.session.remove(entry) }
 }

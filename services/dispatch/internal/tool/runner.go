@@ -1,7 +1,9 @@
 package tool
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -11,6 +13,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -30,17 +34,28 @@ type Runner struct {
 	log    *slog.Logger
 	tracer trace.Tracer
 	tools  []Tool
+	// instance tells this process from the one before it, whose jobs are gone.
+	instance string
+	// outageLog keeps the retries during an outage of policy from flooding the log.
+	outageLog *rate.Limiter
 
 	mu       sync.Mutex
 	sessions map[sessionKey]*Session
-	fences   fences
-	sweeper  *time.Timer // nil while there is no session
-	closed   bool
+	epochs   epochs
+	tending  bool
+	// closed ends at Close.
+	closed context.Context
+	close  context.CancelFunc
 }
 
 // NewRunner returns a Runner for the given tools.
 func NewRunner(cfg *config.Source, policy internalv1.PolicyServiceClient, log *slog.Logger, tools ...Tool) *Runner {
-	return &Runner{config: cfg, policy: policy, log: log, tracer: otel.Tracer("reins"), tools: tools, sessions: map[sessionKey]*Session{}}
+	r := &Runner{
+		config: cfg, policy: policy, log: log, tracer: otel.Tracer("reins"), tools: tools,
+		instance: rand.Text()[:12], outageLog: rate.NewLimiter(rate.Every(policyTimeout), 1), sessions: map[sessionKey]*Session{},
+	}
+	r.closed, r.close = context.WithCancel(context.Background())
+	return r
 }
 
 // Specs returns the tools' definitions, in the order given.
@@ -52,6 +67,11 @@ func (r *Runner) Specs() []*reinsv1.ToolSpec {
 	return specs
 }
 
+// Jobs lists a session's background jobs.
+func (r *Runner) Jobs(session *Session) *internalv1.Jobs {
+	return &internalv1.Jobs{Instance: r.instance, Running: session.Jobs()}
+}
+
 // Execute asks policy about a call, and runs it if it is allowed.
 func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*internalv1.ExecuteResponse, error) {
 	started, scope := time.Now(), req.GetAuthority().GetScope()
@@ -60,34 +80,37 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 		return nil, err
 	}
 	defer leave()
-	changed, err := session.observe(req.GetEpoch(), req.GetAuthority().GetLive())
-	if err != nil {
+	if err := session.claim(req.GetEpoch()); err != nil {
 		return nil, err
 	}
-	if changed {
-		// The Reconcile for this change is late, or was lost.
-		r.review(ctx, session, scope)
+	// The Enforce that brings these may be late. If policy does not answer the
+	// review, it does not allow the call either, and the review is repeated.
+	changed := session.observe(req.GetAuthority().GetLive(), req.GetFence())
+	if session.stopFenced(); changed {
+		_ = r.review(ctx, session)
 	}
 
-	cfg := r.config.Current()
-	call := &Call{ID: req.GetCall().GetId(), Scope: scope, Config: cfg, Session: session}
-	call.Tenant, _ = cfg.Tenant(scope.GetTenant())
+	call := r.newCall(scope, session, req.GetCall())
 	ctx, span := r.startSpan(ctx, req.GetCall())
-	result, verdict := r.call(ctx, call, req)
-	endSpan(span, result)
-	result.Output = toolspec.Clip(result.GetOutput(), cfg.Limits.ToolOutputBytes)
-	result.Duration = durationpb.New(time.Since(started))
-
-	resp := &internalv1.ExecuteResponse{Result: result, RunningJobs: session.Jobs()}
-	if verdict != nil {
-		resp.Verdicts = append([]*reinsv1.Verdict{verdict}, session.takeVerdicts()...)
+	resp := r.call(ctx, call, req)
+	endSpan(span, resp.Result)
+	resp.Result.Output = toolspec.Clip(resp.Result.GetOutput(), call.Config.Limits.ToolOutputBytes)
+	resp.Result.Duration = durationpb.New(time.Since(started))
+	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent {
+		resp.Verdicts, resp.Revoked = append(resp.Verdicts, session.takeVerdicts()...), session.TakeRevoked()
 	}
 	return resp, nil
 }
 
+func (r *Runner) newCall(scope *internalv1.Scope, session *Session, given *reinsv1.ToolCall) *Call {
+	call := &Call{ID: given.GetId(), Scope: scope, Config: r.config.Current(), Session: session}
+	call.Tenant, _ = call.Config.Tenant(scope.GetTenant())
+	return call
+}
+
 // call gives a call its one result, and the verdict if it got as far as that.
-func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRequest) (*reinsv1.ToolResult, *reinsv1.Verdict) {
-	ctx, entry := call.Session.begin(ctx, call.Scope.GetTurnId(), req.GetEpoch())
+func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRequest) *internalv1.ExecuteResponse {
+	ctx, entry := call.Session.begin(ctx, req.GetNumber(), req.GetEpoch())
 	defer call.Session.end(entry)
 
 	// Policy is asked even about a call that makes no sense: one that is not
@@ -95,22 +118,29 @@ func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRe
 	ref, plan, mistake := r.prepare(call, req.GetCall())
 	for {
 		authority, mark := call.Session.latest(req.GetAuthority())
-		answer := r.authorize(ctx, authority, ref, plan.Actions)
+		answer, answered := r.authorize(ctx, &internalv1.AuthorizeRequest{
+			Authority: authority, Tool: ref, Actions: plan.Actions,
+			ReadOnly: ref.GetKind() == reinsv1.ToolKind_TOOL_KIND_COMMAND && (plan.ReadOnly || req.GetReadOnly()),
+		})
 		verdict := answer.GetVerdict()
+		resp := &internalv1.ExecuteResponse{Verdicts: []*reinsv1.Verdict{verdict}, PolicySilent: !answered}
 		switch {
 		case ctx.Err() != nil:
-			return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, "Not started: "+context.Cause(ctx).Error()+"."), nil
+			return &internalv1.ExecuteResponse{Result: toolspec.NotStarted(context.Cause(ctx).Error())}
 		case !Allowed(verdict):
-			return toolspec.Denied(verdict), verdict
+			resp.Result = toolspec.Denied(verdict)
+			return resp
 		case mistake != nil:
-			return toolspec.Failed("%v", mistake), verdict
+			resp.Result = toolspec.Failed("%v", mistake)
+			return resp
 		}
-		permit := &Permit{Profile: answer.GetProfile(), Actions: plan.Actions, runner: r, session: call.Session, authority: authority, tool: ref}
-		if permit.Profile == nil {
-			permit.Profile = &internalv1.Profile{}
+		permit := &Permit{
+			Profile: cmp.Or(answer.GetProfile(), &internalv1.Profile{}), Actions: plan.Actions,
+			runner: r, session: call.Session, authority: authority, tool: ref, number: req.GetNumber(), verdict: verdict,
 		}
 		if call.Session.admit(entry, permit, mark) {
-			return r.run(ctx, ref, plan, permit), verdict
+			resp.Result = r.run(ctx, ref, plan, permit)
+			return resp
 		}
 	}
 }
@@ -132,7 +162,7 @@ func (r *Runner) prepare(call *Call, given *reinsv1.ToolCall) (*internalv1.ToolR
 	case given.GetDefect() != "":
 		return ref, Plan{}, fmt.Errorf("the call did not run: %s", given.GetDefect())
 	}
-	plan, err := r.tools[i].prepare(call, given.GetArguments())
+	plan, err := r.tools[i].Prepare(call, given.GetArguments())
 	if err != nil {
 		return ref, Plan{}, err
 	}
@@ -159,22 +189,23 @@ func (r *Runner) run(ctx context.Context, ref *internalv1.ToolRef, plan Plan, pe
 // Authorize asks policy about actions that no call of the model's stands behind.
 // It returns their profile, or nil if they are refused.
 func (r *Runner) Authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions ...*reinsv1.Action) *internalv1.Profile {
-	if answer := r.authorize(ctx, authority, ref, actions); Allowed(answer.GetVerdict()) {
-		return answer.GetProfile()
+	answer, _ := r.authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: actions})
+	if !Allowed(answer.GetVerdict()) {
+		return nil
 	}
-	return nil
+	return answer.GetProfile()
 }
 
-// authorize always returns a verdict, which is a no if policy gave none.
-func (r *Runner) authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions []*reinsv1.Action) *internalv1.AuthorizeResponse {
+// authorize always returns a verdict, which is a no if policy has not answered.
+func (r *Runner) authorize(ctx context.Context, req *internalv1.AuthorizeRequest, opts ...grpc.CallOption) (_ *internalv1.AuthorizeResponse, answered bool) {
 	bounded, cancel := context.WithTimeout(ctx, policyTimeout)
 	defer cancel()
-	answer, err := r.policy.Authorize(bounded, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: actions})
+	answer, err := r.policy.Authorize(bounded, req, opts...)
 	if err != nil || answer.GetVerdict() == nil {
-		if ctx.Err() == nil {
-			r.log.WarnContext(ctx, "policy did not answer, so a call is denied", "tool", ref.GetName(), "error", err)
+		if ctx.Err() == nil && r.outageLog.Allow() {
+			r.log.WarnContext(ctx, "policy did not answer, so no call starts", "error", err)
 		}
-		return &internalv1.AuthorizeResponse{Verdict: toolspec.Silence()}
+		return &internalv1.AuthorizeResponse{Verdict: toolspec.Silence()}, false
 	}
-	return answer
+	return answer, true
 }

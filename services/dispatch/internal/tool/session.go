@@ -15,48 +15,51 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 )
 
-// Why a call's context ends. Each completes a sentence for the model.
+// Why a call's context ends, if not for a fence. Each completes a sentence for the model.
 var (
-	errCancelled = errors.New("the turn was cancelled")
-	errNarrowed  = errors.New("the user narrowed the controls, which no longer allow this call")
-	errReleased  = errors.New("the session's processes were stopped")
-	errFenced    = errors.New("another server took over the session")
+	errNarrowed   = errors.New("the controls were narrowed, and no longer allow this call")
+	errStopping   = errors.New("the server that runs commands is restarting")
+	errSuperseded = errors.New("another server took over the session")
 )
 
 const (
-	maxInterruptedTurns = 64
-	maxPendingVerdicts  = 256
+	maxPendingVerdicts = 256
+	// maxLineBytes is how much of a command line names it in a list.
+	maxLineBytes = 200
 )
 
 // A Session is what dispatch holds in memory for one session. It is dropped
 // some time after the last call, once no resident is left.
 type Session struct {
-	users int       // guarded by the Runner's lock
-	used  time.Time // likewise
+	scope   *internalv1.Scope
+	users   int       // guarded by the Runner's lock
+	expires time.Time // likewise
+	// reviewing is held by the periodic review, so that those of a silent policy do not pile up.
+	reviewing sync.Mutex
 
-	mu          sync.Mutex
-	epoch       uint64
-	live        *internalv1.LiveControls // the latest seen
-	changes     uint64                   // counts replacements of live
-	interrupted []string                 // turn ids
-	running     []*running
-	verdicts    []*reinsv1.Verdict // not yet reported
-	states      map[reflect.Type]any
+	mu       sync.Mutex
+	epoch    uint64
+	live     *internalv1.LiveControls // the latest seen
+	changes  uint64                   // counts replacements of live
+	fence    *internalv1.Fence        // the highest seen
+	running  []*running
+	verdicts []*reinsv1.Verdict // not yet reported
+	revoked  []string           // likewise
+	states   map[reflect.Type]any
 }
 
 // running is a call or a resident.
 type running struct {
-	// A call has no profile until it is allowed.
-	profile *internalv1.Profile
-	tool    *internalv1.ToolRef
-	actions []*reinsv1.Action
-	job     string
+	// number is that of the call, or of the call that left the resident.
+	number uint64
+	// A call has no standing until it is allowed.
+	standing *internalv1.RunningProfile
 
 	// For a resident:
+	job  string
 	stop func()
 
 	// For a call:
-	turn   string
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 }
@@ -78,36 +81,49 @@ func State[T any](s *Session) *T {
 	return state
 }
 
-// Jobs counts the session's background jobs.
-func (s *Session) Jobs() uint32 {
+// Jobs returns the command lines of the session's background jobs.
+func (s *Session) Jobs() (lines []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var jobs uint32
 	for _, entry := range s.running {
 		if entry.job != "" {
-			jobs++
+			lines = append(lines, entry.commandLine())
 		}
 	}
-	return jobs
+	return lines
 }
 
-// observe takes in a request's epoch and controls. It reports whether the
-// human's controls differ from those that the running processes last met.
-func (s *Session) observe(epoch uint64, live *internalv1.LiveControls) (changed bool, err error) {
+// claim refuses a former owner's call, and ends those that one still has running.
+func (s *Session) claim(epoch uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if epoch < s.epoch {
-		return false, fault.New(fault.OwnerChanged, "another server now owns this session; try again")
+		return fault.New(fault.OwnerChanged, "another server now owns this session; try again")
 	}
 	if epoch > s.epoch {
-		s.cancelLocked(errFenced, func(*running) bool { return true })
+		s.epoch = epoch
+		s.cancelCalls(errSuperseded)
 	}
-	if epoch > s.epoch || s.live == nil || live.GetVersion() > s.live.GetVersion() {
+	return nil
+}
+
+// observe takes in a request's controls and fence, if they are later than those
+// seen. It reports whether the human's controls differ from those that the running
+// processes last met.
+func (s *Session) observe(live *internalv1.LiveControls, fence *internalv1.Fence) (changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.live == nil || live.GetVersion() > s.live.GetVersion() {
 		changed = len(s.running) > 0 && !proto.Equal(live.GetControls(), s.live.GetControls())
-		s.epoch, s.live = epoch, live
+		s.live = live
 		s.changes++
 	}
-	return changed, nil
+	jobs := max(fence.GetJobsThrough(), s.fence.GetJobsThrough())
+	if fence.GetCallsThrough() <= s.fence.GetCallsThrough() {
+		fence = s.fence
+	}
+	s.fence = &internalv1.Fence{CallsThrough: fence.GetCallsThrough(), Cause: fence.GetCause(), JobsThrough: jobs}
+	return changed
 }
 
 // latest returns authority with the latest controls, and a mark for admit.
@@ -120,17 +136,17 @@ func (s *Session) latest(authority *internalv1.Authority) (*internalv1.Authority
 	return authority, s.changes
 }
 
-// begin lists a call before policy is asked, so that no interrupt can miss it.
-func (s *Session) begin(ctx context.Context, turn string, epoch uint64) (context.Context, *running) {
+// begin lists a call before policy is asked, so that no fence can miss it.
+func (s *Session) begin(ctx context.Context, number, epoch uint64) (context.Context, *running) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	call := &running{turn: turn, cancel: cancel, done: make(chan struct{})}
+	call := &running{number: number, cancel: cancel, done: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case epoch < s.epoch:
-		cancel(errFenced)
-	case slices.Contains(s.interrupted, turn):
-		cancel(errCancelled)
+		cancel(errSuperseded)
+	case call.behind(s.fence):
+		cancel(errors.New(s.fence.GetCause()))
 	}
 	s.running = append(s.running, call)
 	return ctx, call
@@ -144,7 +160,7 @@ func (s *Session) admit(call *running, permit *Permit, mark uint64) bool {
 	if s.changes != mark {
 		return false
 	}
-	call.profile, call.tool, call.actions = permit.Profile, permit.tool, permit.Actions
+	call.standing = permit.standing(permit.Actions)
 	return true
 }
 
@@ -154,18 +170,10 @@ func (s *Session) end(call *running) {
 	close(call.done)
 }
 
-func (s *Session) interrupt(turn string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !slices.Contains(s.interrupted, turn) {
-		s.interrupted = append(s.interrupted[max(0, len(s.interrupted)-maxInterruptedTurns):], turn)
-	}
-	s.cancelLocked(errCancelled, func(call *running) bool { return call.turn == turn })
-}
-
-func (s *Session) cancelLocked(cause error, match func(*running) bool) {
+// cancelCalls needs the session's lock.
+func (s *Session) cancelCalls(cause error) {
 	for _, entry := range s.running {
-		if entry.cancel != nil && match(entry) {
+		if entry.cancel != nil {
 			entry.cancel(cause)
 		}
 	}
@@ -183,8 +191,8 @@ func (s *Session) remove(entry *running) {
 	s.running = slices.DeleteFunc(s.running, func(other *running) bool { return other == entry })
 }
 
-// list returns the calls and residents that match, and the latest controls.
-func (s *Session) list(match func(*running) bool) (entries []*running, live *internalv1.LiveControls) {
+// list returns the calls and residents that match. match runs under the session's lock.
+func (s *Session) list(match func(*running) bool) (entries []*running) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, entry := range s.running {
@@ -192,7 +200,7 @@ func (s *Session) list(match func(*running) bool) (entries []*running, live *int
 			entries = append(entries, entry)
 		}
 	}
-	return entries, s.live
+	return entries
 }
 
 // record keeps a verdict for the next result. A build opens the same connection
@@ -212,4 +220,13 @@ func (s *Session) takeVerdicts() []*reinsv1.Verdict {
 	verdicts := s.verdicts
 	s.verdicts = nil
 	return verdicts
+}
+
+// TakeRevoked returns the command lines that reviews have ended since it was last called.
+func (s *Session) TakeRevoked() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	revoked := s.revoked
+	s.revoked = nil
+	return revoked
 }

@@ -6,26 +6,25 @@ import (
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 )
 
 func TestAnIdleSessionIsDroppedButStaysFenced(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r := NewRunner(nil, nil, nil)
+		r := NewRunner(config.Static(&config.Config{}), nil, nil)
 		defer r.Close()
 		scope := &internalv1.Scope{Tenant: "t", SessionId: "s"}
-		if _, err := r.Reconcile(t.Context(), &internalv1.ReconcileRequest{Scope: scope, Epoch: 5}); err != nil {
+		session, leave, _ := r.Session(scope)
+		if err := session.claim(5); err != nil {
 			t.Fatal(err)
 		}
-		session, leave, _ := r.Session(scope)
 		gone := (&Permit{session: session}).Keep(Resident{Stop: func() {}})
 		leave()
 		heldAfterAWhile := func() bool {
 			time.Sleep(2 * sessionIdle)
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			return len(r.sessions) > 0
+			return len(r.held()) > 0
 		}
 
 		if !heldAfterAWhile() {
@@ -34,24 +33,28 @@ func TestAnIdleSessionIsDroppedButStaysFenced(t *testing.T) {
 		if gone(); heldAfterAWhile() {
 			t.Error("an idle session was kept")
 		}
-		if _, err := r.Reconcile(t.Context(), &internalv1.ReconcileRequest{Scope: scope, Epoch: 4}); fault.ReasonOf(err) != fault.OwnerChanged {
+		late := &internalv1.ExecuteRequest{Authority: &internalv1.Authority{Scope: scope}, Epoch: 4}
+		if _, err := r.Execute(t.Context(), late); fault.ReasonOf(err) != fault.OwnerChanged {
 			t.Errorf("an older epoch got %v", err)
 		}
 	})
 }
 
-func TestAReleaseStopsResidentsAndAPurgeFreesTheSession(t *testing.T) {
+func TestAStopEndsResidentsAndAPurgeSoonFreesTheSession(t *testing.T) {
 	t.Parallel()
-	r := NewRunner(nil, nil, nil)
-	defer r.Close()
-	scope := &internalv1.Scope{Tenant: "t", SessionId: "s"}
-	for _, purge := range []bool{false, true} {
-		session, leave, _ := r.Session(scope)
-		stopped := false
-		(&Permit{session: session}).Keep(Resident{Stop: func() { stopped = true }})
-		leave()
-		if err := r.Release(scope, purge); err != nil || !stopped || (len(r.sessions) == 0) != purge {
-			t.Errorf("purge %v: error %v, stopped %v, %d sessions held", purge, err, stopped, len(r.sessions))
+	synctest.Test(t, func(t *testing.T) {
+		r := NewRunner(config.Static(&config.Config{}), nil, nil)
+		defer r.Close()
+		scope := &internalv1.Scope{Tenant: "t", SessionId: "s"}
+		for _, purge := range []bool{false, true} {
+			session, leave, _ := r.Session(scope)
+			stopped := false
+			(&Permit{session: session}).Keep(Resident{Stop: func() { stopped = true }})
+			leave()
+			_, err := r.Enforce(t.Context(), &internalv1.EnforceRequest{Scope: scope, Fence: &internalv1.Fence{JobsThrough: 1}, Purge: purge})
+			if time.Sleep(2 * purgedIdle); err != nil || !stopped || (len(r.held()) == 0) != purge {
+				t.Errorf("purge %v: error %v, stopped %v, %d sessions held", purge, err, stopped, len(r.held()))
+			}
 		}
-	}
+	})
 }

@@ -15,32 +15,13 @@ import (
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
-// A Tool is a definition, and the way from a call's arguments to a Plan.
-type Tool struct {
-	Spec    *reinsv1.ToolSpec
-	prepare func(call *Call, arguments string) (Plan, error)
-}
+// A Tool is one that dispatch runs. toolspec.Define makes one.
+type Tool = toolspec.Tool[*Call, Plan]
 
-// New makes a tool whose arguments are the struct A, as package toolspec
-// describes it. Policy has not been asked when prepare is called, so prepare
-// must change nothing, and its errors must reveal nothing about the host.
-func New[A any](name string, kind reinsv1.ToolKind, description string, prepare func(*Call, A) (Plan, error)) Tool {
-	return Tool{
-		Spec: toolspec.New[A](name, kind, description),
-		prepare: func(call *Call, arguments string) (Plan, error) {
-			args, err := toolspec.Decode[A](arguments)
-			if err != nil {
-				return Plan{}, err
-			}
-			return prepare(call, args)
-		},
-	}
-}
-
-// With returns the tool with each of its plans passed through change.
-func (t Tool) With(change func(*Call, Plan) Plan) Tool {
-	return Tool{Spec: t.Spec, prepare: func(call *Call, arguments string) (Plan, error) {
-		plan, err := t.prepare(call, arguments)
+// Wrap returns the tool with each of its plans passed through change.
+func Wrap(t Tool, change func(*Call, Plan) Plan) Tool {
+	return Tool{Spec: t.Spec, Prepare: func(call *Call, arguments string) (Plan, error) {
+		plan, err := t.Prepare(call, arguments)
 		return change(call, plan), err
 	}}
 }
@@ -68,6 +49,11 @@ type Plan struct {
 	Process bool
 	// Background says that Run returns before that process has ended.
 	Background bool
+	// ReadOnly asks for a profile that lets the process write nothing.
+	ReadOnly bool
+	// OnlyReads, if set, says whether the call is expected to change nothing. It
+	// is asked only of a call that has neighbours.
+	OnlyReads func() bool
 }
 
 // Interrupted is the result of a call whose context has ended. It gives the

@@ -39,7 +39,7 @@ type arguments struct {
 
 // Tool returns web_fetch.
 func Tool() tool.Tool {
-	return tool.New("web_fetch", reinsv1.ToolKind_TOOL_KIND_FETCH, description, prepare)
+	return toolspec.Define("web_fetch", reinsv1.ToolKind_TOOL_KIND_FETCH, description, prepare)
 }
 
 func prepare(call *tool.Call, args arguments) (tool.Plan, error) {

@@ -42,6 +42,7 @@ type Terms struct {
 	Permission  reinsv1.PermissionLevel `json:"permission"`
 	GateClosed  bool                    `json:"gate,omitzero"`
 	PlanPhase   bool                    `json:"phase,omitzero"`
+	ReadOnly    bool                    `json:"read_only,omitzero"` // of a crew that runs beside other calls
 	Posture     string                  `json:"posture,omitzero"`
 	Preset      *config.Preset          `json:"preset,omitzero"`
 	Prohibit    config.Prohibit         `json:"prohibit,omitzero"`

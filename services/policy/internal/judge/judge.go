@@ -9,6 +9,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/pathname"
 	"github.com/reins/reins/services/policy/internal/grant"
 	"github.com/reins/reins/services/policy/internal/lattice"
 	"github.com/reins/reins/services/policy/internal/prohibit"
@@ -83,12 +84,22 @@ func (j *Judge) callOf(tool *internalv1.ToolRef, actions []*reinsv1.Action, coun
 func (j *Judge) Authorize(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) (*reinsv1.Verdict, *internalv1.Profile) {
 	c := j.callOf(tool, actions, count)
 	verdict := j.decide(c)
+	if j.strays(verdict.Action) {
+		verdict.WayOut += " If you meant a file of the workspace, give its path relative to the workspace."
+	}
 	if verdict.Decision != reinsv1.Decision_DECISION_ALLOW || !walled.Has(c.ability) {
 		return verdict, nil
 	}
 	spender, spent := j.spend(c)
 	verdict.UsedGrantIds = spent
 	return verdict, spender.profile(c.ability)
+}
+
+// strays reports whether a refused path lies outside the workspace. Small models
+// often mistype the workspace's own path.
+func (j *Judge) strays(refused *reinsv1.Action) bool {
+	target := cmp.Or(refused.GetReadPath(), refused.GetWritePath())
+	return target != "" && !pathname.Within(pathname.Absolute(j.workspace, target), j.workspace)
 }
 
 // Callable returns the names of the tools for which some call would be allowed.

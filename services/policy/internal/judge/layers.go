@@ -41,6 +41,9 @@ func (s Side) layers(workspace string, grants []*reinsv1.HumanGrant) []layer {
 	if s.PlanPhase {
 		layers = append(layers, layer{byPhase, "plan", "the plan phase " + planSays, "Call exit_plan_mode when the plan is ready.", planClamp()})
 	}
+	if s.ReadOnly {
+		layers = append(layers, s.readOnlyCrew())
+	}
 	if s.Posture != "" {
 		layers = append(layers, s.posture(workspace))
 	}
@@ -104,6 +107,15 @@ func (s Side) gate() layer {
 	l := without(canWrite|canRequest|canCompleteStep|canDeclareDone|canConnectProcess, byGate, "closed",
 		"the Plan gate is closed: until a plan is approved nothing is written, granted or completed, and commands run read-only and offline",
 		"Record the plan with update_plan and end your turn; the user approves it with /plan approve.")
+	l.caps.Write, l.caps.Tools = lattice.Paths{}, s.Tenant.readOnlyTools
+	return l
+}
+
+// readOnlyCrew also rules out questions, since a session puts one at a time to its human.
+func (s Side) readOnlyCrew() layer {
+	l := without(canWrite|canAsk|canRequest|canConnectProcess, byGrant, "read_only",
+		"a read-only crew writes nothing and asks nobody, and its commands run read-only and offline",
+		"Say in your result what remains to be done.")
 	l.caps.Write, l.caps.Tools = lattice.Paths{}, s.Tenant.readOnlyTools
 	return l
 }

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"crypto/sha256"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -85,7 +86,20 @@ func (j *Judge) encloses(p *internalv1.Profile) bool {
 
 // Tolerates reports whether something that is running may go on.
 func (j *Judge) Tolerates(running *internalv1.RunningProfile) bool {
+	if used := running.GetUsedGrants(); len(used) > 0 {
+		j = New(j.grant, j.sides, slices.Concat(j.grants, used))
+	}
 	c := j.callOf(running.GetTool(), running.GetActions(), 0)
 	return j.encloses(running.GetProfile()) && j.prohibited(c) == nil &&
 		j.effective.Abilities.Has(c.ability) && c.firstOutside(&j.effective) == nil
+}
+
+// Covers reports whether j allows all that other does. In doubt it says no.
+func (j *Judge) Covers(other *Judge) bool {
+	now, before := j.sides[0].Prohibit, other.sides[0].Prohibit
+	added := func(now, before []string) bool {
+		return slices.ContainsFunc(now, func(rule string) bool { return !slices.Contains(before, rule) })
+	}
+	return reflect.DeepEqual(other.effective.Meet(j.effective), other.effective) &&
+		!added(now.Commands, before.Commands) && !added(now.Paths, before.Paths) && !added(now.Tools, before.Tools)
 }

@@ -12,23 +12,23 @@ import (
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/session/internal/cluster"
+	"github.com/reins/reins/services/session/internal/engine"
 	"github.com/reins/reins/services/session/internal/store"
 )
-
-// Stop ends everything in a session, in the name of actor.
-type Stop func(ctx context.Context, tenant, session, actor string) error
 
 // Server is an AdminServiceServer.
 type Server struct {
 	reinsv1.UnimplementedAdminServiceServer
-	config *config.Source
-	store  *store.Store
-	stop   Stop
+	config    *config.Source
+	store     *store.Store
+	engine    *engine.Engine
+	forwarder *cluster.Forwarder
 }
 
 // New returns a Server.
-func New(cfg *config.Source, s *store.Store, stop Stop) *Server {
-	return &Server{config: cfg, store: s, stop: stop}
+func New(cfg *config.Source, s *store.Store, e *engine.Engine, f *cluster.Forwarder) *Server {
+	return &Server{config: cfg, store: s, engine: e, forwarder: f}
 }
 
 func (s *Server) ListAuditRecords(ctx context.Context, req *reinsv1.ListAuditRecordsRequest) (*reinsv1.ListAuditRecordsResponse, error) {
@@ -49,41 +49,6 @@ func (s *Server) ReportUsage(ctx context.Context, req *reinsv1.ReportUsageReques
 	}
 	rows, next, err := s.store.Usage(ctx, tenant, req)
 	return &reinsv1.ReportUsageResponse{Rows: rows, NextPageToken: next}, err
-}
-
-func (s *Server) ListAllSessions(ctx context.Context, req *reinsv1.ListAllSessionsRequest) (*reinsv1.ListAllSessionsResponse, error) {
-	if len(req.GetFilter().GetLabels()) > 0 {
-		return nil, fault.New(fault.InvalidArgument, "an operator cannot filter by labels, which are the tenant's own; filter by tenant, status or Goal phase")
-	}
-	sessions, next, err := s.store.Sessions(ctx, cmp.Or(req.GetTenant(), store.AllTenants), req.GetFilter(), req)
-	for _, summary := range sessions {
-		summary.Labels = nil
-	}
-	return &reinsv1.ListAllSessionsResponse{Sessions: sessions, NextPageToken: next}, err
-}
-
-func (s *Server) StopAnySession(ctx context.Context, req *reinsv1.StopAnySessionRequest) (*reinsv1.StopAnySessionResponse, error) {
-	summary, err := s.store.Summary(ctx, req.GetSessionId())
-	if err != nil {
-		return nil, err
-	}
-	tenant, id := summary.GetTenant(), summary.GetId()
-	// The tenant must be able to tell an operator from a key of its own with that name.
-	caller := identity.From(ctx)
-	caller.Name = "operator:" + caller.Name
-	// With dispatch down the turn has been stopped, though the jobs may not have been.
-	partly := s.stop(ctx, tenant, id, caller.Name)
-	if partly != nil && fault.ReasonOf(partly) != fault.ServiceUnavailable {
-		return nil, partly
-	}
-	if err := cmp.Or(s.store.RecordOperatorStop(identity.With(ctx, caller), tenant, id), partly); err != nil {
-		return nil, err
-	}
-	if summary, err = s.store.Summary(ctx, id); err != nil {
-		return nil, err
-	}
-	summary.Labels = nil
-	return &reinsv1.StopAnySessionResponse{Session: summary}, nil
 }
 
 // reach returns the tenant that a request is about. Naming another than one's own

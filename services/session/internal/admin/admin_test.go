@@ -21,7 +21,7 @@ func newServer(t *testing.T) *Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close() })
-	return New(configtest.Source(t, "[tenants.acme]\n[tenants.other]"), s, nil)
+	return New(configtest.Source(t, "[tenants.acme]\n[tenants.other]"), s, nil, nil)
 }
 
 func as(t *testing.T, tenant string, role identity.Role) context.Context {

@@ -4,8 +4,6 @@ import (
 	"context"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/fault"
-	"github.com/reins/reins/services/internal/label"
 )
 
 func (s *Sessions) CreateSession(ctx context.Context, req *reinsv1.CreateSessionRequest) (*reinsv1.CreateSessionResponse, error) {
@@ -34,16 +32,5 @@ func (s *Sessions) NewConversation(ctx context.Context, req *reinsv1.NewConversa
 }
 
 func (s *Sessions) DeleteSession(ctx context.Context, req *reinsv1.DeleteSessionRequest) (*reinsv1.DeleteSessionResponse, error) {
-	if err := label.CheckRequestID(req.GetRequestId()); err != nil {
-		return nil, err
-	}
-	call := mutation(ctx, req)
-	err := s.engine.Delete(ctx, call)
-	// The session's request ids went with it, so any id counts as the one that deleted it.
-	if fault.ReasonOf(err) == fault.NotFound && call.RequestID != "" {
-		if deleted, unknown := s.store.Deleted(ctx, call.Tenant, call.Session); deleted || unknown != nil {
-			err = unknown
-		}
-	}
-	return &reinsv1.DeleteSessionResponse{}, err
+	return &reinsv1.DeleteSessionResponse{}, s.engine.Delete(ctx, mutation(ctx, req))
 }

@@ -11,6 +11,15 @@ func (s *Sessions) GetSession(ctx context.Context, req *reinsv1.GetSessionReques
 	return &reinsv1.GetSessionResponse{Session: session}, err
 }
 
+func (s *Sessions) GetTurn(ctx context.Context, req *reinsv1.GetTurnRequest) (*reinsv1.GetTurnResponse, error) {
+	turn, err := s.engine.Turn(ctx, caller(ctx, req.SessionId), req)
+	return &reinsv1.GetTurnResponse{Turn: turn}, err
+}
+
+func (s *Sessions) ListTurns(ctx context.Context, req *reinsv1.ListTurnsRequest) (*reinsv1.ListTurnsResponse, error) {
+	return s.engine.Turns(ctx, caller(ctx, req.SessionId), req)
+}
+
 func (s *Sessions) GetFacts(ctx context.Context, req *reinsv1.GetFactsRequest) (*reinsv1.GetFactsResponse, error) {
 	return s.engine.Facts(ctx, caller(ctx, req.SessionId))
 }

@@ -10,6 +10,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/session/internal/cluster"
 	"github.com/reins/reins/services/session/internal/engine"
 	"github.com/reins/reins/services/session/internal/store"
 )
@@ -29,7 +30,7 @@ func NewSessions(e *engine.Engine, s *store.Store) *Sessions {
 // caller takes the tenant from the credential, never from the request.
 func caller(ctx context.Context, sessionID string) engine.Call {
 	principal := identity.From(ctx)
-	return engine.Call{Tenant: principal.Tenant, Session: sessionID, Actor: principal.Name}
+	return engine.Call{Tenant: principal.Tenant, Session: sessionID, Actor: principal.Name, Forwarded: cluster.Forwarded(ctx)}
 }
 
 type retryable interface {

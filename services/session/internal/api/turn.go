@@ -14,13 +14,12 @@ func (s *Sessions) Run(req *reinsv1.RunRequest, stream reinsv1.SessionService_Ru
 }
 
 func (s *Sessions) SendInput(ctx context.Context, req *reinsv1.SendInputRequest) (*reinsv1.SendInputResponse, error) {
-	session, err := s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
-	return &reinsv1.SendInputResponse{Session: session}, err
+	return s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
 }
 
 func (s *Sessions) SteerTurn(ctx context.Context, req *reinsv1.SteerTurnRequest) (*reinsv1.SteerTurnResponse, error) {
-	session, err := s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, Steer: true})
-	return &reinsv1.SteerTurnResponse{Session: session}, err
+	sent, err := s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, Steer: true})
+	return &reinsv1.SteerTurnResponse{Session: sent.GetSession(), InputId: sent.GetInputId()}, err
 }
 
 func (s *Sessions) CancelTurn(ctx context.Context, req *reinsv1.CancelTurnRequest) (*reinsv1.CancelTurnResponse, error) {

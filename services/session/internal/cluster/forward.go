@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/session/internal/store"
 )
@@ -34,6 +35,8 @@ type ForwarderOptions struct {
 	Dial  Dial
 	// Lease is how long a silent replica keeps its sessions.
 	Lease time.Duration
+	// Replicas are the addresses of all session replicas, where the config lists them.
+	Replicas []string
 	// Takes makes this replica ask for an idle session that it is told to change.
 	Takes bool
 	// Yield answers such a request: it gives the caller's session up, if it can.
@@ -75,6 +78,8 @@ type call struct {
 	forward func(context.Context, grpc.ClientConnInterface) error
 	// begun reports whether the caller has been sent anything.
 	begun func() bool
+	// resume reports whether the call is a watch that can go on from where it is.
+	resume func() bool
 }
 
 // UnaryInterceptor must come after authentication.
@@ -82,20 +87,46 @@ func (f *Forwarder) UnaryInterceptor(ctx context.Context, req any, info *grpc.Un
 	if err := f.yield(ctx, req); err != nil {
 		return nil, err
 	}
+	stops := slices.Contains(stopMethods, info.FullMethod)
+	bounded := ctx
+	if info.FullMethod == reinsv1.SessionService_CancelTurn_FullMethodName {
+		var cancel context.CancelFunc
+		bounded, cancel = context.WithTimeoutCause(ctx, cancelWait, errOwnerSilent)
+		defer cancel()
+	}
+	// The handler keeps to its own time.
+	resp, err = f.Call(bounded, info.FullMethod, req, func(_ context.Context, req any) (any, error) { return handler(ctx, req) })
+	switch {
+	case stops && store.IsElsewhere(err) && !Forwarded(ctx):
+		return nil, f.stopEverywhere(bounded, info.FullMethod, req, err)
+	case err != nil && fault.ReasonOf(err) == 0 && errors.Is(context.Cause(bounded), errOwnerSilent):
+		return nil, errOwnerSilent
+	}
+	return resp, err
+}
+
+// Call runs a handler, or has the replica that owns the call's session run its own.
+func (f *Forwarder) Call(ctx context.Context, method string, req any, handler grpc.UnaryHandler) (resp any, err error) {
 	err = f.run(ctx, call{
 		serve: func() (err error) {
 			resp, err = handler(ctx, req)
 			return err
 		},
 		forward: func(ctx context.Context, owner grpc.ClientConnInterface) (err error) {
-			if resp, err = newResponse(info.FullMethod); err != nil {
+			if resp, err = newResponse(method); err != nil {
 				return err
 			}
-			return owner.Invoke(ctx, info.FullMethod, repeatable(req.(proto.Message)), resp)
+			return owner.Invoke(ctx, method, repeatable(req.(proto.Message)), resp)
 		},
-		begun: func() bool { return false },
+		begun:  func() bool { return false },
+		resume: func() bool { return false },
 	})
 	return resp, err
+}
+
+// Forwarded reports whether a call came through another replica.
+func Forwarded(ctx context.Context) bool {
+	return len(metadata.ValueFromIncomingContext(ctx, hopHeader)) > 0
 }
 
 // run tries a call here and on the owner in turn, until one of them takes it. An
@@ -103,22 +134,31 @@ func (f *Forwarder) UnaryInterceptor(ctx context.Context, req any, info *grpc.Un
 func (f *Forwarder) run(ctx context.Context, c call) error {
 	retry := retrier{patience: 2 * f.opts.Lease}
 	for {
+		began := time.Now()
 		err := c.serve()
 		if err == nil {
 			return nil
 		}
-		if len(metadata.ValueFromIncomingContext(ctx, hopHeader)) > 0 {
+		if Forwarded(ctx) {
 			if f.draining.Load() && fault.ReasonOf(err) == fault.ServiceUnavailable {
 				return errMoving()
 			}
 			return err
 		}
-		owned, ok := errors.AsType[*store.OwnedError](err)
-		if !ok || owned.Address == "" || c.begun() {
+		owned, elsewhere := errors.AsType[*store.OwnedError](err)
+		if elsewhere = elsewhere && owned.Address != "" && !c.begun(); elsewhere {
+			err = f.forward(ctx, owned, c)
+		}
+		moved := elsewhere && unanswered(err) || fault.ReasonOf(err) == fault.OwnerChanged
+		if !moved || c.begun() || f.stopped.Err() != nil || f.draining.Load() && !elsewhere {
 			return err
 		}
-		err = f.forward(ctx, owned, c)
-		if moved := unanswered(err) || fault.ReasonOf(err) == fault.OwnerChanged; !moved || c.begun() || f.stopped.Err() != nil || !retry.again(ctx) {
+		watching := c.resume()
+		// A watch that lasted has ended the last wait.
+		if watching && time.Since(began) > f.opts.Lease {
+			retry = retrier{patience: retry.patience}
+		}
+		if !watching && !elsewhere || !retry.again(ctx) {
 			return err
 		}
 	}
@@ -139,12 +179,7 @@ func errMoving() error {
 }
 
 func (f *Forwarder) forward(ctx context.Context, owned *store.OwnedError, c call) error {
-	md := metadata.Pairs(hopHeader, hopServe)
-	if f.opts.Takes {
-		md.Set(hopHeader, hopYield)
-	}
-	md.Set("authorization", metadata.ValueFromIncomingContext(ctx, "authorization")...)
-	out, cancel := context.WithCancel(metadata.NewOutgoingContext(ctx, md))
+	out, cancel := context.WithCancel(f.outgoing(ctx))
 	defer cancel()
 	alive, leave := f.watch(owned.Replica)
 	defer leave()
@@ -158,6 +193,16 @@ func (f *Forwarder) forward(ctx context.Context, owned *store.OwnedError, c call
 		return errMoving()
 	}
 	return err
+}
+
+// outgoing marks a call as forwarded, and gives it its caller's credential.
+func (f *Forwarder) outgoing(ctx context.Context) context.Context {
+	md := metadata.Pairs(hopHeader, hopServe)
+	if f.opts.Takes {
+		md.Set(hopHeader, hopYield)
+	}
+	md.Set("authorization", metadata.ValueFromIncomingContext(ctx, "authorization")...)
+	return metadata.NewOutgoingContext(ctx, md)
 }
 
 // Drain tells other replicas to try again when this one turns their calls away.

@@ -26,6 +26,8 @@ type replica struct {
 	store     *store.Store
 	forwarder *Forwarder
 	client    reinsv1.SessionServiceClient
+	// extraEvents are those that only this replica has to send.
+	extraEvents uint64
 	// then runs in a call once the replica has the lease.
 	then func(ctx context.Context, r *replica, requestID string) error
 }
@@ -48,7 +50,7 @@ func replicas(t *testing.T, then func(context.Context, *replica, string) error) 
 		}, func(s grpc.ServiceRegistrar) { reinsv1.RegisterSessionServiceServer(s, r) })
 		return r
 	}
-	owner, other = start(&replica{name: "owner", then: then}), start(&replica{name: "other"})
+	owner, other = start(&replica{name: "owner", then: then}), start(&replica{name: "other", extraEvents: 1})
 	_, err := owner.store.Create(t.Context(), "acme", "s", store.Batch{Events: []state.Entry{{Event: &reinsv1.Event{Seq: 1, TurnId: "t"}}}, Summary: &reinsv1.SessionSummary{Id: "s"}})
 	check(t, err)
 	return owner, other
@@ -69,8 +71,9 @@ func (r *replica) SendInput(ctx context.Context, req *reinsv1.SendInputRequest) 
 
 func (r *replica) WatchSession(req *reinsv1.WatchSessionRequest, stream grpc.ServerStreamingServer[reinsv1.WatchSessionResponse]) error {
 	signature, err := r.enter(stream.Context(), req.GetSessionId())
-	for seq := uint64(0); err == nil && seq < req.GetCursor(); seq++ {
-		err = stream.Send(&reinsv1.WatchSessionResponse{Event: &reinsv1.Event{Actor: signature}})
+	// The log has as many events as the request's goal_revision says.
+	for seq := req.GetCursor() + 1; err == nil && seq <= req.GetGoalRevision()+r.extraEvents; seq++ {
+		err = stream.Send(&reinsv1.WatchSessionResponse{Event: &reinsv1.Event{Seq: seq, Actor: signature}})
 	}
 	if err == nil && r.then != nil {
 		err = r.then(stream.Context(), r, "")
@@ -89,7 +92,7 @@ func (r *replica) send(ctx context.Context) (*reinsv1.Session, error) {
 
 // watch asks for n events, and returns their signatures.
 func (r *replica) watch(ctx context.Context, n uint64) (signatures string, err error) {
-	stream, err := r.client.WatchSession(ctx, &reinsv1.WatchSessionRequest{SessionId: "s", Cursor: n})
+	stream, err := r.client.WatchSession(ctx, &reinsv1.WatchSessionRequest{SessionId: "s", GoalRevision: n})
 	for err == nil {
 		var resp *reinsv1.WatchSessionResponse
 		if resp, err = stream.Recv(); err == nil {
@@ -165,7 +168,7 @@ func TestACallOutlivesAnOwnerThatIsStopping(t *testing.T) {
 	same(t, session.GetId(), "other key")
 }
 
-func TestAStreamThatHasBegunIsNeverStartedAgain(t *testing.T) {
+func TestAWatcherGoesOnFromItsCursorWhenItsSessionMoves(t *testing.T) {
 	t.Parallel()
 	begun := make(chan struct{})
 	_, other := replicas(t, func(ctx context.Context, r *replica, id string) error {
@@ -175,14 +178,16 @@ func TestAStreamThatHasBegunIsNeverStartedAgain(t *testing.T) {
 		}
 		return freeze(ctx, r, id)
 	})
-	stream, err := other.client.WatchSession(caller(t), &reinsv1.WatchSessionRequest{SessionId: "s", Cursor: 1})
+	stream, err := other.client.WatchSession(caller(t), &reinsv1.WatchSessionRequest{SessionId: "s", GoalRevision: 1})
 	check(t, err)
 	first, err := stream.Recv()
 	check(t, err)
 	same(t, first.GetEvent().GetActor(), "owner key")
 	close(begun)
-	_, err = stream.Recv()
-	same(t, fault.ReasonOf(err), fault.OwnerChanged)
+	next, err := stream.Recv()
+	check(t, err)
+	same(t, next.GetEvent().GetSeq(), 2)
+	same(t, next.GetEvent().GetActor(), "other key")
 }
 
 func TestAStreamThatHasNotBegunMovesWithItsSession(t *testing.T) {

@@ -12,8 +12,12 @@ import (
 	"github.com/reins/reins/services/internal/redirect"
 )
 
-// maxRoutes bounds the remembered routes. A forgotten one costs a redirect.
-const maxRoutes = 1 << 16
+const (
+	// maxRoutes bounds the remembered routes. A forgotten one costs a redirect.
+	maxRoutes = 1 << 16
+	// redirectWait is enough to follow a few redirects.
+	redirectWait = 250 * time.Millisecond
+)
 
 // Router is a connection to dispatch that takes each call to the replica that
 // holds its workspace. It starts with any replica, and remembers redirects.
@@ -33,10 +37,14 @@ func NewRouter(anyReplica grpc.ClientConnInterface, dial Dial, patience time.Dur
 }
 
 // Invoke implements grpc.ClientConnInterface. It never sends Execute again unless
-// it is certain that no replica began to run it.
+// it is certain that no replica began to run it, and then its error says so.
 func (r *Router) Invoke(ctx context.Context, method string, req, reply any, opts ...grpc.CallOption) error {
 	workspace := redirect.Scope(req).GetWorkspacePath()
-	retry := retrier{patience: r.patience}
+	retry, isExecute := retrier{patience: r.patience}, method == internalv1.DispatchService_Execute_FullMethodName
+	if isExecute {
+		// Its caller does the waiting, since a cancel must not hang up on a call that runs.
+		retry.patience = min(r.patience, redirectWait)
+	}
 	for {
 		// gRPC names the peer only once it has a stream to send on.
 		var sentTo grpcpeer.Peer
@@ -59,10 +67,13 @@ func (r *Router) Invoke(ctx context.Context, method string, req, reply any, opts
 		if !answered || !sent && address != "" {
 			r.setRoute(workspace, holder)
 		}
-		mayHaveRun := !redirected && sent && method == internalv1.DispatchService_Execute_FullMethodName
+		mayHaveRun := !redirected && sent && isExecute
 		noneIsUp := !redirected && !sent && address == ""
-		if answered || mayHaveRun || noneIsUp || !retry.again(ctx) {
+		switch {
+		case answered || mayHaveRun:
 			return err
+		case noneIsUp || !retry.again(ctx):
+			return redirect.NotStarted(err)
 		}
 	}
 }

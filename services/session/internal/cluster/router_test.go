@@ -34,8 +34,8 @@ func (d *dispatcher) Execute(ctx context.Context, _ *internalv1.ExecuteRequest) 
 	return &internalv1.ExecuteResponse{}, d.answer(ctx, d, d.calls.Add(1))
 }
 
-func (d *dispatcher) Release(ctx context.Context, _ *internalv1.ReleaseRequest) (*internalv1.ReleaseResponse, error) {
-	return &internalv1.ReleaseResponse{}, d.answer(ctx, d, d.calls.Add(1))
+func (d *dispatcher) Enforce(ctx context.Context, _ *internalv1.EnforceRequest) (*internalv1.EnforceResponse, error) {
+	return &internalv1.EnforceResponse{}, d.answer(ctx, d, d.calls.Add(1))
 }
 
 func succeed(context.Context, *dispatcher, int32) error { return nil }
@@ -48,7 +48,7 @@ func crash(ctx context.Context, d *dispatcher, _ int32) error {
 
 // routed returns calls through a Router, whose first replica redirects so many
 // times to holder, and then serves the workspace itself.
-func routed(t *testing.T, holder *dispatcher, redirects int32, patience time.Duration) (first *dispatcher, execute, release func() error) {
+func routed(t *testing.T, holder *dispatcher, redirects int32, patience time.Duration) (first *dispatcher, execute, enforce func() error) {
 	first = newDispatcher(t, func(_ context.Context, _ *dispatcher, n int32) error {
 		if n <= redirects {
 			return redirect.To(holder.address)
@@ -62,19 +62,19 @@ func routed(t *testing.T, holder *dispatcher, redirects int32, patience time.Dur
 		_, err := client.Execute(t.Context(), &internalv1.ExecuteRequest{Authority: &internalv1.Authority{Scope: scope}})
 		return err
 	}
-	release = func() error {
-		_, err := client.Release(t.Context(), &internalv1.ReleaseRequest{Scope: scope})
+	enforce = func() error {
+		_, err := client.Enforce(t.Context(), &internalv1.EnforceRequest{Scope: scope})
 		return err
 	}
-	return first, execute, release
+	return first, execute, enforce
 }
 
 func TestARedirectIsFollowedAndRemembered(t *testing.T) {
 	t.Parallel()
 	holder := newDispatcher(t, succeed)
-	first, execute, release := routed(t, holder, 100, time.Minute)
+	first, execute, enforce := routed(t, holder, 100, time.Minute)
 	check(t, execute())
-	check(t, release())
+	check(t, enforce())
 	same(t, [2]int32{first.calls.Load(), holder.calls.Load()}, [2]int32{1, 2})
 }
 
@@ -89,8 +89,8 @@ func TestACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 
 func TestOtherCallsAreSentAgainAfterACrash(t *testing.T) {
 	t.Parallel()
-	first, _, release := routed(t, newDispatcher(t, crash), 1, time.Minute)
-	check(t, release())
+	first, _, enforce := routed(t, newDispatcher(t, crash), 1, time.Minute)
+	check(t, enforce())
 	same(t, first.calls.Load(), 2)
 }
 

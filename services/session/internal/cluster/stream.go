@@ -7,10 +7,13 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
-// StreamInterceptor must come after authentication. A stream whose owner goes
-// away after it has begun ends as unavailable, and the client resumes it from its cursor.
+// StreamInterceptor must come after authentication. A watcher follows its session from
+// owner to owner. Any other stream whose owner goes away after it has begun ends
+// as unavailable, and the client resumes it from its cursor.
 func (f *Forwarder) StreamInterceptor(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	if info.IsClientStream {
 		return handler(srv, stream)
@@ -21,7 +24,8 @@ func (f *Forwarder) StreamInterceptor(srv any, stream grpc.ServerStream, info *g
 		forward: func(ctx context.Context, owner grpc.ClientConnInterface) error {
 			return s.relay(ctx, owner, info.FullMethod)
 		},
-		begun: func() bool { return s.begun },
+		begun:  func() bool { return s.begun },
+		resume: s.resume,
 	})
 }
 
@@ -30,7 +34,12 @@ type replayStream struct {
 	grpc.ServerStream
 	yield   func(context.Context, any) error
 	request proto.Message
-	begun   bool
+	// begun says that the caller has been sent something that a new attempt would repeat.
+	begun bool
+	// cursor is the last stored event that a watcher has been sent.
+	cursor uint64
+	// midReply is the last delta, until its reply has been sent.
+	midReply *reinsv1.Event
 }
 
 func (s *replayStream) RecvMsg(m any) error {
@@ -46,8 +55,35 @@ func (s *replayStream) RecvMsg(m any) error {
 }
 
 func (s *replayStream) SendMsg(m any) error {
-	s.begun = true
+	_, resumable := s.request.(*reinsv1.WatchSessionRequest)
+	if s.begun = !resumable; resumable {
+		event := m.(*reinsv1.WatchSessionResponse).GetEvent()
+		s.cursor = max(s.cursor, event.GetSeq())
+		if event.GetDelta() != nil {
+			s.midReply = event
+		} else if event.GetModelReplied() != nil {
+			s.midReply = nil
+		}
+	}
 	return s.ServerStream.SendMsg(m)
+}
+
+// resume moves a watcher's request on to what it has been sent, and tells it to drop
+// the reply that it has begun. It reports false for any other stream.
+func (s *replayStream) resume() bool {
+	watch, ok := s.request.(*reinsv1.WatchSessionRequest)
+	if !ok {
+		return false
+	}
+	watch.Cursor = max(watch.Cursor, s.cursor)
+	last := s.midReply
+	if s.midReply = nil; last == nil {
+		return true
+	}
+	restart := &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}}
+	return s.ServerStream.SendMsg(&reinsv1.WatchSessionResponse{Event: &reinsv1.Event{
+		SessionId: last.SessionId, TurnId: last.TurnId, AgentId: last.AgentId, Depth: last.Depth, Cause: reinsv1.Cause_CAUSE_HOST, Kind: restart,
+	}}) == nil
 }
 
 func (s *replayStream) relay(ctx context.Context, owner grpc.ClientConnInterface, method string) error {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
@@ -26,7 +27,7 @@ func (e *Engine) Answer(ctx context.Context, call Call, id string, answer *reins
 		case pending.Id != id:
 			return fault.New(fault.NotPending, "%q is unknown, withdrawn or already answered; the interaction that waits is %s", id, pending.Id)
 		}
-		if err := e.checkSize("the answer", answer.GetText()+answer.GetPlan().GetFeedback()+answer.GetClientTool().GetOutput()); err != nil {
+		if err := e.limit().Size("the answer", answer.GetText()+answer.GetPlan().GetFeedback()+answer.GetClientTool().GetOutput()); err != nil {
 			return err
 		}
 		if pending.GetPlan() != nil {
@@ -39,9 +40,7 @@ func (e *Engine) Answer(ctx context.Context, call Call, id string, answer *reins
 		if pending.GetClientTool() != nil {
 			result = s.clip(result)
 		}
-		verdict := s.st.Turn.PendingVerdict
-		s.closeInteraction(pending, answer, grants)
-		s.finishCall(result, verdict)
+		s.closeQuestion(answer, grants, result)
 		return nil
 	})
 }
@@ -100,19 +99,19 @@ func (s *session) answerPlan(ctx context.Context, pending *reinsv1.Interaction, 
 		return s.startTurn(ctx, opening{
 			origin: reinsv1.TurnOrigin_TURN_ORIGIN_PLAN_APPROVED, request: prompt.Approved(plan), input: feedback,
 			before: func() {
-				s.closeInteraction(pending, answer, nil)
+				s.closeInteraction(state.Root, pending, answer, nil)
 				controls := proto.CloneOf(s.st.Controls())
 				controls.PlanGateClosed = false
-				s.changeControls(state.ControlPlanGate, controls)
+				s.changeControls(&reinsv1.ControlsChanged{Controls: controls, Control: state.ControlPlanGate})
 			},
 		})
 	case reinsv1.PlanDecision_PLAN_DECISION_REVISE:
-		if err := s.e.checkText("feedback", plan.Feedback); err != nil {
+		if err := s.e.limit().Text("feedback", plan.Feedback); err != nil {
 			return err
 		}
-		return s.startInput(ctx, feedback, false)
+		return s.startInput(ctx, feedback)
 	case reinsv1.PlanDecision_PLAN_DECISION_REJECT:
-		s.closeInteraction(pending, answer, nil)
+		s.closeInteraction(state.Root, pending, answer, nil)
 		s.haltGoal(state.GoalPaused, goal.Pause, goal.PlanRejected)
 		return nil
 	default:
@@ -120,14 +119,34 @@ func (s *session) answerPlan(ctx context.Context, pending *reinsv1.Interaction, 
 	}
 }
 
-// withdraw closes an interaction, if there is one, without an answer.
-func (s *session) withdraw(interaction *reinsv1.Interaction) {
-	if interaction != nil {
-		s.closeInteraction(interaction, nil, nil)
+func (s *session) raise(agent string, interaction *reinsv1.Interaction, verdict *reinsv1.Verdict) {
+	interaction.Id, interaction.RaisedAt = newID("ask"), timestamppb.Now()
+	raised := &reinsv1.InteractionRaised{Interaction: interaction, Verdict: verdict}
+	s.emit(&reinsv1.Event{AgentId: agent, Kind: &reinsv1.Event_InteractionRaised{InteractionRaised: raised}})
+}
+
+// withdrawPlan closes the plan that waits, if one does, without an answer.
+func (s *session) withdrawPlan() {
+	if plan := s.st.Conversation.Plan; plan != nil {
+		s.closeInteraction(state.Root, plan, nil, nil)
 	}
 }
 
-func (s *session) closeInteraction(interaction *reinsv1.Interaction, answer *reinsv1.Answer, grants []*reinsv1.HumanGrant) {
+// withdrawQuestion does so for what a call waits for.
+func (s *session) withdrawQuestion(why *stop) {
+	if s.st.Question() != nil {
+		s.closeQuestion(nil, nil, toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, "No answer came: "+why.detail+"."))
+	}
+}
+
+// closeQuestion also gives the call that waited its result.
+func (s *session) closeQuestion(answer *reinsv1.Answer, grants []*reinsv1.HumanGrant, result *reinsv1.ToolResult) {
+	q := s.st.Question()
+	s.closeInteraction(q.AgentId, q.Interaction, answer, grants)
+	s.finishCall(q.AgentId, s.st.Call(q.AgentId, q.Interaction.CallId).Call, result, q.Verdict)
+}
+
+func (s *session) closeInteraction(agent string, interaction *reinsv1.Interaction, answer *reinsv1.Answer, grants []*reinsv1.HumanGrant) {
 	closed := &reinsv1.InteractionClosed{InteractionId: interaction.Id, Answer: answer, Grants: grants}
-	s.emitWork(&reinsv1.Event{Kind: &reinsv1.Event_InteractionClosed{InteractionClosed: closed}})
+	s.emit(&reinsv1.Event{AgentId: agent, Kind: &reinsv1.Event_InteractionClosed{InteractionClosed: closed}})
 }

@@ -22,42 +22,41 @@ func (s *session) compacting() bool {
 	return s.st.Turn.Started.Origin == reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION
 }
 
-func (r *run) compactAndGoOn(w *window, overflowed bool) *stop {
-	if err := r.compact(w, "", overflowed); err != nil {
+func (a *agent) compactAndGoOn(w *window, overflowed bool) *stop {
+	if err := a.compact(w, "", overflowed); err != nil {
 		return failed(err)
 	}
 	return nil
 }
 
-// compact replaces the working agent's history with a summary and the host's state.
-func (r *run) compact(w *window, instructions string, overflowed bool) error {
-	callable, err := r.callable(r.ctx)
+// compact replaces the agent's history with a summary and the host's state.
+func (a *agent) compact(w *window, instructions string, overflowed bool) error {
+	callable, err := a.callable(a.authority(a.id, nil))
 	if err != nil {
 		return err
 	}
-	summary, used, err := r.summarize(w, prompt.Summarize(instructions), overflowed)
+	summary, used, err := a.summarize(w, prompt.Summarize(instructions), overflowed)
 	if err != nil {
-		r.discard(&w.backend, used)
+		a.discard(&w.backend, used)
 		return fmt.Errorf("the conversation could not be compacted: %w", err)
 	}
 	// A token is about four bytes, so this is a quarter of the window.
-	text := prompt.Compacted{Summary: toolspec.Clip(summary, w.backend.ContextWindow), Request: r.st.Frame().Brief}
-	header := r.header(r.intakeNow(), callable, r.outputSchema())
-	header.Ledger = r.st.Thread().Ledger
-	if r.st.Depth() == 0 {
-		header.Contract = r.st.Settings.Contract
-		text.Approved, text.Waiting = r.st.Conversation.ApprovedPlan, r.st.Conversation.Plan.GetPlan()
-		if phase := r.st.Goal().GetPhase(); r.st.Turn.KnowsGoal && (phase == goal.Completed || phase == goal.Blocked) {
-			header.Goal = r.st.Goal()
-			text.Request = strings.Replace(text.Request, prompt.Round(r.st.Turn.Started.Round), prompt.Declared(), 1)
+	text := prompt.Compacted{Summary: toolspec.Clip(summary, w.backend.ContextWindow), Request: a.state().Brief}
+	header := a.header(a.intakeNow(), callable, a.outputSchema())
+	header.Ledger = a.thread().Ledger
+	if a.isRoot() {
+		header.Contract = a.st.Settings.Contract
+		text.Approved, text.Waiting = a.st.Conversation.ApprovedPlan, a.st.Conversation.Plan.GetPlan()
+		if phase := a.st.Goal().GetPhase(); a.st.Turn.KnowsGoal && (phase == goal.Completed || phase == goal.Blocked) {
+			header.Goal = a.st.Goal()
+			text.Request = strings.Replace(text.Request, prompt.Round(a.st.Turn.Started.Round), prompt.Declared(), 1)
 		}
 	} else {
 		header.Goal = nil
 	}
 	text.Header = header.String()
-	r.emitWith(&reinsv1.Event{
-		Depth: uint32(r.st.Depth()),
-		Kind:  &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
+	a.record(&reinsv1.Event{
+		Kind: &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
 	}, &internalv1.HostData{ModelText: text.String()})
 	return nil
 }
@@ -65,10 +64,10 @@ func (r *run) compact(w *window, instructions string, overflowed bool) error {
 // summarize first asks at the end of the window as it is, which the provider has
 // cached. If that does not fit, it sends a transcript with its middle cut out,
 // halving it until it does.
-func (r *run) summarize(w *window, request string, overflowed bool) (summary string, used *reinsv1.Usage, err error) {
+func (a *agent) summarize(w *window, request string, overflowed bool) (summary string, used *reinsv1.Usage, err error) {
 	// A local server would not refuse what is too long, but drop its start.
 	if !overflowed && w.Tokens() < w.backend.ContextWindow {
-		response, err := r.complete(w.Window, &w.backend, request)
+		response, err := a.complete(w.Window, &w.backend, request)
 		switch {
 		case err == nil && checkSummary(response.Reply) == nil:
 			return response.Reply.Text, response.Usage, nil
@@ -80,12 +79,12 @@ func (r *run) summarize(w *window, request string, overflowed bool) (summary str
 	}
 	whole := transcript(w.thread.Items)
 	for limit := min(2*w.backend.ContextWindow, len(whole)); ; limit /= 2 {
-		short, err := r.e.backends.Open(&w.backend, model.Prefix{Base: w.thread.Prompt.Base, CacheKey: r.st.Conversation.CacheKey})
+		short, err := a.e.backends.Open(&w.backend, model.Prefix{Base: w.thread.Prompt.Base, CacheKey: a.st.Conversation.CacheKey})
 		if err != nil {
 			return "", used, err
 		}
 		short.Append(&internalv1.Item{Content: &internalv1.Item_UserText{UserText: toolspec.Clip(whole, limit)}})
-		response, err := r.complete(short, &w.backend, request)
+		response, err := a.complete(short, &w.backend, request)
 		switch {
 		case errors.Is(err, model.ErrContextOverflow) && limit > minTranscriptBytes:
 			continue

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,83 +14,131 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/valid"
 )
+
+// compareWait bounds a question to policy that only spares a wait.
+const compareWait = time.Second
+
+// A control is the change of one of the human's controls.
+type control struct {
+	name string
+	// set makes the change. Its error says that the value is malformed.
+	set func(*reinsv1.Controls) error
+	// check, if not nil, asks policy about the change before it is stored. The
+	// other controls are never refused, not even while policy is down.
+	check func(context.Context, *internalv1.CompareControlsRequest) (clearsGrants bool, err error)
+}
 
 // SetMode sets the operating mode.
 func (e *Engine) SetMode(ctx context.Context, call Call, mode reinsv1.Mode) (*reinsv1.Session, error) {
-	return e.setControl(ctx, call, state.ControlMode, func(c *reinsv1.Controls) error {
+	return e.setControl(ctx, call, control{name: state.ControlMode, set: func(c *reinsv1.Controls) error {
 		c.Mode = mode
-		return checkEnum("mode", mode)
-	})
+		return valid.Enum("mode", mode)
+	}})
 }
 
 // SetPermission sets the permission level.
 func (e *Engine) SetPermission(ctx context.Context, call Call, level reinsv1.PermissionLevel) (*reinsv1.Session, error) {
-	return e.setControl(ctx, call, state.ControlPermission, func(c *reinsv1.Controls) error {
-		lowered := level < c.Permission
-		c.Permission = level
-		if err := checkEnum("permission", level); err != nil || lowered {
-			// Narrowing is never refused, not even while policy is down.
-			return err
-		}
-		return e.checkControl(ctx, call, &reinsv1.Controls{Permission: level})
+	return e.setControl(ctx, call, control{
+		name: state.ControlPermission,
+		set: func(c *reinsv1.Controls) error {
+			c.Permission = level
+			return valid.Enum("permission", level)
+		},
+		check: func(ctx context.Context, change *internalv1.CompareControlsRequest) (bool, error) {
+			// The level that allows nothing more than reading needs no one's leave.
+			if level == reinsv1.PermissionLevel_PERMISSION_LEVEL_READ_ONLY {
+				return change.Before.Permission != level, nil
+			}
+			compared, err := askPolicy(ctx, e, e.Policy.CompareControls, change)
+			if err != nil || compared.LowersLevel {
+				return true, err
+			}
+			return false, e.checkControl(ctx, call, &reinsv1.Controls{Permission: level})
+		},
 	})
 }
 
 // SetPosture applies a posture, or removes it.
 func (e *Engine) SetPosture(ctx context.Context, call Call, name string) (*reinsv1.Session, error) {
-	return e.setControl(ctx, call, state.ControlPosture, func(c *reinsv1.Controls) error {
-		c.Posture = postureName(name)
-		return e.checkControl(ctx, call, &reinsv1.Controls{Posture: c.Posture})
+	return e.setControl(ctx, call, control{
+		name: state.ControlPosture,
+		set: func(c *reinsv1.Controls) error {
+			c.Posture = postureName(name)
+			return nil
+		},
+		check: func(ctx context.Context, change *internalv1.CompareControlsRequest) (bool, error) {
+			return false, e.checkControl(ctx, call, &reinsv1.Controls{Posture: change.After.Posture})
+		},
 	})
 }
 
 // SetPlanGate closes or opens the Plan gate.
 func (e *Engine) SetPlanGate(ctx context.Context, call Call, closed bool) (*reinsv1.Session, error) {
-	return e.setControl(ctx, call, state.ControlPlanGate, func(c *reinsv1.Controls) error {
+	return e.setControl(ctx, call, control{name: state.ControlPlanGate, set: func(c *reinsv1.Controls) error {
 		c.PlanGateClosed = closed
 		return nil
-	})
+	}})
 }
 
 // SetProhibitions replaces the session's own prohibitions.
 func (e *Engine) SetProhibitions(ctx context.Context, call Call, prohibitions *reinsv1.Prohibitions) (*reinsv1.Session, error) {
-	return e.setControl(ctx, call, state.ControlProhibitions, func(c *reinsv1.Controls) error {
+	return e.setControl(ctx, call, control{name: state.ControlProhibitions, set: func(c *reinsv1.Controls) error {
 		c.Prohibitions = prohibitions
-		return e.checkControl(ctx, call, &reinsv1.Controls{Prohibitions: prohibitions})
-	})
+		return e.limit().Prohibitions(prohibitions)
+	}})
 }
 
-// setControl stores one control, and returns once the processes that it no
-// longer allows have ended.
-func (e *Engine) setControl(ctx context.Context, call Call, control string, edit func(*reinsv1.Controls) error) (*reinsv1.Session, error) {
-	var request *internalv1.ReconcileRequest
-	view, err := read(ctx, e, call, func(s *session) (*reinsv1.Session, error) {
-		_, err := s.apply(ctx, call, func(s *session) error {
-			controls := proto.CloneOf(s.st.Controls())
-			if err := edit(controls); err != nil {
-				return err
+// setControl stores one control, and returns once the processes that it no longer
+// allows have ended.
+func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1.Session, error) {
+	// It stays nil if the request is a repeat.
+	var change *internalv1.CompareControlsRequest
+	var ordered bool
+	view, err := e.mutate(ctx, call, func(s *session) error {
+		wanted := &internalv1.CompareControlsRequest{Scope: s.scope(), Before: s.st.Controls(), After: proto.CloneOf(s.st.Controls())}
+		changed, err := &reinsv1.ControlsChanged{Controls: wanted.After, Control: c.name}, c.set(wanted.After)
+		if err == nil && c.check != nil {
+			if gone := s.outside(func() { changed.GrantsCleared, err = c.check(ctx, wanted) }); gone != nil || s.st.Controls() != wanted.Before {
+				return errStale
 			}
-			s.changeControls(control, controls)
-			return nil
-		})
-		request = s.reconcileRequest()
-		return s.st.View(s.id), err
+		}
+		if err != nil {
+			return err
+		}
+		s.changeControls(changed)
+		if change, ordered = wanted, s.st.HasCalled; ordered {
+			s.order(true)
+		}
+		return nil
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || change != nil && (!ordered || e.onlyWidens(ctx, change)) {
+		return view, err
 	}
-	if !e.reconcile(context.WithoutCancel(ctx), request) {
-		e.background.Go(func() { e.keepReconciling(request) })
+	if err := e.awaitOrders(ctx, call, "the change"); err != nil {
+		return nil, err
 	}
 	return view, nil
 }
 
-func (s *session) changeControls(control string, controls *reinsv1.Controls) {
-	if !controls.PlanGateClosed {
-		s.withdraw(s.st.Conversation.Plan)
+// onlyWidens reports whether policy says that a change takes nothing away. Setting
+// a control to what it is asks whether it holds, and so does not count.
+func (e *Engine) onlyWidens(ctx context.Context, change *internalv1.CompareControlsRequest) bool {
+	if proto.Equal(change.Before, change.After) {
+		return false
 	}
-	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_ControlsChanged{ControlsChanged: &reinsv1.ControlsChanged{Controls: controls, Control: control}}})
+	ctx, cancel := answerWithin(ctx, compareWait)
+	defer cancel()
+	compared, err := e.Policy.CompareControls(ctx, change)
+	return err == nil && !compared.Narrows
+}
+
+func (s *session) changeControls(changed *reinsv1.ControlsChanged) {
+	if !changed.Controls.PlanGateClosed {
+		s.withdrawPlan()
+	}
+	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_ControlsChanged{ControlsChanged: changed}})
 }
 
 func postureName(name string) string {
@@ -117,9 +166,9 @@ func (e *Engine) checkControls(ctx context.Context, tenant *config.Tenant, contr
 		return 0, fault.New(fault.PostureUnresolved, "%q is an operating mode, not a posture; use /mode, --mode or SetMode", controls.Posture)
 	}
 	_, unresolved := findPosture(tenant, controls.Posture)
-	if err := cmp.Or(unresolved, checkEnum("mode", controls.Mode), checkOptionalEnum("permission", controls.Permission), e.checkMessage("the prohibitions", controls.Prohibitions)); err != nil {
+	if err := cmp.Or(unresolved, valid.Enum("mode", controls.Mode), valid.OptionalEnum("permission", controls.Permission), e.limit().Prohibitions(controls.Prohibitions)); err != nil {
 		return 0, err
 	}
-	checked, err := ask(ctx, e.Policy.CheckControls, &internalv1.CheckControlsRequest{Tenant: tenant.Name, Controls: controls})
+	checked, err := askPolicy(ctx, e, e.Policy.CheckControls, &internalv1.CheckControlsRequest{Tenant: tenant.Name, Controls: controls})
 	return checked.GetDefaultPermission(), err
 }

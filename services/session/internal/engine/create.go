@@ -21,19 +21,15 @@ import (
 
 // Create opens a session.
 func (e *Engine) Create(ctx context.Context, call Call, options *reinsv1.SessionOptions) (*reinsv1.Session, error) {
-	s, _, err := e.create(ctx, call, options, func(*session) error { return nil })
-	if err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	return s.st.View(s.id), nil
+	return insert(ctx, e, call, e.creating(ctx, options), viewOf)
 }
 
-// create opens a session and applies a first change in the same commit, so that
-// a prompt that is refused leaves no empty session behind.
-func (e *Engine) create(ctx context.Context, call Call, options *reinsv1.SessionOptions, first change) (*session, uint64, error) {
-	return e.insert(ctx, call, func(s *session) error {
-		created, err := e.describe(ctx, call.Tenant, options)
+func viewOf(s *session, _ uint64) (*reinsv1.Session, error) { return s.st.View(s.id), nil }
+
+// creating is the first change to a new session.
+func (e *Engine) creating(ctx context.Context, options *reinsv1.SessionOptions) change {
+	return func(s *session) error {
+		created, err := e.describe(ctx, s.tenant, options)
 		if err != nil {
 			return err
 		}
@@ -41,41 +37,71 @@ func (e *Engine) create(ctx context.Context, call Call, options *reinsv1.Session
 			return e.Store.Create(ctx, s.tenant, s.id, batch)
 		}
 		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionCreated{SessionCreated: created}})
-		return first(s)
-	})
+		return nil
+	}
 }
 
-// insert builds a new session, and returns it locked. Its id follows from the
-// request id, so that a retry finds it on whichever replica it arrives.
-func (e *Engine) insert(ctx context.Context, call Call, build change) (*session, uint64, error) {
+// insert builds a new session where no other call can reach it, stores it in one
+// commit, and runs then with it locked. Its id follows from the request id, so
+// that a repeat finds it on whichever replica it arrives.
+func insert[T any](ctx context.Context, e *Engine, call Call, build change, then func(s *session, cursor uint64) (T, error)) (result T, err error) {
 	id := newID("ses")
 	if call.RequestID != "" {
 		sum := sha256.Sum256([]byte(call.Tenant + "\x00" + call.Session + "\x00" + call.RequestID))
 		id = "ses_" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:20])
 	}
-	s, err := e.entry(key{call.Tenant, id})
-	if err != nil {
-		return nil, 0, err
-	}
-	if !s.owned() {
-		s.st = state.New()
-		cursor, err := s.apply(ctx, call, build)
-		if err == nil && s.owned() {
-			return s, cursor, nil
+	for {
+		cursor, seen, err := e.findRequest(ctx, id, call)
+		if err != nil {
+			return result, err
+		} else if seen {
+			return with(ctx, e, Call{Tenant: call.Tenant, Session: id}, reading, func(s *session) (T, error) { return then(s, cursor) })
 		}
-		s.evict(cmp.Or(err, store.ErrExists))
-		if err != nil && !errors.Is(err, store.ErrExists) {
-			s.mu.Unlock()
-			return nil, 0, err
+		result, err = func() (none T, err error) {
+			s := e.newSession(key{call.Tenant, id})
+			s.st = state.New()
+			s.mu.lock()
+			defer s.unlock()
+			cursor, err := s.stage(ctx, call, build)
+			if err == nil {
+				err = e.register(ctx, s)
+			}
+			if err == nil {
+				s.advance()
+				err = s.flush()
+			}
+			if err != nil {
+				s.evict(err)
+				return none, err
+			}
+			return then(s, cursor)
+		}()
+		if !errors.Is(err, store.ErrExists) {
+			return result, err
 		}
 	}
-	s.mu.Unlock()
-	cursor, _, err := e.findRequest(ctx, id, call)
-	if err != nil {
-		return nil, 0, err
+}
+
+// register makes a new session the one object for its key. If there is one already,
+// a repeat of the request is ahead of this one, and is waited for.
+func (e *Engine) register(ctx context.Context, s *session) error {
+	e.mu.Lock()
+	other, draining := e.sessions[s.key], e.draining.Load()
+	if other == nil && !draining {
+		e.sessions[s.key] = s
 	}
-	s, err = e.lock(ctx, call.Tenant, id)
-	return s, cursor, err
+	e.mu.Unlock()
+	switch {
+	case draining:
+		return errStopping()
+	case other == nil:
+		return nil
+	}
+	if err := other.mu.lockWithin(ctx); err != nil {
+		return err
+	}
+	other.mu.unlock()
+	return store.ErrExists
 }
 
 // describe checks a new session's options and fills in their defaults.
@@ -99,7 +125,7 @@ func (e *Engine) describe(ctx context.Context, tenantName string, options *reins
 		return nil, err
 	}
 	controls.Permission = cmp.Or(controls.Permission, level)
-	opened, err := ask(ctx, e.Dispatch.OpenWorkspace, &internalv1.OpenWorkspaceRequest{Tenant: tenantName, Workspace: options.Workspace})
+	opened, err := askDispatch(ctx, e, e.Dispatch.OpenWorkspace, &internalv1.OpenWorkspaceRequest{Tenant: tenantName, Workspace: options.Workspace})
 	if err != nil {
 		return nil, err
 	}
@@ -118,47 +144,39 @@ func (e *Engine) Fork(ctx context.Context, call Call, turnID string, labels map[
 	if err := label.Check(labels); err != nil {
 		return nil, err
 	}
-	parent, err := e.lock(ctx, call.Tenant, call.Session)
+	view, err := e.Get(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	lease, view := parent.lease, parent.st.View(parent.id)
-	parent.mu.Unlock()
 	if len(labels) == 0 {
 		labels = view.Summary.Labels
 	}
-	s, _, err := e.insert(ctx, call, func(s *session) error {
+	return insert(ctx, e, call, func(s *session) error {
 		forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels}
 		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, turnID); err != nil {
 			return err
 		}
 		through := s.st.Seq
 		s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
-			return e.Store.Fork(ctx, lease, through, s.id, batch)
+			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
 		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
 		s.disarm(goal.Forked)
 		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	return s.st.View(s.id), nil
+	}, viewOf)
 }
 
 // foldForFork folds into st as much of the parent's log as a fork takes, and
 // returns the last turn in it.
 func (e *Engine) foldForFork(ctx context.Context, st state.State, parent *reinsv1.Session, turnID string) (last string, err error) {
-	err = e.replay(ctx, parent.Id, 0, func(event state.Entry) bool {
-		if event.Seq > parent.Cursor || parent.TurnId != "" && event.TurnId == parent.TurnId {
+	err = e.Store.Fold(ctx, parent.Id, st, func(event state.Entry) bool {
+		if turnID != "" && last == turnID || event.Seq > parent.Cursor || parent.TurnId != "" && event.TurnId == parent.TurnId {
 			return false
 		}
-		st.Apply(event)
 		if event.GetTurnEnded() != nil {
 			last = event.TurnId
 		}
-		return turnID == "" || last != turnID
+		return true
 	})
 	if err == nil && turnID != "" && last != turnID {
 		err = fault.New(fault.NotFound, "session %s has no finished turn %q; take a turn_id from one of its turn_ended events", parent.Id, turnID)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,99 +10,68 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/config"
-	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/toolspec"
-	"github.com/reins/reins/services/session/internal/prompt"
+	"github.com/reins/reins/services/session/internal/tools"
 )
 
-type crewArguments struct {
-	Prompt   string `json:"prompt" doc:"The task, and what to report back."`
-	Context  string `json:"context,omitempty" doc:"What it needs to know that the workspace does not say."`
-	PlanStep int    `json:"plan_step,omitempty" doc:"The step of your plan that this is, counting from 1." min:"1"`
-	Backend  string `json:"backend,omitempty" doc:"Another configured model to use; by default yours."`
-}
-
-// crew pushes a frame for a child agent, which the turn loop then runs as it
+// startCrew adds a child agent to the turn, which the turn loop then runs as it
 // does any other. The parent's thread is not touched until the child's result.
-func (r *run) crew(args crewArguments) intent {
-	return intent{do: func(verdict *reinsv1.Verdict) *reinsv1.ToolResult {
-		if err := r.startCrew(args, verdict); err != nil {
-			return toolspec.Failed("%s", fault.Message(err))
-		}
-		return nil
-	}}
-}
-
-func (r *run) startCrew(args crewArguments, verdict *reinsv1.Verdict) error {
-	tenant, backend, err := r.backend()
+func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reinsv1.Verdict) error {
+	tenant, backend, err := a.backend()
 	if err != nil {
 		return err
 	}
-	bounds, parent := tenant.Orchestration, r.st.Thread()
-	task, err := crewTask(args, bounds, parent.Ledger)
-	if err != nil {
-		return err
+	bounds := tenant.Orchestration
+	if bounds == nil {
+		return errors.New("crews are turned off")
 	}
-	if args.Backend != "" && args.Backend != backend.Name {
-		if !slices.Contains(bounds.Backends, args.Backend) {
-			return fmt.Errorf("a crew may not use the backend %q; choose from %s", args.Backend, strings.Join(append([]string{backend.Name}, bounds.Backends...), ", "))
+	if crew.Backend != "" && crew.Backend != backend.Name {
+		if !slices.Contains(bounds.Backends, crew.Backend) {
+			return fmt.Errorf("a crew may not use the backend %q; choose from %s", crew.Backend, strings.Join(append([]string{backend.Name}, bounds.Backends...), ", "))
 		}
-		if backend, err = openableBackend(tenant, args.Backend, ""); err != nil {
+		if backend, err = openableBackend(tenant, crew.Backend, ""); err != nil {
 			return err
 		}
 	}
-	started, intake := r.st.Turn.Started, r.intakeNow()
-	frozen, err := ask(r.ctx, r.e.Policy.Freeze, &internalv1.FreezeRequest{
-		Scope: r.scope(), Live: r.st.Live, Intake: intake, Round: r.st.InRound(), ParentGrant: r.st.Frame().Grant, Tools: refs(parent.Prompt.Tools),
-	})
-	if err != nil {
-		return err
-	}
+	started, intake, parent := a.st.Turn.Started, a.intakeNow(), a.thread().Prompt
 	posture, err := findPosture(tenant, started.Controls.Posture)
 	if err != nil {
 		return err
 	}
+	request := &internalv1.FreezeRequest{
+		Scope: a.scope(), Live: a.st.Live, Intake: intake, Round: a.st.InRound(),
+		ParentGrant: a.state().Grant, Tools: refs(parent.Tools), ReadOnly: crew.ReadOnly,
+	}
+	var frozen *internalv1.FreezeResponse
+	gone := a.outside(func() { frozen, err = askPolicy(a.ctx, a.e, a.e.Policy.Freeze, request) })
+	if ended := cmp.Or(gone, context.Cause(a.ctx)); ended != nil {
+		return ended
+	} else if err != nil {
+		return errors.New("the policy service did not answer, so the crew did not start")
+	}
 	if posture != nil {
 		posture.Floor = frozen.FloorSummary
 	}
-	header := r.header(intake, frozen.Callable, "")
+	header, task := a.header(intake, frozen.Callable, ""), crew.Task.String()
 	header.Goal, header.Ledger = nil, nil
-	r.emitWith(&reinsv1.Event{
-		Depth: uint32(r.st.Depth() + 1),
+	a.emitWith(&reinsv1.Event{
+		AgentId: newID("crew"), Depth: a.state().Depth + 1,
 		Kind: &reinsv1.Event_CrewStarted{CrewStarted: &reinsv1.CrewStarted{
-			CallId: r.st.Frame().Calls[0].Id, Prompt: args.Prompt, Backend: backend.Name, CallableTools: frozen.Callable,
-			MaxTokens: uint64(bounds.MaxTokens), MaxResultBytes: uint32(bounds.MaxResultBytes), Verdict: verdict,
+			ParentAgentId: a.id, CallId: call.Call.Id, Verdict: verdict, ReadOnly: crew.ReadOnly,
+			Prompt: crew.Task.Prompt, Backend: backend.Name, CallableTools: frozen.Callable,
+			MaxTokens: uint64(bounds.MaxTokens), MaxResultBytes: uint32(bounds.MaxResultBytes),
 		}},
 	}, &internalv1.HostData{
 		Grant: frozen.Grant, ModelText: header.String() + task, Request: task,
-		Prompt: livePrompt(parent.Prompt.Persona, backend, started.Controls.Mode, intake.Style, posture, frozen.Callable),
+		Prompt: livePrompt(parent.Persona, backend, started.Controls.Mode, intake.Style, posture, frozen.Callable),
 	})
 	return nil
 }
 
-// crewTask composes the capsule, which is all that the child learns from its parent.
-func crewTask(args crewArguments, bounds *config.Orchestration, ledger []*reinsv1.PlanStep) (string, error) {
-	task := prompt.Crew{Prompt: args.Prompt, Context: args.Context}
-	switch size := len(args.Prompt) + len(args.Context); {
-	case bounds == nil:
-		return "", errors.New("crews are turned off")
-	case strings.TrimSpace(args.Prompt) == "":
-		return "", errors.New("the prompt is empty")
-	case size > bounds.MaxContextBytes:
-		return "", fmt.Errorf("the prompt and context are %d bytes, and the limit is %d; name files instead of quoting them", size, bounds.MaxContextBytes)
-	case args.PlanStep > len(ledger):
-		return "", fmt.Errorf("there is no step %d: the plan has %d", args.PlanStep, len(ledger))
-	case args.PlanStep > 0:
-		task.Step = ledger[args.PlanStep-1].Step
-	}
-	return task.String(), nil
-}
-
-// endCrew pops the child's frame, and gives the parent's call its bounded result.
-func (s *session) endCrew(end *stop) {
-	child := s.st.Frame()
+// endCrew removes a child agent, and gives its parent's call the bounded report.
+func (s *session) endCrew(id string, end *stop) {
+	child := s.st.Agent(id)
 	status, report := reinsv1.CallStatus_CALL_STATUS_OK, child.FinalText
 	if !end.is(reinsv1.StopReason_STOP_REASON_COMPLETED) {
 		status = reinsv1.CallStatus_CALL_STATUS_FAILED
@@ -110,6 +80,7 @@ func (s *session) endCrew(end *stop) {
 	if end.is(reinsv1.StopReason_STOP_REASON_CANCELLED) || end.is(reinsv1.StopReason_STOP_REASON_INTERRUPTED) {
 		status = reinsv1.CallStatus_CALL_STATUS_INTERRUPTED
 	}
-	s.emitWork(&reinsv1.Event{Kind: &reinsv1.Event_CrewEnded{CrewEnded: &reinsv1.CrewEnded{StopReason: end.reason, Detail: end.detail, Usage: child.Usage}}})
-	s.finishCall(toolspec.Result(status, toolspec.Clip(report, int(child.Crew.MaxResultBytes))), child.Crew.Verdict)
+	s.emit(&reinsv1.Event{AgentId: id, Kind: &reinsv1.Event_CrewEnded{CrewEnded: &reinsv1.CrewEnded{StopReason: end.reason, Detail: end.detail, Usage: child.Usage}}})
+	parent, result := child.Crew.ParentAgentId, toolspec.Result(status, toolspec.Clip(report, int(child.Crew.MaxResultBytes)))
+	s.finishCall(parent, s.st.Call(parent, child.Crew.CallId).Call, result, child.Crew.Verdict)
 }

@@ -1,31 +1,33 @@
 // Package engine runs sessions: it applies what clients ask for, runs the turn
 // loop, and stores every event before anyone hears of it.
 //
-// One mutex guards each session. Whoever holds it emits events, which are folded
+// One lock guards each session. Whoever holds it emits events, which are folded
 // into the state at once, and flushes them to the store before letting go. So
-// between holders, the state in memory is exactly the state on disk.
+// between holders, the state in memory is exactly the state on disk. Nothing waits
+// for another service, a model or a tool while it holds the lock: it goes outside,
+// and on its return checks what has changed.
 package engine
 
 import (
 	"context"
 	"log/slog"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/session/internal/admission"
+	"github.com/reins/reins/services/session/internal/enforce"
 	"github.com/reins/reins/services/session/internal/model"
+	"github.com/reins/reins/services/session/internal/outage"
 	"github.com/reins/reins/services/session/internal/store"
+	"github.com/reins/reins/services/session/internal/valid"
 )
-
-// serviceTimeout bounds a call to another service that runs no tool.
-const serviceTimeout = 15 * time.Second
 
 // IdlePublisher carries idle events to the driver.
 type IdlePublisher interface {
@@ -40,41 +42,54 @@ type Options struct {
 	Dispatch internalv1.DispatchServiceClient
 	Idle     IdlePublisher
 	Log      *slog.Logger
+	// HandoverWindow is how old a handover may be for this replica to go on with its
+	// work. With 0 it neither takes nor makes one.
+	HandoverWindow time.Duration
+	// InClient says that the replica runs inside a command such as "reins run". It
+	// goes on with no work that was handed over, and leaves that for a server.
+	InClient bool
 	// Republish is the first wait before an unanswered idle event is published
 	// again. It defaults to a quarter of a second.
 	Republish time.Duration
 }
 
-// Engine holds the sessions that this replica owns.
+// Engine holds the sessions that this replica owns, or has lately read.
 type Engine struct {
 	Options
 	backends *model.Backends
-	ownTools []ownTool
-	catalog  catalog
-	slots    slots
+	enforcer *enforce.Enforcer
+	catalog  atomic.Pointer[catalog]
+	slots    admission.Slots
 	meters   meters
+
+	policyOutage, dispatchOutage outage.Service
 
 	// ctx ends at Close, and background tracks what runs under it.
 	ctx        context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
-	draining   atomic.Bool
+	// draining is set from the start of a Drain, and handingOver before it if that is one.
+	draining, handingOver atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[key]*session
-	// unsaved are the sessions that a storage error evicted. Their logs still
-	// show work in progress, which the sweeper ends once storage is back.
-	unsaved map[key]bool
+	// unsaved are the sessions that were evicted in mid-work. Their logs still show
+	// that work, which the sweeper ends as soon as it can.
+	unsaved map[key]*mishap
+	// tailed are the sessions that have watchers here and no lease.
+	tailed map[*session]store.Tenure
 }
 
 type key struct{ tenant, id string }
 
 // New starts an engine.
 func New(opts Options) *Engine {
-	e := &Engine{Options: opts, backends: model.NewBackends(), ownTools: ownTools(), sessions: map[key]*session{}, unsaved: map[key]bool{}}
+	e := &Engine{Options: opts, backends: model.NewBackends(), sessions: map[key]*session{}, unsaved: map[key]*mishap{}}
+	e.policyOutage.Name, e.dispatchOutage.Name = "policy", "dispatch"
 	e.ctx, e.stop = context.WithCancel(context.Background())
+	e.enforcer = &enforce.Enforcer{Store: opts.Store, Dispatch: opts.Dispatch, Log: opts.Log, Spawn: e.spawn, Report: e.enforced}
 	e.meters = newMeters(e)
-	e.background.Go(e.sweep)
+	e.spawn(e.sweep)
 	return e
 }
 
@@ -82,14 +97,40 @@ func New(opts Options) *Engine {
 func (e *Engine) Close() {
 	e.draining.Store(true)
 	for _, s := range e.held() {
-		s.mu.Lock()
+		s.mu.lock()
 		s.evict(errStopping())
-		s.mu.Unlock()
+		s.mu.unlock()
 	}
+	e.mu.Lock()
 	e.stop()
+	e.mu.Unlock()
 	e.background.Wait()
 	e.backends.Close()
 	e.meters.close()
+}
+
+// spawn runs work on a goroutine that Close waits for, and whose panic does not
+// end the process. After Close the work finds its context ended.
+func (e *Engine) spawn(work func(context.Context)) {
+	guarded := func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				e.logPanic(cause)
+			}
+		}()
+		work(e.ctx)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ctx.Err() != nil {
+		go guarded()
+		return
+	}
+	e.background.Go(guarded)
+}
+
+func (e *Engine) logPanic(cause any) {
+	e.Log.Error("the engine panicked", "panic", cause, "stack", string(debug.Stack()))
 }
 
 func errStopping() error {
@@ -102,51 +143,6 @@ func (e *Engine) held() []*session {
 	return slices.Collect(maps.Values(e.sessions))
 }
 
-// entry returns the one session object for a key, locked, and perhaps not loaded.
-func (e *Engine) entry(k key) (*session, error) {
-	for {
-		e.mu.Lock()
-		s := e.sessions[k]
-		if s == nil && !e.draining.Load() {
-			s = &session{e: e, key: k}
-			e.sessions[k] = s
-		}
-		e.mu.Unlock()
-		if s == nil {
-			return nil, errStopping()
-		}
-		s.mu.Lock()
-		if s.gone == nil {
-			s.lastUse = time.Now()
-			return s, nil
-		}
-		s.mu.Unlock()
-	}
-}
-
-// lock returns a session locked, owned and loaded.
-func (e *Engine) lock(ctx context.Context, tenant, id string) (*session, error) {
-	if id == "" {
-		return nil, fault.New(fault.InvalidArgument, "session_id is missing")
-	}
-	for {
-		s, err := e.entry(key{tenant, id})
-		if err != nil {
-			return nil, err
-		}
-		if !s.stillOwned(ctx) {
-			s.mu.Unlock()
-			continue
-		}
-		if err := s.load(ctx); err != nil {
-			s.evict(err)
-			s.mu.Unlock()
-			return nil, err
-		}
-		return s, nil
-	}
-}
-
 func (e *Engine) tenant(name string) (*config.Tenant, error) {
 	tenant, ok := e.Config.Current().Tenant(name)
 	if !ok {
@@ -155,9 +151,4 @@ func (e *Engine) tenant(name string) (*config.Tenant, error) {
 	return tenant, nil
 }
 
-// ask makes a call to another service within serviceTimeout.
-func ask[Req, Res any](ctx context.Context, rpc func(context.Context, *Req, ...grpc.CallOption) (*Res, error), req *Req) (*Res, error) {
-	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
-	defer cancel()
-	return rpc(ctx, req)
-}
+func (e *Engine) limit() valid.Limit { return valid.Limit(e.Config.Current().Limits.InputBytes) }

@@ -93,12 +93,11 @@ func TestTheStateIsTheSameFromTheLogAndFromASnapshotAtAnyEvent(t *testing.T) {
 				events, err := r.options.Store.Events(ctx, call.Session, whole.Seq, 1)
 				r.must(err)
 				event := events[0]
-				whole.Apply(event)
-				restored.Apply(state.Entry{Event: proto.CloneOf(event.Event), Host: proto.CloneOf(event.Host)})
+				r.must(whole.Apply(event))
+				r.must(restored.Apply(state.Entry{Event: proto.CloneOf(event.Event), Host: proto.CloneOf(event.Host)}))
 				snapshot, err := restored.Snapshot()
 				r.must(err)
-				restored, err = state.Restore(snapshot)
-				r.must(err)
+				restored = state.Restore(snapshot)
 				if open += len(event.GetModelReplied().GetReply().GetCalls()); event.GetToolFinished() != nil {
 					open--
 				}

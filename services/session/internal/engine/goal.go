@@ -4,29 +4,34 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/session/internal/admission"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/valid"
 )
 
 // SetGoal sets and arms a Goal, in place of any other.
 func (e *Engine) SetGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets) (*reinsv1.Session, error) {
-	return e.mutate(ctx, call, func(s *session) error { return s.setGoal(ctx, objective, budgets) })
+	return e.mutate(ctx, call, func(s *session) error { return s.setRunnableGoal(ctx, objective, budgets) })
 }
 
-func (s *session) setGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets) error {
-	if err := cmp.Or(s.e.checkText("the objective", objective), checkBudgets(budgets), s.checkRunnable(ctx)); err != nil {
+func (s *session) setRunnableGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets) error {
+	if err := cmp.Or(s.e.limit().Text("the objective", objective), valid.Budgets(budgets), s.checkRunnable(ctx)); err != nil {
 		return err
 	}
-	return s.changeGoal(state.GoalSet)(s.newGoal(objective, budgets), nil)
+	return s.setGoal(objective, budgets)
 }
 
-func (s *session) newGoal(objective string, budgets *reinsv1.GoalBudgets) *reinsv1.Goal {
+func (s *session) setGoal(objective string, budgets *reinsv1.GoalBudgets) error {
 	defaults := s.e.Config.Current().Goal
-	return goal.Set(s.st.GoalRevision, objective, budgets, &reinsv1.GoalBudgets{
-		MaxRounds: new(uint32(defaults.MaxRounds)), MaxRoundsWithoutProgress: new(uint32(defaults.MaxRoundsWithoutProgress)),
+	return s.changeGoal(state.GoalSet, func(*reinsv1.Goal) (*reinsv1.Goal, error) {
+		return goal.Set(s.st.GoalRevision, objective, budgets, &reinsv1.GoalBudgets{
+			MaxRounds: new(uint32(defaults.MaxRounds)), MaxRoundsWithoutProgress: new(uint32(defaults.MaxRoundsWithoutProgress)),
+		}), nil
 	})
 }
 
@@ -38,23 +43,25 @@ func (s *session) checkRunnable(ctx context.Context) error {
 	}
 	_, noBackend := openableBackend(tenant, s.st.Settings.Backend, s.st.Settings.Model)
 	_, noPosture := findPosture(tenant, s.st.Controls().Posture)
-	return cmp.Or(noBackend, noPosture, s.checkCaps(ctx, tenant))
+	return cmp.Or(noBackend, noPosture, admission.CheckSpend(ctx, s.e.Store, tenant, s.st.Usage, s.st.Origin.Caps))
 }
 
 // EditGoal changes the objective or the budgets, and keeps the rest.
 func (e *Engine) EditGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets) (*reinsv1.Session, error) {
 	return e.mutate(ctx, call, func(s *session) error {
-		if err := cmp.Or(e.checkSize("the objective", objective), checkBudgets(budgets)); err != nil {
+		if err := cmp.Or(e.limit().Size("the objective", objective), valid.Budgets(budgets)); err != nil {
 			return err
 		}
-		return s.changeGoal(state.GoalEdited)(goal.Edit(s.st.Goal(), strings.TrimSpace(objective), budgets))
+		return s.changeGoal(state.GoalEdited, func(g *reinsv1.Goal) (*reinsv1.Goal, error) {
+			return goal.Edit(g, strings.TrimSpace(objective), budgets)
+		})
 	})
 }
 
 // PauseGoal starts no further round.
 func (e *Engine) PauseGoal(ctx context.Context, call Call) (*reinsv1.Session, error) {
 	return e.mutate(ctx, call, func(s *session) error {
-		return s.changeGoal(state.GoalPaused)(goal.Pause(s.st.Goal(), goal.ByHuman))
+		return s.changeGoal(state.GoalPaused, func(g *reinsv1.Goal) (*reinsv1.Goal, error) { return goal.Pause(g, goal.ByHuman) })
 	})
 }
 
@@ -64,46 +71,72 @@ func (e *Engine) ResumeGoal(ctx context.Context, call Call) (*reinsv1.Session, e
 		if err := s.checkRunnable(ctx); err != nil {
 			return err
 		}
-		return s.changeGoal(state.GoalResumed)(goal.Resume(s.st.Goal()))
+		return s.changeGoal(state.GoalResumed, goal.Resume)
 	})
+}
+
+// ResumeInterrupted arms the Goal if a restore disarmed it. If not, it returns nil.
+func (e *Engine) ResumeInterrupted(ctx context.Context, call Call) (*reinsv1.SessionSummary, error) {
+	var armed bool
+	view, err := e.mutate(ctx, call, func(s *session) error {
+		if armed = goal.Interrupted(s.st.Goal()); !armed {
+			return nil
+		}
+		if err := s.checkRunnable(ctx); err != nil {
+			return err
+		}
+		return s.changeGoal(state.GoalResumed, goal.Rearm)
+	})
+	if err != nil || !armed {
+		return nil, err
+	}
+	return view.Summary, nil
 }
 
 // ClearGoal removes the Goal, and ends its round. Queued input then runs.
 func (e *Engine) ClearGoal(ctx context.Context, call Call) (*reinsv1.Session, error) {
-	return e.mutate(ctx, call, func(s *session) error {
+	var ending *run
+	view, err := e.mutate(ctx, call, func(s *session) error {
 		if s.st.Goal() == nil {
 			return nil
 		}
 		if s.st.InRound() {
-			s.abort(ctx, stopped(reinsv1.StopReason_STOP_REASON_CANCELLED, "the Goal was cleared"))
+			s.halt(stopped(reinsv1.StopReason_STOP_REASON_CANCELLED, "the Goal was cleared").within(enforceWait-time.Second), false)
+			s.advance()
+			ending = s.run.Load()
 		}
-		return s.changeGoal(state.GoalCleared)(nil, nil)
+		return s.changeGoal(state.GoalCleared, func(*reinsv1.Goal) (*reinsv1.Goal, error) { return nil, nil })
 	})
+	if err != nil || ending == nil {
+		return view, err
+	}
+	ctx, cancel := answerWithin(ctx, enforceWait)
+	defer cancel()
+	return e.awaitStop(ctx, call, view, ending)
 }
 
-// changeGoal returns the function that records the outcome of a transition.
-func (s *session) changeGoal(change string) func(*reinsv1.Goal, error) error {
-	return func(next *reinsv1.Goal, err error) error {
-		if err != nil {
-			return fault.New(fault.GoalState, "%w", err)
-		}
-		changed := &reinsv1.GoalChanged{Goal: next, Change: change}
-		if change == state.GoalCompleted || change == state.GoalBlocked {
-			s.survey(s.context())
-			changed.Facts = s.st.Facts(s.st.Conversation.GoalTally)
-		}
-		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_GoalChanged{GoalChanged: changed}})
-		if s.run != nil {
-			s.run.limitTime()
-		}
-		return nil
+// changeGoal applies a transition. One that ends the Goal carries the facts, so
+// the workspace should just have been surveyed.
+func (s *session) changeGoal(change string, transition func(*reinsv1.Goal) (*reinsv1.Goal, error)) error {
+	next, err := transition(s.st.Goal())
+	if err != nil {
+		return fault.New(fault.GoalState, "%w", err)
 	}
+	changed := &reinsv1.GoalChanged{Goal: next, Change: change}
+	if change == state.GoalCompleted || change == state.GoalBlocked {
+		changed.Facts = s.st.Facts(s.st.Conversation.GoalTally)
+	}
+	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_GoalChanged{GoalChanged: changed}})
+	if r := s.run.Load(); r != nil {
+		r.limitTime()
+	}
+	return nil
 }
 
 // haltGoal applies one of the host's own stops, which every active Goal allows.
 func (s *session) haltGoal(change string, halt func(*reinsv1.Goal, string) (*reinsv1.Goal, error), reason string) {
 	if s.st.Goal().GetPhase() == goal.Active {
-		_ = s.changeGoal(change)(halt(s.st.Goal(), reason))
+		_ = s.changeGoal(change, func(g *reinsv1.Goal) (*reinsv1.Goal, error) { return halt(g, reason) })
 	}
 }
 

@@ -1,23 +1,51 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"time"
 
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
 )
-
-const replayPage = 1000
 
 func (s *session) owned() bool  { return s.lease.Epoch != 0 }
 func (s *session) loaded() bool { return s.st.SessionState != nil }
+
+func errMoved() error {
+	return fault.New(fault.OwnerChanged, "another replica has the session now; try again")
+}
+
+// load brings the state up to date, and takes the lease if that is needed.
+func (s *session) load(ctx context.Context, need access) (err error) {
+	switch {
+	case !s.owned():
+		err = s.loadUnowned(ctx, need)
+	case !s.stillOwned(ctx):
+		return errStale
+	case !s.loaded():
+		err = s.catchUp(ctx)
+	}
+	if err != nil {
+		s.giveUp(ctx, err)
+		return err
+	}
+	// The turn that the last owner left is ended before anyone is shown the session.
+	if r := s.run.Load(); r != nil && r.restoring {
+		return cmp.Or(s.await(ctx, r.done), errStale)
+	}
+	return nil
+}
 
 // stillOwned evicts a session whose lease has passed to another replica. The
 // store would fence its writes anyway; this keeps its reads current too.
 func (s *session) stillOwned(ctx context.Context) bool {
 	lapses := s.e.Store.Lapses()
-	if !s.owned() || lapses == s.lapses {
+	if lapses == s.lapses {
 		return true
 	}
 	switch held, err := s.e.Store.Holds(ctx, s.lease); {
@@ -25,60 +53,101 @@ func (s *session) stillOwned(ctx context.Context) bool {
 	case held:
 		s.lapses = lapses
 	default:
-		s.evict(fault.New(fault.OwnerChanged, "another replica took the session over; try again"))
+		s.evict(errMoved())
 	}
 	return s.gone == nil
 }
 
-// load takes the lease if need be, and folds the log from its snapshot.
-func (s *session) load(ctx context.Context) (err error) {
-	if s.loaded() {
-		return nil
+// loadUnowned reads the log before it takes the lease, so that a replica never owns
+// a session which it cannot fold. If a live replica has the session, the error
+// sends the call there.
+func (s *session) loadUnowned(ctx context.Context, need access) error {
+	tenure, err := s.e.Store.Tenure(ctx, s.tenant, s.id)
+	_, ownerStopped := errors.AsType[*store.StoppedError](err)
+	if err != nil && (need == changing || !ownerStopped) {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
-	defer cancel()
-	if !s.owned() {
-		s.lapses = s.e.Store.Lapses()
-		if s.lease, err = s.e.Store.Acquire(ctx, s.tenant, s.id); err != nil {
+	// With no owner then or now, and none in between, nothing can have been written.
+	if !s.loaded() || tenure != s.tenure || tenure.Owner != "" {
+		if err := s.catchUp(ctx); err != nil {
 			return err
 		}
 	}
-	if err := s.restore(ctx); err != nil {
-		s.abandon(ctx, err)
+	if s.tenure = tenure; need == reading && (ownerStopped || !s.orphaned()) {
+		return nil
+	}
+	// Once the lease is taken, the caller's leaving must not interrupt the rest.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	s.lapses = s.e.Store.Lapses()
+	if s.lease, err = s.e.Store.Acquire(ctx, s.tenant, s.id); err != nil {
 		return err
 	}
-	return s.recover(ctx)
-}
-
-func (s *session) restore(ctx context.Context) error {
-	snapshot, _, err := s.e.Store.Snapshot(ctx, s.id)
-	if err != nil {
+	if err := s.catchUp(ctx); err != nil {
 		return err
 	}
-	st := state.New()
-	// The log has all that a snapshot has, so a bad snapshot only costs time.
-	if restored, err := state.Restore(snapshot); err == nil && snapshot != nil {
-		st = restored
-	}
-	s.snapshotSeq = st.Seq
-	err = s.e.replay(ctx, s.id, st.Seq, func(e state.Entry) bool {
-		st.Apply(e)
-		return true
-	})
-	if err == nil {
-		s.st = st
-	}
-	return err
+	return s.takeOver()
 }
 
-// abandon gives up the lease of a session that could not be read.
-func (s *session) abandon(ctx context.Context, why error) {
-	if fault.ReasonOf(why) == fault.SessionDamaged {
-		if err := s.e.Store.MarkDamaged(ctx, s.lease); err != nil {
-			s.e.Log.Warn("could not mark a session as damaged", "session", s.id, "error", err)
+// catchUp folds in what the log has gained, from its snapshot if nothing is loaded.
+func (s *session) catchUp(ctx context.Context) error {
+	if !s.loaded() {
+		snapshot, _, err := s.e.Store.Snapshot(ctx, s.id)
+		if err != nil {
+			return err
 		}
+		s.st = state.Restore(snapshot)
+		s.snapshotSeq = s.st.Seq
 	}
-	s.releaseLease(ctx)
+	if err := s.e.Store.Fold(ctx, s.id, s.st, nil); err != nil {
+		s.st = state.State{}
+		return err
+	}
+	// Watchers here have missed what another replica wrote. They go on from their cursors.
+	if known := s.committed.Load(); known != nil && known.seq != s.st.Seq {
+		s.hub.Close(errMoved())
+	}
+	s.noteCommitted()
+	return nil
+}
+
+// orphaned reports whether the session has work that nobody is doing, and that
+// this replica should go on with or end.
+func (s *session) orphaned() bool {
+	return s.st.NeedsOwner() && (!s.e.InClient || !s.justHandedOver())
+}
+
+func (s *session) justHandedOver() bool {
+	return s.st.HandedOverAt != nil && time.Since(s.st.HandedOverAt.AsTime()).Abs() < s.e.HandoverWindow
+}
+
+// giveUp lets go of a session that could not be loaded.
+func (s *session) giveUp(ctx context.Context, why error) {
+	if ctx.Err() != nil && s.hub.Watched() && (!s.owned() || !s.loaded()) {
+		return // only this caller has given up
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	if fault.ReasonOf(why) == fault.SessionDamaged {
+		s.markDamaged(ctx)
+	}
+	if s.gone == nil && s.owned() {
+		s.releaseLease(ctx)
+	}
+	s.evict(why)
+}
+
+func (s *session) markDamaged(ctx context.Context) {
+	var err error
+	if !s.owned() {
+		s.lease, err = s.e.Store.Acquire(ctx, s.tenant, s.id)
+	}
+	if err == nil {
+		err = s.e.Store.MarkDamaged(ctx, s.lease)
+	}
+	if err != nil {
+		s.e.Log.Warn("could not mark a session as damaged", "session", s.id, "error", err)
+	}
 }
 
 func (s *session) releaseLease(ctx context.Context) {
@@ -87,37 +156,28 @@ func (s *session) releaseLease(ctx context.Context) {
 	}
 }
 
-// replay visits the stored events after a cursor, until visit returns false.
-func (e *Engine) replay(ctx context.Context, id string, after uint64, visit func(state.Entry) bool) error {
-	for {
-		events, err := e.Store.Events(ctx, id, after, replayPage)
-		if err != nil || len(events) == 0 {
-			return err
-		}
-		for _, event := range events {
-			if !visit(event) {
-				return nil
-			}
-			after = event.Seq
-		}
-	}
-}
-
-// recover ends what the last ownership left unfinished, and starts nothing. A
-// turn that waits for an answer was not cut off, and stays as it is.
-func (s *session) recover(ctx context.Context) error {
+// takeOver deals with what the last owner left. A server goes on with work that
+// was just handed over. Anything else is a restore, which starts nothing.
+func (s *session) takeOver() error {
 	s.e.mu.Lock()
-	unsaved := s.e.unsaved[s.key]
+	what := s.e.unsaved[s.key]
 	s.e.mu.Unlock()
-	reason, why := goal.OwnerChanged, interrupted("the process that ran this turn ended or lost the session")
-	if unsaved {
-		reason, why = goal.StorageError, interrupted("the turn's events could not be stored")
+	s.jobsInDoubt = s.st.RunningJobs > 0
+	switch {
+	case s.justHandedOver() && !s.e.InClient:
+		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_TakenOver{TakenOver: &reinsv1.TakenOver{}}})
+		s.e.Log.Info("took a session over", "tenant", s.tenant, "session", s.id, "turn", s.st.Turn.GetId())
+	case s.st.HandedOverAt != nil:
+		s.windDown(goal.Shutdown, shutdown())
+	case what != nil:
+		s.windDown(what.goalReason, what.end)
+	default:
+		s.windDown(goal.OwnerChanged, interrupted("the process that ran this turn ended or lost the session"))
 	}
-	if s.st.Turn != nil && s.st.Pending() == nil && s.st.Frame().CallStarted {
-		// The call may still be running, with nobody left to hear its result.
-		s.interruptCall(ctx, s.scope())
+	s.advance()
+	if r := s.run.Load(); r != nil {
+		r.restoring = s.st.Turn.GetStopping() != nil
 	}
-	s.windDown(ctx, reason, why)
 	if err := s.flush(); err != nil {
 		return err
 	}
@@ -127,14 +187,12 @@ func (s *session) recover(ctx context.Context) error {
 	return nil
 }
 
-// windDown leaves a session that no goroutine is running in a settled state.
-func (s *session) windDown(ctx context.Context, goalReason string, why *stop) {
+// windDown ends all work that would go on by itself. A turn that waits for an
+// answer was not cut off, and stays as it is.
+func (s *session) windDown(goalReason string, why *stop) {
 	s.disarm(goalReason)
-	if s.st.Turn.GetPending() != nil {
-		return
-	}
-	s.returnQueue(why)
-	if s.st.Turn != nil {
-		s.endTurn(ctx, why)
+	if s.st.Question() == nil {
+		s.returnQueue(why)
+		s.halt(why, false)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/label"
+	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 )
 
@@ -19,19 +20,22 @@ type Call struct {
 	Tenant  string
 	Session string
 	Actor   string
+	// Forwarded says that the call came through another replica.
+	Forwarded bool
 	// RequestID makes a mutation safe to retry, and Digest tells a retry from
 	// another request with the same id.
 	RequestID string
 	Digest    []byte
 }
 
-// change is a mutation. It makes all its checks before it emits anything,
-// because an emitted event cannot be taken back.
+// change is a mutation. It makes all its checks before it emits anything, because
+// an emitted event cannot be taken back. If it goes outside for a check, it returns
+// errStale when what it had read has changed.
 type change func(s *session) error
 
 // mutate applies a change once, and returns the session as it then is.
 func (e *Engine) mutate(ctx context.Context, call Call, change change) (*reinsv1.Session, error) {
-	return read(ctx, e, call, func(s *session) (*reinsv1.Session, error) {
+	return with(ctx, e, call, changing, func(s *session) (*reinsv1.Session, error) {
 		if _, err := s.apply(ctx, call, change); err != nil {
 			return nil, err
 		}
@@ -39,37 +43,59 @@ func (e *Engine) mutate(ctx context.Context, call Call, change change) (*reinsv1
 	})
 }
 
-// read runs a function with the session locked.
-func read[T any](ctx context.Context, e *Engine, call Call, f func(*session) (T, error)) (T, error) {
-	s, err := e.lock(ctx, call.Tenant, call.Session)
-	if err != nil {
-		var none T
-		return none, err
-	}
-	defer s.mu.Unlock()
-	return f(s)
-}
-
 // apply commits a change with its request id, unless that id was seen before.
 // Either way it returns the cursor from just before the change.
 func (s *session) apply(ctx context.Context, call Call, change change) (cursor uint64, err error) {
-	if s.insert == nil {
-		if cursor, seen, err := s.e.findRequest(ctx, s.id, call); seen || err != nil {
-			return cursor, err
-		}
+	if cursor, seen, err := s.e.findRequest(ctx, s.id, call); seen || err != nil {
+		return cursor, err
 	}
-	cursor = s.st.Seq
-	s.actor, s.cause = cmp.Or(call.Actor, "client"), trace.SpanContextFromContext(ctx)
-	err = change(s)
-	s.actor = ""
-	if err != nil {
+	if cursor, err = s.stage(ctx, call, change); err != nil {
 		return 0, err
-	}
-	if call.RequestID != "" {
-		s.batch.Request = &store.Request{ID: call.RequestID, Digest: binary.BigEndian.AppendUint64(bytes.Clone(call.Digest), cursor)}
 	}
 	s.advance()
 	return cursor, s.flush()
+}
+
+// stage runs a change in its caller's name, and leaves it for the next flush.
+func (s *session) stage(ctx context.Context, call Call, change change) (cursor uint64, err error) {
+	s.actor = cmp.Or(call.Actor, "client")
+	err = change(s)
+	if s.actor = ""; err != nil {
+		return 0, err
+	}
+	s.trace, cursor = trace.SpanContextFromContext(ctx), s.st.Seq-uint64(len(s.batch.Events))
+	if call.RequestID != "" {
+		s.batch.Request = &store.Request{ID: call.RequestID, Digest: binary.BigEndian.AppendUint64(bytes.Clone(call.Digest), cursor)}
+	}
+	return cursor, nil
+}
+
+// since visits the events that follow a request's cursor, until visit returns false.
+// They are in memory unless the request is a repeat.
+func (s *session) since(ctx context.Context, cursor uint64, visit func(*reinsv1.Event) bool) error {
+	if len(s.flushed) > 0 && s.flushed[0].Seq == cursor+1 {
+		for _, event := range s.flushed {
+			if !visit(event) {
+				break
+			}
+		}
+		return nil
+	}
+	return s.e.Store.Replay(ctx, s.id, cursor, func(e state.Entry) bool { return visit(e.Event) })
+}
+
+// workAfter returns the follower of the input or Goal that a request brought.
+func (s *session) workAfter(ctx context.Context, call Call, cursor uint64) (work state.Follower, err error) {
+	err = s.since(ctx, cursor, func(e *reinsv1.Event) bool {
+		work.InputID = cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput()).GetId()
+		work.GoalRevision = e.GetGoalChanged().GetGoal().GetRevision()
+		return work == state.Follower{}
+	})
+	if err == nil && call.Forwarded && s.e.InClient {
+		s.guests = append(s.guests, work)
+		s.noteCommitted()
+	}
+	return work, err
 }
 
 func (e *Engine) findRequest(ctx context.Context, id string, call Call) (cursor uint64, seen bool, err error) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -13,25 +14,65 @@ import (
 	"github.com/reins/reins/services/internal/usage"
 	"github.com/reins/reins/services/session/internal/model"
 	"github.com/reins/reins/services/session/internal/prompt"
+	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
+	"github.com/reins/reins/services/session/internal/tools"
+	"github.com/reins/reins/services/session/internal/valid"
 )
 
 // Get returns a session's state.
 func (e *Engine) Get(ctx context.Context, call Call) (*reinsv1.Session, error) {
-	return read(ctx, e, call, func(s *session) (*reinsv1.Session, error) { return s.st.View(s.id), nil })
+	return with(ctx, e, call, reading, func(s *session) (*reinsv1.Session, error) { return s.st.View(s.id), nil })
 }
 
 // Facts returns the conversation's facts, as of now.
 func (e *Engine) Facts(ctx context.Context, call Call) (*reinsv1.GetFactsResponse, error) {
-	return read(ctx, e, call, func(s *session) (*reinsv1.GetFactsResponse, error) {
-		s.survey(ctx)
+	var look *internalv1.SurveyRequest
+	response, err := with(ctx, e, call, reading, func(s *session) (*reinsv1.GetFactsResponse, error) {
 		c := s.st.Conversation
-		return &reinsv1.GetFactsResponse{Facts: s.st.Facts(c.Tally), FinalText: c.LastTurn.GetFinalText(), Goal: c.Goal}, s.flush()
+		look = s.surveyRequest()
+		return &reinsv1.GetFactsResponse{Facts: s.st.Facts(c.Tally), FinalText: c.LastTurn.GetFinalText(), Goal: c.Goal}, nil
 	})
+	if err == nil && look != nil {
+		state.Refresh(response.Facts, e.peek(ctx, look))
+	}
+	return response, err
+}
+
+// runningTurn also checks that the session is the caller's. It returns nil between turns.
+func (e *Engine) runningTurn(ctx context.Context, call Call) (*reinsv1.Turn, error) {
+	return with(ctx, e, call, reading, func(s *session) (*reinsv1.Turn, error) { return s.st.RunningTurn(), nil })
+}
+
+// Turn returns the turn that has this id, or an input with it, or with neither the latest.
+func (e *Engine) Turn(ctx context.Context, call Call, req *reinsv1.GetTurnRequest) (*reinsv1.Turn, error) {
+	if req.TurnId != "" && req.InputId != "" {
+		return nil, fault.New(fault.InvalidArgument, "give turn_id or input_id, and not both")
+	}
+	name := req.TurnId + req.InputId
+	turn, err := e.runningTurn(ctx, call)
+	if err == nil && (turn == nil || !slices.Contains(append([]string{"", turn.Id, turn.Input.GetId()}, turn.SteeringInputIds...), name)) {
+		turn, err = e.Store.Turn(ctx, call.Session, name)
+	}
+	if err == nil && turn == nil {
+		return nil, fault.New(fault.NotFound, "the session has no such turn; an input has none while it is queued, or if it was handed back")
+	}
+	return turn, err
+}
+
+// Turns returns a page of a session's turns.
+func (e *Engine) Turns(ctx context.Context, call Call, page store.Page) (*reinsv1.ListTurnsResponse, error) {
+	running, err := e.runningTurn(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	turns, next, err := e.Store.Turns(ctx, call.Session, running, page)
+	return &reinsv1.ListTurnsResponse{Turns: turns, NextPageToken: next}, err
 }
 
 // Usage returns what a session has used.
 func (e *Engine) Usage(ctx context.Context, call Call) (*reinsv1.GetUsageResponse, error) {
-	return read(ctx, e, call, func(s *session) (*reinsv1.GetUsageResponse, error) {
+	return with(ctx, e, call, reading, func(s *session) (*reinsv1.GetUsageResponse, error) {
 		tenant, err := e.tenant(s.tenant)
 		if err != nil {
 			return nil, err
@@ -51,13 +92,13 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 	if req.Action.GetTarget() == nil && req.Tool == "" {
 		return nil, fault.New(fault.InvalidArgument, "give an action or a tool to explain")
 	}
-	if err := e.checkSize("the command", req.Action.GetCommand()); err != nil {
+	if err := e.limit().Size("the command", req.Action.GetCommand()); err != nil {
 		return nil, err
 	}
 	a := req.Action
 	for _, target := range []string{req.Tool, a.GetReadPath(), a.GetWritePath(), a.GetHost(), a.GetMcpTool(), a.GetClientTool(), a.GetCompletion()} {
-		if len(target) > maxTargetBytes {
-			return nil, fault.New(fault.LimitExceeded, "a path, host or tool may have %d bytes, not %d", maxTargetBytes, len(target))
+		if len(target) > valid.MaxTargetBytes {
+			return nil, fault.New(fault.LimitExceeded, "a path, host or tool may have %d bytes, not %d", valid.MaxTargetBytes, len(target))
 		}
 	}
 	authority, err := e.authorityToExplain(ctx, call, req.Session)
@@ -66,25 +107,25 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 	}
 	question := &internalv1.ExplainActionRequest{Authority: authority, Action: req.Action}
 	if req.Tool != "" {
-		tools, err := e.tools(ctx)
+		specs, err := e.tools(ctx)
 		if err != nil {
 			return nil, err
 		}
-		question.Tool = findRef(tools, req.Tool)
+		question.Tool = findRef(specs, req.Tool)
 		if req.Action.GetTarget() == nil && strings.Contains(req.Tool, ".") {
 			// SERVER.TOOL is called through use_capability.
-			question.Tool, question.Action = findRef(tools, useCapability), &reinsv1.Action{Target: &reinsv1.Action_McpTool{McpTool: req.Tool}}
+			question.Tool, question.Action = findRef(specs, tools.UseCapability), &reinsv1.Action{Target: &reinsv1.Action_McpTool{McpTool: req.Tool}}
 		}
 	}
-	answer, err := ask(ctx, e.Policy.ExplainAction, question)
+	answer, err := askOnce(ctx, e.Policy.ExplainAction, question)
 	return answer.GetExplanation(), err
 }
 
 func (e *Engine) authorityToExplain(ctx context.Context, call Call, supposed *reinsv1.SessionOptions) (*internalv1.Authority, error) {
 	if call.Session != "" || supposed == nil {
-		return read(ctx, e, call, func(s *session) (*internalv1.Authority, error) {
+		return with(ctx, e, call, reading, func(s *session) (*internalv1.Authority, error) {
 			if s.st.Turn != nil {
-				return s.authority(), nil
+				return s.authority(state.Root, nil), nil
 			}
 			return &internalv1.Authority{Scope: s.scope(), Live: s.st.Live}, nil
 		})

@@ -76,7 +76,7 @@ func newRig(t *testing.T, settings string) *rig {
 	t.Cleanup(func() { _ = events.Close() })
 	r.options = engine.Options{
 		Config: source, Store: events, Policy: policies, Dispatch: internalv1.NewDispatchServiceClient(connect(tools.Register)),
-		Idle: r, Log: log, Republish: 5 * time.Millisecond,
+		Idle: r, Log: log, Republish: 5 * time.Millisecond, HandoverWindow: time.Hour,
 	}
 	r.engine = engine.New(r.options)
 	t.Cleanup(func() { r.engine.Close() })
@@ -94,6 +94,17 @@ func (r *rig) must(err error) {
 func (r *rig) crash() {
 	r.engine.Close()
 	r.engine = engine.New(r.options)
+}
+
+// deploy hands all work over at once, to an engine that has the given handover window.
+func (r *rig) deploy(window time.Duration) {
+	over, cancel := context.WithCancel(r.t.Context())
+	cancel()
+	r.engine.Drain(over, true)
+	r.engine.Close()
+	options := r.options
+	options.HandoverWindow = max(window, time.Nanosecond)
+	r.engine = engine.New(options)
 }
 
 func (r *rig) newSession() engine.Call {
@@ -191,9 +202,16 @@ func (r *rig) done(session *reinsv1.Session, err error) *reinsv1.Session {
 	return session
 }
 
-func (r *rig) send(call engine.Call, text string) {
+// sent checks a call that sends input, and returns the input's id.
+func (r *rig) sent(response *reinsv1.SendInputResponse, err error) string {
 	r.t.Helper()
-	r.done(r.engine.Send(r.t.Context(), call, &reinsv1.Input{Text: text}))
+	r.must(err)
+	return response.InputId
+}
+
+func (r *rig) send(call engine.Call, text string) string {
+	r.t.Helper()
+	return r.sent(r.engine.Send(r.t.Context(), call, &reinsv1.Input{Text: text}))
 }
 
 // startRound sets a Goal and does the driver's part.

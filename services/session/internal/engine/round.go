@@ -48,7 +48,7 @@ func (s *session) announce() {
 	event.Goal.Objective, event.Goal.Declaration = "", ""
 	ctx, cancel := context.WithCancel(s.context())
 	s.announcer = announcer{revision: event.Goal.Revision, idlePoint: event.IdlePoint, cancel: cancel}
-	s.e.background.Go(func() {
+	s.e.spawn(func(context.Context) {
 		first := cmp.Or(s.e.Republish, defaultRepublish)
 		for wait := first; ctx.Err() == nil; wait = min(2*wait, maxRepublish) {
 			if err := s.e.Idle.PublishIdle(ctx, event); err != nil && ctx.Err() == nil && wait == first {
@@ -64,14 +64,15 @@ func (s *session) announce() {
 
 // Continue acts on the driver's answer to an idle event, if that is still current.
 func (e *Engine) Continue(ctx context.Context, req *internalv1.ContinueGoalRequest) (admitted bool, err error) {
-	admitted, err = read(ctx, e, Call{Tenant: req.Tenant, Session: req.SessionId}, func(s *session) (bool, error) {
-		if !s.st.Admits(req.Revision, req.IdlePoint) {
+	admitted, err = with(ctx, e, Call{Tenant: req.Tenant, Session: req.SessionId}, reading, func(s *session) (bool, error) {
+		// A session whose Goal is armed has an owner, or has just been given one.
+		if !s.owned() || !s.st.Admits(req.Revision, req.IdlePoint) {
 			return false, nil
 		}
-		s.cause = trace.SpanContextFromContext(ctx)
-		if err := s.continueGoal(ctx, req.BlockReason); err != nil {
+		if err := s.continueGoal(ctx, req); err != nil {
 			return false, err
 		}
+		s.trace = trace.SpanContextFromContext(ctx)
 		s.advance()
 		return true, s.flush()
 	})
@@ -81,9 +82,12 @@ func (e *Engine) Continue(ctx context.Context, req *internalv1.ContinueGoalReque
 	return admitted, err
 }
 
-func (s *session) continueGoal(ctx context.Context, blockReason string) error {
+func (s *session) continueGoal(ctx context.Context, req *internalv1.ContinueGoalRequest) error {
 	// The budgets bind even if a driver says otherwise.
-	if reason := cmp.Or(goal.Exhausted(s.st.Goal()), blockReason); reason != "" {
+	if reason := cmp.Or(goal.Exhausted(s.st.Goal()), req.BlockReason); reason != "" {
+		if s.survey(ctx, false); s.gone != nil || !s.st.Admits(req.Revision, req.IdlePoint) {
+			return errStale
+		}
 		s.haltGoal(state.GoalBlocked, goal.Block, reason)
 		return nil
 	}
@@ -91,6 +95,7 @@ func (s *session) continueGoal(ctx context.Context, blockReason string) error {
 	err := s.startTurn(ctx, opening{origin: reinsv1.TurnOrigin_TURN_ORIGIN_ROUND, round: round, request: prompt.Round(round)})
 	switch fault.ReasonOf(err) {
 	case fault.PostureUnresolved, fault.BackendUnresolved, fault.QuotaExceeded, fault.InvalidArgument, fault.Forbidden, fault.WorkspaceUnavailable:
+		s.logFailure(failed(err))
 		s.notice("The Goal's next round could not start: " + fault.Message(err))
 		s.disarm(goal.TurnFailed)
 		return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -96,6 +97,7 @@ func (s *schedule) play() {
 	moves := []string{
 		"deliver", "deliver", "deliver", "deliver", "duplicate", "duplicate", "duplicate", "drop", "finish", "finish", "finish", "fail",
 		"input", "input", "cancel", "pause", "resume", "resume", "edit", "replace", "gate", "approve", "approve", "reject", "restart",
+		"handover", "handover", "late",
 	}
 	s.move("replace")
 	for range 10 {
@@ -159,6 +161,13 @@ func (s *schedule) move(name string) {
 		err = s.answerPlan(name == "approve")
 	case "restart":
 		s.crash()
+		s.turn, s.queued, s.armed, s.reply = false, 0, false, nil
+	case "handover":
+		// Nothing changes, but that the model is asked again.
+		s.deploy(time.Hour)
+		s.reply = nil
+	case "late":
+		s.deploy(0)
 		s.turn, s.queued, s.armed, s.reply = false, 0, false, nil
 	}
 	if err != nil {
@@ -238,6 +247,11 @@ func (s *schedule) answerPlan(approve bool) error {
 // observe compares the session with what is expected, and waits for the model
 // request or the idle event that should follow.
 func (s *schedule) observe() {
+	if s.turn && s.reply == nil {
+		if s.reply = s.awaitRequest(); s.reply == nil {
+			s.fail("the turn made no model request")
+		}
+	}
 	view, err := s.engine.Get(s.t.Context(), s.call)
 	if err != nil {
 		s.fail("%v", err)
@@ -248,11 +262,6 @@ func (s *schedule) observe() {
 	got.phase, got.armed, got.rounds = view.Goal.Phase, view.Goal.Armed, int(view.Goal.Spent.GetRounds())
 	if got != s.expected {
 		s.fail("the session is %+v, want %+v", got, s.expected)
-	}
-	if s.turn && s.reply == nil {
-		if s.reply = s.awaitRequest(); s.reply == nil {
-			s.fail("the turn made no model request")
-		}
 	}
 	if !s.due() {
 		s.busyAt = view.Cursor

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -12,27 +14,40 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/session/internal/hub"
 	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 )
 
 const storeTimeout = 30 * time.Second
 
-// session is one session in memory. All but e, key and hub need mu.
+// session is one session in memory. The fields from gone on need mu.
 type session struct {
 	e *Engine
 	key
-	hub hub
+	hub hub.Hub
+	// committed and run can be read without the lock, by whoever cannot wait for it.
+	committed atomic.Pointer[committed]
+	run       atomic.Pointer[run]
 
-	mu sync.Mutex
+	mu mutex
 	// gone is why this object is no longer the session's; see evict.
-	gone    error
-	lease   store.Lease
-	lapses  uint64
+	gone  error
+	lease store.Lease
+	// lapses is the store's count when the lease was last known to be good.
+	lapses uint64
+	// tenure is who had the session when it was last read without a lease.
+	tenure  store.Tenure
 	lastUse time.Time
-	st      state.State
+	// away counts the holders that are outside, and will come back to the state.
+	away int
+	st   state.State
+	// folding is set while the state is halfway through an event.
+	folding bool
 
 	// batch holds what has been emitted and not yet flushed.
 	batch       store.Batch
@@ -43,14 +58,35 @@ type session struct {
 	insert func(context.Context, store.Batch) (store.Lease, error)
 	// actor is the client whose request is being applied.
 	actor string
-	// cause is the trace of the latest request, which the work it starts joins.
-	cause trace.SpanContext
+	// trace is that of the latest request, which the work it starts joins.
+	trace trace.SpanContext
 
-	run       *run
-	waiters   int
-	hasSlot   bool
-	windows   []*window
-	announcer announcer
+	hasSlot bool
+	// window is that of the session's own agent.
+	window *window
+	// jobsInDoubt says that dispatch has not been asked about the jobs since the
+	// session came to this replica.
+	jobsInDoubt bool
+	announcer   announcer
+	// guests is the unfinished work that other processes have asked of a replica in a client.
+	guests []state.Follower
+}
+
+// committed is what is known of the session without its lock, as of its last commit.
+type committed struct {
+	seq       uint64
+	owned     bool
+	workspace string
+	live      *internalv1.LiveControls
+	fence     *internalv1.Fence
+	// busyForGuests says that it is at work, and that some of that is a guest's.
+	busyForGuests bool
+}
+
+func (c *committed) isOwned() bool { return c != nil && c.owned }
+
+func (e *Engine) newSession(k key) *session {
+	return &session{e: e, key: k, hub: hub.Hub{Session: k.id}, mu: newMutex(), lastUse: time.Now()}
 }
 
 func newID(prefix string) string {
@@ -60,62 +96,73 @@ func newID(prefix string) string {
 // emit folds an event into the state and holds it for the next flush.
 func (s *session) emit(e *reinsv1.Event) { s.emitWith(e, nil) }
 
-func (s *session) emitWith(event *reinsv1.Event, host *internalv1.HostData) {
-	e := state.Entry{Event: event, Host: host}
+// emitWith also stores the host's own data with the event.
+func (s *session) emitWith(e *reinsv1.Event, host *internalv1.HostData) {
 	e.Seq, e.Time, e.Actor = s.st.Seq+1, timestamppb.Now(), s.actor
-	if e.TurnId == "" {
-		e.TurnId = s.st.Turn.GetId()
+	e.TurnId, e.Cause = cmp.Or(e.TurnId, s.st.Turn.GetId()), state.CauseOf(e)
+	if agent := s.st.Agent(e.AgentId); agent != nil {
+		e.Depth = agent.Depth
 	}
-	s.st.Apply(e)
-	s.batch.Events = append(s.batch.Events, e)
-}
-
-// emitWork is emit for what the working agent does, which may be a crew.
-func (s *session) emitWork(e *reinsv1.Event) {
-	e.Depth = uint32(s.st.Depth())
-	s.emit(e)
+	entry := state.Entry{Event: e, Host: host}
+	s.folding = true
+	if err := s.st.Apply(entry); err != nil {
+		panic(err)
+	}
+	s.folding = false
+	s.batch.Events = append(s.batch.Events, entry)
+	if e.GetTurnEnded() != nil {
+		s.batch.Turns = append(s.batch.Turns, s.st.Conversation.LastTurn)
+	}
 }
 
 func (s *session) notice(text string) {
 	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_Notice{Notice: &reinsv1.Notice{Text: toolspec.Valid(text)}}})
 }
 
-// flush commits what has been emitted, and only then tells the watchers and the
-// driver. If it fails, the state in memory is ahead of the log, so the session
-// is evicted and whatever it was doing stops.
+// flush commits what has been emitted, and only then tells the watchers, the driver
+// and dispatch. If it fails, the state in memory is ahead of the log, so the
+// session is evicted and whatever it was doing stops.
 func (s *session) flush() error {
-	if s.gone != nil {
+	if s.gone != nil || len(s.batch.Events) == 0 && s.batch.Request == nil {
 		return s.gone
 	}
 	if due := s.st.DueStatus(); due != s.st.Status {
+		// The status follows from the rest, and is nobody's request.
+		defer func(actor string) { s.actor = actor }(s.actor)
+		s.actor = ""
 		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_StatusChanged{StatusChanged: &reinsv1.StatusChanged{Status: due}}})
 	}
 	batch := s.batch
-	if len(batch.Events) == 0 && batch.Request == nil {
-		return nil
-	}
 	s.batch = store.Batch{}
 	if err := s.commit(batch); err != nil {
 		s.fail(err)
 		return err
 	}
-	s.flushed = nil
-	for _, e := range batch.Events {
-		s.flushed = append(s.flushed, e.Event)
+	s.noteCommitted()
+	s.flushed = make([]*reinsv1.Event, len(batch.Events))
+	for i, entry := range batch.Events {
+		s.flushed[i] = entry.Event
 	}
-	s.hub.publish(s.id, s.flushed...)
-	if s.st.Settled() {
-		s.hub.settle(s.id, s.st)
+	if batch.Order != nil {
+		s.e.enforcer.Deliver(batch.Order)
 	}
+	s.hub.Publish(s.flushed...)
+	s.hub.SendResults(s.st)
 	s.announce()
 	return nil
 }
 
+func (s *session) noteCommitted() {
+	s.guests = slices.DeleteFunc(s.guests, func(work state.Follower) bool { return !work.Unfinished(s.st) })
+	s.committed.Store(&committed{
+		seq: s.st.Seq, owned: s.owned(), workspace: s.st.Origin.GetWorkspacePath(), live: s.st.Live, fence: s.st.Fence,
+		busyForGuests: len(s.guests) > 0 && !s.st.Settled(),
+	})
+}
+
 func (s *session) commit(batch store.Batch) (err error) {
-	for _, e := range batch.Events {
-		if e.GetStatusChanged() != nil || e.GetGoalChanged() != nil || e.GetConversationStarted() != nil {
-			batch.Summary = s.st.Summary(s.id)
-		}
+	if slices.ContainsFunc(batch.Events, changesSummary) {
+		batch.Summary = s.st.Summary(s.id)
 	}
 	if s.snapshotDue() {
 		if batch.Snapshot, err = s.st.Snapshot(); err != nil {
@@ -136,33 +183,45 @@ func (s *session) commit(batch store.Batch) (err error) {
 	return err
 }
 
+func changesSummary(e state.Entry) bool {
+	return e.GetStatusChanged() != nil || e.GetGoalChanged() != nil || e.GetConversationStarted() != nil || e.GetTurnEnded() != nil
+}
+
 // snapshotDue keeps the events that a load must replay in proportion to the live
 // window. A snapshot's size is the window's, so its cost per event is constant.
 func (s *session) snapshotDue() bool {
 	return s.st.Seq-s.snapshotSeq > uint64(500+4*len(s.st.Conversation.Thread.Items))
 }
 
-// outside flushes, then runs something slow without the lock. An error means
-// that the session is gone, before or meanwhile.
-func (s *session) outside(slow func()) error {
-	if err := s.flush(); err != nil {
-		return err
-	}
-	s.mu.Unlock()
-	slow()
-	s.mu.Lock()
-	return s.gone
+// A mishap is why a session was evicted in mid-work.
+type mishap struct {
+	goalReason string
+	end        *stop
+	// committed lets its jobs be stopped meanwhile.
+	committed *committed
 }
 
+func errFault() error {
+	return fault.New(fault.Internal, "Reins met a fault of its own; the server's log has the details")
+}
+
+// fail evicts a session whose state in memory cannot be stored.
 func (s *session) fail(err error) {
-	s.evict(err)
-	if fault.ReasonOf(err) != fault.StorageFailed || s.insert != nil {
+	if s.gone != nil {
 		return
 	}
-	s.e.Log.Error("a session stopped because its events could not be stored", "tenant", s.tenant, "session", s.id, "error", err)
+	s.evict(err)
+	what := &mishap{goal.TurnFailed, failed(err), s.committed.Load()}
+	switch reason := fault.ReasonOf(err); {
+	case !s.owned(), reason != fault.StorageFailed && reason != fault.Internal:
+		return
+	case reason == fault.StorageFailed:
+		what.goalReason, what.end = goal.StorageError, interrupted("the turn's events could not be stored")
+		s.e.Log.Error("a session stopped because its events could not be stored", "tenant", s.tenant, "session", s.id, "error", err)
+	}
 	s.e.mu.Lock()
 	defer s.e.mu.Unlock()
-	s.e.unsaved[s.key] = true
+	s.e.unsaved[s.key] = what
 }
 
 // evict retires this object without storing anything. The next call for the
@@ -172,22 +231,49 @@ func (s *session) evict(why error) {
 		return
 	}
 	s.gone = why
-	if s.run != nil {
-		s.run.cancel(why)
+	if r := s.run.Load(); r != nil {
+		r.cancel(why)
 	}
 	s.releaseSlot()
 	s.announcer.stop()
-	s.hub.close(why)
+	s.hub.Close(why)
 	s.e.mu.Lock()
 	defer s.e.mu.Unlock()
-	delete(s.e.sessions, s.key)
+	if s.e.sessions[s.key] == s {
+		delete(s.e.sessions, s.key)
+	}
 }
 
 // context is for work that outlives the request that caused it.
 func (s *session) context() context.Context {
-	return trace.ContextWithSpanContext(s.e.ctx, s.cause)
+	return trace.ContextWithSpanContext(s.e.ctx, s.trace)
 }
 
 func (s *session) scope() *internalv1.Scope {
 	return &internalv1.Scope{Tenant: s.tenant, SessionId: s.id, TurnId: s.st.Turn.GetId(), WorkspacePath: s.st.Origin.GetWorkspacePath()}
+}
+
+func (s *session) takeSlot(tenant *config.Tenant) error {
+	cfg := s.e.Config.Current()
+	if s.hasSlot {
+		return nil
+	}
+	err := s.e.slots.Take(s.tenant, tenant.Quotas.RunningTurns, cfg.Limits.RunningTurns, cfg.MultiTenant())
+	s.hasSlot = err == nil
+	return err
+}
+
+// holdSlot takes a slot whatever the load, for work that was accepted earlier.
+func (s *session) holdSlot() {
+	if !s.hasSlot {
+		s.hasSlot = true
+		s.e.slots.Add(s.tenant, 1)
+	}
+}
+
+func (s *session) releaseSlot() {
+	if s.hasSlot {
+		s.hasSlot = false
+		s.e.slots.Add(s.tenant, -1)
+	}
 }

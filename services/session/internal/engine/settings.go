@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"regexp"
-	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,12 +11,8 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/valid"
 )
-
-const maxClientTools = 128
-
-// A client tool's name has no dot, so that it can never stand in for an MCP tool's.
-var clientToolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`) })
 
 // SetPersona changes the base prompt and the tool set.
 func (e *Engine) SetPersona(ctx context.Context, call Call, name string) (*reinsv1.Session, error) {
@@ -62,7 +56,7 @@ func (e *Engine) setSetting(ctx context.Context, call Call, setting string, edit
 }
 
 func (e *Engine) checkSettings(tenant *config.Tenant, settings *reinsv1.Settings) error {
-	if err := e.checkMessage("the settings", settings); err != nil {
+	if err := e.limit().Message("the settings", settings); err != nil {
 		return err
 	}
 	if _, err := prompt.FindPersona(tenant, settings.Persona); err != nil {
@@ -76,22 +70,5 @@ func (e *Engine) checkSettings(tenant *config.Tenant, settings *reinsv1.Settings
 	if settings.Backend != "" {
 		_, unresolved = openableBackend(tenant, settings.Backend, settings.Model)
 	}
-	return cmp.Or(unresolved, checkClientTools(settings.ClientTools))
-}
-
-func checkClientTools(tools []*reinsv1.ToolSpec) error {
-	if len(tools) > maxClientTools {
-		return fault.New(fault.LimitExceeded, "there are %d client tools; the limit is %d", len(tools), maxClientTools)
-	}
-	seen := map[string]bool{}
-	for _, tool := range tools {
-		if !clientToolName().MatchString(tool.Name) || seen[tool.Name] {
-			return fault.New(fault.InvalidArgument, "client tool %q needs a name of its own, of 1 to 64 letters, digits, dashes and underscores", tool.Name)
-		}
-		seen[tool.Name] = true
-		if err := checkSchema("the input_schema of client tool "+tool.Name, tool.InputSchema); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(unresolved, valid.ClientTools(settings.ClientTools))
 }

@@ -1,16 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/skills"
+	"github.com/reins/reins/services/session/internal/admission"
+	"github.com/reins/reins/services/session/internal/intake"
 	"github.com/reins/reins/services/session/internal/prompt"
+	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/tools"
 )
 
 // opening is what a turn starts from.
@@ -20,92 +26,129 @@ type opening struct {
 	request string
 	input   *reinsv1.Input
 	round   uint32
-	// queued input was accepted earlier, so a busy server may not refuse it now.
-	queued bool
 	// before emits what must happen only if the turn does start.
 	before func()
 }
 
-// startTurn freezes a grant and emits the turn's first events. If it fails it
-// has emitted nothing.
-func (s *session) startTurn(ctx context.Context, o opening) error {
-	if s.e.draining.Load() {
-		return errStopping()
-	}
-	tenant, err := s.e.tenant(s.tenant)
-	if err != nil {
-		return err
-	}
-	backend, err := openableBackend(tenant, s.st.Settings.Backend, s.st.Settings.Model)
-	if err != nil {
-		return err
-	}
-	if err := s.checkCaps(ctx, tenant); err != nil {
-		return err
-	}
-	draft, err := s.draftPrompt(ctx, tenant)
-	if err != nil {
-		return err
-	}
-	live := s.st.Live
-	if o.origin == reinsv1.TurnOrigin_TURN_ORIGIN_PLAN_APPROVED {
-		live = proto.CloneOf(live)
-		live.Controls.PlanGateClosed = false
-	}
-	intake, usedPick := readIntake(live.Controls.Mode, s.st.Conversation.PickedStyle, o.origin, o.input)
-	intake = withPlanPhase(intake, live.PlanPhase)
-	scope := s.scope()
-	scope.TurnId = newID("turn")
-	frozen, err := ask(ctx, s.e.Policy.Freeze, &internalv1.FreezeRequest{
-		Scope: scope, Live: live, Intake: intake, Round: o.round != 0, Tools: refs(draft.tools),
-	})
-	if err != nil {
-		return err
-	}
-	next, err := s.composePrompt(ctx, draft, backend, intake.Style, frozen, &internalv1.Authority{Scope: scope, Grant: frozen.Grant, Live: live})
-	if err != nil {
-		return err
-	}
-	if !o.queued {
-		if err := s.takeSlot(tenant); err != nil {
-			return err
-		}
-	}
+// draft is a turn that has not started. It is made without the session's lock, from
+// parts of the state that the fold replaces and never edits.
+type draft struct {
+	opening
+	scope    *internalv1.Scope
+	live     *internalv1.LiveControls
+	settings *reinsv1.Settings
+	created  *reinsv1.SessionCreated
+	used     *reinsv1.Usage
+	pick     reinsv1.Mode
+	current  *internalv1.Prompt
 
+	// These are filled in by prepare.
+	tenant  *config.Tenant
+	started *reinsv1.TurnStarted
+	grant   []byte
+	next    *internalv1.Prompt
+}
+
+// startTurn freezes a grant and emits the turn's first events. If it fails it has
+// emitted nothing.
+func (s *session) startTurn(ctx context.Context, o opening) (err error) {
+	d, seq := &draft{
+		opening: o, scope: s.scope(), live: s.st.Live, settings: s.st.Settings, created: s.st.Origin, used: s.st.Usage,
+		pick: s.st.Conversation.PickedStyle, current: s.st.Thread(state.Root).Prompt,
+	}, s.st.Seq
+	switch gone := s.outside(func() { err = d.prepare(ctx, s.e) }); {
+	case gone != nil || s.st.Seq != seq:
+		return errStale
+	case s.e.draining.Load():
+		return errStopping()
+	case err != nil:
+		return err
+	}
+	if err := s.takeSlot(d.tenant); err != nil {
+		return err
+	}
 	if o.before != nil {
 		o.before()
 	}
-	s.changePrompt(scope.TurnId, next)
-	started := &reinsv1.TurnStarted{
-		Origin: o.origin, Input: o.input, Intake: intake, CallableTools: frozen.Callable,
-		Round: o.round, UsedPick: usedPick, Controls: live.Controls, Backend: backend.Name, Model: s.st.Settings.Model,
-	}
-	header := s.header(intake, frozen.Callable, o.input.GetOutputSchema())
+	s.changePrompt(state.Root, d.scope.TurnId, d.next)
+	header := s.header(d.started.Intake, d.started.CallableTools, o.input.GetOutputSchema())
 	if s.st.Conversation.ContractChanged {
 		header.Contract, header.ContractLifted = s.st.Settings.Contract, true
 	}
-	s.emitWith(&reinsv1.Event{
-		TurnId: scope.TurnId,
-		Kind:   &reinsv1.Event_TurnStarted{TurnStarted: started},
-	}, &internalv1.HostData{Grant: frozen.Grant, ModelText: header.String() + o.request, Request: o.request})
+	s.emitWith(&reinsv1.Event{TurnId: d.scope.TurnId, Kind: &reinsv1.Event_TurnStarted{TurnStarted: d.started}},
+		&internalv1.HostData{Grant: d.grant, ModelText: header.String() + o.request, Request: o.request})
 	return nil
 }
 
-// header gathers the facts that the model is told, all from host state.
-func (s *session) header(intake *reinsv1.Intake, callable []string, outputSchema string) prompt.Header {
-	header := prompt.Header{
-		Date: time.Now().Format(time.DateOnly), Intake: intake, Controls: s.st.Controls(), Callable: callable, OutputSchema: outputSchema,
+// prepare reads the request into an intake, has policy freeze the grant, and composes the prompt.
+func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
+	if d.tenant, err = e.tenant(d.scope.Tenant); err != nil {
+		return err
 	}
-	if ledger := s.st.Thread().Ledger; slices.ContainsFunc(ledger, func(step *reinsv1.PlanStep) bool { return step.Status != stepCompleted }) {
-		header.Ledger = ledger
+	backend, noBackend := openableBackend(d.tenant, d.settings.Backend, d.settings.Model)
+	posture, noPosture := findPosture(d.tenant, d.live.Controls.Posture)
+	if err := cmp.Or(noBackend, admission.CheckSpend(ctx, e.Store, d.tenant, d.used, d.created.Caps), noPosture); err != nil {
+		return err
 	}
-	if goal.Open(s.st.Goal()) {
-		header.Goal = s.st.Goal()
+	persona, specs, err := d.newPersona(ctx, e)
+	if err != nil {
+		return err
 	}
-	if slices.Contains(callable, useCapability) {
-		for _, tool := range s.st.Settings.ClientTools {
-			header.ClientTools = append(header.ClientTools, tool.Name)
+	if d.origin == reinsv1.TurnOrigin_TURN_ORIGIN_PLAN_APPROVED {
+		d.live = proto.CloneOf(d.live)
+		d.live.Controls.PlanGateClosed = false
+	}
+	in, usedPick := intake.Read(d.live.Controls.Mode, d.pick, d.origin, d.input)
+	in, d.scope.TurnId = intake.WithPlanPhase(in, d.live.PlanPhase), newID("turn")
+	frozen, err := askPolicy(ctx, e, e.Policy.Freeze, &internalv1.FreezeRequest{Scope: d.scope, Live: d.live, Intake: in, Round: d.round != 0, Tools: refs(specs)})
+	if err != nil {
+		return err
+	}
+	in.Disposition, d.grant = frozen.Disposition, frozen.Grant
+	d.started = &reinsv1.TurnStarted{
+		Origin: d.origin, Input: d.input, Intake: in, CallableTools: frozen.Callable,
+		Round: d.round, UsedPick: usedPick, Controls: d.live.Controls, Backend: backend.Name, Model: d.settings.Model,
+	}
+	if posture != nil {
+		posture.Floor = frozen.FloorSummary
+	}
+	d.next = livePrompt(d.current.GetPersona(), backend, d.live.Controls.Mode, in.Style, posture, frozen.Callable)
+	if persona == nil {
+		return nil
+	}
+	return d.freezeBase(ctx, e, persona, specs)
+}
+
+// newPersona returns the turn's tools, and its persona if that is not the conversation's.
+func (d *draft) newPersona(ctx context.Context, e *Engine) (*prompt.Persona, []*reinsv1.ToolSpec, error) {
+	if d.current.GetPersona() == cmp.Or(d.settings.Persona, prompt.DefaultPersona) {
+		return nil, d.current.GetTools(), nil
+	}
+	persona, err := prompt.FindPersona(d.tenant, d.settings.Persona)
+	if err != nil {
+		return nil, nil, fault.New(fault.InvalidArgument, "%w", err)
+	}
+	all, err := e.tools(ctx)
+	return &persona, slices.DeleteFunc(slices.Clone(all), func(tool *reinsv1.ToolSpec) bool {
+		return !persona.Has(tool.Name) || tool.Kind == reinsv1.ToolKind_TOOL_KIND_CREW && d.tenant.Orchestration == nil
+	}), err
+}
+
+// freezeBase adds to the next prompt the parts that only a new persona changes.
+func (d *draft) freezeBase(ctx context.Context, e *Engine, persona *prompt.Persona, specs []*reinsv1.ToolSpec) error {
+	d.next.Persona, d.next.Tools, d.next.Guidance = persona.Name, specs, d.current.GetGuidance()
+	if d.current == nil {
+		authority := &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live}
+		guidance, err := askDispatch(ctx, e, e.Dispatch.ReadGuidance, &internalv1.ReadGuidanceRequest{Authority: authority})
+		if err != nil {
+			return err
 		}
+		d.next.Guidance = guidance.Text
 	}
-	return header
+	base := prompt.Base{Persona: persona.Text, Workspace: d.created.WorkspacePath, Platform: d.created.Platform, Guidance: d.next.Guidance}
+	if persona.Has(tools.UseSkill) {
+		base.Skills, _ = skills.List(d.tenant.Skills.Search) // use_skill reports those that can't be read
+	}
+	d.next.Base = base.String()
+	return nil
 }

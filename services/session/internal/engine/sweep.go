@@ -1,75 +1,79 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
 )
 
 const (
 	sweepInterval = time.Second
-	// drainGrace is how long a cancelled call gets to report before Drain gives up on it.
-	drainGrace = 5 * time.Second
+	// tailInterval is how soon a watcher here learns that another replica took its session.
+	tailInterval = 250 * time.Millisecond
+	// adopters is how many sessions are taken over at once.
+	adopters = 16
 )
 
-// sweep moves idle sessions out of memory, and takes over those whose owner died
-// mid-work, so that lists tell the truth about them without waiting for a client.
-func (e *Engine) sweep() {
-	for {
+// sweep moves idle sessions out of memory, and picks up the work and the orders
+// that other replicas left, without waiting for a client.
+func (e *Engine) sweep(ctx context.Context) {
+	for first := true; ; first = false {
 		idle := e.Config.Current().Limits.SessionIdle.Duration
-		select {
-		case <-e.ctx.Done():
-			return
-		case <-time.After(min(idle, sweepInterval)):
+		// A server looks at once, since it may be the restart that a handover waits for.
+		if !first || e.InClient {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(min(idle, sweepInterval)):
+			}
 		}
 		if e.draining.Load() {
 			continue
 		}
 		for _, s := range e.held() {
-			if s.mu.TryLock() {
+			if s.mu.tryLock() {
 				s.rest(idle)
-				s.mu.Unlock()
+				s.mu.unlock()
 			}
 		}
-		e.adopt()
+		if err := cmp.Or(e.Adopt(ctx), e.enforcer.Adopt(ctx)); err != nil && ctx.Err() == nil {
+			e.Log.Warn("could not look for work that has no owner", "error", err)
+		}
 	}
 }
 
-// rest frees a session that has nothing to do. A watcher keeps the lease here,
+// rest frees a session that has nothing to do. A watcher keeps the object here,
 // where its events will be, but not the state.
 func (s *session) rest(idle time.Duration) {
-	if s.gone != nil || !s.owned() || !s.stillOwned(s.e.ctx) || s.run != nil || s.waiters > 0 || time.Since(s.lastUse) < idle {
-		return
-	}
-	// Being armed belongs to this ownership, and so would not survive.
-	if s.loaded() && goal.Runnable(s.st.Goal()) {
-		return
-	}
-	// A reloaded config can narrow too, and no call may ever come to notice it.
-	if s.loaded() && s.st.RunningJobs > 0 {
+	switch {
+	case s.gone != nil || s.owned() && !s.stillOwned(s.e.ctx):
+	case s.run.Load() != nil || s.away > 0 || time.Since(s.lastUse) < idle:
+	case s.owned() && s.loaded() && goal.Runnable(s.st.Goal()):
+		// Being armed belongs to this ownership, and so would not survive.
+	case s.owned() && s.loaded() && s.st.RunningJobs > 0:
 		s.lastUse = time.Now()
-		request := s.reconcileRequest()
-		s.e.background.Go(func() { s.e.reconcile(s.e.ctx, request) })
-		return
+		s.surveyBetweenTurns()
+	case s.hub.Watched():
+		s.st, s.window, s.flushed = state.State{}, nil, nil
+	default:
+		s.leave(s.e.ctx)
 	}
-	if s.hub.watched() {
-		s.st, s.windows, s.flushed = state.State{}, nil, nil
-		return
-	}
-	s.leave(s.e.ctx)
 }
 
 // Yield gives up a session unless something of it lives only in this process, and
 // reports whether it did.
 func (e *Engine) Yield(ctx context.Context, call Call) bool {
-	yielded, _ := read(ctx, e, call, func(s *session) (bool, error) {
-		if s.run != nil || s.waiters > 0 || s.st.Goal().GetArmed() || s.st.RunningJobs > 0 {
+	yielded, _ := with(ctx, e, call, reading, func(s *session) (bool, error) {
+		if s.run.Load() != nil || s.away > 0 || s.st.Goal().GetArmed() || s.st.RunningJobs > 0 {
 			return false, nil
 		}
 		s.leave(ctx)
@@ -85,64 +89,83 @@ func (s *session) leave(ctx context.Context) {
 	s.evict(fault.New(fault.OwnerChanged, "this replica has let go of the session; try again"))
 }
 
-func (e *Engine) adopt() {
+// Adopt takes over each session that has work and no owner. It goes on with work
+// that was handed over, and ends any other.
+func (e *Engine) Adopt(ctx context.Context) error {
 	e.mu.Lock()
 	keys := slices.Collect(maps.Keys(e.unsaved))
 	e.mu.Unlock()
-	orphans, err := e.Store.Orphans(e.ctx)
-	if err != nil && e.ctx.Err() == nil {
-		e.Log.Warn("could not look for sessions with no owner", "error", err)
-	}
+	orphans, err := e.Store.Orphans(ctx)
 	for _, lease := range orphans {
 		keys = append(keys, key{lease.Tenant, lease.Session})
 	}
+	var all errgroup.Group
+	all.SetLimit(adopters)
 	for _, k := range keys {
-		switch s, err := e.lock(e.ctx, k.tenant, k.id); {
-		case err == nil:
-			s.rest(0)
-			s.mu.Unlock()
-		case fault.ReasonOf(err) != fault.StorageFailed:
-			// It is deleted, damaged or another replica's, so no longer ours to mend.
-			e.mu.Lock()
-			delete(e.unsaved, k)
-			e.mu.Unlock()
+		all.Go(func() error {
+			// Reading it is enough.
+			_, err := with(ctx, e, Call{Tenant: k.tenant, Session: k.id}, reading, func(s *session) (none struct{}, _ error) {
+				if s.owned() {
+					s.rest(0)
+				}
+				return none, nil
+			})
+			if fault.ReasonOf(err) != fault.StorageFailed && ctx.Err() == nil {
+				e.mu.Lock()
+				defer e.mu.Unlock()
+				delete(e.unsaved, k)
+			}
+			return nil
+		})
+	}
+	return cmp.Or(err, all.Wait())
+}
+
+// tail looks after a session that has watchers here and no lease. When another
+// replica takes it, their streams end, to go on there from their cursors.
+func (e *Engine) tail(s *session) {
+	e.mu.Lock()
+	first := e.tailed == nil
+	if first {
+		e.tailed = map[*session]store.Tenure{}
+	}
+	e.tailed[s] = s.tenure
+	e.mu.Unlock()
+	if !first {
+		return
+	}
+	e.spawn(func(ctx context.Context) {
+		for tailed := e.stillTailed(ctx); len(tailed) > 0; tailed = e.stillTailed(ctx) {
+			var ids []string
+			for s := range tailed {
+				ids = append(ids, s.id)
+			}
+			tenures, err := e.Store.Tenures(ctx, ids)
+			for s, was := range tailed {
+				// An owner that is stopped or silent may come back, and write under the same epoch.
+				if now := tenures[s.id]; err == nil && (now != was || now.Owner != "") {
+					_, _ = with(ctx, e, Call{Tenant: s.tenant, Session: s.id}, reading, func(s *session) (none struct{}, _ error) {
+						e.tail(s)
+						return none, nil
+					})
+				}
+			}
 		}
-	}
+	})
 }
 
-// Drain starts nothing new, lets running steps finish until ctx ends, and then
-// gives up every lease.
-func (e *Engine) Drain(ctx context.Context) {
-	e.draining.Store(true)
-	var all sync.WaitGroup
-	for _, s := range e.held() {
-		all.Go(func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.drain(ctx)
-		})
+// stillTailed waits for the next look, and returns the sessions that need one.
+func (e *Engine) stillTailed(ctx context.Context) map[*session]store.Tenure {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-time.After(tailInterval):
 	}
-	all.Wait()
-}
-
-func (s *session) drain(ctx context.Context) {
-	if r := s.run; r != nil {
-		_ = s.outside(func() { // if the session is gone, so is the work
-			select {
-			case <-r.done:
-				return
-			case <-ctx.Done():
-				r.cancel(shutdown())
-			}
-			select {
-			case <-r.done:
-			case <-time.After(drainGrace):
-			}
-		})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	maps.DeleteFunc(e.tailed, func(s *session, _ store.Tenure) bool { return s.committed.Load().isOwned() || !s.hub.Watched() })
+	if len(e.tailed) == 0 {
+		e.tailed = nil
 	}
-	if s.gone == nil && s.loaded() && s.run == nil {
-		s.windDown(s.e.ctx, goal.Shutdown, shutdown())
-		_ = s.flush() // a failure evicts and logs
-	}
-	s.leave(s.e.ctx)
+	return maps.Clone(e.tailed)
 }

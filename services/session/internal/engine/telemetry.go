@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -11,7 +12,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/session/internal/model"
 )
 
 // meters are the engine's instruments. They carry ids and outcomes, never text.
@@ -27,7 +30,7 @@ func newMeters(e *Engine) meters {
 	running, errRunning := meter.Int64ObservableGauge("reins.turns.running", metric.WithDescription("Turns that this replica is running."))
 	held, errHeld := meter.Int64ObservableGauge("reins.sessions.held", metric.WithDescription("Sessions that this replica has in memory."))
 	gauges, errGauges := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		observer.ObserveInt64(running, int64(e.slots.running()))
+		observer.ObserveInt64(running, int64(e.slots.Running()))
 		observer.ObserveInt64(held, int64(len(e.held())))
 		return nil
 	}, running, held)
@@ -47,18 +50,21 @@ func (m meters) countTurn(tenant string, reason reinsv1.StopReason) {
 	m.turns.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reins.tenant", tenant), attribute.String("reins.stop_reason", names.Of(reason))))
 }
 
-func (s *session) traceTurn() (context.Context, trace.Span) {
-	return s.e.meters.tracer.Start(s.context(), "invoke_agent", trace.WithAttributes(
+// traceTurn returns a context with the span that endSpan ends.
+func (s *session) traceTurn() context.Context {
+	ctx, _ := s.e.meters.tracer.Start(s.context(), "invoke_agent", trace.WithAttributes(
 		attribute.String("gen_ai.operation.name", "invoke_agent"),
 		attribute.String("gen_ai.conversation.id", s.id),
 		attribute.String("reins.tenant", s.tenant),
 		attribute.String("reins.turn.id", s.st.Turn.Id),
 		attribute.Int("reins.turn.round", int(s.st.Turn.Started.Round)),
 	))
+	return ctx
 }
 
-// endSpan takes nil for a turn that goes on waiting for an answer.
-func endSpan(span trace.Span, end *stop) {
+// endSpan takes nil for a turn that goes on in a later run.
+func endSpan(ctx context.Context, end *stop) {
+	span := trace.SpanFromContext(ctx)
 	if end != nil {
 		span.SetAttributes(attribute.String("reins.stop_reason", names.Of(end.reason)))
 		if !end.is(reinsv1.StopReason_STOP_REASON_COMPLETED) {
@@ -66,4 +72,11 @@ func endSpan(span trace.Span, end *stop) {
 		}
 	}
 	span.End()
+}
+
+// logFailure notes a turn that failed or could not start. A stop's detail may quote
+// the conversation, so the line has only the kind of its cause.
+func (s *session) logFailure(end *stop) {
+	cause := cmp.Or(model.Problem(end.cause), names.Of(fault.ReasonOf(end.cause)))
+	s.e.Log.Warn("a turn failed", "tenant", s.tenant, "session", s.id, "turn", s.st.Turn.GetId(), "stop_reason", names.Of(end.reason), "cause", cause)
 }

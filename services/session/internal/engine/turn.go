@@ -2,150 +2,171 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/session/internal/outage"
+	"github.com/reins/reins/services/session/internal/schema"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
-// run is the goroutine that works on a turn. It holds the session's lock except
-// while it waits for the model or a tool. It keeps nothing that matters outside
-// the state, so it can exit while the turn waits for a human, and another can
-// carry on, in another process if need be.
+// run is one stretch of work on a turn, on a goroutine that holds the session's
+// lock except while it is outside. It keeps nothing that matters beyond the state.
+// So it can end while the turn waits for a human or is handed over, and another
+// run can go on, in another process if need be.
 type run struct {
 	*session
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	done   chan struct{}
-	timer  *time.Timer
-	// narrowedAt is the version of the controls that a narrow prompt was last made for.
-	narrowedAt uint64
+	// restoring marks a run that only ends the turn which an earlier owner left.
+	restoring bool
+	// asking counts the model requests under way, by backend.
+	asking map[string]int
+	clock
 }
 
-// loop works until the turn ends, and says why, or until it waits for an answer,
-// and returns nil.
-func (r *run) loop() *stop {
-	for {
-		var end *stop
-		switch {
-		case r.ctx.Err() != nil:
-			return failed(context.Cause(r.ctx))
-		case r.st.Pending() != nil:
-			return nil
-		case len(r.st.Frame().Calls) > 0:
-			r.call(r.st.Frame().Calls[0])
-		case r.e.draining.Load():
-			return shutdown()
-		default:
-			end = r.step()
-		}
-		switch {
-		case end == nil || r.ctx.Err() != nil:
-		case r.st.Depth() > 0:
-			r.endCrew(end)
-			r.narrowedAt = 0
-		default:
-			return end
-		}
+// advance starts whatever the state now calls for, except a Goal round, which is
+// the driver's to ask for. The run gets the lock once the caller has flushed, and
+// finds its context ended if that failed.
+func (s *session) advance() {
+	due := s.st.Busy() && s.st.Question() == nil && !s.e.draining.Load()
+	if s.run.Load() != nil || !due && s.st.Turn.GetStopping() == nil {
+		return
 	}
-}
-
-// launch starts a goroutine on the turn. It gets the lock once the caller has
-// flushed, and finds its context ended if that failed.
-func (s *session) launch() {
-	ctx, span := s.traceTurn()
-	r := &run{session: s, done: make(chan struct{})}
+	r := &run{session: s, done: make(chan struct{}), asking: map[string]int{}}
+	work, ctx := r.startQueued, s.context()
+	if s.st.Turn != nil {
+		work, ctx = r.workOnTurn, outage.Observed(s.traceTurn(), r.excuse)
+	}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	s.run = r
+	s.run.Store(r)
 	s.holdSlot()
-	s.e.background.Go(func() {
+	s.e.spawn(func(context.Context) {
 		defer close(r.done)
 		defer r.cancel(nil)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		r.limitTime()
-		end := r.loop()
-		r.stopTimer()
-		endSpan(span, end)
-		if s.gone != nil {
-			return
-		}
-		if end != nil {
-			s.endTurn(ctx, end)
-		} else {
-			// Whoever must answer is shown the facts.
-			s.survey(ctx)
-		}
-		s.run, s.lastUse = nil, time.Now()
-		s.releaseSlot()
-		s.advance()
-		_ = s.flush() // a failure evicts, logs and tells the watchers
+		s.locked(func() {
+			if work(); s.gone == nil {
+				s.run.Store(nil)
+				s.lastUse = time.Now()
+				s.releaseSlot()
+				s.advance()
+			}
+		})
 	})
 }
 
-// endTurn gives every open call its result, and records how the turn went.
-func (s *session) endTurn(ctx context.Context, end *stop) {
-	for s.abandonCalls(end); s.st.Depth() > 0; s.abandonCalls(end) {
-		s.endCrew(end)
+// startQueued starts the turn of the input at the head of the queue.
+func (r *run) startQueued() {
+	if r.st.Turn != nil || len(r.st.Queue) == 0 {
+		return
 	}
-	s.survey(ctx)
-	turn, frame := s.st.Turn, s.st.Frame()
+	err := r.startInput(r.ctx, r.st.Queue[0])
+	if err != nil && !errors.Is(err, errStale) && r.ctx.Err() == nil && !r.e.draining.Load() {
+		r.logFailure(failed(err))
+		r.returnQueue(failed(err))
+		r.disarm(goal.TurnFailed)
+	}
+}
+
+// workOnTurn works until the turn ends, waits for an answer or is left for another server.
+func (r *run) workOnTurn() {
+	var end *stop
+	defer func() { endSpan(r.ctx, end) }()
+	if stopping := r.st.Turn.Stopping; stopping != nil {
+		r.cancel(stopOf(stopping))
+	}
+	r.limitTime()
+	end = (&agent{run: r, id: state.Root}).work()
+	r.stopTimer()
+	if r.gone != nil {
+		return
+	}
+	if end = r.ending(end); end != nil {
+		r.abandon(state.Root, end)
+	} else if r.st.Question() != nil {
+		return
+	}
+	// The next server may have another dispatch, which has not seen this turn's commands.
+	if r.survey(r.ctx, end != nil); r.gone != nil {
+		return
+	}
+	// A stop that came during the survey has the last word.
+	if end = r.ending(end); end != nil {
+		r.abandon(state.Root, end)
+		r.endTurn(end)
+	}
+}
+
+// ending returns why the turn ends, given why its agent has stopped, or nil if it goes on.
+func (r *run) ending(own *stop) *stop {
+	told, _ := errors.AsType[*stop](context.Cause(r.ctx))
+	switch stopping := r.st.Turn.Stopping; {
+	case stopping != nil && (told == nil || !told.is(stopping.StopReason)):
+		return stopOf(stopping)
+	case told != nil && !told.is(reinsv1.StopReason_STOP_REASON_UNSPECIFIED):
+		return told
+	}
+	return own
+}
+
+// abandon gives a result to each call of an agent that has none, and ends its crews.
+func (s *session) abandon(agent string, end *stop) {
+	for _, call := range openCalls(s.st.Agent(agent).Calls) {
+		switch {
+		case call.CrewId != "":
+			s.abandon(call.CrewId, end)
+			s.endCrew(call.CrewId, end)
+		case s.st.Question().GetAgentId() == agent && s.st.Pending().GetCallId() == call.Call.Id:
+			s.withdrawQuestion(end)
+		case call.Number != 0:
+			s.finishCall(agent, call.Call, unknown(end.detail))
+		default:
+			s.finishCall(agent, call.Call, toolspec.NotStarted(end.detail))
+		}
+	}
+}
+
+func openCalls(calls []*internalv1.Call) (open []*internalv1.Call) {
+	for _, call := range calls {
+		if call.Output == nil {
+			open = append(open, call)
+		}
+	}
+	return open
+}
+
+// endTurn records how the turn went. Each of its calls has its result.
+func (s *session) endTurn(end *stop) {
+	turn, root := s.st.Turn, s.st.Agent(state.Root)
 	normal := end.is(reinsv1.StopReason_STOP_REASON_COMPLETED)
 	ended := &reinsv1.TurnEnded{
-		StopReason: end.reason, Detail: end.detail, FinalText: frame.FinalText,
-		Facts: s.st.Facts(frame.Tally), Usage: frame.Usage, Duration: turn.Elapsed,
+		StopReason: end.reason, Detail: end.detail, FinalText: root.FinalText,
+		Facts: s.st.Facts(turn.Tally), Usage: root.Usage, Duration: turn.Elapsed,
 	}
 	if normal && turn.Started.Input.GetOutputSchema() != "" {
-		ended.FinalText = unfence(ended.FinalText)
+		ended.FinalText = schema.Unfence(ended.FinalText)
 	}
 	if normal && s.st.Controls().PlanGateClosed && len(s.st.Queue) == 0 && !s.compacting() {
-		s.raisePlan(ended.FinalText)
+		plan := &reinsv1.PlanRevision{Revision: s.st.PlanRevision + 1, Steps: s.st.Thread(state.Root).Ledger, Text: ended.FinalText}
+		s.raise(state.Root, &reinsv1.Interaction{Kind: &reinsv1.Interaction_Plan{Plan: plan}}, nil)
+	}
+	failure := !normal && !end.is(reinsv1.StopReason_STOP_REASON_CANCELLED)
+	if failure {
+		s.logFailure(end)
 	}
 	// A round that says nothing has made no progress, which has its own limit.
-	goesOn := normal || end.is(reinsv1.StopReason_STOP_REASON_CANCELLED) ||
-		end.is(reinsv1.StopReason_STOP_REASON_EMPTY_REPLY) && s.st.InRound()
+	stalled := end.is(reinsv1.StopReason_STOP_REASON_EMPTY_REPLY) && s.st.InRound()
 	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_TurnEnded{TurnEnded: ended}})
 	s.e.meters.countTurn(s.tenant, end.reason)
 	switch {
-	case goesOn:
+	case !failure || stalled:
 	case end.is(reinsv1.StopReason_STOP_REASON_BUDGET) && s.blockIfOverspent():
-	case s.e.draining.Load():
-		s.disarm(goal.Shutdown)
 	default:
 		s.disarm(goal.TurnFailed)
-	}
-}
-
-// abandonCalls gives a result to each call of the working agent that has none.
-func (s *session) abandonCalls(end *stop) {
-	if pending := s.st.Turn.Pending; pending != nil {
-		verdict := s.st.Turn.PendingVerdict
-		s.withdraw(pending)
-		s.finishCall(toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, "No answer came: "+end.detail+"."), verdict)
-	}
-	if s.st.Frame().CallStarted {
-		s.finishCall(unknown(end.detail))
-	}
-	for len(s.st.Frame().Calls) > 0 {
-		s.finishCall(toolspec.Result(reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, "Not started: "+end.detail+"."))
-	}
-}
-
-// survey brings the facts up to date with the workspace. It keeps the lock, so
-// that no check can finish between the look and its record.
-func (s *session) survey(ctx context.Context) {
-	if !s.st.NeedsSurvey() {
-		return
-	}
-	// With no answer, nothing can be said to be unchanged.
-	survey := &reinsv1.WorkspaceSurveyed{Incomplete: true, RunningJobs: s.st.RunningJobs}
-	request := &internalv1.SurveyRequest{Scope: s.scope(), MayHaveWritten: s.st.Turn.GetUnsurveyed() || s.st.RunningJobs > 0}
-	if seen, err := ask(context.WithoutCancel(ctx), s.e.Dispatch.Survey, request); err == nil {
-		survey = &reinsv1.WorkspaceSurveyed{Fingerprint: seen.Fingerprint, Changes: seen.Changes, Incomplete: seen.Incomplete, RunningJobs: seen.RunningJobs}
-	}
-	if s.st.Informs(survey) {
-		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_WorkspaceSurveyed{WorkspaceSurveyed: survey}})
 	}
 }

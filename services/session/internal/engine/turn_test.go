@@ -17,7 +17,7 @@ func TestSteeringOutlivesASummaryThatOmitsIt(t *testing.T) {
 	call := r.newSession()
 	r.send(call, "rename the package")
 	reply := r.hold()
-	r.done(r.engine.Send(t.Context(), call, &reinsv1.Input{Text: "leave the tests alone", Steer: true}))
+	r.sent(r.engine.Send(t.Context(), call, &reinsv1.Input{Text: "leave the tests alone", Steer: true}))
 	reply <- pt.Use("list_dir", nil)
 	text := r.play(pt.Overflow(), pt.Say("A summary."), pt.Say("Done.")).LastUser()
 	if strings.Count(text, "rename the package") != 1 || strings.Count(text, "leave the tests alone") != 1 {
@@ -94,7 +94,7 @@ func TestAnAnswerThatFailsItsSchemaIsNotQuotedWhole(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	call := r.newSession()
-	r.done(r.engine.Send(t.Context(), call, &reinsv1.Input{Text: "count", OutputSchema: `{"type":"integer"}`}))
+	r.sent(r.engine.Send(t.Context(), call, &reinsv1.Input{Text: "count", OutputSchema: `{"type":"integer"}`}))
 	long := pt.Say(`"` + strings.Repeat("x", 20_000) + `"`)
 	nudge := r.play(long, long, long).LastUser()
 	if detail := r.result(call).Detail; len(detail) > 5000 || len(nudge) > 5000 || !strings.Contains(detail, "integer") || !strings.Contains(nudge, "integer") {

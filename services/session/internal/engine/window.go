@@ -20,27 +20,28 @@ type window struct {
 	floor int
 }
 
-// window returns the working agent's, with all of its history encoded.
-func (s *session) window(backend *config.Backend) (*window, error) {
-	depth, thread := s.st.Depth(), s.st.Thread()
-	for len(s.windows) <= depth {
-		s.windows = append(s.windows, nil)
+// openWindow returns the agent's, with all of its history encoded.
+func (a *agent) openWindow(backend *config.Backend) (*window, error) {
+	kept := &a.crewWindow
+	if a.isRoot() {
+		kept = &a.window
 	}
-	s.windows = slices.Delete(s.windows, depth+1, len(s.windows))
-	w := s.windows[depth]
+	w, thread := *kept, a.thread()
 	if w == nil || w.thread != thread || !w.backend.Equal(backend) {
-		prefix := model.Prefix{Base: thread.Prompt.Base, Ephemeral: thread.Prompt.Ephemeral, Tools: thread.Prompt.Tools, CacheKey: s.st.Conversation.CacheKey}
+		a.followBackend(backend)
+		thread = a.thread()
+		prefix := model.Prefix{Base: thread.Prompt.Base, Ephemeral: thread.Prompt.Ephemeral, Tools: thread.Prompt.Tools, CacheKey: a.st.Conversation.CacheKey}
 		if backend.PromptLayout == config.LayoutNarrow {
 			prefix.Tools = slices.DeleteFunc(slices.Clone(prefix.Tools), func(tool *reinsv1.ToolSpec) bool {
 				return !slices.Contains(thread.Prompt.Offered, tool.Name)
 			})
 		}
-		opened, err := s.e.backends.Open(backend, prefix)
+		opened, err := a.e.backends.Open(backend, prefix)
 		if err != nil {
 			return nil, err
 		}
 		w = &window{Window: opened, thread: thread, backend: *backend}
-		s.windows[depth] = w
+		*kept = w
 	}
 	for _, item := range thread.Items[w.encoded:] {
 		w.Append(item)
@@ -59,14 +60,14 @@ func (w *window) nearlyFull() bool {
 	return tokens > size-room && tokens-w.floor > size/8 && w.encoded > 1
 }
 
-// backend returns the working agent's: the one that its turn or crew started with.
-func (s *session) backend() (*config.Tenant, *config.Backend, error) {
-	tenant, err := s.e.tenant(s.tenant)
+// backend returns the agent's: the one that its turn or crew started with.
+func (a *agent) backend() (*config.Tenant, *config.Backend, error) {
+	tenant, err := a.e.tenant(a.tenant)
 	if err != nil {
 		return nil, nil, err
 	}
-	name, modelName := s.st.Turn.Started.Backend, s.st.Turn.Started.Model
-	if crew := s.st.Frame().Crew; crew != nil && crew.Backend != name {
+	name, modelName := a.st.Turn.Started.Backend, a.st.Turn.Started.Model
+	if crew := a.state().Crew; crew != nil && crew.Backend != name {
 		name, modelName = crew.Backend, ""
 	}
 	backend, err := findBackend(tenant, name, modelName)

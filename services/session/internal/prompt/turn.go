@@ -34,6 +34,9 @@ func Revise(revision uint32) string { return render("revise", revision) }
 // Steer goes before input that reaches a running turn.
 func Steer() string { return render("steer", "") }
 
+// LostJobs names the background jobs that a restart ended.
+func LostJobs(commands []string) string { return render("lost", commands) }
+
 // Empty asks again after a reply with nothing in it.
 func Empty() string { return render("empty", "") }
 

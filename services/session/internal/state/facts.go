@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -28,14 +29,8 @@ const (
 
 // Facts puts a tally beside the conversation's checks and open todos.
 func (s State) Facts(tally *internalv1.Tally) *reinsv1.Facts {
-	facts := &reinsv1.Facts{
-		Checks:          slices.Clone(s.Conversation.Checks),
-		FilesIncomplete: tally.GetFilesIncomplete(),
-		Calls:           proto.CloneOf(tally.GetCalls()),
-	}
-	for _, path := range slices.Sorted(maps.Keys(tally.GetFiles())) {
-		facts.FilesChanged = append(facts.FilesChanged, &reinsv1.FileChange{Path: path, Kind: tally.Files[path]})
-	}
+	facts := &reinsv1.Facts{Checks: slices.Clone(s.Conversation.Checks), Calls: proto.CloneOf(tally.GetCalls())}
+	listFiles(facts, tally)
 	for _, step := range s.Conversation.Thread.Ledger {
 		if step.Status != reinsv1.StepStatus_STEP_STATUS_COMPLETED {
 			facts.OpenTodos = append(facts.OpenTodos, step)
@@ -44,10 +39,28 @@ func (s State) Facts(tally *internalv1.Tally) *reinsv1.Facts {
 	return facts
 }
 
+func listFiles(facts *reinsv1.Facts, tally *internalv1.Tally) {
+	facts.FilesChanged, facts.FilesIncomplete = nil, tally.GetFilesIncomplete()
+	for _, path := range slices.Sorted(maps.Keys(tally.GetFiles())) {
+		facts.FilesChanged = append(facts.FilesChanged, &reinsv1.FileChange{Path: path, Kind: tally.Files[path]})
+	}
+}
+
+// Refresh brings facts up to date with a survey that is not stored.
+func Refresh(facts *reinsv1.Facts, survey *reinsv1.WorkspaceSurveyed) {
+	staleChecks(facts.Checks, survey.Fingerprint)
+	tally := &internalv1.Tally{FilesIncomplete: facts.FilesIncomplete || survey.Incomplete}
+	addChanges(tally, facts.FilesChanged)
+	addChanges(tally, survey.Changes)
+	listFiles(facts, tally)
+}
+
+// MayHaveWritten reports whether a process may have changed the workspace since the last survey.
+func (s State) MayHaveWritten() bool { return s.Turn.GetUnsurveyedAt() > 0 || s.RunningJobs > 0 }
+
 // NeedsSurvey reports whether a look at the workspace could change the facts.
 func (s State) NeedsSurvey() bool {
-	return s.Turn.GetUnsurveyed() || s.RunningJobs > 0 ||
-		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return c.Status != stale })
+	return s.MayHaveWritten() || slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return c.Status != stale })
 }
 
 // Informs reports whether a survey says anything that the state does not.
@@ -56,17 +69,29 @@ func (s State) Informs(survey *reinsv1.WorkspaceSurveyed) bool {
 		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return outdated(c, survey.Fingerprint) })
 }
 
-func (s State) survey(survey *reinsv1.WorkspaceSurveyed) {
-	s.RunningJobs = survey.RunningJobs
-	s.staleChecks(survey.Fingerprint)
+func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
+	s.noteJobs(survey.RunningJobs, e.Host.GetJobs())
+	staleChecks(s.Conversation.Checks, survey.Fingerprint)
 	for _, tally := range s.tallies() {
 		addChanges(tally, survey.Changes)
 		tally.FilesIncomplete = tally.FilesIncomplete || survey.Incomplete
 	}
-	// A call that is still running may write after this survey.
-	if s.Turn != nil && (!s.Frame().CallStarted || s.Turn.Pending != nil) {
-		s.Turn.Unsurveyed = false
+	if s.Turn != nil && s.Turn.UnsurveyedAt <= cmp.Or(e.Host.GetAsOf(), e.Seq) {
+		s.Turn.UnsurveyedAt = 0
 	}
+}
+
+// noteJobs takes in what dispatch reported. jobs is nil if their list is unchanged.
+func (s State) noteJobs(count uint32, jobs *internalv1.Jobs) {
+	// A dispatch that has restarted has neither the old jobs, nor what they and
+	// other commands wrote since the last survey.
+	if jobs != nil && s.Jobs != nil && jobs.Instance != s.Jobs.Instance {
+		s.LostJobs = slices.Concat(s.LostJobs, s.Jobs.Running)
+		for _, tally := range s.tallies() {
+			tally.FilesIncomplete = tally.FilesIncomplete || s.MayHaveWritten()
+		}
+	}
+	s.RunningJobs, s.Jobs = count, cmp.Or(jobs, s.Jobs)
 }
 
 func (s State) record(result *reinsv1.ToolResult) {
@@ -75,13 +100,15 @@ func (s State) record(result *reinsv1.ToolResult) {
 		addChanges(tally, result.EarlierChanges)
 		addChanges(tally, result.Changes)
 	}
-	s.Turn.Unsurveyed = s.Turn.Unsurveyed || result.MayHaveWritten
-	if len(result.Changes) > 0 {
-		s.staleChecks(0)
+	if result.MayHaveWritten {
+		s.Turn.UnsurveyedAt = s.Seq
 	}
 	c := s.Conversation
+	if len(result.Changes) > 0 {
+		staleChecks(c.Checks, 0)
+	}
 	for _, check := range result.Checks {
-		s.staleChecks(check.Fingerprint)
+		staleChecks(c.Checks, check.Fingerprint)
 		c.Checks = slices.DeleteFunc(c.Checks, func(old *reinsv1.Check) bool { return supersedes(check, old) })
 		c.Checks = append(c.Checks[max(len(c.Checks)+1-maxChecks, 0):], check)
 	}
@@ -94,12 +121,12 @@ func supersedes(check, old *reinsv1.Check) bool {
 
 // tallies returns every span of work that is open.
 func (s State) tallies() []*internalv1.Tally {
-	tallies := append(make([]*internalv1.Tally, 0, 4), s.Conversation.Tally)
+	tallies := append(make([]*internalv1.Tally, 0, 3), s.Conversation.Tally)
 	if s.Turn.GetOnGoal() || goal.Open(s.Goal()) {
 		tallies = append(tallies, s.Conversation.GoalTally)
 	}
-	for _, frame := range s.Turn.GetFrames() {
-		tallies = append(tallies, frame.Tally)
+	if s.Turn != nil {
+		tallies = append(tallies, s.Turn.Tally)
 	}
 	return tallies
 }
@@ -109,12 +136,12 @@ func outdated(check *reinsv1.Check, fingerprint uint64) bool {
 	return check.Status != stale && (fingerprint == 0 || check.Fingerprint != fingerprint)
 }
 
-func (s State) staleChecks(fingerprint uint64) {
-	for i, check := range s.Conversation.Checks {
+func staleChecks(checks []*reinsv1.Check, fingerprint uint64) {
+	for i, check := range checks {
 		if outdated(check, fingerprint) {
 			next := proto.CloneOf(check)
 			next.Status, next.LastStatus = stale, check.Status
-			s.Conversation.Checks[i] = next
+			checks[i] = next
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -36,9 +37,13 @@ const (
 	GoalCompleted = "completed"
 )
 
-// Apply folds in the next event.
-func (s State) Apply(e Entry) {
-	s.Seq = e.Seq
+// ErrUnknownKind is the error for an event that only a newer version can fold.
+var ErrUnknownKind = errors.New("an event is of a kind that this version does not know")
+
+// Apply folds in the next event, or changes nothing if it does not know its kind.
+func (s State) Apply(e Entry) error {
+	seq, handedOver := s.Seq, s.HandedOverAt
+	s.Seq, s.HandedOverAt = e.Seq, nil
 	switch kind := e.Kind.(type) {
 	case *reinsv1.Event_SessionCreated:
 		s.Origin, s.CreatedAt, s.Settings = kind.SessionCreated, e.Time, kind.SessionCreated.Settings
@@ -47,16 +52,16 @@ func (s State) Apply(e Entry) {
 	case *reinsv1.Event_SessionForked:
 		s.fork(e, kind.SessionForked)
 	case *reinsv1.Event_ConversationStarted:
-		s.Conversation = newConversation()
+		s.Conversation, s.LostJobs = newConversation(), nil
 		s.Settings = proto.CloneOf(s.Settings)
 		s.Settings.Contract = nil
 		s.clearModelChoices()
 	case *reinsv1.Event_ConversationRestored:
 		s.clearModelChoices()
 	case *reinsv1.Event_StatusChanged:
-		s.Status, s.Since, s.IdlePoint = kind.StatusChanged.Status, e.Time, e.Seq
+		s.changeStatus(e, kind.StatusChanged.Status)
 	case *reinsv1.Event_ControlsChanged:
-		s.changeControls(kind.ControlsChanged)
+		s.changeControls(e, kind.ControlsChanged)
 	case *reinsv1.Event_SettingsChanged:
 		s.Settings = kind.SettingsChanged.Settings
 		if kind.SettingsChanged.Setting == SettingContract {
@@ -65,10 +70,7 @@ func (s State) Apply(e Entry) {
 	case *reinsv1.Event_InputQueued:
 		s.Queue = append(s.Queue, kind.InputQueued.Input)
 	case *reinsv1.Event_InputDelivered:
-		s.dequeue(kind.InputDelivered.Input)
-		text := e.Host.GetModelText() + kind.InputDelivered.Input.GetText()
-		s.tell(text)
-		s.Frame().Brief += "\n\n" + text
+		s.steer(e, kind.InputDelivered.Input)
 	case *reinsv1.Event_InputReturned:
 		s.returnInput(kind.InputReturned)
 	case *reinsv1.Event_InteractionRaised:
@@ -76,7 +78,7 @@ func (s State) Apply(e Entry) {
 	case *reinsv1.Event_InteractionClosed:
 		s.closeInteraction(e, kind.InteractionClosed)
 	case *reinsv1.Event_LedgerChanged:
-		s.Thread().Ledger = kind.LedgerChanged.Steps
+		s.Thread(e.AgentId).Ledger = kind.LedgerChanged.Steps
 	case *reinsv1.Event_StyleSelected:
 		s.Conversation.PickedStyle = kind.StyleSelected.Style
 	case *reinsv1.Event_PlanPhaseChanged:
@@ -85,9 +87,63 @@ func (s State) Apply(e Entry) {
 	case *reinsv1.Event_GoalChanged:
 		s.changeGoal(e, kind.GoalChanged)
 	case *reinsv1.Event_WorkspaceSurveyed:
-		s.survey(kind.WorkspaceSurveyed)
+		s.survey(e, kind.WorkspaceSurveyed)
+	case *reinsv1.Event_StopRequested:
+		s.requestStop(e, kind.StopRequested)
+	case *reinsv1.Event_HandedOver:
+		s.HandedOverAt = e.Time
+		s.chargeUnlessWaiting(e)
+	case *reinsv1.Event_TakenOver:
+		s.restartClock(e)
+	case *reinsv1.Event_Notice:
+		s.excuse(e.Host.GetOutage().AsDuration())
+	case *reinsv1.Event_TurnStarted:
+		s.startTurn(e, kind.TurnStarted)
+	case *reinsv1.Event_TurnEnded:
+		s.endTurn(e, kind.TurnEnded)
+	case *reinsv1.Event_PromptChanged:
+		s.changePrompt(e)
+	case *reinsv1.Event_ModelReplied:
+		s.reply(e, kind.ModelReplied)
+	case *reinsv1.Event_ReplyDiscarded:
+		s.charge(e, kind.ReplyDiscarded.Usage)
+	case *reinsv1.Event_HostMessage:
+		s.hostMessage(e, kind.HostMessage.Text)
+	case *reinsv1.Event_Compacted:
+		s.compact(e, kind.Compacted)
+	case *reinsv1.Event_ToolStarted:
+		s.startCall(e, kind.ToolStarted.Call)
+	case *reinsv1.Event_ToolFinished:
+		s.finishCall(e, kind.ToolFinished)
+	case *reinsv1.Event_CrewStarted:
+		s.startCrew(e, kind.CrewStarted)
+	case *reinsv1.Event_CrewEnded:
+		delete(s.Turn.Agents, e.AgentId)
 	default:
-		s.applyToTurn(e)
+		s.Seq, s.HandedOverAt = seq, handedOver
+		return ErrUnknownKind
+	}
+	return nil
+}
+
+func (s State) changeStatus(e Entry, status reinsv1.SessionStatus) {
+	s.Status, s.Since, s.IdlePoint = status, e.Time, e.Seq
+	if c := s.Conversation; status == Idle && (c.LastTurn != nil || c.OnGoal) {
+		s.LastOutcome = s.outcome(c.LastTurn, c.OnGoal)
+	}
+}
+
+func (s State) requestStop(e Entry, stop *reinsv1.StopRequested) {
+	fence := &internalv1.Fence{CallsThrough: s.Seq, Cause: stop.Detail, JobsThrough: s.Fence.GetJobsThrough()}
+	if s.Fence = fence; stop.Jobs {
+		fence.JobsThrough = s.Seq
+	}
+	if s.Turn != nil && s.Turn.Stopping == nil && stop.StopReason != reinsv1.StopReason_STOP_REASON_UNSPECIFIED {
+		s.Turn.Stopping = stop
+		// An interrupted turn may be stopped long after its last sign of life.
+		if stop.StopReason != reinsv1.StopReason_STOP_REASON_INTERRUPTED {
+			s.chargeUnlessWaiting(e)
+		}
 	}
 }
 
@@ -116,9 +172,9 @@ func (s State) clearModelChoices() {
 	s.changeLive(func(live *internalv1.LiveControls) { live.PlanPhase = false })
 }
 
-func (s State) changeControls(changed *reinsv1.ControlsChanged) {
+func (s State) changeControls(e Entry, changed *reinsv1.ControlsChanged) {
 	s.changeLive(func(live *internalv1.LiveControls) {
-		if changed.Controls.GetPermission() < live.Controls.GetPermission() {
+		if s.clearsGrants(e, changed) {
 			live.HumanGrants = nil
 		}
 		live.Controls = changed.Controls
@@ -132,7 +188,8 @@ func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	s.Origin = proto.CloneOf(s.Origin)
 	s.Origin.Labels = forked.Labels
 	s.CreatedAt, s.ParentSessionId = e.Time, forked.ParentSessionId
-	s.Queue, s.Usage, s.RunningJobs = nil, nil, 0
+	s.Queue, s.Usage, s.Fence, s.HasCalled = nil, nil, nil, false
+	s.RunningJobs, s.Jobs, s.LostJobs = 0, nil, nil
 	s.Status = reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED
 	s.Live = &internalv1.LiveControls{Controls: forked.Controls}
 	s.clearModelChoices()
@@ -145,13 +202,22 @@ func (s State) dequeue(input *reinsv1.Input) {
 	s.Queue = slices.DeleteFunc(s.Queue, func(queued *reinsv1.Input) bool { return queued.Id == input.GetId() })
 }
 
+func (s State) steer(e Entry, input *reinsv1.Input) {
+	s.dequeue(input)
+	s.Turn.SteeringInputIds = append(s.Turn.SteeringInputIds, input.GetId())
+	text := e.Host.GetModelText() + input.GetText()
+	s.tell(Root, text)
+	s.Agent(Root).Brief += "\n\n" + text
+}
+
 func (s State) returnInput(returned *reinsv1.InputReturned) {
 	for _, input := range returned.Inputs {
 		s.dequeue(input)
 	}
-	// A client that follows this input must not be shown the turn before it as its result.
+	s.Returned = &reinsv1.Turn{StopReason: returned.Reason, Detail: returned.Detail, Outcome: outcomeOf(returned.Reason)}
+	// A client that follows the session must not be shown the turn before as this input's result.
 	if s.Turn == nil {
-		s.Conversation.LastTurn = &reinsv1.TurnEnded{StopReason: returned.Reason, Detail: returned.Detail}
+		s.Conversation.LastTurn = s.Returned
 		s.Conversation.OnGoal = goal.Runnable(s.Goal())
 	}
 }
@@ -159,10 +225,11 @@ func (s State) returnInput(returned *reinsv1.InputReturned) {
 func (s State) raise(e Entry, raised *reinsv1.InteractionRaised) {
 	if plan := raised.Interaction.GetPlan(); plan != nil {
 		s.Conversation.Plan, s.PlanRevision = raised.Interaction, plan.Revision
+		s.Turn.RaisedPlan = true
 		return
 	}
 	s.charge(e, nil)
-	s.Turn.Pending, s.Turn.PendingVerdict = raised.Interaction, raised.Verdict
+	put(&s.Turn.Questions, raised.Interaction.Id, &internalv1.Question{AgentId: e.AgentId, Interaction: raised.Interaction, Verdict: raised.Verdict})
 }
 
 func (s State) closeInteraction(e Entry, closed *reinsv1.InteractionClosed) {
@@ -173,8 +240,8 @@ func (s State) closeInteraction(e Entry, closed *reinsv1.InteractionClosed) {
 		s.Conversation.Plan = nil
 		return
 	}
-	// Restarting the clock leaves the wait out of the turn's time.
-	s.Turn.Pending, s.Turn.PendingVerdict, s.Turn.Clock = nil, nil, e.Time
+	delete(s.Turn.Questions, closed.InteractionId)
+	s.restartClock(e)
 	if len(closed.Grants) > 0 {
 		s.changeLive(func(live *internalv1.LiveControls) { live.HumanGrants = append(live.HumanGrants, closed.Grants...) })
 	}
@@ -185,9 +252,13 @@ func (s State) changeGoal(e Entry, changed *reinsv1.GoalChanged) {
 	reworded := changed.Change == GoalSet || changed.Goal.GetObjective() != c.Goal.GetObjective()
 	c.Goal = changed.Goal
 	s.GoalRevision = max(s.GoalRevision, changed.Goal.GetRevision())
-	fresh := changed.Change == GoalSet || changed.Change == GoalCleared
+	fresh, byModel := changed.Change == GoalSet || changed.Change == GoalCleared, e.Cause == reinsv1.Cause_CAUSE_MODEL
 	if fresh {
-		c.GoalCalls, c.GoalTally = nil, &internalv1.Tally{}
+		c.GoalCalls, c.GoalTally, c.GoalTurn = nil, &internalv1.Tally{}, nil
+		c.GoalFirstRevision, c.GoalInputId = changed.Goal.GetRevision(), ""
+	}
+	if changed.Change == GoalResumed {
+		c.GoalTurn = nil
 	}
 	c.OnGoal = goal.Runnable(c.Goal) || c.OnGoal && c.Goal != nil
 	if s.Turn == nil {
@@ -196,12 +267,14 @@ func (s State) changeGoal(e Entry, changed *reinsv1.GoalChanged) {
 		}
 		return
 	}
-	byModel := e.Actor == ""
 	if reworded {
 		// A turn whose Goal was cleared may not make itself another.
 		s.Turn.KnowsGoal = byModel || c.Goal == nil
 	}
 	if fresh {
 		s.Turn.OnGoal = byModel
+	}
+	if fresh && byModel {
+		c.GoalInputId = s.Turn.Started.Input.GetId()
 	}
 }

@@ -6,6 +6,8 @@
 package state
 
 import (
+	"iter"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -21,6 +23,13 @@ const (
 	Continuing = reinsv1.SessionStatus_SESSION_STATUS_CONTINUING
 )
 
+// version must grow whenever the fold, the state's messages or the kinds of event
+// change. A snapshot of another version is ignored, and the log is folded anew.
+const version = 2
+
+// Root is the id of the session's own agent.
+const Root = ""
+
 // State is a session as its events so far make it.
 type State struct {
 	*internalv1.SessionState
@@ -28,13 +37,17 @@ type State struct {
 
 // New returns the state before the first event.
 func New() State {
-	return State{&internalv1.SessionState{Live: &internalv1.LiveControls{}, Conversation: newConversation()}}
+	return State{&internalv1.SessionState{Version: version, Live: &internalv1.LiveControls{}, Conversation: newConversation()}}
 }
 
-// Restore reads a snapshot.
-func Restore(snapshot []byte) (State, error) {
+// Restore reads a snapshot. For one that is absent, unreadable or of another
+// version it returns New: the log has all that a snapshot has.
+func Restore(snapshot []byte) State {
 	s := State{&internalv1.SessionState{}}
-	return s, proto.Unmarshal(snapshot, s.SessionState)
+	if proto.Unmarshal(snapshot, s.SessionState) != nil || s.Version != version {
+		return New()
+	}
+	return s
 }
 
 // Snapshot encodes the state for Restore.
@@ -52,28 +65,73 @@ func (s State) Controls() *reinsv1.Controls { return s.Live.GetControls() }
 // Goal returns the conversation's Goal, or nil.
 func (s State) Goal() *reinsv1.Goal { return s.Conversation.Goal }
 
-// Depth is 0 while the session's own agent works, 1 while its crew does, and so on.
-func (s State) Depth() int { return max(len(s.Turn.GetFrames())-1, 0) }
+// Agent returns an agent's part of the turn, or nil if it has none.
+func (s State) Agent(id string) *internalv1.Agent { return s.Turn.GetAgents()[id] }
 
-// Frame returns the working agent's part of the turn. There must be a turn.
-func (s State) Frame() *internalv1.Frame { return s.Turn.Frames[s.Depth()] }
-
-// Thread returns the working agent's thread. It is replaced, never edited,
-// whenever the next request stops being an extension of the last.
-func (s State) Thread() *internalv1.Thread {
-	if s.Depth() == 0 {
+// Thread returns an agent's thread. It is replaced, never edited, whenever the
+// next request stops being an extension of the last.
+func (s State) Thread(agent string) *internalv1.Thread {
+	if agent == Root {
 		return s.Conversation.Thread
 	}
-	return s.Frame().Thread
+	return s.Agent(agent).Thread
+}
+
+// Lineage yields an agent, then the one that started it, and so on to the root.
+func (s State) Lineage(id string) iter.Seq[*internalv1.Agent] {
+	return func(yield func(*internalv1.Agent) bool) {
+		for agent := s.Agent(id); yield(agent) && agent.Id != Root; {
+			agent = s.Agent(agent.Crew.ParentAgentId)
+		}
+	}
+}
+
+// Call returns an agent's call that has no result yet, or nil.
+func (s State) Call(agent, id string) *internalv1.Call {
+	for _, call := range s.Agent(agent).GetCalls() {
+		if call.Call.Id == id && call.Output == nil {
+			return call
+		}
+	}
+	return nil
+}
+
+// CallsRunning reports whether a call has started that has no result, and waits
+// for neither an answer nor a crew.
+func (s State) CallsRunning() bool {
+	running := -len(s.Turn.GetQuestions())
+	for _, agent := range s.Turn.GetAgents() {
+		for _, call := range agent.Calls {
+			if call.Number != 0 && call.Output == nil && call.CrewId == "" {
+				running++
+			}
+		}
+	}
+	return running > 0
+}
+
+// Question returns what a call of the turn waits for, or nil. A call that asks
+// runs alone, so there is at most one.
+func (s State) Question() *internalv1.Question {
+	for _, question := range s.Turn.GetQuestions() {
+		return question
+	}
+	return nil
 }
 
 // Pending returns what waits for an answer, or nil.
 func (s State) Pending() *reinsv1.Interaction {
 	if s.Turn != nil {
-		return s.Turn.Pending
+		return s.Question().GetInteraction()
 	}
 	return s.Conversation.Plan
 }
+
+// Busy reports whether there is a turn, or input that is about to start one.
+func (s State) Busy() bool { return s.Turn != nil || len(s.Queue) > 0 }
+
+// NeedsOwner reports whether the session has work that goes on with no client's help.
+func (s State) NeedsOwner() bool { return s.Status == Running || goal.Runnable(s.Goal()) }
 
 // InRound reports whether the running turn was started by the driver.
 func (s State) InRound() bool { return s.Turn.GetStarted().GetRound() != 0 }
@@ -84,7 +142,7 @@ func (s State) DueStatus() reinsv1.SessionStatus {
 	switch {
 	case s.Pending() != nil:
 		return Waiting
-	case s.Turn != nil || len(s.Queue) > 0:
+	case s.Busy():
 		return Running
 	case goal.Runnable(s.Goal()):
 		return Continuing

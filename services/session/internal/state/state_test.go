@@ -16,12 +16,20 @@ import (
 
 type events = []*reinsv1.Event
 
+func apply(s State, e *reinsv1.Event) {
+	e.Seq, e.Cause = s.Seq+1, CauseOf(e)
+	if err := s.Apply(Entry{Event: e}); err != nil {
+		panic(err)
+	}
+}
+
 func fold(log events) State {
 	s := New()
-	s.Apply(Entry{Event: &reinsv1.Event{Seq: 1, Kind: &reinsv1.Event_SessionCreated{SessionCreated: &reinsv1.SessionCreated{}}}})
+	apply(s, &reinsv1.Event{Kind: &reinsv1.Event_SessionCreated{SessionCreated: &reinsv1.SessionCreated{}}})
 	for _, e := range log {
-		s.Apply(Entry{Event: e})
+		apply(s, e)
 	}
+	apply(s, &reinsv1.Event{Kind: &reinsv1.Event_StatusChanged{StatusChanged: &reinsv1.StatusChanged{Status: s.DueStatus()}}})
 	return s
 }
 
@@ -73,7 +81,7 @@ func TestTheOutcomeIsThatOfTheLatestWork(t *testing.T) {
 		{"input never runs after a turn", events{started(), done, neverRan}, "failed"},
 		{"input never runs after a complete Goal", events{set, started(), declared, done, neverRan}, "failed"},
 	} {
-		if got := names.Of(fold(tc.log).Result().Outcome); got != tc.want {
+		if got := names.Of(new(Follower).Result(fold(tc.log)).Outcome); got != tc.want {
 			t.Errorf("%s: the outcome is %s, want %s", tc.name, got, tc.want)
 		}
 	}

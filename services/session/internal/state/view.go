@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/goal"
 )
 
 // Blank reports whether a reply has neither text nor calls. Providers refuse
@@ -16,17 +15,23 @@ func Blank(reply *reinsv1.Reply) bool {
 
 // Summary is the session as lists show it.
 func (s State) Summary(id string) *reinsv1.SessionSummary {
+	outcome := s.LastOutcome
+	if s.Status == Waiting {
+		outcome = s.outcome(nil, s.Conversation.OnGoal)
+	}
 	return &reinsv1.SessionSummary{
-		Id:         id,
-		Tenant:     s.Origin.GetTenant(),
-		Workspace:  s.Origin.GetWorkspace(),
-		Labels:     s.Origin.GetLabels(),
-		Status:     s.Status,
-		WaitingFor: s.waitingFor(),
-		Since:      s.Since,
-		GoalPhase:  s.Goal().GetPhase(),
-		GoalArmed:  s.Goal().GetArmed(),
-		CreatedAt:  s.CreatedAt,
+		Id:          id,
+		Tenant:      s.Origin.GetTenant(),
+		Workspace:   s.Origin.GetWorkspace(),
+		Labels:      s.Origin.GetLabels(),
+		Status:      s.Status,
+		WaitingFor:  s.waitingFor(),
+		Since:       s.Since,
+		GoalPhase:   s.Goal().GetPhase(),
+		GoalArmed:   s.Goal().GetArmed(),
+		CreatedAt:   s.CreatedAt,
+		LastOutcome: outcome,
+		GoalReason:  s.Goal().GetReason(),
 	}
 }
 
@@ -68,53 +73,5 @@ func (s State) View(id string) *reinsv1.Session {
 		Usage:           s.Usage,
 		Caps:            s.Origin.GetCaps(),
 		ParentSessionId: s.ParentSessionId,
-	}
-}
-
-// Result says where a settled session stands.
-func (s State) Result() *reinsv1.Result {
-	c := s.Conversation
-	result := &reinsv1.Result{Outcome: s.outcome(), Goal: c.Goal, Pending: s.Pending(), Usage: s.Usage, Cursor: s.Seq}
-	if s.Turn != nil {
-		root := s.Turn.Frames[0]
-		result.FinalText, result.Facts = root.FinalText, s.Facts(root.Tally)
-	} else {
-		last := c.LastTurn
-		result.StopReason, result.Detail, result.FinalText = last.GetStopReason(), last.GetDetail(), last.GetFinalText()
-		result.Facts = s.Facts(nil)
-		if facts := last.GetFacts(); facts != nil {
-			result.Facts.FilesChanged, result.Facts.FilesIncomplete, result.Facts.Calls = facts.FilesChanged, facts.FilesIncomplete, facts.Calls
-		}
-	}
-	if c.OnGoal {
-		result.Facts = s.Facts(c.GoalTally)
-	}
-	return result
-}
-
-func (s State) outcome() reinsv1.Outcome {
-	c := s.Conversation
-	stop := c.LastTurn.GetStopReason()
-	unfinished := c.OnGoal && goal.Open(c.Goal)
-	switch {
-	case s.Pending().GetPlan() != nil && !unfinished:
-		return reinsv1.Outcome_OUTCOME_PLAN_READY
-	case s.Pending() != nil:
-		return reinsv1.Outcome_OUTCOME_NEEDS_HUMAN
-	case stop == reinsv1.StopReason_STOP_REASON_CANCELLED, unfinished && c.Goal.Reason == goal.Cancelled:
-		return reinsv1.Outcome_OUTCOME_CANCELLED
-	case unfinished && c.Goal.Phase != goal.Active:
-		return reinsv1.Outcome_OUTCOME_GOAL_STOPPED
-	case unfinished && c.Goal.Reason == goal.TurnFailed:
-		return reinsv1.Outcome_OUTCOME_FAILED
-	case c.OnGoal && !unfinished:
-		// The declaration is committed, even if the closing reply never came.
-		return reinsv1.Outcome_OUTCOME_COMPLETED
-	case stop != reinsv1.StopReason_STOP_REASON_COMPLETED && stop != reinsv1.StopReason_STOP_REASON_UNSPECIFIED:
-		return reinsv1.Outcome_OUTCOME_FAILED
-	case unfinished:
-		return reinsv1.Outcome_OUTCOME_GOAL_STOPPED
-	default:
-		return reinsv1.Outcome_OUTCOME_COMPLETED
 	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -25,6 +26,10 @@ const (
 type Page interface {
 	GetPageSize() uint32
 	GetPageToken() string
+}
+
+func pageSize(page Page) int {
+	return int(cmp.Or(min(page.GetPageSize(), maxPageSize), defaultPageSize))
 }
 
 // place is where a row stands in its list. Each list uses the fields it sorts by.
@@ -66,10 +71,7 @@ type listing[Row proto.Message] struct {
 
 // page returns the rows of one page, and the token of the next if there is one.
 func (l listing[Row]) page(ctx context.Context, s *Store, page Page) (rows []Row, next string, err error) {
-	size := int(min(page.GetPageSize(), maxPageSize))
-	if size == 0 {
-		size = defaultPageSize
-	}
+	size := pageSize(page)
 	var after *place
 	if token := page.GetPageToken(); token != "" {
 		at, err := parseCursor(token, l.binding)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// feedLength is how many of a tenant's changes are kept, at least.
+	// feedLength is how many of a tenant's changes are kept.
 	feedLength = 100_000
 	feedBatch  = 200
 	// feedPoll is how soon a watcher sees what another process wrote.
@@ -26,17 +26,10 @@ const (
 // addChange copies a session's summary to its tenant's feed. A tenant's writes
 // commit one after another, so positions appear in order and without gaps.
 func (w *write) addChange(id string, deleted bool) {
-	flag := 0
-	if deleted {
-		flag = 1
-	}
 	w.feeds = true
 	w.exec(`UPDATE tenants SET changes = changes + 1 WHERE name = $1`, w.tenant)
 	w.exec(`INSERT INTO changes (tenant, position, deleted, summary)
-		VALUES ($1, (SELECT changes FROM tenants WHERE name = $1), $2, (SELECT summary FROM sessions WHERE id = $3))`, w.tenant, flag, id)
-}
-
-func (w *write) trimFeed() {
+		VALUES ($1, (SELECT changes FROM tenants WHERE name = $1), $2, (SELECT summary FROM sessions WHERE id = $3))`, w.tenant, flag(deleted), id)
 	w.exec(`DELETE FROM changes WHERE tenant = $1 AND position <= (SELECT changes FROM tenants WHERE name = $1) - $2`, w.tenant, feedLength)
 }
 

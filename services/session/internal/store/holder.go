@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ func (e *StoppedError) Error() string {
 
 // GRPCStatus has a reason that clients do not retry.
 func (e *StoppedError) GRPCStatus() *status.Status {
-	return fault.New(fault.SessionBusy, "%s", e.Error()).GRPCStatus()
+	return fault.New(fault.SessionBusy, "%s", e.Error()).With("process", strconv.Itoa(e.PID)).GRPCStatus()
 }
 
 func describeStopped(pid int, holding string) string {

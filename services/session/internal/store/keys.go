@@ -26,13 +26,24 @@ func (s *Store) CreateKey(ctx context.Context, key *reinsv1.ApiKey, hash []byte)
 	if err := s.audit(ctx, w, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_KEY, Action: "created", Key: key}); err != nil {
 		return err
 	}
+	defer s.keysChanged(ctx, key)
 	return s.apply(ctx, w)
 }
 
 // LookupKey returns the key with this hash, or nil if there is none, or it is
 // revoked or has expired.
 func (s *Store) LookupKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error) {
-	return s.key(ctx, `WHERE hash = $1 AND revoked_at = 0 AND (expires_at = 0 OR expires_at > $2)`, hash, time.Now().UnixMicro())
+	operator := s.copiedOperator(hash)
+	if operator != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, operatorWait)
+		defer cancel()
+	}
+	key, err := s.key(ctx, `WHERE hash = $1 AND revoked_at = 0 AND (expires_at = 0 OR expires_at > $2)`, hash, time.Now().UnixMicro())
+	if err != nil && operator != nil {
+		return operator, nil
+	}
+	return key, err
 }
 
 // FindKey returns a tenant's key by its id, or else the newest of that name. It
@@ -54,6 +65,7 @@ func (s *Store) RevokeKey(ctx context.Context, key *reinsv1.ApiKey) (*reinsv1.Ap
 	if err := s.apply(ctx, w); err != nil && !errors.Is(err, errRevoked) {
 		return nil, err
 	}
+	s.keysChanged(ctx, key)
 	return s.FindKey(ctx, key.GetTenant(), key.GetId())
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"google.golang.org/grpc/status"
 
@@ -46,35 +47,80 @@ func (s *Store) requireLease(w *write, lease Lease) {
 	w.require(errLeaseLost(), holdsLease, lease.Session, lease.Tenant, int64(lease.Epoch), s.replica)
 }
 
-// Acquire leases a session to this replica under the next epoch, unless another
-// live replica has it: that is an *OwnedError, or a *StoppedError.
+// Tenure says who had a session last. Whoever writes to one changes its tenure first.
+type Tenure struct {
+	Epoch uint64
+	// Owner is empty once the lease has been released.
+	Owner string
+}
+
+// Tenure returns a session's, and an *OwnedError or a *StoppedError with it if
+// another live replica has the session.
+func (s *Store) Tenure(ctx context.Context, tenant, id string) (t Tenure, err error) {
+	found, err := s.one(ctx, `SELECT epoch, owner FROM sessions WHERE id = $1 AND tenant = $2`, []any{id, tenant}, &t.Epoch, &t.Owner)
+	if err == nil && !found {
+		return t, notFound(id)
+	} else if err != nil || t.Owner == "" || t.Owner == s.replica {
+		return t, err
+	}
+	switch at, err := s.Locate(ctx, t.Owner); {
+	case at.Stopped != 0:
+		return t, &StoppedError{PID: at.Stopped}
+	case at.Alive:
+		return t, &OwnedError{Replica: t.Owner, Address: at.Address}
+	default:
+		return t, err
+	}
+}
+
+// Tenures returns those of the sessions that exist, by id.
+func (s *Store) Tenures(ctx context.Context, ids []string) (map[string]Tenure, error) {
+	// Each query has the same number of arguments, so that there is one to prepare.
+	const perQuery = 64
+	tenures := map[string]Tenure{}
+	for some := range slices.Chunk(ids, perQuery) {
+		query := clauses{sql: `SELECT id, epoch, owner FROM sessions WHERE id IN (''`}
+		for i := range perQuery {
+			query.add(`, ?`, some[i%len(some)])
+		}
+		err := s.each(ctx, query.sql+`)`, query.args, func(rows *sql.Rows) error {
+			var id string
+			var t Tenure
+			err := rows.Scan(&id, &t.Epoch, &t.Owner)
+			tenures[id] = t
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return tenures, nil
+}
+
+// Elsewhere marks the storage error of a replica that does not own the session in
+// question, and without the database cannot tell which one does.
+func Elsewhere(err error) error {
+	return fault.New(fault.StorageFailed, "no replica that was asked is running the session, and the database cannot say more: %s", fault.Message(err)).With("owner", "unknown")
+}
+
+// IsElsewhere undoes Elsewhere.
+func IsElsewhere(err error) bool { return fault.Metadata(err, "owner") == "unknown" }
+
+// Acquire leases a session to this replica under the next epoch. It fails as Tenure does.
 func (s *Store) Acquire(ctx context.Context, tenant, id string) (Lease, error) {
 	for {
-		var epoch int64
-		var owner string
-		found, err := s.one(ctx, `SELECT epoch, owner FROM sessions WHERE id = $1 AND tenant = $2`, []any{id, tenant}, &epoch, &owner)
+		last, err := s.Tenure(ctx, tenant, id)
 		if err != nil {
 			return Lease{}, err
-		} else if !found {
-			return Lease{}, notFound(id)
 		}
-
 		w := &write{tenant: tenant}
-		w.require(errOvertaken, holdsLease, id, tenant, epoch, owner)
-		if owner != "" && owner != s.replica {
-			switch at, err := s.Locate(ctx, owner); {
-			case err != nil:
-				return Lease{}, err
-			case at.Stopped != 0:
-				return Lease{}, &StoppedError{PID: at.Stopped}
-			case at.Alive:
-				return Lease{}, &OwnedError{Replica: owner, Address: at.Address}
-			}
-			s.db.requireDead(w, owner, errOvertaken)
+		w.require(errOvertaken, holdsLease, id, tenant, int64(last.Epoch), last.Owner)
+		if last.Owner != "" && last.Owner != s.replica {
+			s.db.requireDead(w, last.Owner, errOvertaken)
 		}
 		w.exec(`UPDATE sessions SET epoch = epoch + 1, owner = $2 WHERE id = $1`, id, s.replica)
 		if err := s.apply(ctx, w); err == nil {
-			return Lease{Tenant: tenant, Session: id, Epoch: uint64(epoch) + 1}, nil
+			return Lease{Tenant: tenant, Session: id, Epoch: last.Epoch + 1}, nil
 		} else if !errors.Is(err, errOvertaken) {
 			return Lease{}, err
 		}
@@ -134,14 +180,21 @@ func (s *Store) Orphans(ctx context.Context) ([]Lease, error) {
 	if err != nil {
 		return nil, err
 	}
-	orphans := byOwner[""]
-	delete(byOwner, "")
-	for owner, leases := range byOwner {
-		if at, err := s.Locate(ctx, owner); err != nil {
-			return nil, err
-		} else if !at.Alive {
-			orphans = append(orphans, leases...)
+	return unattended(ctx, s, byOwner)
+}
+
+// unattended returns the items of every replica but the other live ones.
+func unattended[T any](ctx context.Context, s *Store, byReplica map[string][]T) (items []T, err error) {
+	for replica, its := range byReplica {
+		var at Presence
+		if replica != "" && replica != s.replica {
+			if at, err = s.Locate(ctx, replica); err != nil {
+				return nil, err
+			}
+		}
+		if !at.Alive {
+			items = append(items, its...)
 		}
 	}
-	return orphans, nil
+	return items, nil
 }

@@ -66,9 +66,7 @@ func aNewEpochFencesTheOld(t *testing.T, opts Options) {
 
 	fails(t, s.Append(t.Context(), old, events(notice(2, "stale"))), fault.OwnerChanged)
 	fails(t, s.MarkDamaged(t.Context(), old), fault.OwnerChanged)
-	fails(t, s.Delete(t.Context(), old), fault.OwnerChanged)
-	_, err = s.Fork(t.Context(), old, 1, "b", Batch{Events: entries(notice(2, "")), Summary: idle("acme", "b")})
-	fails(t, err, fault.OwnerChanged)
+	fails(t, s.Delete(t.Context(), old, nil), fault.OwnerChanged)
 	check(t, s.Release(t.Context(), old))
 	same(t, holds(t, s, old), false)
 

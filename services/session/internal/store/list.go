@@ -18,6 +18,8 @@ const (
 	// A query must repeat a partial index's condition to be able to use it.
 	isActive = `(status <> 1 OR goal_armed = 1)`
 	hasGoal  = `goal_phase <> 0`
+	// notCompleted holds of the outcomes that come after OUTCOME_COMPLETED.
+	notCompleted = `outcome > 1`
 
 	// rareLabel is how many sessions a label may have for a list to start from
 	// them. Past that, reading sessions in order soon fills a page.
@@ -50,8 +52,9 @@ func (s *Store) Sessions(ctx context.Context, tenant string, filter *reinsv1.Ses
 		return nil, "", err
 	}
 	return listing[*reinsv1.SessionSummary]{
-		query:   query,
-		binding: binding("sessions", tenant, filter.GetStatus(), filter.GetGoalPhase(), filter.GetWorkspace(), fmt.Sprintf("%q", filter.GetLabels())),
+		query: query,
+		binding: binding("sessions", tenant, filter.GetStatus(), filter.GetGoalPhase(), filter.GetWorkspace(),
+			fmt.Sprintf("%q", filter.GetLabels()), filter.GetLastOutcome(), filter.GetGoalReason()),
 		order: func(query *clauses, after *place, limit int) {
 			if after != nil {
 				query.add(`AND (since, number) < (?, ?)`, after.time, after.number)
@@ -86,6 +89,14 @@ func (s *Store) sessionsQuery(ctx context.Context, tenant string, filter *reinsv
 	}
 	if phase := filter.GetGoalPhase(); phase != 0 {
 		query.add(`AND `+hasGoal+` AND goal_phase = ?`, int64(phase))
+	}
+	if reason := filter.GetGoalReason(); reason != "" {
+		query.add(`AND `+hasGoal+` AND goal_reason = ?`, reason)
+	}
+	if outcome := filter.GetLastOutcome(); outcome == reinsv1.Outcome_OUTCOME_COMPLETED {
+		query.add(`AND outcome = ?`, int64(outcome))
+	} else if outcome != 0 {
+		query.add(`AND `+notCompleted+` AND outcome = ?`, int64(outcome))
 	}
 	if status := filter.GetStatus(); status == reinsv1.SessionStatus_SESSION_STATUS_IDLE {
 		query.add(`AND status = ?`, int64(status))

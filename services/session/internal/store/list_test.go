@@ -127,7 +127,7 @@ func theFeedMissesNoChange(t *testing.T, opts Options) {
 			if err != nil {
 				return err
 			}
-			return s.Delete(t.Context(), lease)
+			return s.Delete(t.Context(), lease, nil)
 		})
 	}
 

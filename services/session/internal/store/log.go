@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -42,6 +43,10 @@ type Batch struct {
 	// Snapshot, if not nil, is the state as of the last of Events, and replaces the previous one.
 	Snapshot []byte
 	Request  *Request
+	// Turns are those that Events end.
+	Turns []*reinsv1.Turn
+	// Order, if not nil, is kept until dispatch has carried it out.
+	Order *Order
 }
 
 // Append adds a batch to a session's log, with the audit and usage records that
@@ -58,7 +63,7 @@ func (s *Store) Append(ctx context.Context, lease Lease, batch Batch) error {
 		w.require(errNotNext, holdsLease+` AND EXISTS (SELECT 1 FROM events WHERE position = `+startOf+` + $5)`,
 			lease.Session, lease.Tenant, int64(lease.Epoch), s.replica, int64(batch.Events[0].GetSeq())-1)
 	}
-	if err := w.addBatch(lease, batch); err != nil {
+	if err := s.addBatch(w, lease, batch); err != nil {
 		return failed(ctx, err)
 	}
 	err := s.apply(ctx, w)
@@ -72,7 +77,7 @@ func (s *Store) Append(ctx context.Context, lease Lease, batch Batch) error {
 	return failed(ctx, err)
 }
 
-func (w *write) addBatch(lease Lease, batch Batch) error {
+func (s *Store) addBatch(w *write, lease Lease, batch Batch) error {
 	var seq uint64
 	for i, event := range batch.Events {
 		if seq = event.GetSeq(); seq != batch.Events[0].GetSeq()+uint64(i) || seq > maxSeq {
@@ -97,6 +102,9 @@ func (w *write) addBatch(lease Lease, batch Batch) error {
 	if r := batch.Request; r != nil {
 		w.exec(`INSERT INTO requests (number, id, digest) VALUES (`+numberOf+`, $2, $3) ON CONFLICT DO NOTHING`,
 			lease.Session, []byte(r.ID), append([]byte{}, r.Digest...))
+	}
+	if err := cmp.Or(w.addTurns(lease.Session, batch.Turns), s.addOrder(w, batch.Order)); err != nil {
+		return err
 	}
 	if batch.Summary != nil {
 		return w.setSummary(lease, batch.Summary)

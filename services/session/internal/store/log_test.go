@@ -13,12 +13,16 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
 func eventsComeBackAsStoredAfterReopening(t *testing.T, opts Options) {
 	s := open(t, opts)
 	lease := create(t, s, "a")
 	want := []*reinsv1.Event{notice(2, "naïve \x00 ✓"), reply(3, 0, "m", 10)}
+	for _, event := range want {
+		event.Cause = state.CauseOf(event)
+	}
 	check(t, s.Append(t.Context(), lease, events(want...)))
 	if _, err := s.Create(t.Context(), "other", "a", first(idle("other", "a"))); !errors.Is(err, ErrExists) {
 		t.Errorf("creating it again gave %v", err)
@@ -201,7 +205,7 @@ func aForkCopiesEventsButNotTheirRecords(t *testing.T, opts Options) {
 	parent := create(t, s, "parent")
 	check(t, s.Append(t.Context(), parent, events(reply(2, 0, "m", 5), verdict(3), notice(4, "later"))))
 	fork := func(through uint64, id string) (Lease, error) {
-		return s.Fork(t.Context(), parent, through, id, Batch{Events: entries(notice(through+1, "forked")), Summary: idle("acme", id)})
+		return s.Fork(t.Context(), parent.Tenant, parent.Session, through, id, Batch{Events: entries(notice(through+1, "forked")), Summary: idle("acme", id)})
 	}
 	child, err := fork(3, "child")
 	check(t, err)
@@ -212,7 +216,7 @@ func aForkCopiesEventsButNotTheirRecords(t *testing.T, opts Options) {
 	fails(t, err, fault.StorageFailed)
 	same(t, []int{count(t, s, "usage"), count(t, s, "audit"), count(t, s, "sessions")}, []int{1, 1, 2})
 
-	check(t, s.Delete(t.Context(), parent))
+	check(t, s.Delete(t.Context(), parent, nil))
 	check(t, s.Append(t.Context(), child, events(notice(5, "own"))))
 	same(t, texts(t, s, "child"), []string{"first", "", "", "forked", "own"})
 }
@@ -225,7 +229,7 @@ func deletingKeepsOnlyAuditAndUsage(t *testing.T, opts Options) {
 	lease := createAs(t, s, summary)
 	create(t, s, "after")
 	check(t, s.Append(t.Context(), lease, Batch{Events: entries(reply(2, 0, "m", 5), verdict(3)), Snapshot: []byte("s"), Request: &Request{ID: "r"}}))
-	check(t, s.Delete(t.Context(), lease))
+	check(t, s.Delete(t.Context(), lease, nil))
 
 	_, err := s.Acquire(t.Context(), "acme", "a")
 	fails(t, err, fault.NotFound)
@@ -254,7 +258,7 @@ func theSessionQuotaHoldsUnderRaces(t *testing.T, opts Options) {
 	}
 	wg.Wait()
 	same(t, refused.Load(), 8)
-	check(t, replicas[0].Delete(t.Context(), kept))
+	check(t, replicas[0].Delete(t.Context(), kept, nil))
 	create(t, replicas[1], "replacement")
 }
 

@@ -25,14 +25,15 @@ func (s *Store) Create(ctx context.Context, tenant, id string, batch Batch) (Lea
 
 // Fork is Create for a session whose log starts as a copy of the parent's first
 // events. Their audit and usage records remain the parent's alone.
-func (s *Store) Fork(ctx context.Context, parent Lease, through uint64, id string, batch Batch) (Lease, error) {
-	w := &write{tenant: parent.Tenant}
-	s.requireLease(w, parent)
+func (s *Store) Fork(ctx context.Context, tenant, parent string, through uint64, id string, batch Batch) (Lease, error) {
+	w := &write{tenant: tenant}
+	w.require(notFound(parent), `EXISTS (SELECT 1 FROM sessions WHERE id = $1 AND tenant = $2)`, parent, tenant)
 	lease := s.addSession(w, id, batch.Summary)
-	w.require(failed(ctx, errNotNext), `EXISTS (SELECT 1 FROM events WHERE position = `+startOf+` + $2)`, parent.Session, int64(through))
+	w.require(failed(ctx, errNotNext), `EXISTS (SELECT 1 FROM events WHERE position = `+startOf+` + $2)`, parent, int64(through))
 	w.exec(`INSERT INTO events (position, epoch, checksum, data)
 		SELECT ((SELECT number FROM sessions WHERE id = $2) << 32) + (position & 4294967295), 0, checksum, data
-		FROM events WHERE position > `+startOf+` AND position <= `+startOf+` + $3`, parent.Session, id, int64(through))
+		FROM events WHERE position > `+startOf+` AND position <= `+startOf+` + $3`, parent, id, int64(through))
+	w.copyTurns(parent, id, through)
 	return s.begin(ctx, w, lease, through, batch)
 }
 
@@ -52,7 +53,6 @@ func (s *Store) addSession(w *write, id string, summary *reinsv1.SessionSummary)
 	for key, value := range summary.GetLabels() {
 		w.exec(`INSERT INTO labels (number, digest) VALUES (`+numberOf+`, $2)`, id, labelDigest(w.tenant, key, value))
 	}
-	w.trimFeed()
 	return Lease{Tenant: w.tenant, Session: id, Epoch: 1}
 }
 
@@ -61,7 +61,7 @@ func (s *Store) begin(ctx context.Context, w *write, lease Lease, copied uint64,
 	if batch.Summary == nil || len(batch.Events) == 0 || batch.Events[0].GetSeq() != copied+1 {
 		return Lease{}, fault.New(fault.Internal, "a new session needs a summary, and events from number %d", copied+1)
 	}
-	if err := w.addBatch(lease, batch); err != nil {
+	if err := s.addBatch(w, lease, batch); err != nil {
 		return Lease{}, failed(ctx, err)
 	}
 	if err := s.apply(ctx, w); err != nil {
@@ -70,18 +70,21 @@ func (s *Store) begin(ctx context.Context, w *write, lease Lease, copied uint64,
 	return lease, nil
 }
 
+// setSummary also tells the tenant's feed.
 func (w *write) setSummary(lease Lease, summary *reinsv1.SessionSummary) error {
+	err := w.storeSummary(lease.Session, summary)
+	w.addChange(lease.Session, false)
+	return err
+}
+
+func (w *write) storeSummary(id string, summary *reinsv1.SessionSummary) error {
 	data, err := proto.Marshal(summary)
 	if err != nil {
 		return fmt.Errorf("encoding the summary: %w", err)
 	}
-	armed := 0
-	if summary.GetGoalArmed() {
-		armed = 1
-	}
-	w.exec(`UPDATE sessions SET status = $2, goal_phase = $3, goal_armed = $4, since = $5, summary = $6 WHERE id = $1`,
-		lease.Session, int64(summary.GetStatus()), int64(summary.GetGoalPhase()), armed, micros(summary.GetSince()), data)
-	w.addChange(lease.Session, false)
+	w.exec(`UPDATE sessions SET status = $2, goal_phase = $3, goal_armed = $4, since = $5, summary = $6, outcome = $7, goal_reason = $8 WHERE id = $1`,
+		id, int64(summary.GetStatus()), int64(summary.GetGoalPhase()), flag(summary.GetGoalArmed()), micros(summary.GetSince()),
+		data, int64(summary.GetLastOutcome()), summary.GetGoalReason())
 	return nil
 }
 
@@ -96,8 +99,9 @@ func (s *Store) MarkDamaged(ctx context.Context, lease Lease) error {
 	return s.Append(ctx, lease, Batch{Summary: summary})
 }
 
-// Delete removes a session, all but its audit trail and its usage.
-func (s *Store) Delete(ctx context.Context, lease Lease) error {
+// Delete removes a session, all but its audit trail and its usage. The order, which
+// may be nil, takes the place of the session's others.
+func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
 	w := &write{tenant: lease.Tenant}
 	s.requireLease(w, lease)
 	if err := s.audit(ctx, w, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_SESSION, Action: "deleted", SessionId: lease.Session}); err != nil {
@@ -105,8 +109,14 @@ func (s *Store) Delete(ctx context.Context, lease Lease) error {
 	}
 	w.addChange(lease.Session, true)
 	w.addTombstone(lease.Session)
-	w.exec(`DELETE FROM events WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
-	for _, table := range []string{"snapshots", "requests", "labels", "sessions"} {
+	w.exec(`DELETE FROM orders WHERE session = $1`, lease.Session)
+	if err := s.addOrder(w, order); err != nil {
+		return failed(ctx, err)
+	}
+	for _, table := range []string{"events", "turns"} {
+		w.exec(`DELETE FROM `+table+` WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
+	}
+	for _, table := range []string{"snapshots", "requests", "turn_names", "labels", "sessions"} {
 		w.exec(`DELETE FROM `+table+` WHERE number = `+numberOf, lease.Session)
 	}
 	w.exec(`UPDATE tenants SET sessions = sessions - 1 WHERE name = $1`, lease.Tenant)

@@ -12,8 +12,10 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/reins/reins/services/internal/fault"
@@ -56,6 +58,9 @@ type Store struct {
 	db      database
 	queue   queue
 	feeds   *feeds
+	// operators is kept up to date until stop is called.
+	operators atomic.Pointer[operators]
+	stop      context.CancelFunc
 
 	mu       sync.Mutex
 	prepared map[string]*sql.Stmt
@@ -76,12 +81,19 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s.queue.commit = s.db.commit
+	open, stop := context.WithCancel(context.WithoutCancel(ctx))
+	if s.stop = stop; opts.PostgresURL != "" {
+		go s.keepOperators(open)
+	}
+	if err := s.indexOldSessions(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("upgrading the database: %w", err), s.Close())
+	}
 	return s, nil
 }
 
 // Close waits for the writes under way, and gives up every lease.
 func (s *Store) Close() error {
-	if !s.queue.close() {
+	if s.stop(); !s.queue.close() {
 		return nil
 	}
 	return s.db.close()

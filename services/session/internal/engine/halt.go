@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
+)
+
+// How long a call waits to see its order carried out, before it says that it has not been.
+const (
+	cancelWait  = 850 * time.Millisecond
+	enforceWait = 5 * time.Second
+)
+
+// halt tells the turn's calls to end, and with jobs all of the session's processes.
+// The turn ends too, unless the stop has no reason. That is left to its run.
+func (s *session) halt(why *stop, jobs bool) {
+	if r := s.run.Load(); r != nil {
+		r.cancel(why)
+	}
+	if jobs = jobs && s.st.HasCalled; s.st.Turn == nil && !jobs {
+		return
+	}
+	requested, running := &reinsv1.StopRequested{Detail: why.detail, Jobs: jobs}, s.st.CallsRunning()
+	if s.st.Turn != nil {
+		requested.StopReason = why.reason
+	}
+	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_StopRequested{StopRequested: requested}})
+	if running || jobs {
+		s.order(false)
+	}
+	if s.st.Turn.GetStopping() != nil {
+		s.withdrawQuestion(why)
+	}
+}
+
+// order has the next commit hold what dispatch must now enforce. With review that
+// includes the controls.
+func (s *session) order(review bool) {
+	s.batch.Order = &store.Order{Seq: s.st.Seq, Request: &internalv1.EnforceRequest{Scope: s.scope(), Live: s.st.Live, Fence: s.st.Fence, Review: review}}
+}
+
+// answerWithin bounds a wait so that the caller is told how it ended before the caller's own deadline.
+func answerWithin(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)*9/10)
+	}
+	return context.WithTimeout(ctx, wait)
+}
+
+func errNotEnforced(what string) error {
+	return fault.New(fault.NotEnforced, "%s is stored and not yet enforced: the processes that it ends have not been seen to end, "+
+		"as dispatch or policy is slow or down. Reins keeps trying; repeat the call to learn when it holds", what)
+}
+
+// Cancel ends the running turn, and returns the input that will now not run.
+func (e *Engine) Cancel(ctx context.Context, call Call) (*reinsv1.CancelTurnResponse, error) {
+	return e.stopWork(ctx, call, false, cancelWait)
+}
+
+// Stop is Cancel that also ends the session's background jobs.
+func (e *Engine) Stop(ctx context.Context, call Call) (*reinsv1.Session, error) {
+	stopped, err := e.stopWork(ctx, call, true, enforceWait)
+	return stopped.GetSession(), err
+}
+
+// storedStop is a stop that is on disk.
+type storedStop struct {
+	*reinsv1.CancelTurnResponse
+	// ending is the run that is ending the turn, if there is one.
+	ending *run
+	err    error
+}
+
+// stopWork answers within wait, whatever hangs.
+func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait time.Duration) (*reinsv1.CancelTurnResponse, error) {
+	ctx, cancel := answerWithin(caller, wait)
+	defer cancel()
+	// A commit cannot be abandoned, so it is only waited for.
+	stored := make(chan storedStop, 1)
+	e.spawn(func(context.Context) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(caller), storeTimeout)
+		defer cancel()
+		stop, err := with(ctx, e, call, changing, func(s *session) (storedStop, error) { return s.storeStop(ctx, call, jobs) })
+		stop.err = err
+		stored <- stop
+	})
+	var stop storedStop
+	select {
+	case stop = <-stored:
+	case <-ctx.Done():
+		if caller.Err() != nil {
+			return nil, caller.Err()
+		}
+		stop.err = fault.New(fault.StorageFailed, "the database is slow or does not answer")
+	}
+	if fault.ReasonOf(stop.err) == fault.StorageFailed {
+		return nil, e.StopUnstored(ctx, call, jobs, stop.err)
+	} else if stop.err != nil {
+		return nil, stop.err
+	}
+	view, err := e.awaitStop(ctx, call, stop.Session, stop.ending)
+	return &reinsv1.CancelTurnResponse{Session: view, Returned: stop.Returned}, err
+}
+
+// awaitStop returns the session once a stop holds: its turn has ended, if a run is
+// ending one, and dispatch has confirmed it.
+func (e *Engine) awaitStop(ctx context.Context, call Call, view *reinsv1.Session, ending *run) (_ *reinsv1.Session, err error) {
+	if ending != nil {
+		select {
+		case <-ending.done:
+			view, err = e.Get(ctx, call)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	if err == nil {
+		err = e.enforcer.Await(ctx, call.Session, false)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, errNotEnforced("the stop")
+	}
+	return view, err
+}
+
+func (s *session) storeStop(ctx context.Context, call Call, jobs bool) (stop storedStop, err error) {
+	cursor, err := s.apply(ctx, call, func(s *session) error {
+		why := cancelled()
+		if jobs {
+			why = stopped(why.reason, "the session was stopped").within(enforceWait - time.Second)
+		}
+		s.returnQueue(why)
+		s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
+		s.halt(why, jobs)
+		return nil
+	})
+	if fault.ReasonOf(err) == fault.StorageFailed {
+		// Or the Goal would go on once the database is back.
+		s.fail(err)
+	}
+	if err != nil {
+		return stop, err
+	}
+	if s.st.Turn.GetStopping() != nil {
+		stop.ending = s.run.Load()
+	}
+	// From the log, so that a repeat is told the same.
+	stop.CancelTurnResponse = &reinsv1.CancelTurnResponse{Session: s.st.View(s.id)}
+	return stop, s.since(ctx, cursor, func(event *reinsv1.Event) bool {
+		stop.Returned = append(stop.Returned, event.GetInputReturned().GetInputs()...)
+		return event.GetInputReturned() != nil && event.Actor != ""
+	})
+}
+
+// StopUnstored ends a session's work while the database cannot record that, and
+// returns the error that says so. It takes no lock, since a commit may be hanging
+// under it. A call with no tenant is an operator's.
+func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause error) error {
+	k, last, r := e.lastKnown(call)
+	if last == nil {
+		return store.Elsewhere(cause)
+	}
+	why := cancelled()
+	if r != nil {
+		r.cancel(why)
+	}
+	fence := &internalv1.Fence{CallsThrough: last.seq, Cause: why.detail}
+	if jobs {
+		fence.JobsThrough = last.seq
+	}
+	scope := &internalv1.Scope{Tenant: k.tenant, SessionId: k.id, WorkspacePath: last.workspace}
+	outcome := "have ended"
+	select {
+	case <-e.enforcer.Deliver(&store.Order{Request: &internalv1.EnforceRequest{Scope: scope, Live: last.live, Fence: fence}}):
+	case <-ctx.Done():
+		outcome = "have been told to end"
+	}
+	return fault.New(fault.StorageFailed, "the session's commands %s, but the stop is not stored; repeat it when the database is back: %s", outcome, fault.Message(cause))
+}
+
+// lastKnown finds a session that this replica owns, or did until a commit failed.
+func (e *Engine) lastKnown(call Call) (key, *committed, *run) {
+	matches := func(k key) bool { return k.id == call.Session && (call.Tenant == "" || k.tenant == call.Tenant) }
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for k, s := range e.sessions {
+		if last := s.committed.Load(); matches(k) && last.isOwned() {
+			return k, last, s.run.Load()
+		}
+	}
+	for k, what := range e.unsaved {
+		if matches(k) {
+			return k, what.committed, nil
+		}
+	}
+	return key{}, nil, nil
+}
