@@ -161,7 +161,10 @@ func (e *Engine) Fork(ctx context.Context, call Call, turnID string, labels map[
 			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
 		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
-		s.disarm(goal.Forked)
+		// An interrupted Goal's reason must not pass to the fork, or an operator would arm both.
+		if g := s.st.Goal(); goal.Runnable(g) || goal.Interrupted(g) {
+			s.haltGoal(state.GoalDisarmed, goal.Disarm, goal.Forked)
+		}
 		return nil
 	}, viewOf)
 }
