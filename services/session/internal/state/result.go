@@ -52,7 +52,8 @@ func (f *Follower) Unfinished(s State) bool {
 		return goal.Runnable(c.Goal) || s.Turn.GetOnGoal()
 	}
 	// A Goal that was cleared or replaced may still have a round to end.
-	return s.InRound() && s.Turn.GoalFirstRevision <= f.GoalRevision && (c.Goal == nil || f.GoalRevision < c.GoalFirstRevision)
+	return s.InRound() && s.Turn.GoalFirstRevision <= f.GoalRevision && f.GoalRevision <= s.GoalRevision &&
+		(c.Goal == nil || f.GoalRevision < c.GoalFirstRevision)
 }
 
 // Current reports whether the state alone tells how the work stands. If not, the
