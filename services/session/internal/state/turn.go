@@ -42,7 +42,7 @@ func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	}
 	turn, c, record := s.Turn, s.Conversation, s.turnSoFar()
 	record.StopReason, record.Detail, record.FinalText, record.Facts = ended.StopReason, ended.Detail, ended.FinalText, ended.Facts
-	record.EndedAt, record.LastSeq, record.Outcome = e.Time, e.Seq, outcomeOf(ended.StopReason)
+	record.EndedAt, record.Duration, record.LastSeq, record.Outcome = e.Time, ended.Duration, e.Seq, outcomeOf(ended.StopReason)
 	if turn.RaisedPlan {
 		record.Outcome = s.outcomeOfPlan(turn.OnGoal)
 	}
