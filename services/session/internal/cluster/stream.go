@@ -22,6 +22,8 @@ func (f *Forwarder) StreamInterceptor(srv any, stream grpc.ServerStream, info *g
 	return f.run(stream.Context(), call{
 		serve: func() error { return handler(srv, s) },
 		forward: func(ctx context.Context, owner grpc.ClientConnInterface) error {
+			// A watch may have begun here, before the session had an owner.
+			s.resume()
 			return s.relay(ctx, owner, info.FullMethod)
 		},
 		begun:  func() bool { return s.begun },
