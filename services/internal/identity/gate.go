@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
@@ -14,6 +15,22 @@ import (
 // KeyLookup finds an API key by its hash. It returns nil for one that is
 // unknown, revoked or expired.
 type KeyLookup func(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error)
+
+// cancelLookupWait lets CancelTurn answer within a second while the database hangs.
+const cancelLookupWait = 850 * time.Millisecond
+
+// within returns a lookup that takes a longer wait for a failure of the database.
+func (lookup KeyLookup) within(wait time.Duration) KeyLookup {
+	return func(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error) {
+		bounded, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		key, err := lookup(bounded, hash)
+		if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+			err = fault.New(fault.StorageFailed, "the database is slow or does not answer")
+		}
+		return key, err
+	}
+}
 
 // Gate guards the public API.
 type Gate struct {
@@ -38,8 +55,11 @@ func (g *Gate) Admit(ctx context.Context, method string) (context.Context, error
 	if slices.Contains(allowed, Service) {
 		return g.services.Admit(ctx, method)
 	}
-	cfg := g.config.Current()
-	p, err := g.identify(ctx, cfg)
+	cfg, lookup := g.config.Current(), g.lookup
+	if method == reinsv1.SessionService_CancelTurn_FullMethodName {
+		lookup = lookup.within(cancelLookupWait)
+	}
+	p, err := g.identify(ctx, cfg, lookup)
 	if err != nil {
 		return nil, err
 	}
@@ -61,19 +81,19 @@ func (g *Gate) Recheck(ctx context.Context) error {
 	if From(ctx).Role == Service {
 		return nil
 	}
-	_, err := g.identify(ctx, g.config.Current())
+	_, err := g.identify(ctx, g.config.Current(), g.lookup)
 	return err
 }
 
-func (g *Gate) identify(ctx context.Context, cfg *config.Config) (Principal, error) {
-	p, err := g.authenticate(ctx, cfg)
+func (g *Gate) identify(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
+	p, err := g.authenticate(ctx, cfg, lookup)
 	if _, ok := cfg.Tenant(p.Tenant); err == nil && !ok {
 		err = fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant)
 	}
 	return p, err
 }
 
-func (g *Gate) authenticate(ctx context.Context, cfg *config.Config) (Principal, error) {
+func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
 	scheme, credential, _ := strings.Cut(strings.TrimSpace(header(ctx, "authorization")), " ")
 	credential = strings.TrimSpace(credential)
 	switch {
@@ -84,7 +104,7 @@ func (g *Gate) authenticate(ctx context.Context, cfg *config.Config) (Principal,
 	case cfg.Auth.OIDC != nil && !strings.HasPrefix(credential, keyPrefix):
 		return g.tokens.verify(ctx, *cfg.Auth.OIDC, credential)
 	}
-	key, err := g.lookup(ctx, HashKey(credential))
+	key, err := lookup(ctx, HashKey(credential))
 	if fault.ReasonOf(err) == fault.StorageFailed {
 		// The caller could be anyone, and the cause names the database's host and user.
 		err = fault.New(fault.StorageFailed, "the key cannot be checked while the database is out of reach; try again")
