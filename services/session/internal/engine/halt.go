@@ -170,6 +170,7 @@ func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause e
 	if r != nil {
 		r.cancel(why)
 	}
+	e.haltLater(k, why)
 	fence := &internalv1.Fence{CallsThrough: last.seq, Cause: why.detail}
 	if jobs {
 		fence.JobsThrough = last.seq
@@ -182,6 +183,26 @@ func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause e
 		outcome = "have been told to end"
 	}
 	return fault.New(fault.StorageFailed, "the session's commands %s, but the stop is not stored; repeat it when the database is back: %s", outcome, fault.Message(cause))
+}
+
+// haltLater keeps the queue and the Goal from going on when a database that only
+// hung answers again.
+func (e *Engine) haltLater(k key, why *stop) {
+	e.mu.Lock()
+	s := e.sessions[k]
+	e.mu.Unlock()
+	if s == nil {
+		return
+	}
+	e.spawn(func(context.Context) {
+		s.locked(func() {
+			if s.owned() {
+				s.returnQueue(why)
+				s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
+				s.advance()
+			}
+		})
+	})
 }
 
 // lastKnown finds a session that this replica owns, or did until a commit failed.
