@@ -58,13 +58,17 @@ func (f *flaky) CreateKey(context.Context, *reinsv1.CreateKeyRequest) (*reinsv1.
 	return &reinsv1.CreateKeyResponse{}, f.note("CreateKey")
 }
 
-// Run breaks off in the middle of a reply, after event 1.
+// Run breaks off in the middle of two agents' replies, after event 2 has completed a third's.
 func (f *flaky) Run(r *reinsv1.RunRequest, stream grpc.ServerStreamingServer[reinsv1.RunResponse]) error {
 	if err := f.note(r.GetRequestId()); err != nil {
 		return err
 	}
 	_ = stream.Send(&reinsv1.RunResponse{Event: &reinsv1.Event{Seq: 1, SessionId: "s"}})
 	_ = stream.Send(&reinsv1.RunResponse{Event: &reinsv1.Event{Kind: &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Text: "half"}}}})
+	for _, crew := range []string{"crew_a", "crew_b"} {
+		_ = stream.Send(&reinsv1.RunResponse{Event: &reinsv1.Event{AgentId: crew, Kind: &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Text: crew}}}})
+	}
+	_ = stream.Send(&reinsv1.RunResponse{Event: &reinsv1.Event{Seq: 2, SessionId: "s", AgentId: "crew_a", Kind: &reinsv1.Event_ModelReplied{ModelReplied: &reinsv1.ModelReplied{}}}})
 	return status.Error(codes.Unavailable, "connection reset")
 }
 
@@ -173,7 +177,7 @@ func TestRunYieldsEachEventOnceAcrossBrokenStreams(t *testing.T) {
 		case err != nil:
 			t.Fatal(err)
 		case e.GetDelta().GetRestart():
-			got = append(got, "restart")
+			got = append(got, "restart "+e.GetAgentId())
 		case e.GetDelta() != nil:
 			got = append(got, e.GetDelta().GetText())
 		case e.GetResult() != nil:
@@ -182,7 +186,7 @@ func TestRunYieldsEachEventOnceAcrossBrokenStreams(t *testing.T) {
 			got = append(got, string(rune('0'+e.GetSeq())))
 		}
 	}
-	if want := []string{"1", "half", "restart", "2", "3", "result"}; !slices.Equal(got, want) {
+	if want := []string{"1", "half", "crew_a", "crew_b", "2", "restart ", "restart crew_b", "3", "result"}; !slices.Equal(got, want) {
 		t.Errorf("events = %q, want %q", got, want)
 	}
 	if ids := f.calls(); len(ids) != 2 || ids[0] == "" || ids[0] != ids[1] {

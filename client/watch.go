@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ func (c *Client) Run(ctx context.Context, req *reinsv1.RunRequest) iter.Seq2[*re
 
 // Watch yields a session's events after the request's cursor, each stored event
 // once and in order, across lost connections, restarts and failovers. If a
-// reply's deltas were cut short, it yields a delta with restart set.
+// reply's deltas were cut short, it yields a delta with restart set for that agent.
 func (c *Client) Watch(ctx context.Context, req *reinsv1.WatchSessionRequest) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
 		f := follower{client: c, at: proto.CloneOf(req), yield: yield}
@@ -82,10 +83,11 @@ func (c *Client) WatchTenant(ctx context.Context, cursor string) iter.Seq2[*rein
 
 // follower keeps the place in a session's log from one stream to the next.
 type follower struct {
-	client   *Client
-	at       *reinsv1.WatchSessionRequest
-	yield    func(*reinsv1.Event, error) bool
-	midReply bool
+	client *Client
+	at     *reinsv1.WatchSessionRequest
+	yield  func(*reinsv1.Event, error) bool
+	// midReply has the last delta of each agent whose reply is not complete.
+	midReply []*reinsv1.Event
 }
 
 func (f *follower) follow(ctx context.Context, attempt func(context.Context) error) {
@@ -95,9 +97,10 @@ func (f *follower) follow(ctx context.Context, attempt func(context.Context) err
 }
 
 func (f *follower) watch(ctx context.Context) error {
-	if f.midReply {
+	for len(f.midReply) > 0 {
+		last := f.midReply[0]
 		restart := &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}}
-		if !f.deliver(&reinsv1.Event{SessionId: f.at.GetSessionId(), Kind: restart}) {
+		if !f.deliver(&reinsv1.Event{SessionId: f.at.GetSessionId(), TurnId: last.GetTurnId(), AgentId: last.GetAgentId(), Depth: last.GetDepth(), Kind: restart}) {
 			return nil
 		}
 	}
@@ -109,8 +112,11 @@ func (f *follower) deliver(e *reinsv1.Event) (more bool) {
 	if e.GetSeq() > 0 {
 		f.at.SessionId, f.at.Cursor = e.GetSessionId(), e.GetSeq()
 	}
-	if delta := e.GetDelta(); delta != nil || e.GetModelReplied() != nil {
-		f.midReply = delta != nil && !delta.GetRestart()
+	if e.GetDelta() != nil || e.GetModelReplied() != nil || e.GetCrewEnded() != nil || e.GetTurnEnded() != nil {
+		f.midReply = slices.DeleteFunc(f.midReply, func(last *reinsv1.Event) bool { return e.GetTurnEnded() != nil || last.GetAgentId() == e.GetAgentId() })
+	}
+	if delta := e.GetDelta(); delta != nil && !delta.GetRestart() {
+		f.midReply = append(f.midReply, e)
 	}
 	return f.yield(e, nil) && e.GetResult() == nil
 }
