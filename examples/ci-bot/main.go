@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path"
 	"slices"
+	"strconv"
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -36,6 +38,12 @@ func main() {
 	fmt.Printf("pushed %s to %s\n", commit, *branch)
 }
 
+// callName ties a result to its call. Several calls can be open at once, and a call's
+// id is unique only within its agent.
+func callName(event *reinsv1.Event, id string) string {
+	return strconv.Quote(path.Join(event.GetAgentId(), id))
+}
+
 func repair(ctx context.Context, c *client.Client, source *reinsv1.GitSource, check, branch string) (commit string, err error) {
 	created, err := c.Workspaces.CreateWorkspace(ctx, &reinsv1.CreateWorkspaceRequest{
 		Source: &reinsv1.CreateWorkspaceRequest_Git{Git: source},
@@ -55,7 +63,10 @@ func repair(ctx context.Context, c *client.Client, source *reinsv1.GitSource, ch
 			return "", err
 		}
 		if call := event.GetToolStarted().GetCall(); call != nil {
-			log.Printf("%q %.120q", call.GetName(), call.GetArguments())
+			log.Printf("%s: %q %.120q", callName(event, call.GetId()), call.GetName(), call.GetArguments())
+		}
+		if finished := event.GetToolFinished(); finished != nil {
+			log.Printf("%s: %v", callName(event, finished.GetCallId()), finished.GetResult().GetStatus())
 		}
 		result = event.GetResult()
 	}
