@@ -82,7 +82,7 @@ func TestTheCookbooksCommandsWork(t *testing.T) {
 	env := docsEnv(t)
 
 	docsRun(t, env, docsCode(t, "docs/cookbook.md", "sh")).Want(0,
-		"SERVING", "rpc Run", "Fixed.", "PERMISSION_LEVEL_READ_ONLY", "MODE_DEV", "LAYER_PLAN_GATE", "GOAL_PHASE_COMPLETE", "CHECK_STATUS_PASSED",
+		"SERVING", "rpc Run", "Fixed.", "PERMISSION_LEVEL_READ_ONLY", "MODE_DEV", `"text": "Say hello"`, `"firstSeq"`, "LAYER_PLAN_GATE", "GOAL_PHASE_COMPLETE", "CHECK_STATUS_PASSED",
 		`{\"safe\":true}`, "+hello", "FORBIDDEN", "refused, as it should be", "revokedAt")
 
 	harness.Contains(t, env.Workspace.Read("NOTES.md"), "hello")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
@@ -63,6 +64,8 @@ type pipedChat struct {
 	follower
 	flags   *sessionFlags
 	pending *reinsv1.Interaction
+	// waiting is the input that is queued behind a turn which needs an answer.
+	waiting []console.Work
 	// last is how the last turn ended, and refused the first line that could not be taken.
 	last, refused exitStatus
 }
@@ -124,11 +127,13 @@ func readLines(r io.Reader) (<-chan string, func() error) {
 // join takes up a session that has a past, and shows what waits in it.
 func (p *pipedChat) join(interrupted context.Context, session *reinsv1.Session) error {
 	p.session, p.cursor, p.pending = session.GetId(), session.GetCursor(), session.GetPending()
+	p.order, p.waiting = render.Order{}, nil
 	if p.pending != nil {
+		p.waiting = console.Queued(session)
 		p.progress(render.Lines(p.stderr.Interaction(p.pending), p.stderr.HowToAnswer(p.pending)))
 		return nil
 	}
-	return p.finish(interrupted)
+	return p.finish(interrupted, console.Work{})
 }
 
 // take returns an error only if the chat cannot go on.
@@ -143,7 +148,7 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 	reply, err := con.Submit(context.WithoutCancel(interrupted), line)
 	switch {
 	case err != nil:
-		p.progress(p.stderr.Failure(describe(err)))
+		p.progress(p.stderr.Error(client.Reason(err), describe(err)))
 		p.refused = cmp.Or(p.refused, statusOf(err))
 	case reply.Quit:
 		return errQuit
@@ -154,18 +159,53 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 			return err
 		}
 	}
-	if reply.Switched != nil {
+	switch {
+	case reply.Switched != nil:
 		return p.join(interrupted, reply.Switched)
+	case reply.Work != nil:
+		err = p.finish(interrupted, *reply.Work)
+	case p.pending != nil:
+		// A command such as /cancel may have ended what waited.
+		err = p.finish(interrupted, console.Work{})
+	default:
+		err = p.catchUp(interrupted)
 	}
-	return p.finish(interrupted)
+	for err == nil && p.pending == nil && len(p.waiting) > 0 {
+		next := p.waiting[0]
+		p.waiting = p.waiting[1:]
+		err = p.finish(interrupted, next)
+	}
+	return err
 }
 
-func (p *pipedChat) finish(interrupted context.Context) error {
-	result, err := p.settle(interrupted, false)
+// catchUp prints what a line has changed, and waits for no work, which would be another client's.
+func (p *pipedChat) catchUp(ctx context.Context) error {
+	r, err := p.Sessions.GetSession(ctx, &reinsv1.GetSessionRequest{SessionId: p.session})
+	if err != nil || r.GetSession().GetCursor() <= p.cursor {
+		return err
+	}
+	p.pending = r.GetSession().GetPending()
+	for e, err := range p.Watch(ctx, &reinsv1.WatchSessionRequest{SessionId: p.session, Cursor: p.cursor}) {
+		if err == nil {
+			err = p.event(e)
+		}
+		if err != nil || p.cursor >= r.GetSession().GetCursor() {
+			p.releaseReply()
+			return err
+		}
+	}
+	return nil
+}
+
+// finish follows work to its result, and shows that.
+func (p *pipedChat) finish(interrupted context.Context, work console.Work) error {
+	result, err := p.await(interrupted, work, false)
 	if err != nil {
 		return err
 	}
-	p.pending = result.GetPending()
+	if p.pending = result.GetPending(); work.InputID != "" && p.pending != nil && result.GetTurnId() == "" {
+		p.waiting = append(p.waiting, work)
+	}
 	if !p.worked {
 		return nil
 	}

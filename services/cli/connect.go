@@ -18,6 +18,9 @@ import (
 	"github.com/reins/reins/services/internal/identity"
 )
 
+// restartPatience is the default handover window: a server that is back within it goes on with the work.
+const restartPatience = 2 * time.Minute
+
 // link holds the flags that say where the services are.
 type link struct {
 	start     Start
@@ -122,7 +125,7 @@ func (l *link) dial(out output) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := client.Options{APIKey: key, Plaintext: l.plaintext, OnRetry: l.onRetry}
+	opts := client.Options{APIKey: key, Plaintext: l.plaintext, Patience: restartPatience, OnRetry: l.onRetry}
 	if l.tls != (config.TLS{}) {
 		if l.plaintext || (l.tls.Cert == "") != (l.tls.Key == "") {
 			return nil, console.Usagef("--tls-cert and --tls-key go together, and no --tls flag goes with --plaintext")

@@ -27,7 +27,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 const exitCodesHelp = `Exit codes:
   0    the turn ended normally, the Goal is complete, or a plan is ready
   1    it failed
-  2    bad usage or config
+  2    bad usage or config, or Reins needs an upgrade
   3    the Goal is blocked or held, or a human is needed
   130  it was cancelled`
 
@@ -44,7 +44,8 @@ func outcomeStatus(outcome reinsv1.Outcome) exitStatus {
 	}
 }
 
-// statusOf counts an error as bad usage if the fix lies in the command line or the config.
+// statusOf counts an error as bad usage if the fix lies in the command line, the config or
+// the installation. A stop that is not yet enforced is a failure, so that no script relies on it.
 func statusOf(err error) exitStatus {
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return status
@@ -62,7 +63,8 @@ func statusOf(err error) exitStatus {
 		reinsv1.ErrorReason_ERROR_REASON_BACKEND_UNRESOLVED,
 		reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_UNAVAILABLE,
 		reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING,
-		reinsv1.ErrorReason_ERROR_REASON_GOAL_STATE:
+		reinsv1.ErrorReason_ERROR_REASON_GOAL_STATE,
+		reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED:
 		return exitUsage
 	default:
 		return exitFailed

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,6 +30,17 @@ func enumFlag[E names.Enum](cmd *cobra.Command, value *E, name, usage string) {
 		return err
 	}), name, usage+": "+strings.Join(names.Words[E](), ", "))
 	completeFlag(cmd, name, names.Words[E]())
+}
+
+// wordFlag adds a flag that takes one of some words, written with hyphens or underscores.
+func wordFlag(cmd *cobra.Command, value *string, words []string, name, usage string) {
+	cmd.Flags().Var(parsed(func(text string) error {
+		if *value = strings.ReplaceAll(strings.ToLower(text), "-", "_"); !slices.Contains(words, *value) {
+			return fmt.Errorf("choose from %s", strings.Join(words, ", "))
+		}
+		return nil
+	}), name, usage+": "+strings.Join(words, ", "))
+	completeFlag(cmd, name, words)
 }
 
 func completeFlag(cmd *cobra.Command, name string, choices []string) {

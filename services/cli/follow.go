@@ -2,16 +2,15 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
+	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
 )
 
@@ -38,18 +37,47 @@ type follower struct {
 	quiet bool
 	// transcript puts everything on stdout, in order, the human's words too.
 	transcript bool
+	// bystander takes no result for an answer.
+	bystander bool
 
+	order render.Order
 	// worked is set once a turn has moved, or an interaction has closed.
 	worked bool
-	// reply is the model's last, held back because it may be the answer.
-	reply string
+	// reply is the model's last, held back because it may be the answer, and replyTurn is its turn.
+	reply, replyTurn string
+	// input is the id of the input that is followed, and queued is set while it waits for other work.
+	input  string
+	queued bool
+}
+
+// run sends a prompt, and follows it to its own result.
+func (f *follower) run(interrupted context.Context, request *reinsv1.RunRequest) (*reinsv1.Result, error) {
+	events := f.Run(context.WithoutCancel(interrupted), request)
+	return f.follow(interrupted, func(yield func(*reinsv1.Event, error) bool) {
+		first := true
+		for e, err := range events {
+			// A prompt that has to wait is queued by the first event.
+			if first {
+				first, f.input = false, e.GetInputQueued().GetInput().GetId()
+			}
+			if !yield(e, err) {
+				return
+			}
+		}
+	})
+}
+
+// await follows work from the last event that was printed to its result.
+func (f *follower) await(interrupted context.Context, work console.Work, deltas bool) (*reinsv1.Result, error) {
+	request := work.Watch(f.session, f.cursor)
+	request.Deltas, f.input, f.worked = deltas, work.InputID, work != console.Work{}
+	return f.follow(interrupted, f.Watch(context.WithoutCancel(interrupted), request))
 }
 
 // follow prints events up to their result. If interrupted ends first, it
 // cancels the turn and goes on, so that the turn's real end is shown.
 func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1.Event, error]) (*reinsv1.Result, error) {
-	f.worked, f.reply = false, ""
-	disarm := func() bool { return false }
+	disarm := func() {}
 	defer func() { disarm() }()
 	if f.session != "" {
 		disarm = f.cancelWhen(interrupted)
@@ -58,7 +86,7 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	wipeCountdown := func() {}
 	for e, err := range events {
 		if wipeCountdown(); err != nil {
-			return nil, err
+			return nil, errors.Join(err, f.flush())
 		}
 		if f.session == "" {
 			f.session = e.GetSessionId()
@@ -77,64 +105,25 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	return nil, errors.New("the server ended the stream without a result; `reins sessions list` shows where the session stands")
 }
 
-// settle follows the session from the last event that was printed.
-func (f *follower) settle(interrupted context.Context, deltas bool) (*reinsv1.Result, error) {
-	request := &reinsv1.WatchSessionRequest{SessionId: f.session, Cursor: f.cursor, UntilSettled: true, Deltas: deltas}
-	return f.follow(interrupted, f.Watch(context.WithoutCancel(interrupted), request))
-}
-
-func (f *follower) cancelWhen(interrupted context.Context) (disarm func() bool) {
-	request := &reinsv1.CancelTurnRequest{SessionId: f.session}
-	return context.AfterFunc(interrupted, func() {
-		if _, err := f.Sessions.CancelTurn(context.WithoutCancel(interrupted), request); err != nil {
+// cancelWhen cancels the turn once interrupted ends. After disarm, which is for
+// when the turn's end is known, it has nothing more to say.
+func (f *follower) cancelWhen(interrupted context.Context) (disarm func()) {
+	con := console.Console{Client: f.Client, Screen: f.stderr, Session: f.session}
+	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
+	stop := context.AfterFunc(interrupted, func() {
+		switch reply, err := con.Cancel(ctx); {
+		case ctx.Err() != nil:
+		case err == nil:
+			f.progress(reply.Text)
+		case client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_STORAGE_FAILED:
+			// The turn has been told to end all the same.
+			f.progress(f.stderr.Warning(describe(err)))
+		default:
 			f.progress(f.stderr.Failure("The turn could not be cancelled: " + describe(err)))
 		}
 	})
-}
-
-func (f *follower) event(e *reinsv1.Event) error {
-	f.cursor = max(f.cursor, e.GetSeq())
-	f.worked = f.worked || e.GetTurnStarted() != nil || e.GetTurnEnded() != nil || e.GetInteractionClosed() != nil || e.GetInteractionRaised() != nil
-	switch {
-	case e.GetResult() != nil && !f.worked && f.quiet:
-		return nil
-	case f.json:
-		return render.WriteJSON(os.Stdout, e)
-	case f.transcript:
-		return f.print(f.stdout.Transcript(e))
-	case e.GetResult() != nil:
-		return f.answer(e.GetResult())
+	return func() {
+		stop()
+		abandon()
 	}
-	if e.GetDepth() == 0 && (e.GetModelReplied() != nil || e.GetTurnStarted() != nil || e.GetToolStarted() != nil) {
-		f.progress(f.stderr.Reply(f.reply))
-		f.reply = e.GetModelReplied().GetReply().GetText()
-	}
-	if ended := e.GetTurnEnded(); ended.GetStopReason() == reinsv1.StopReason_STOP_REASON_COMPLETED {
-		f.reply = ended.GetFinalText()
-	}
-	f.progress(f.stderr.Event(e))
-	return nil
-}
-
-// answer prints the reply that was held back. That of a turn which went wrong
-// is no answer, and a script must not take it for one. Markdown is laid out only
-// for a terminal.
-func (f *follower) answer(r *reinsv1.Result) error {
-	if r.GetStopReason() != reinsv1.StopReason_STOP_REASON_COMPLETED {
-		f.progress(f.stderr.Reply(f.reply))
-		return nil
-	}
-	if f.stdout.Width > 0 && !json.Valid([]byte(f.reply)) {
-		return f.print(f.stdout.Reply(f.reply))
-	}
-	return f.print(strings.TrimRight(render.Clean(f.reply), "\n"))
-}
-
-// summary puts the facts beside the model's word.
-func (f *follower) summary(r *reinsv1.Result) string {
-	note := "Session " + f.session
-	if spend := render.Spend(r.GetUsage()); spend != "" {
-		note = fmt.Sprintf("%s has used %s", note, spend)
-	}
-	return render.Lines(f.stderr.Facts(r.GetFacts()), f.stderr.Note(note+"."))
 }

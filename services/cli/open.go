@@ -214,7 +214,7 @@ func (f *sessionFlags) discardIfUnused(ctx context.Context, c call, opened *rein
 		return false
 	}
 	_, err = c.Sessions.DeleteSession(ctx, &reinsv1.DeleteSessionRequest{SessionId: opened.GetId()})
-	return err == nil
+	return err == nil || client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED
 }
 
 // tidying outlasts a Ctrl-C, but keeps a server that is gone from holding up the exit.

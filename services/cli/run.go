@@ -19,6 +19,8 @@ type runner struct {
 	*sessionFlags
 	prompt, schema string
 	deltas         bool
+	// inherited is set if input was queued behind the question that this run answered.
+	inherited bool
 }
 
 func runCommand(start Start) *cobra.Command {
@@ -91,6 +93,9 @@ func (r *runner) run(interrupted context.Context, c call) error {
 	f := &follower{call: c}
 	result, err := r.work(interrupted, f)
 	if err == nil && !c.json {
+		if f.queued && result.GetPending() != nil {
+			c.progress(c.stderr.Note("The prompt stays queued, and runs once that is answered."))
+		}
 		c.progress(render.Lines(f.summary(result), r.link.nextStep(c.stderr.Unwrapped(), f.session, result)))
 	}
 	switch {
@@ -102,7 +107,22 @@ func (r *runner) run(interrupted context.Context, c call) error {
 	if c.json && result.GetOutcome() == reinsv1.Outcome_OUTCOME_FAILED {
 		c.progress(c.stderr.Failure(result.GetDetail()))
 	}
+	if r.inherited && r.link.server == "" && result.GetPending() == nil {
+		r.finishQueue(interrupted, f)
+	}
 	return outcomeStatus(result.GetOutcome())
+}
+
+// finishQueue keeps the services in this process up for input whose own run has
+// left. What comes of it is progress, and has no part in this run's result.
+func (r *runner) finishQueue(interrupted context.Context, f *follower) {
+	f.json, f.bystander = false, true
+	f.progress(f.stderr.Note("Input that was queued behind the question runs now, in this process. Ctrl-C cancels it."))
+	if result, err := f.await(interrupted, console.Work{}, false); err != nil {
+		f.progress(f.stderr.Failure(describe(err)))
+	} else {
+		f.progress(r.link.nextStep(f.stderr.Unwrapped(), f.session, result))
+	}
 }
 
 func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Result, err error) {
@@ -117,10 +137,12 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 		}
 		f.session, f.cursor, request.SessionId = session.GetId(), session.GetCursor(), session.GetId()
 		if pending := session.GetPending(); r.prompt == "" || pending != nil && !r.goal {
-			if err := r.carryOn(interrupted, f, pending); err != nil {
+			reply, err := r.carryOn(interrupted, f, pending)
+			if err != nil {
 				return nil, err
 			}
-			return f.settle(interrupted, request.GetDeltas())
+			r.inherited = len(console.Queued(session)) > 0
+			return f.await(interrupted, *reply.Work, request.GetDeltas())
 		}
 	} else if request.Session, err = r.options(interrupted, f.Client); err != nil {
 		return nil, err
@@ -131,33 +153,32 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 	if command, ok := console.Lookup(r.prompt); ok {
 		f.progress(f.stderr.Warning(command.Name + " is a command of `reins chat`. Here it changes nothing, and goes to the model as text; the flags of `reins run` set the controls."))
 	}
-	return f.follow(interrupted, f.Run(context.WithoutCancel(interrupted), request))
+	return f.run(interrupted, request)
 }
 
 // carryOn takes up a session that has unfinished business. The prompt answers a
 // question or revises a plan; a permission request it can only refuse.
-func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (err error) {
+func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (console.Reply, error) {
 	con := console.Console{Client: f.Client, Session: f.session, Pending: pending}
 	answer, _ := console.PermissionAnswer(r.prompt)
 	switch {
 	case r.prompt == "" && proto.Size(&r.budgets) > 0:
-		if _, err = f.Sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: f.session, Budgets: &r.budgets, Edit: true}); err != nil {
-			return err
+		if _, err := f.Sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: f.session, Budgets: &r.budgets, Edit: true}); err != nil {
+			return console.Reply{}, err
 		}
 		fallthrough
 	case r.prompt == "":
-		_, err = f.Sessions.ResumeGoal(ctx, &reinsv1.ResumeGoalRequest{SessionId: f.session})
+		return con.ResumeGoal(ctx)
 	case console.IsCommand(r.prompt), pending.GetClientTool() != nil,
 		pending.GetPermission() != nil && answer != reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY:
 		f.progress(render.Lines(f.stderr.Interaction(pending),
 			f.stderr.Unwrapped().Warning("`reins run` approves nothing, and sent nothing. To answer: "+r.link.command("chat", f.session))))
-		return exitHeld
+		return console.Reply{}, exitHeld
 	case r.schema != "":
-		return console.Usagef("the session waits for an answer, which --output-schema cannot go with; answer first")
+		return console.Reply{}, console.Usagef("the session waits for an answer, which --output-schema cannot go with; answer first")
 	default:
-		_, err = con.Submit(ctx, r.prompt)
+		return con.Submit(ctx, r.prompt)
 	}
-	return err
 }
 
 func (l *link) nextStep(s render.Screen, session string, r *reinsv1.Result) string {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -9,24 +10,28 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/names"
 )
 
 func sessionsCommand(start Start) *cobra.Command {
 	return group("sessions", "List, inspect, fork, stop and delete sessions",
-		sessionsList(start), sessionsShow(start), sessionsWatch(start), sessionsFork(start), sessionsStop(start), sessionsDelete(start))
+		sessionsList(start), sessionsShow(start), sessionsTurns(start), sessionsWatch(start),
+		sessionsFork(start), sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
 }
 
 func sessionsList(start Start) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List sessions, the most recently active first",
-		Example: "  reins sessions list --workspace .\n  reins sessions list --status waiting --label team=payments",
+		Example: "  reins sessions list --workspace .\n  reins sessions list --status waiting --label team=payments\n  reins sessions list --outcome failed",
 		Args:    cobra.NoArgs,
 	}
 	filter := &reinsv1.SessionFilter{Labels: labelFlag(cmd, "only those with the label")}
 	enumFlag(cmd, &filter.Status, "status", "only those with this `STATUS`")
 	enumFlag(cmd, &filter.GoalPhase, "goal", "only those whose Goal is in this `PHASE`")
+	enumFlag(cmd, &filter.LastOutcome, "outcome", "only those whose latest work had this `OUTCOME`")
+	wordFlag(cmd, &filter.GoalReason, goal.Reasons, "goal-reason", "only those whose Goal stopped for this `REASON`")
 	workspace := cmd.Flags().StringP("workspace", "w", "", "only those of this `FOLDER` or workspace id")
 	everyone := cmd.Flags().Bool("all-tenants", false, "list every tenant's, as an operator")
 	limit := cmd.Flags().Int("limit", 50, "list at most `N`; 0 lists all")
@@ -37,7 +42,7 @@ func sessionsList(start Start) *cobra.Command {
 			}
 		}
 		list := listing[*reinsv1.SessionSummary]{
-			header: []string{"SESSION", "STATUS", "SINCE", "GOAL", "WORKSPACE", "LABELS"},
+			header: []string{"SESSION", "STATUS", "SINCE", "OUTCOME", "GOAL", "REASON", "WORKSPACE", "LABELS"},
 			limit:  *limit,
 			empty:  "No sessions.",
 			page: func(token string) ([]*reinsv1.SessionSummary, string, error) {
@@ -59,8 +64,8 @@ func sessionsList(start Start) *cobra.Command {
 }
 
 func summaryRow(s *reinsv1.SessionSummary) []string {
-	goal := render.GoalState(&reinsv1.Goal{Phase: s.GetGoalPhase(), Armed: s.GetGoalArmed()})
-	return []string{s.GetId(), render.Status(s), render.Ago(s.GetSince()), goal, s.GetWorkspace()}
+	state := render.GoalState(&reinsv1.Goal{Phase: s.GetGoalPhase(), Armed: s.GetGoalArmed()})
+	return []string{s.GetId(), render.Status(s), render.Ago(s.GetSince()), names.Of(s.GetLastOutcome()), state, s.GetGoalReason(), s.GetWorkspace()}
 }
 
 func sessionsShow(start Start) *cobra.Command {
@@ -115,7 +120,7 @@ func watchSession(ctx context.Context, c call, request *reinsv1.WatchSessionRequ
 			err = f.event(e)
 		}
 		if err != nil {
-			return err
+			return errors.Join(err, f.flush())
 		}
 	}
 	return nil
@@ -128,7 +133,7 @@ func watchTenant(ctx context.Context, c call) error {
 			return err
 		}
 		s := change.GetSession()
-		row := []string{timestamp(s.GetSince()), s.GetId(), render.Status(s), names.Of(s.GetGoalPhase()), s.GetWorkspace()}
+		row := []string{timestamp(s.GetSince()), s.GetId(), render.Status(s), names.Of(s.GetGoalPhase()), s.GetWorkspace(), names.Of(s.GetLastOutcome())}
 		if change.GetDeleted() {
 			// Its summary is the last one, and has that one's time.
 			row[0], row[2] = timestamp(timestamppb.Now()), "deleted"

@@ -70,7 +70,7 @@ func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Sessi
 	case working && t.link.server != "":
 		note = "The agent goes on working on the server. " + note
 	case working:
-		if _, err := c.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: session.GetId()}); err == nil {
+		if _, err := (console.Console{Client: c.Client, Session: session.GetId()}).Cancel(ctx); err == nil {
 			note = "The turn was cancelled. " + note
 		}
 	}

@@ -101,7 +101,7 @@ func playTour(interrupted context.Context, f *follower) error {
 		if err = errors.Join(err, f.print(render.Lines(before, reply.Text))); err != nil {
 			return err
 		}
-		result, err := f.settle(interrupted, false)
+		result, err := f.await(interrupted, console.Work{}, false)
 		switch {
 		case interrupted.Err() != nil:
 			return exitCancelled

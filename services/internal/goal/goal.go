@@ -43,6 +43,11 @@ const (
 	StorageError = "storage_error"
 )
 
+// Reasons lists them all.
+var Reasons = []string{
+	MaxRounds, MaxTokens, MaxTime, NoProgress, ByModel, ByHuman, Cancelled, PlanRejected, TurnFailed, Resumed, Forked, OwnerChanged, Shutdown, StorageError,
+}
+
 // Transitions that the Goal's phase does not allow.
 var (
 	ErrNone     = errors.New("there is no Goal; set one first")

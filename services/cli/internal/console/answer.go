@@ -5,11 +5,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
 // say sends a plain message, which answers a question or a permission request if one waits.
-func (c Console) say(ctx context.Context, text string) error {
+func (c Console) say(ctx context.Context, text string) (Reply, error) {
 	switch {
 	case c.Pending.GetQuestion() != nil:
 		options := c.Pending.GetQuestion().GetOptions()
@@ -19,14 +20,19 @@ func (c Console) say(ctx context.Context, text string) error {
 		if !ok {
 			// Steering first lets the model read the message along with the refusal.
 			if err := c.Steer(ctx, text); err != nil {
-				return err
+				return Reply{}, err
 			}
 		}
 		return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}})
-	default:
-		_, err := c.Client.Sessions.SendInput(ctx, &reinsv1.SendInputRequest{SessionId: c.Session, Text: text})
-		return err
 	}
+	r, err := c.Client.Sessions.SendInput(ctx, &reinsv1.SendInputRequest{SessionId: c.Session, Text: text})
+	switch {
+	case err != nil:
+		return Reply{}, err
+	case c.Pending.GetPlan() != nil:
+		return Reply{Work: workOfAnswer(r.GetSession(), false, r.GetInputId())}, nil
+	}
+	return Reply{Work: &Work{InputID: r.GetInputId()}}, nil
 }
 
 // pickOption reads a number as the choice of an option, unless an option is that number.
@@ -59,11 +65,24 @@ func PermissionAnswer(text string) (answer reinsv1.PermissionAnswer, ok bool) {
 }
 
 // Answer answers the interaction that the human was shown.
-func (c Console) Answer(ctx context.Context, answer *reinsv1.Answer) error {
-	_, err := c.Client.Sessions.AnswerInteraction(ctx, &reinsv1.AnswerInteractionRequest{
+func (c Console) Answer(ctx context.Context, answer *reinsv1.Answer) (_ Reply, err error) {
+	// A question's turn is the latest only until it is answered. A plan's has yet to start.
+	var turn *reinsv1.Turn
+	if c.Pending.GetPlan() == nil {
+		if turn, err = c.turn(ctx, ""); err != nil {
+			return Reply{}, err
+		}
+	}
+	r, err := c.Client.Sessions.AnswerInteraction(ctx, &reinsv1.AnswerInteractionRequest{
 		SessionId: c.Session, InteractionId: c.Pending.GetId(), Answer: answer,
 	})
-	return err
+	if started := r.GetSession().GetTurnId(); turn == nil && started != "" {
+		turn, err = c.turn(ctx, started)
+	}
+	if err != nil {
+		return Reply{}, err
+	}
+	return Reply{Work: workOfAnswer(r.GetSession(), turn.GetRound() > 0, turn.GetInput().GetId())}, nil
 }
 
 // Steer gives text to the running turn at its next step.
@@ -72,7 +91,12 @@ func (c Console) Steer(ctx context.Context, text string) error {
 	return err
 }
 
-// Cancel ends the running turn.
+// Cancel ends the running turn. It succeeds once the cancel is stored, which can be
+// before the turn's end; the reply then says so.
 func (c Console) Cancel(ctx context.Context) (Reply, error) {
-	return done(c.Client.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: c.Session}))
+	_, err := c.Client.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: c.Session})
+	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED {
+		return Reply{Text: c.Screen.Note("The cancel is stored. Commands may run on until it reaches them.")}, nil
+	}
+	return Reply{}, err
 }

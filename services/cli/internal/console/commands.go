@@ -112,5 +112,9 @@ func (c Console) newConversation(ctx context.Context, _ string) (Reply, error) {
 }
 
 func (c Console) compact(ctx context.Context, keep string) (Reply, error) {
-	return done(c.Client.Sessions.Compact(ctx, &reinsv1.CompactRequest{SessionId: c.Session, Instructions: keep}))
+	if _, err := c.Client.Sessions.Compact(ctx, &reinsv1.CompactRequest{SessionId: c.Session, Instructions: keep}); err != nil {
+		return Reply{}, err
+	}
+	// Its turn has no input to follow.
+	return Reply{Work: &Work{}}, nil
 }

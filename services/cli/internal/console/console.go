@@ -30,6 +30,8 @@ type Console struct {
 // Reply is what a line gives back directly. What it changed, the session's events tell.
 type Reply struct {
 	Text string
+	// Work is what the line started or let go on, if anything.
+	Work *Work
 	// Switched is the session to go on with, after /resume or /fork.
 	Switched *reinsv1.Session
 	// SamePast is set if the human has already seen that session's history.
@@ -46,7 +48,7 @@ func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(for
 // Submit acts on one line, and does not wait for the work that it starts.
 func (c Console) Submit(ctx context.Context, line string) (Reply, error) {
 	if !IsCommand(line) {
-		return Reply{}, c.say(ctx, line)
+		return c.say(ctx, line)
 	}
 	name, argument := cutWord(line)
 	command, ok := Lookup(line)

@@ -28,7 +28,7 @@ func (c Console) plan(ctx context.Context, argument string) (Reply, error) {
 		return Reply{}, Usagef("say what to change: /plan revise FEEDBACK")
 	}
 	answer := &reinsv1.PlanAnswer{Revision: waiting.GetRevision(), Decision: decision, Feedback: feedback}
-	return Reply{}, c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}})
+	return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}})
 }
 
 func (c Console) goal(ctx context.Context, argument string) (Reply, error) {
@@ -46,13 +46,13 @@ func (c Console) goal(ctx context.Context, argument string) (Reply, error) {
 	case "pause":
 		return done(sessions.PauseGoal(ctx, &reinsv1.PauseGoalRequest{SessionId: c.Session}))
 	case "resume":
-		return done(sessions.ResumeGoal(ctx, &reinsv1.ResumeGoalRequest{SessionId: c.Session}))
+		return c.ResumeGoal(ctx)
 	case "clear":
 		return done(sessions.ClearGoal(ctx, &reinsv1.ClearGoalRequest{SessionId: c.Session}))
 	case "off", "stop", "cancel":
 		// Taken as an objective, each would do the opposite of what was meant.
 		return Reply{}, Usagef("to stop a Goal, use /goal pause or /goal clear")
 	default:
-		return done(sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: argument, Budgets: c.Budgets}))
+		return goalStarted(sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: argument, Budgets: c.Budgets}))
 	}
 }

@@ -64,23 +64,30 @@ func (c Console) fork(ctx context.Context, turn string) (Reply, error) {
 	return Reply{Text: c.Screen.Note(text), Switched: r.GetSession(), SamePast: turn == ""}, nil
 }
 
-// TurnID returns the id of a turn that is given by its number, since only
-// --json shows ids. Any other name is returned as it is.
+const maxTurnsPage = 500
+
+// TurnID returns the id of a finished turn that is given by its number, as `reins
+// sessions turns` shows it. Any other name is returned as it is.
 func (c Console) TurnID(ctx context.Context, turn string) (string, error) {
 	number, notNumber := strconv.Atoi(turn)
 	if notNumber != nil {
 		return turn, nil //nolint:nilerr // The server judges an id.
 	}
-	finished := 0
-	for e, err := range c.events(ctx, 0) {
+	finished, request := 0, &reinsv1.ListTurnsRequest{SessionId: c.Session, PageSize: uint32(min(max(number, 1), maxTurnsPage))}
+	for more := true; more; more = request.GetPageToken() != "" {
+		page, err := c.Client.Sessions.ListTurns(ctx, request)
 		if err != nil {
 			return "", err
 		}
-		if e.GetTurnEnded() != nil {
+		for _, t := range page.GetTurns() {
+			if t.GetLastSeq() == 0 {
+				break
+			}
 			if finished++; finished == number {
-				return e.GetTurnId(), nil
+				return t.GetId(), nil
 			}
 		}
+		request.PageToken, request.PageSize = page.GetNextPageToken(), maxTurnsPage
 	}
 	return "", Usagef("there is no turn %d; the session has finished %s, counted from 1", number, render.Count(finished, "turn"))
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/reins/reins/services/internal/names"
 )
 
+// maxMargins is how many levels of crews are told apart by their indentation.
+const maxMargins = 3
+
 // Transcript is Event with the words of the human and the model.
 func (s Screen) Transcript(e *reinsv1.Event) string {
 	var words string
@@ -35,7 +38,7 @@ func (s Screen) Event(e *reinsv1.Event) string {
 	if e.GetDepth() == 0 {
 		return s.event(e)
 	}
-	margin := strings.Repeat("    ", min(int(e.GetDepth()), 3))
+	margin := strings.Repeat("    ", min(int(e.GetDepth()), maxMargins))
 	text := s.inset(len(margin)).event(e)
 	if text == "" {
 		return ""
@@ -79,6 +82,15 @@ func (s Screen) event(e *reinsv1.Event) string {
 		return Lines(lines...)
 	case *reinsv1.Event_Notice:
 		return s.Warning(kind.Notice.GetText())
+	case *reinsv1.Event_StopRequested:
+		// The end of a turn, and the results of its calls, tell of any other stop.
+		if stop := kind.StopRequested; stop.GetJobs() && stop.GetStopReason() == reinsv1.StopReason_STOP_REASON_UNSPECIFIED {
+			return s.Note("The session was stopped, which ends any background jobs.")
+		}
+	case *reinsv1.Event_HandedOver:
+		return s.Note("The server is stopping, and has left the work for the next one.")
+	case *reinsv1.Event_TakenOver:
+		return s.Note("A server has taken the work over.")
 	}
 	return ""
 }
@@ -96,6 +108,14 @@ func (s Screen) Warning(text string) string { return s.mark("!", Warn, Plain, Cl
 
 // Failure is something that went wrong.
 func (s Screen) Failure(text string) string { return s.mark("✗", Bad, Plain, Clean(text)) }
+
+// Error is a call that failed, or only a warning if its change is stored and will come to hold.
+func (s Screen) Error(reason reinsv1.ErrorReason, text string) string {
+	if reason == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED {
+		return s.Warning(text)
+	}
+	return s.Failure(text)
+}
 
 func (s Screen) mark(symbol string, symbolStyle, style Style, text string) string {
 	return s.Hang(s.Paint(symbolStyle, symbol)+" ", style, text)

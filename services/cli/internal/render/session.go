@@ -30,6 +30,7 @@ func (s Screen) Session(session *reinsv1.Session) string {
 		{"Workspace", summary.GetWorkspace()},
 		{"Labels", Labels(summary.GetLabels())},
 		{"Status", Status(summary) + ", since " + Ago(summary.GetSince())},
+		{"Last outcome", names.Of(summary.GetLastOutcome())},
 		{"Mode", names.Of(controls.GetMode())},
 		{"Permission", names.Of(controls.GetPermission())},
 		{"Granted", strings.Join(grants, "; ")},

@@ -3,6 +3,7 @@ package tui
 import (
 	"context"
 	"slices"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -67,7 +68,10 @@ func (m *model) receive(msg feedMsg) tea.Cmd {
 		return nil
 	case len(msg.events) > 0:
 		for _, e := range msg.events {
-			m.event(e)
+			// The client makes up a delta while the server is away, but never a stored event.
+			if m.event(e); e.GetSeq() > 0 {
+				m.lastRetry = time.Time{}
+			}
 		}
 		return m.feed.next
 	case client.Unreachable(m.feed.err):
@@ -93,15 +97,17 @@ func (m *model) event(e *reinsv1.Event) {
 	if text := e.GetTurnStarted().GetInput().GetText(); replaying && text != "" {
 		m.composer.remember(text)
 	}
-	switch raised := e.GetInteractionRaised(); {
-	case replaying && raised != nil && raised.GetInteraction().GetId() == m.session.GetPending().GetId():
-		// It is shown after the replay, next to its choices.
-	case !replaying && e.GetInputReturned() != nil:
-		for _, input := range slices.Backward(e.GetInputReturned().GetInputs()) {
+	if returned := e.GetInputReturned(); !replaying && returned != nil {
+		for _, input := range slices.Backward(returned.GetInputs()) {
 			m.composer.restore(input.GetText())
 		}
-	default:
-		m.scrollback.add(blockOf(e), s.Transcript(e))
+		return
+	}
+	for _, ready := range m.session.order.Add(e) {
+		// What waits is shown after the replay, next to its choices.
+		if raised := ready.GetInteractionRaised(); !replaying || raised == nil || raised.GetInteraction().GetId() != m.session.GetPending().GetId() {
+			m.scrollback.add(blockOf(ready), s.Transcript(ready))
+		}
 	}
 	if facts := m.finalFacts(e); len(facts.GetChecks())+len(facts.GetFilesChanged())+len(facts.GetOpenTodos()) > 0 {
 		m.scrollback.add(blockAlone, s.Facts(facts))

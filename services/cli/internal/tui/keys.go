@@ -109,7 +109,7 @@ func (m *model) choose(it item) tea.Cmd {
 		return m.submit()
 	}
 	return m.enqueue(request{send: func(c console.Console, ctx context.Context) (console.Reply, error) {
-		return console.Reply{}, c.Answer(ctx, it.answer)
+		return c.Answer(ctx, it.answer)
 	}})
 }
 

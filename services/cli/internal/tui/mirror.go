@@ -19,13 +19,14 @@ type mirror struct {
 	// seen is the last event that was shown. It trails the cursor during a replay.
 	seen uint64
 
-	draft    *strings.Builder
-	thinking bool
-	inRound  bool
-	retry    render.Retry
-	// tool is the name of the call that is running.
-	tool  string
-	since time.Time
+	// draft is the reply that the session's own agent is writing. A crew's is for its parent.
+	draft   *strings.Builder
+	inRound bool
+	retry   render.Retry
+	order   render.Order
+	// stopping is set from a cancel to the turn's end, and handedOver from one server to the next.
+	stopping, handedOver bool
+	since                time.Time
 }
 
 func newMirror(session *reinsv1.Session) mirror {
@@ -106,22 +107,27 @@ func (m *mirror) apply(e *reinsv1.Event) {
 // applyProgress follows what a snapshot of the session does not hold.
 func (m *mirror) applyProgress(e *reinsv1.Event) {
 	m.retry.Apply(e)
+	if e.GetDepth() > 0 {
+		return
+	}
 	switch kind := e.GetKind().(type) {
 	case *reinsv1.Event_Delta:
 		if kind.Delta.GetRestart() {
 			m.draft.Reset()
 		}
-		if e.GetDepth() == 0 {
-			m.draft.WriteString(kind.Delta.GetText())
-		}
-		m.thinking = kind.Delta.GetReasoning() != ""
+		m.draft.WriteString(kind.Delta.GetText())
 	case *reinsv1.Event_TurnStarted:
-		m.inRound = kind.TurnStarted.GetRound() > 0
-	case *reinsv1.Event_ToolStarted:
-		m.tool = kind.ToolStarted.GetCall().GetName()
-	case *reinsv1.Event_ModelReplied, *reinsv1.Event_Compacted, *reinsv1.Event_ToolFinished, *reinsv1.Event_TurnEnded:
+		m.inRound, m.handedOver = kind.TurnStarted.GetRound() > 0, false
+	case *reinsv1.Event_ModelReplied, *reinsv1.Event_Compacted:
 		m.draft.Reset()
-		m.thinking, m.tool = false, ""
+	case *reinsv1.Event_StopRequested:
+		m.stopping = m.stopping || kind.StopRequested.GetStopReason() != reinsv1.StopReason_STOP_REASON_UNSPECIFIED
+	case *reinsv1.Event_HandedOver, *reinsv1.Event_TakenOver:
+		m.draft.Reset()
+		m.handedOver = e.GetHandedOver() != nil
+	case *reinsv1.Event_TurnEnded:
+		m.draft.Reset()
+		m.stopping, m.handedOver = false, false
 	}
 }
 

@@ -180,7 +180,7 @@ func (m *model) replied(msg repliedMsg) tea.Cmd {
 	m.scrollback.add(blockNote, msg.Text)
 	m.quitting = m.quitting || msg.Quit
 	if msg.err != nil {
-		m.scrollback.add(blockNote, m.screen.Failure(msg.err.Error()))
+		m.scrollback.add(blockNote, m.screen.Error(client.Reason(msg.err), msg.err.Error()))
 	}
 	if msg.Switched != nil {
 		if m.session = newMirror(msg.Switched); msg.SamePast {

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,8 +31,11 @@ func (m *model) View() tea.View {
 	// The only rule is below the cursor. A terminal that is made narrower folds
 	// a full line above it into two, and the extra row is never erased.
 	rule := s.Paint(render.Dim, strings.Repeat("─", s.Width))
-	above := slices.Concat(spaced(m.draft()), spaced(append(m.activity(), m.queue()...)), spaced(m.menuLines()), []string{""})
 	below := slices.Concat(strings.Split(m.composer.area.View(), "\n"), []string{rule}, m.status())
+	activity, queue, menu := m.activity(), m.queue(), spaced(m.menuLines())
+	const blankLines = 2
+	calls := s.Running(&m.session.order, m.maxFrame()-len(below)-len(activity)-len(queue)-len(menu)-blankLines)
+	above := slices.Concat(spaced(m.draft()), spaced(slices.Concat(activity, calls, queue)), menu, []string{""})
 	above = above[max(len(above)-max(m.maxFrame()-len(below), 0), 0):]
 	lines := slices.Concat(above, below)
 	lines = lines[:min(len(lines), max(m.maxFrame(), 1))]
@@ -60,18 +64,18 @@ func (m *model) draft() []string {
 }
 
 func (m *model) activity() []string {
-	doing, countdown := "Working", m.session.retry.Countdown(time.Now())
+	doing, countdown := cmp.Or(m.session.order.Doing(), "Working"), m.session.retry.Countdown(time.Now())
 	switch {
 	case m.reconnecting():
 		doing = "Reconnecting"
 	case !m.session.working():
 		return nil
+	case m.session.stopping:
+		doing, countdown = "Stopping", ""
+	case m.session.handedOver:
+		doing = "Waiting for the next server"
 	case countdown != "":
 		doing = countdown
-	case m.session.tool != "":
-		doing = "Running " + render.OneLine(m.session.tool)
-	case m.session.thinking:
-		doing = "Thinking"
 	}
 	frames := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	spinner := frames[time.Now().UnixNano()/int64(spinnerFrame)%int64(len(frames))]
