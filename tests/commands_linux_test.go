@@ -28,8 +28,10 @@ func jobCall(args providertest.Args) providertest.Call { return providertest.Too
 // workspace open, by which daemonAlive can tell that it lives.
 const stubbornDaemon = `mkfifo pulse; (setsid bash -c 'trap "" TERM; exec 3<>pulse; touch up; sleep 600' &); until test -e up; do sleep .01; done`
 
-func daemonAlive(env *harness.Env) bool {
-	pipe, err := os.OpenFile(env.Workspace.Join("pulse"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
+func daemonAlive(env *harness.Env) bool { return pulseIn(env.Workspace) }
+
+func pulseIn(workspace harness.Dir) bool {
+	pipe, err := os.OpenFile(workspace.Join("pulse"), os.O_WRONLY|syscall.O_NONBLOCK, 0)
 	return err == nil && pipe.Close() == nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,11 +26,17 @@ const (
 	// nobody runs the server for root, whom PostgreSQL refuses.
 	nobody = 65534
 	// The shell ends the server when its input closes, so that it goes even if the test is killed.
-	supervised = `"$@" >log 2>&1 & read _; kill -QUIT $!; wait`
+	supervised = `"$@" >log 2>&1 & read _; kill -QUIT $!; kill -CONT $!; wait`
 )
 
 // Server listens only on a Unix socket in a private folder.
-type Server struct{ dir string }
+type Server struct {
+	dir  string
+	attr *syscall.SysProcAttr
+	// stop is nil while the server is down.
+	stop   func()
+	frozen []int
+}
 
 // Start runs a server until the test ends. Where PostgreSQL is not installed it
 // skips the test, or fails it if CI is "true".
@@ -44,38 +51,86 @@ func Start(t testing.TB) *Server {
 	dir, err := os.MkdirTemp("/tmp", "reins-pg-")
 	check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	attr := &syscall.SysProcAttr{}
+	s := &Server{dir: dir, attr: &syscall.SysProcAttr{}}
 	if os.Geteuid() == 0 {
 		check(t, os.Chown(dir, nobody, nobody))
-		attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+		s.attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
-	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(name, args...)
-		cmd.Dir, cmd.SysProcAttr, cmd.Env = dir, attr, []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}
-		return cmd
-	}
-
-	if out, err := command(filepath.Join(bin, "initdb"), "-D", "data", "-U", superuser, "-A", "trust", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
+	if out, err := s.command(filepath.Join(bin, "initdb"), "-D", "data", "-U", superuser, "-A", "trust", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	server := command("/bin/sh", "-c", supervised, "sh", filepath.Join(bin, "postgres"), "-D", "data", "-k", dir, "-c", "listen_addresses=", "-c", "max_connections=400")
-	input, err := server.StdinPipe()
-	check(t, err)
-	check(t, server.Start())
-	t.Cleanup(func() {
-		input.Close()
-		_ = server.Wait()
-	})
+	t.Cleanup(s.Stop)
+	s.Resume(t)
+	return s
+}
 
-	s := &Server{dir: dir}
+func (s *Server) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.SysProcAttr, cmd.Env = s.dir, s.attr, []string{"PATH=/usr/bin:/bin", "LC_ALL=C"}
+	return cmd
+}
+
+// Resume ends a Stop or a Freeze, and waits until the server answers.
+func (s *Server) Resume(t testing.TB) {
+	t.Helper()
+	if s.thaw(); s.stop == nil {
+		server := s.command("/bin/sh", "-c", supervised, "sh", filepath.Join(binaries(), "postgres"), "-D", "data", "-k", s.dir,
+			"-c", "listen_addresses=", "-c", "max_connections=400")
+		input, err := server.StdinPipe()
+		check(t, err)
+		check(t, server.Start())
+		s.stop = func() {
+			input.Close()
+			_ = server.Wait()
+		}
+	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		if err := execute(s.url("postgres"), "SELECT"); err == nil {
-			return s
+			return
 		} else if time.Now().After(deadline) {
-			log, _ := os.ReadFile(filepath.Join(dir, "log"))
+			log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
 			t.Fatalf("PostgreSQL did not start: %v\n%s", err, log)
 		}
 	}
+}
+
+// Stop ends the server at once. Its connections break, and new ones are refused.
+func (s *Server) Stop() {
+	if s.thaw(); s.stop != nil {
+		s.stop()
+		s.stop = nil
+	}
+}
+
+// Freeze stops the server's processes with SIGSTOP. Its connections stay open, and get no answer.
+func (s *Server) Freeze(t testing.TB) {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), s.url("postgres"))
+	check(t, err)
+	defer conn.Close(t.Context())
+	freeze := func(pid int) {
+		if syscall.Kill(pid, syscall.SIGSTOP) == nil {
+			s.frozen = append(s.frozen, pid)
+		}
+	}
+	// The first process goes first, since it starts the others.
+	file, err := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid"))
+	check(t, err)
+	first, err := strconv.Atoi(strings.Fields(string(file))[0])
+	check(t, err)
+	freeze(first)
+	var others []int
+	check(t, conn.QueryRow(t.Context(), "SELECT array_agg(pid) FROM pg_stat_activity WHERE pid <> pg_backend_pid()").Scan(&others))
+	for _, pid := range others {
+		freeze(pid)
+	}
+}
+
+func (s *Server) thaw() {
+	for _, pid := range s.frozen {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+	s.frozen = nil
 }
 
 // Database creates an empty database, and returns its URL.

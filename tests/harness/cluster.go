@@ -62,6 +62,15 @@ replicas = %d
 	return c
 }
 
+// Processes returns every replica of every service.
+func (c *Cluster) Processes() []*Process {
+	all := slices.Concat(c.Policy, c.Dispatch, c.Driver)
+	for _, server := range c.Session {
+		all = append(all, server.Process)
+	}
+	return all
+}
+
 // array writes a TOML array of strings.
 func array[T any](items []T, text func(T) string) string {
 	quoted := make([]string, len(items))

@@ -33,6 +33,9 @@ func TempDir(t testing.TB) Dir {
 	return Dir{path, t}
 }
 
+// DirAt returns a folder that something else has made.
+func DirAt(t testing.TB, path string) Dir { return Dir{path, t} }
+
 // FixedDir returns an empty folder whose path is the same on every machine, for
 // stored data that holds its own path. It waits while another test, in any run
 // of the suite and under any user, has the folder of that name.

@@ -9,6 +9,20 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
+// ToResult reads a stream of Run or WatchSession up to its result.
+func ToResult[R interface{ GetEvent() *reinsv1.Event }](t testing.TB, stream interface{ Recv() (R, error) }) (events Events) {
+	t.Helper()
+	for {
+		resp, err := stream.Recv()
+		if err != nil {
+			t.Fatalf("waiting for a result: %v; so far:\n%s", err, events)
+		}
+		if events = append(events, resp.GetEvent()); resp.GetEvent().GetResult() != nil {
+			return events
+		}
+	}
+}
+
 // Events is a stretch of a session's log.
 type Events []*reinsv1.Event
 
@@ -49,9 +63,11 @@ func (events Events) Results() (results []*reinsv1.ToolResult) {
 
 // Short names for the statuses that WantCalls is most often given.
 const (
-	OK     = reinsv1.CallStatus_CALL_STATUS_OK
-	Failed = reinsv1.CallStatus_CALL_STATUS_FAILED
-	Denied = reinsv1.CallStatus_CALL_STATUS_DENIED
+	OK          = reinsv1.CallStatus_CALL_STATUS_OK
+	Interrupted = reinsv1.CallStatus_CALL_STATUS_INTERRUPTED
+	NotStarted  = reinsv1.CallStatus_CALL_STATUS_NOT_STARTED
+	Failed      = reinsv1.CallStatus_CALL_STATUS_FAILED
+	Denied      = reinsv1.CallStatus_CALL_STATUS_DENIED
 )
 
 // WantCalls fails the test unless the tool calls ended in exactly these ways,

@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -114,6 +116,24 @@ func (p *Process) Signal(signal os.Signal) {
 		_ = p.cmd.Process.Signal(signal)
 	}
 }
+
+// Freeze stops the process with SIGSTOP, and waits until it no longer answers.
+func (p *Process) Freeze() {
+	t := p.env.T
+	t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	testkit.Eventually(t, fmt.Sprintf("reins %s to be stopped", p.args), func() bool {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
+		Must(t, err)
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, err := os.ReadFile(path)
+			return err == nil && !strings.Contains(string(status), "State:\tT")
+		})
+	})
+}
+
+// Thaw lets a frozen process go on.
+func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
 
 // Wait waits for the process to end, and returns its exit code.
 func (p *Process) Wait() int {

@@ -50,10 +50,10 @@ func (s *Session) Send(text string) Events {
 	return s.Settle()
 }
 
-// Start sends input and does not wait for the turn.
-func (s *Session) Start(text string) {
+// Start sends input and returns its id. It does not wait for the turn.
+func (s *Session) Start(text string) string {
 	s.client.t.Helper()
-	Call(s.client.t, s.client.Sessions.SendInput, &reinsv1.SendInputRequest{SessionId: s.ID, Text: text})
+	return Call(s.client.t, s.client.Sessions.SendInput, &reinsv1.SendInputRequest{SessionId: s.ID, Text: text}).GetInputId()
 }
 
 // Answer answers the interaction that is pending, and settles.
@@ -121,6 +121,18 @@ func (s *Session) History() (events Events) {
 	}
 }
 
+// Turns returns all of the session's turns.
+func (s *Session) Turns() (turns []*reinsv1.Turn) {
+	s.client.t.Helper()
+	for token := ""; ; {
+		page := Call(s.client.t, s.client.Sessions.ListTurns, &reinsv1.ListTurnsRequest{SessionId: s.ID, PageToken: token})
+		turns = append(turns, page.GetTurns()...)
+		if token = page.GetNextPageToken(); token == "" {
+			return turns
+		}
+	}
+}
+
 // SetMode sets the operating mode.
 func (s *Session) SetMode(mode reinsv1.Mode) {
 	s.client.t.Helper()
@@ -139,10 +151,11 @@ func (s *Session) SetPlanGate(closed bool) {
 	Call(s.client.t, s.client.Sessions.SetPlanGate, &reinsv1.SetPlanGateRequest{SessionId: s.ID, Closed: closed})
 }
 
-// SetGoal sets and arms a Goal. Budgets may be nil.
-func (s *Session) SetGoal(objective string, budgets *reinsv1.GoalBudgets) {
+// SetGoal sets and arms a Goal, and returns its revision. Budgets may be nil.
+func (s *Session) SetGoal(objective string, budgets *reinsv1.GoalBudgets) uint64 {
 	s.client.t.Helper()
-	Call(s.client.t, s.client.Sessions.SetGoal, &reinsv1.SetGoalRequest{SessionId: s.ID, Objective: objective, Budgets: budgets})
+	set := Call(s.client.t, s.client.Sessions.SetGoal, &reinsv1.SetGoalRequest{SessionId: s.ID, Objective: objective, Budgets: budgets})
+	return set.GetSession().GetGoal().GetRevision()
 }
 
 // Cancel ends the running turn. On a busy machine that can take more than the one
