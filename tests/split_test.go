@@ -28,22 +28,20 @@ func TestFourProcessesFixABug(t *testing.T) {
 
 func TestWithPolicyStoppedNoToolRuns(t *testing.T) {
 	t.Parallel()
-	stopped := make(chan struct{})
 	attempt := providertest.Calls(
 		providertest.Command("touch by-command"),
 		providertest.Tool("write_file", providertest.Args{"path": "by-tool", "content": "x"}),
 		providertest.Tool("update_plan", providertest.Args{"plan": []providertest.Args{{"step": "one", "status": "pending"}}}),
 	)
-	held := attempt
-	held.Hold = stopped
-	env := harness.New(t, "", held, providertest.Say("I could not."), attempt, providertest.Say("Done."))
+	first, release := held(attempt)
+	env := harness.New(t, "limits.outage_wait = \"200ms\"", first, providertest.Say("I could not."), attempt, providertest.Say("Done."))
 	cluster := env.Cluster(harness.Replicas{})
 	session := cluster.Session[0].NewSession(nil)
 
 	session.Start("Write two files.")
 	env.Model.Wait(1)
 	cluster.Policy[0].Kill()
-	close(stopped)
+	release()
 	for _, result := range session.Settle().WantCalls(t, harness.Denied, harness.Denied, harness.Denied) {
 		harness.Contains(t, result.GetOutput(), "policy")
 	}

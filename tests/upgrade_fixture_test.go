@@ -178,11 +178,5 @@ func (f *fixture) inputRequest() *reinsv1.SendInputRequest {
 // repeatableRun makes a Run with a request id, and returns its result.
 func (f *fixture) repeatableRun(srv *harness.Server) *reinsv1.Result {
 	stream := harness.Call(f.t, srv.Sessions.Run, &reinsv1.RunRequest{RequestId: "run-1", SessionId: f.Sessions["requests"], Prompt: "Say two."})
-	for {
-		resp, err := stream.Recv()
-		harness.Must(f.t, err)
-		if result := resp.GetEvent().GetResult(); result != nil {
-			return result
-		}
-	}
+	return harness.ToResult(f.t, stream).Result()
 }

@@ -42,6 +42,7 @@ func TestUpgradeOpensWhatEachReleaseStoredAndGoesOn(t *testing.T) {
 				srv.Restart() // What the upgrade itself has stored must be right too.
 				f.wantTheSame(f.Answers, f.read(srv))
 				f.wantTheSame(f.Facts, f.facts(srv))
+				f.wantTurnsAndOutcomes(srv)
 				f.wantKeysAsTheyWere(srv)
 				f.wantRequestsRecognised(srv)
 				if f.Model.Count() > 0 {
@@ -57,6 +58,7 @@ func TestUpgradeOpensWhatEachReleaseStoredAndGoesOn(t *testing.T) {
 				answers := f.record(f.read(srv))
 				srv.Restart()
 				f.wantTheSame(answers, f.read(srv))
+				f.eachSession(srv, func(c *harness.Client, _, id string) { wantTurnsAsInTheLog(t, c, id) })
 			})
 		}
 	}
@@ -113,6 +115,25 @@ func TestUpgradeAllowsAnAddedFieldAndNoOtherDifference(t *testing.T) {
 		harness.Must(t, current.UnmarshalJSON([]byte(now)))
 		if found := differences("", &old, &current); len(found) != want {
 			t.Errorf("%s: %q", now, found)
+		}
+	}
+}
+
+func (f *fixture) wantTurnsAndOutcomes(srv *harness.Server) {
+	for outcome, names := range map[reinsv1.Outcome][]string{
+		outcomeFailed:                       {"failed", "stopped goal"},
+		reinsv1.Outcome_OUTCOME_PLAN_READY:  {"plan"},
+		reinsv1.Outcome_OUTCOME_NEEDS_HUMAN: {"crew", "permission", "narrow"},
+		goalCompleted:                       {"long", "compacted", "fork", "steered", "requests", "granted", "cleared", "complete goal"},
+	} {
+		filter := &reinsv1.SessionFilter{LastOutcome: outcome}
+		listed := summaryIDs(harness.Call(f.t, srv.Sessions.ListSessions, &reinsv1.ListSessionsRequest{Filter: filter}).GetSessions())
+		for _, name := range names {
+			id := f.Sessions[name]
+			turns := wantTurnsAsInTheLog(f.t, srv.Client, id)
+			if last := turns[len(turns)-1]; !slices.Contains(listed, id) || len(listed) != len(names) || last.GetOutcome() != outcome {
+				f.t.Errorf("%v lists %v; the session %q is %s, and its last turn %v", filter, listed, name, id, last)
+			}
 		}
 	}
 }
