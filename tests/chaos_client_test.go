@@ -111,11 +111,18 @@ func (c *chaosClient) persist(call func(context.Context, reinsv1.SessionServiceC
 }
 
 // chaosTally says how much a run put to the test.
-type chaosTally struct{ Sessions, Events, Turns, Interrupted, Rounds, Ran, Unknown int }
+type chaosTally struct {
+	Sessions, Events, Turns, Interrupted, Rounds, Ran, Unknown int
+	// SideBySide counts the calls that started while another had no result.
+	SideBySide int
+	// TurnsCarried completed after a handover, and GoalsCarried began another round after one.
+	Handovers, TurnsCarried, GoalsCarried int
+}
 
-func (s *chaosSession) verify(t *testing.T, srv *harness.Server, tally *chaosTally) {
-	session := srv.Session(s.id)
-	log := session.History()
+// verify checks a session's log. Epochs holds the lease under which each event was stored.
+func (s *chaosSession) verify(t *testing.T, srv *harness.Server, epochs []int64, tally *chaosTally) {
+	// A look at the workspace may have added to the log since.
+	log := srv.Session(s.id).History()[:len(epochs)]
 	fail := func(format string, args ...any) {
 		t.Helper()
 		t.Fatalf("session %s: %s; its log:\n%s", s.id, fmt.Sprintf(format, args...), log)
@@ -127,9 +134,10 @@ func (s *chaosSession) verify(t *testing.T, srv *harness.Server, tally *chaosTal
 	}
 
 	accepted := map[string]int{}
-	started, finished := map[string]string{}, map[string]reinsv1.CallStatus{}
+	started, finished := map[string]string{}, map[string]*reinsv1.ToolResult{}
 	var round uint32
 	var inTurn bool
+	var lastStarted string
 	for i, event := range log {
 		if event.GetSeq() != uint64(i+1) {
 			fail("event %d is numbered %d", i+1, event.GetSeq())
@@ -161,13 +169,22 @@ func (s *chaosSession) verify(t *testing.T, srv *harness.Server, tally *chaosTal
 				tally.Interrupted++
 			}
 		case *reinsv1.Event_ToolStarted:
-			started[strings.Fields(e.ToolStarted.GetCall().GetArguments())[1]] = e.ToolStarted.GetCall().GetId()
+			number := strings.Fields(e.ToolStarted.GetCall().GetArguments())[1]
+			if lastStarted != "" && finished[started[lastStarted]] == nil {
+				if tally.SideBySide++; !strings.HasPrefix(number, chaosRead) || !strings.HasPrefix(lastStarted, chaosRead) {
+					fail("event %d starts a call beside another, and one of them writes", i+1)
+				}
+			}
+			started[number], lastStarted = e.ToolStarted.GetCall().GetId(), number
 		case *reinsv1.Event_ToolFinished:
-			if finished[e.ToolFinished.GetCallId()] != 0 {
+			if finished[e.ToolFinished.GetCallId()] != nil {
 				fail("event %d is a call's second result", i+1)
 			}
-			finished[e.ToolFinished.GetCallId()] = e.ToolFinished.GetResult().GetStatus()
+			finished[e.ToolFinished.GetCallId()] = e.ToolFinished.GetResult()
 		}
+	}
+	if err := tally.addHandovers(log, epochs); err != nil {
+		fail("%v", err)
 	}
 	for _, text := range s.accepted {
 		if accepted[text] != 1 {
@@ -183,14 +200,51 @@ func (s *chaosSession) verify(t *testing.T, srv *harness.Server, tally *chaosTal
 		}
 	}
 	for number, id := range started {
-		switch status := finished[id]; {
+		switch status := finished[id].GetStatus(); {
 		case status == 0:
 			fail("command %s has no result", number)
-		case status == harness.OK && ran[number] == 0, (status == harness.Denied || status == reinsv1.CallStatus_CALL_STATUS_NOT_STARTED) && ran[number] > 0:
+		case status == harness.OK && strings.HasPrefix(number, chaosRead):
+			if !strings.Contains(finished[id].GetOutput(), number+"\n") {
+				fail("command %s has another's output", number)
+			}
+		case status == harness.OK && ran[number] == 0, (status == harness.Denied || status == harness.NotStarted) && ran[number] > 0:
 			fail("command %s ran %d times, but its result is %v", number, ran[number], status)
 		case status == reinsv1.CallStatus_CALL_STATUS_UNKNOWN:
 			tally.Unknown++
 		}
 	}
 	tally.Sessions, tally.Events, tally.Ran = tally.Sessions+1, tally.Events+len(log), tally.Ran+len(ran)
+}
+
+// addHandovers checks that each handover was taken up, and that only the loss of a
+// later owner ended the work that it carried.
+func (tally *chaosTally) addHandovers(log harness.Events, epochs []int64) error {
+	var takenAt int64
+	var inTurn, turnCarried, goalCarried bool
+	for i, event := range log {
+		reason := event.GetGoalChanged().GetGoal().GetReason()
+		restored := reason == "owner_changed" || event.GetStopRequested().GetStopReason() == reinsv1.StopReason_STOP_REASON_INTERRUPTED
+		switch {
+		case reason == "shutdown", restored && epochs[i] == takenAt:
+			return fmt.Errorf("event %d ends work that was handed over", i+1)
+		case event.GetHandedOver() != nil && (i+1 == len(log) || log[i+1].GetTakenOver() == nil):
+			return fmt.Errorf("nobody took up the handover of event %d", i+1)
+		case event.GetTakenOver() != nil:
+			tally.Handovers++
+			takenAt, turnCarried, goalCarried = epochs[i], inTurn, true
+		case event.GetGoalChanged() != nil:
+			goalCarried = false
+		case event.GetTurnStarted() != nil:
+			if goalCarried && event.GetTurnStarted().GetRound() > 0 {
+				tally.GoalsCarried++
+			}
+			inTurn, goalCarried = true, false
+		case event.GetTurnEnded() != nil:
+			if turnCarried && event.GetTurnEnded().GetStopReason() == reinsv1.StopReason_STOP_REASON_COMPLETED {
+				tally.TurnsCarried++
+			}
+			inTurn, turnCarried = false, false
+		}
+	}
+	return nil
 }

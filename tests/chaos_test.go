@@ -29,6 +29,8 @@ var (
 const (
 	chaosLease   = time.Second
 	chaosClients = 6
+	// chaosRead begins the number of a command that cannot write.
+	chaosRead = "read-"
 
 	// The database itself notes each event that arrives from anyone but the
 	// session's owner, or under an old epoch.
@@ -49,6 +51,11 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 		reply := providertest.Say("Done.")
 		if r.Step() < 2 {
 			reply = providertest.Run(fmt.Sprintf("echo %d >> ran; sleep 0.15", r.N))
+		}
+		if r.Step() == 1 && r.N%2 == 0 {
+			for i := range 3 {
+				reply.Calls = slices.Insert(reply.Calls, 0, providertest.Command(fmt.Sprintf("echo %s%d-%d && sleep 0.1", chaosRead, r.N, i)))
+			}
 		}
 		reply.Delay = 30 * time.Millisecond
 		return reply
@@ -74,12 +81,12 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	var deck []chaosFault
-	for n := range *chaosFaults + 1 {
+	awaitWork := func() {
 		before := turns.Load()
 		testkit.Eventually(t, "work to go on", func() bool { return turns.Load() >= before+2 })
-		if n == *chaosFaults {
-			break
-		}
+	}
+	for range *chaosFaults {
+		awaitWork()
 		if len(deck) == 0 {
 			deck = chaosDeck(t, env, c)
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
@@ -89,13 +96,22 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 		deck[0](random)
 		deck = deck[1:]
 	}
+	// The faults may all have hit a replica with nothing to hand over.
+	for _, replica := range c.Session {
+		awaitWork()
+		replica.Restart()
+	}
+	awaitWork()
 	stop()
 	running.Wait()
 
 	var total chaosTally
 	for _, client := range clients {
 		for _, session := range client.sessions {
-			session.verify(t, c.Session[0], &total)
+			var epochs []int64
+			harness.Must(t, db.QueryRow(t.Context(), `SELECT array_agg(e.epoch ORDER BY position) FROM events e
+				JOIN sessions s ON number = position >> 32 WHERE s.id = $1`, session.id).Scan(&epochs))
+			session.verify(t, c.Session[0], epochs, &total)
 		}
 	}
 	var trespasses, takeovers int
@@ -104,7 +120,7 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 	if trespasses > 0 {
 		t.Errorf("fenced replicas wrote %d events", trespasses)
 	}
-	if takeovers == 0 || total.Rounds == 0 || total.Ran == 0 {
+	if takeovers == 0 || total.Rounds == 0 || total.Ran == 0 || total.SideBySide == 0 || total.TurnsCarried == 0 || total.GoalsCarried == 0 {
 		t.Error("the run was too quiet to show anything")
 	}
 }
