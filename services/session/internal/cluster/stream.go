@@ -18,7 +18,7 @@ func (f *Forwarder) StreamInterceptor(srv any, stream grpc.ServerStream, info *g
 	if info.IsClientStream {
 		return handler(srv, stream)
 	}
-	s := &replayStream{ServerStream: stream, yield: f.yield}
+	s := &replayStream{ServerStream: stream, yield: f.yield, midReply: map[string]*reinsv1.Event{}}
 	return f.run(stream.Context(), call{
 		serve: func() error { return handler(srv, s) },
 		forward: func(ctx context.Context, owner grpc.ClientConnInterface) error {
@@ -40,8 +40,8 @@ type replayStream struct {
 	begun bool
 	// cursor is the last stored event that a watcher has been sent.
 	cursor uint64
-	// midReply is the last delta, until its reply has been sent.
-	midReply *reinsv1.Event
+	// midReply has each agent's last delta, until its reply has been sent.
+	midReply map[string]*reinsv1.Event
 }
 
 func (s *replayStream) RecvMsg(m any) error {
@@ -62,30 +62,33 @@ func (s *replayStream) SendMsg(m any) error {
 		event := m.(*reinsv1.WatchSessionResponse).GetEvent()
 		s.cursor = max(s.cursor, event.GetSeq())
 		if event.GetDelta() != nil {
-			s.midReply = event
+			s.midReply[event.AgentId] = event
 		} else if event.GetModelReplied() != nil {
-			s.midReply = nil
+			delete(s.midReply, event.AgentId)
 		}
 	}
 	return s.ServerStream.SendMsg(m)
 }
 
 // resume moves a watcher's request on to what it has been sent, and tells it to drop
-// the reply that it has begun. It reports false for any other stream.
+// the replies that it has begun. It reports false for any other stream.
 func (s *replayStream) resume() bool {
 	watch, ok := s.request.(*reinsv1.WatchSessionRequest)
 	if !ok {
 		return false
 	}
 	watch.Cursor = max(watch.Cursor, s.cursor)
-	last := s.midReply
-	if s.midReply = nil; last == nil {
-		return true
+	defer clear(s.midReply)
+	for _, last := range s.midReply {
+		restart := &reinsv1.Event{
+			SessionId: last.SessionId, TurnId: last.TurnId, AgentId: last.AgentId, Depth: last.Depth, Cause: reinsv1.Cause_CAUSE_HOST,
+			Kind: &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}},
+		}
+		if s.ServerStream.SendMsg(&reinsv1.WatchSessionResponse{Event: restart}) != nil {
+			return false
+		}
 	}
-	restart := &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}}
-	return s.ServerStream.SendMsg(&reinsv1.WatchSessionResponse{Event: &reinsv1.Event{
-		SessionId: last.SessionId, TurnId: last.TurnId, AgentId: last.AgentId, Depth: last.Depth, Cause: reinsv1.Cause_CAUSE_HOST, Kind: restart,
-	}}) == nil
+	return true
 }
 
 func (s *replayStream) relay(ctx context.Context, owner grpc.ClientConnInterface, method string) error {
