@@ -60,7 +60,9 @@ type SessionState struct {
 	HandedOverAt *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=handed_over_at,json=handedOverAt,proto3" json:"handed_over_at,omitempty"`
 	LastOutcome  v1.Outcome             `protobuf:"varint,22,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
 	// Why input was last handed back, as a turn that never ran.
-	Returned      *v1.Turn `protobuf:"bytes,23,opt,name=returned,proto3" json:"returned,omitempty"`
+	Returned *v1.Turn `protobuf:"bytes,23,opt,name=returned,proto3" json:"returned,omitempty"`
+	// A human has granted something at some time, on which a process may still run.
+	HasGranted    bool `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *SessionState) GetReturned() *v1.Turn {
 		return x.Returned
 	}
 	return nil
+}
+
+func (x *SessionState) GetHasGranted() bool {
+	if x != nil {
+		return x.HasGranted
+	}
+	return false
 }
 
 // What a new conversation clears.
@@ -1096,7 +1105,7 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xae\b\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xcf\b\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1125,7 +1134,9 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\tlost_jobs\x18\x14 \x03(\tR\blostJobs\x12@\n" +
 	"\x0ehanded_over_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\fhandedOverAt\x124\n" +
 	"\flast_outcome\x18\x16 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12*\n" +
-	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\"\xe8\a\n" +
+	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\x12\x1f\n" +
+	"\vhas_granted\x18\x18 \x01(\bR\n" +
+	"hasGranted\"\xe8\a\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +

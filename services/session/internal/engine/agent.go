@@ -31,7 +31,7 @@ func (a *agent) work() *stop {
 		case len(a.state().Calls) > 0:
 			a.runCalls()
 		case a.e.draining.Load():
-			return nil
+			a.drained = true
 		default:
 			if end := a.step(); end != nil && a.ctx.Err() == nil {
 				return end
@@ -43,7 +43,7 @@ func (a *agent) work() *stop {
 
 // mayGoOn reports whether another call or model request may start.
 func (r *run) mayGoOn() bool {
-	return r.ctx.Err() == nil && r.st.Question() == nil && !r.e.handingOver.Load()
+	return r.ctx.Err() == nil && r.st.Question() == nil && !r.drained && !r.e.handingOver.Load()
 }
 
 // containPanic must be deferred. It makes a panic end the turn, and nothing else.

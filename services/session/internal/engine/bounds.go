@@ -73,6 +73,7 @@ func (r *run) limitTime() {
 	due := r.st.Turn.Clock.AsTime().Add(left).Add(time.Millisecond)
 	var timer *time.Timer
 	timer = time.AfterFunc(time.Until(due), func() {
+		defer r.e.survivePanic()
 		r.locked(func() {
 			if r.timer == timer && r.ctx.Err() == nil {
 				r.halt(overspent(goal.MaxTime), false)

@@ -95,7 +95,7 @@ func (e *Engine) SetProhibitions(ctx context.Context, call Call, prohibitions *r
 func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1.Session, error) {
 	// It stays nil if the request is a repeat.
 	var change *internalv1.CompareControlsRequest
-	var ordered bool
+	var ordered, runsOnGrants bool
 	view, err := e.mutate(ctx, call, func(s *session) error {
 		wanted := &internalv1.CompareControlsRequest{Scope: s.scope(), Before: s.st.Controls(), After: proto.CloneOf(s.st.Controls())}
 		changed, err := &reinsv1.ControlsChanged{Controls: wanted.After, Control: c.name}, c.set(wanted.After)
@@ -107,13 +107,15 @@ func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1
 		if err != nil {
 			return err
 		}
+		// Policy compares the controls alone, and those that look no narrower may still void a grant.
+		runsOnGrants = s.st.HasGranted && (s.st.RunningJobs > 0 || s.st.Turn != nil)
 		s.changeControls(changed)
 		if change, ordered = wanted, s.st.HasCalled; ordered {
 			s.order(true)
 		}
 		return nil
 	})
-	if err != nil || change != nil && (!ordered || e.onlyWidens(ctx, change)) {
+	if err != nil || change != nil && (!ordered || !runsOnGrants && e.onlyWidens(ctx, change)) {
 		return view, err
 	}
 	if err := e.awaitOrders(ctx, call, "the change"); err != nil {

@@ -24,6 +24,7 @@ func (e *Engine) Drain(ctx context.Context, handOver bool) {
 	var all sync.WaitGroup
 	for _, s := range e.held() {
 		all.Go(func() {
+			defer e.survivePanic()
 			s.mu.lock()
 			defer s.unlock()
 			if s.owned() && s.loaded() {

@@ -113,11 +113,7 @@ func (e *Engine) Close() {
 // end the process. After Close the work finds its context ended.
 func (e *Engine) spawn(work func(context.Context)) {
 	guarded := func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				e.logPanic(cause)
-			}
-		}()
+		defer e.survivePanic()
 		work(e.ctx)
 	}
 	e.mu.Lock()
@@ -127,6 +123,13 @@ func (e *Engine) spawn(work func(context.Context)) {
 		return
 	}
 	e.background.Go(guarded)
+}
+
+// survivePanic must be deferred, on every goroutine of the engine's own.
+func (e *Engine) survivePanic() {
+	if cause := recover(); cause != nil {
+		e.logPanic(cause)
+	}
 }
 
 func (e *Engine) logPanic(cause any) {

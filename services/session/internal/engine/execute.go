@@ -52,6 +52,9 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 // send makes the call, and again for as long as an outage of dispatch or policy
 // is worth waiting for and nothing of the call has run.
 func (r *run) send(request *internalv1.ExecuteRequest) (response *internalv1.ExecuteResponse, err error) {
+	if r.ctx.Err() != nil {
+		return nil, redirect.NotStarted(r.ctx.Err())
+	}
 	// A stop asks dispatch to end the call instead of hanging up on it, so that its
 	// real outcome and partial output come back.
 	ctx, hangUp := context.WithCancel(context.WithoutCancel(r.ctx))

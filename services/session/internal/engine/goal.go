@@ -95,24 +95,27 @@ func (e *Engine) ResumeInterrupted(ctx context.Context, call Call) (*reinsv1.Ses
 
 // ClearGoal removes the Goal, and ends its round. Queued input then runs.
 func (e *Engine) ClearGoal(ctx context.Context, call Call) (*reinsv1.Session, error) {
-	var ending *run
-	view, err := e.mutate(ctx, call, func(s *session) error {
-		if s.st.Goal() == nil {
-			return nil
+	stop, err := with(ctx, e, call, changing, func(s *session) (storedStop, error) {
+		_, err := s.apply(ctx, call, func(s *session) error {
+			if s.st.Goal() == nil {
+				return nil
+			}
+			if s.st.InRound() {
+				s.halt(stopped(reinsv1.StopReason_STOP_REASON_CANCELLED, "the Goal was cleared").within(enforceWait-time.Second), false)
+			}
+			return s.changeGoal(state.GoalCleared, func(*reinsv1.Goal) (*reinsv1.Goal, error) { return nil, nil })
+		})
+		if err != nil {
+			return storedStop{}, err
 		}
-		if s.st.InRound() {
-			s.halt(stopped(reinsv1.StopReason_STOP_REASON_CANCELLED, "the Goal was cleared").within(enforceWait-time.Second), false)
-			s.advance()
-			ending = s.run.Load()
-		}
-		return s.changeGoal(state.GoalCleared, func(*reinsv1.Goal) (*reinsv1.Goal, error) { return nil, nil })
+		return s.storedStop(), nil
 	})
-	if err != nil || ending == nil {
-		return view, err
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := answerWithin(ctx, enforceWait)
 	defer cancel()
-	return e.awaitStop(ctx, call, view, ending)
+	return e.awaitStop(ctx, call, stop)
 }
 
 // changeGoal applies a transition. One that ends the Goal carries the facts, so

@@ -72,10 +72,19 @@ func (e *Engine) Stop(ctx context.Context, call Call) (*reinsv1.Session, error) 
 
 // storedStop is a stop that is on disk.
 type storedStop struct {
-	*reinsv1.CancelTurnResponse
+	view     *reinsv1.Session
+	returned []*reinsv1.Input
 	// ending is the run that is ending the turn, if there is one.
 	ending *run
 	err    error
+}
+
+func (s *session) storedStop() storedStop {
+	stop := storedStop{view: s.st.View(s.id)}
+	if s.st.Turn.GetStopping() != nil {
+		stop.ending = s.run.Load()
+	}
+	return stop
 }
 
 // stopWork answers within wait, whatever hangs.
@@ -87,7 +96,7 @@ func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait tim
 	e.spawn(func(context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(caller), storeTimeout)
 		defer cancel()
-		stop, err := with(ctx, e, call, changing, func(s *session) (storedStop, error) { return s.storeStop(ctx, call, jobs) })
+		stop, err := with(ctx, e, call, stopping, func(s *session) (storedStop, error) { return s.storeStop(ctx, call, jobs) })
 		stop.err = err
 		stored <- stop
 	})
@@ -105,16 +114,16 @@ func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait tim
 	} else if stop.err != nil {
 		return nil, stop.err
 	}
-	view, err := e.awaitStop(ctx, call, stop.Session, stop.ending)
-	return &reinsv1.CancelTurnResponse{Session: view, Returned: stop.Returned}, err
+	view, err := e.awaitStop(ctx, call, stop)
+	return &reinsv1.CancelTurnResponse{Session: view, Returned: stop.returned}, err
 }
 
 // awaitStop returns the session once a stop holds: its turn has ended, if a run is
 // ending one, and dispatch has confirmed it.
-func (e *Engine) awaitStop(ctx context.Context, call Call, view *reinsv1.Session, ending *run) (_ *reinsv1.Session, err error) {
-	if ending != nil {
+func (e *Engine) awaitStop(ctx context.Context, call Call, stop storedStop) (view *reinsv1.Session, err error) {
+	if view = stop.view; stop.ending != nil {
 		select {
-		case <-ending.done:
+		case <-stop.ending.done:
 			view, err = e.Get(ctx, call)
 		case <-ctx.Done():
 			err = ctx.Err()
@@ -147,15 +156,13 @@ func (s *session) storeStop(ctx context.Context, call Call, jobs bool) (stop sto
 	if err != nil {
 		return stop, err
 	}
-	if s.st.Turn.GetStopping() != nil {
-		stop.ending = s.run.Load()
-	}
 	// From the log, so that a repeat is told the same.
-	stop.CancelTurnResponse = &reinsv1.CancelTurnResponse{Session: s.st.View(s.id)}
-	return stop, s.since(ctx, cursor, func(event *reinsv1.Event) bool {
-		stop.Returned = append(stop.Returned, event.GetInputReturned().GetInputs()...)
+	stop = s.storedStop()
+	err = s.since(ctx, cursor, func(event *reinsv1.Event) bool {
+		stop.returned = append(stop.returned, event.GetInputReturned().GetInputs()...)
 		return event.GetInputReturned() != nil && event.Actor != ""
 	})
+	return stop, err
 }
 
 // StopUnstored ends a session's work while the database cannot record that, and
@@ -169,6 +176,8 @@ func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause e
 	why := cancelled()
 	if r != nil {
 		r.cancel(why)
+		// A call whose start is committed after this finds the run cancelled.
+		last = r.committed.Load()
 	}
 	e.haltLater(k, why)
 	fence := &internalv1.Fence{CallsThrough: last.seq, Cause: why.detail}

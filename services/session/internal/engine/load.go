@@ -35,7 +35,7 @@ func (s *session) load(ctx context.Context, need access) (err error) {
 		return err
 	}
 	// The turn that the last owner left is ended before anyone is shown the session.
-	if r := s.run.Load(); r != nil && r.restoring {
+	if r := s.run.Load(); r != nil && r.restoring && need != stopping {
 		return cmp.Or(s.await(ctx, r.done), errStale)
 	}
 	return nil
@@ -64,7 +64,7 @@ func (s *session) stillOwned(ctx context.Context) bool {
 func (s *session) loadUnowned(ctx context.Context, need access) error {
 	tenure, err := s.e.Store.Tenure(ctx, s.tenant, s.id)
 	_, ownerStopped := errors.AsType[*store.StoppedError](err)
-	if err != nil && (need == changing || !ownerStopped) {
+	if err != nil && (need != reading || !ownerStopped) {
 		return err
 	}
 	// With no owner then or now, and none in between, nothing can have been written.

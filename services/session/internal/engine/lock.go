@@ -39,13 +39,15 @@ func (m mutex) lockWithin(ctx context.Context) error {
 var errStale = errors.New("the session changed meanwhile")
 
 // access is what a call needs of a session.
-type access bool
+type access int
 
 const (
 	// reading takes no lease, unless the session has work that nobody is doing.
-	reading access = false
+	reading access = iota
 	// changing makes this replica the owner.
-	changing access = true
+	changing
+	// stopping is changing that does not wait for the last owner's turn to be ended.
+	stopping
 )
 
 // with runs f with a session locked and loaded.

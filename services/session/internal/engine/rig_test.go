@@ -3,13 +3,16 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -26,6 +29,8 @@ import (
 
 const patience = time.Minute
 
+var overNetwork = flag.Bool("network", false, "reach policy and dispatch over TCP, and not in process")
+
 // rig is an engine with the real store, policy and dispatch. The test plays the
 // model, one reply at a time, and the network between session and the driver.
 type rig struct {
@@ -37,6 +42,8 @@ type rig struct {
 
 	// latest is the last request that the model got.
 	latest atomic.Pointer[providertest.Request]
+	// script, once set, answers every request.
+	script atomic.Pointer[func(*providertest.Request) providertest.Reply]
 
 	mu        sync.Mutex
 	published []*internalv1.IdleEvent
@@ -47,6 +54,9 @@ func newRig(t *testing.T, settings string) *rig {
 	r := &rig{t: t, workspace: t.TempDir(), requests: make(chan chan providertest.Reply), news: make(chan struct{}, 1)}
 	provider := providertest.NewFunc(t, func(request *providertest.Request) providertest.Reply {
 		r.latest.Store(request)
+		if script := r.script.Load(); script != nil {
+			return (*script)(request)
+		}
 		reply := make(chan providertest.Reply, 1)
 		select {
 		case r.requests <- reply:
@@ -61,9 +71,12 @@ func newRig(t *testing.T, settings string) *rig {
 	})
 	source := configtest.Source(t, settings+"\n"+provider.Config(providertest.Chat)+"prompt_layout = \"narrow\"\n")
 	log := slog.New(slog.DiscardHandler)
-	connect := func(register func(grpc.ServiceRegistrar)) *rpc.InProcess {
+	connect := func(register func(grpc.ServiceRegistrar)) grpc.ClientConnInterface {
 		server := rpc.NewServer(rpc.ServerOptions{Guard: identity.Services{Token: "token"}, Log: log})
 		register(server)
+		if *overNetwork {
+			return r.listenAndDial(server, source.Current())
+		}
 		return server.Connect(identity.ServiceHeader, "token")
 	}
 	policies := internalv1.NewPolicyServiceClient(connect(func(server grpc.ServiceRegistrar) {
@@ -81,6 +94,19 @@ func newRig(t *testing.T, settings string) *rig {
 	r.engine = engine.New(r.options)
 	t.Cleanup(func() { r.engine.Close() })
 	return r
+}
+
+func (r *rig) listenAndDial(server *rpc.Server, cfg *config.Config) *grpc.ClientConn {
+	listener, err := (&net.ListenConfig{}).Listen(r.t.Context(), "tcp", "127.0.0.1:0")
+	r.must(err)
+	go func() { _ = server.Serve(listener, insecure.NewCredentials()) }()
+	r.t.Cleanup(func() { server.Shutdown(r.t.Context()) })
+	dialer, err := rpc.NewDialer(cfg, "token", false)
+	r.must(err)
+	conn, err := dialer.Dial("test", listener.Addr().String())
+	r.must(err)
+	r.t.Cleanup(func() { _ = conn.Close() })
+	return conn
 }
 
 func (r *rig) must(err error) {
@@ -193,6 +219,28 @@ func (r *rig) play(replies ...providertest.Reply) (last *providertest.Request) {
 		to <- reply
 	}
 	return last
+}
+
+// answerWith has the model answer by itself from now on.
+func (r *rig) answerWith(script func(*providertest.Request) providertest.Reply) {
+	r.script.Store(&script)
+}
+
+// events returns a session's log after a cursor.
+func (r *rig) events(call engine.Call, cursor uint64) []*reinsv1.Event {
+	r.t.Helper()
+	page, err := r.engine.Events(r.t.Context(), call, cursor, 1000)
+	r.must(err)
+	return page.Events
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("it never came to be that %s", what)
+		}
+	}
 }
 
 // done checks a call that returns a session.

@@ -18,6 +18,13 @@ import (
 
 var schedules = flag.Int("schedules", 10_000, "how many seeded schedules the Goal model test runs")
 
+func scheduleCount() int {
+	if testing.Short() {
+		return 200
+	}
+	return *schedules
+}
+
 const roundBudget = 2
 
 // expected is what the session should be like, kept without any of the engine's code.
@@ -78,11 +85,11 @@ type schedule struct {
 func TestAnyScheduleStartsEachRoundOnceInOrderAndStrandsNoGoal(t *testing.T) {
 	t.Parallel()
 	const perRig = 500
-	for first := 0; first < *schedules; first += perRig {
+	for first := 0; first < scheduleCount(); first += perRig {
 		t.Run(fmt.Sprint("from_seed_", first), func(t *testing.T) {
 			t.Parallel()
 			r, outcomes := newRig(t, "[personas.default]\nprompt = \"Work.\"\ntools = []"), map[bool]int{}
-			for seed := first; seed < min(first+perRig, *schedules); seed++ {
+			for seed := first; seed < min(first+perRig, scheduleCount()); seed++ {
 				s := &schedule{rig: r, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), call: r.newSession(), outcomes: outcomes}
 				s.play()
 			}

@@ -40,14 +40,19 @@ func (e *Engine) sweep(ctx context.Context) {
 			continue
 		}
 		for _, s := range e.held() {
-			if s.mu.tryLock() {
-				s.rest(idle)
-				s.mu.unlock()
-			}
+			s.restIfFree(idle)
 		}
 		if err := cmp.Or(e.Adopt(ctx), e.enforcer.Adopt(ctx)); err != nil && ctx.Err() == nil {
 			e.Log.Warn("could not look for work that has no owner", "error", err)
 		}
+	}
+}
+
+func (s *session) restIfFree(idle time.Duration) {
+	defer s.e.survivePanic()
+	if s.mu.tryLock() {
+		defer s.unlock()
+		s.rest(idle)
 	}
 }
 
@@ -103,6 +108,7 @@ func (e *Engine) Adopt(ctx context.Context) error {
 	all.SetLimit(adopters)
 	for _, k := range keys {
 		all.Go(func() error {
+			defer e.survivePanic()
 			// Reading it is enough.
 			_, err := with(ctx, e, Call{Tenant: k.tenant, Session: k.id}, reading, func(s *session) (none struct{}, _ error) {
 				if s.owned() {

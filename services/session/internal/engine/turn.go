@@ -25,6 +25,8 @@ type run struct {
 	done   chan struct{}
 	// restoring marks a run that only ends the turn which an earlier owner left.
 	restoring bool
+	// drained says that an agent has been refused its next step, so those above it stop too.
+	drained bool
 	// asking counts the model requests under way, by backend.
 	asking map[string]int
 	clock

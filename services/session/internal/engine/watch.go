@@ -188,13 +188,16 @@ func (st *stream) playLive(ctx context.Context, send Send) error {
 
 // pastResult folds a session's log up to the commit in which some earlier work ended.
 func (e *Engine) pastResult(ctx context.Context, session string, work state.Follower) (*reinsv1.Result, error) {
+	then, err := e.stateBefore(ctx, session, work.InputID)
+	if err != nil {
+		return nil, err
+	}
 	var begun, ended bool
-	then := state.New()
 	check := func() {
 		unfinished := work.Unfinished(then)
 		begun, ended = begun || unfinished, ended || begun && !unfinished
 	}
-	err := e.Store.Fold(ctx, session, then, func(next state.Entry) bool {
+	err = e.Store.Fold(ctx, session, then, func(next state.Entry) bool {
 		check()
 		// What the host makes of an end is in the same commit.
 		return !ended || next.Cause == reinsv1.Cause_CAUSE_HOST && (next.GetStatusChanged() != nil || next.GetGoalChanged() != nil)
@@ -206,6 +209,23 @@ func (e *Engine) pastResult(ctx context.Context, session string, work state.Foll
 		return nil, err
 	}
 	return work.Result(then), nil
+}
+
+// stateBefore returns the snapshot if that is from before the end of an input's
+// turn, as it mostly is for a client that reconnects, and otherwise the empty state.
+func (e *Engine) stateBefore(ctx context.Context, session, input string) (state.State, error) {
+	if input == "" {
+		return state.New(), nil
+	}
+	turn, err := e.Store.Turn(ctx, session, input)
+	if turn == nil || err != nil {
+		return state.New(), err
+	}
+	snapshot, _, err := e.Store.Snapshot(ctx, session)
+	if then := state.Restore(snapshot); then.Seq < turn.LastSeq {
+		return then, err
+	}
+	return state.New(), err
 }
 
 // Events returns a page of a session's log.

@@ -72,11 +72,16 @@ func (s State) Informs(survey *reinsv1.WorkspaceSurveyed) bool {
 func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
 	s.noteJobs(survey.RunningJobs, e.Host.GetJobs())
 	staleChecks(s.Conversation.Checks, survey.Fingerprint)
+	asOf := cmp.Or(e.Host.GetAsOf(), e.Seq)
 	for _, tally := range s.tallies() {
+		// An answer that came too late for its own turn says nothing of the next.
+		if tally == s.Turn.GetTally() && asOf < s.Turn.FirstSeq {
+			continue
+		}
 		addChanges(tally, survey.Changes)
 		tally.FilesIncomplete = tally.FilesIncomplete || survey.Incomplete
 	}
-	if s.Turn != nil && s.Turn.UnsurveyedAt <= cmp.Or(e.Host.GetAsOf(), e.Seq) {
+	if s.Turn != nil && s.Turn.UnsurveyedAt <= asOf {
 		s.Turn.UnsurveyedAt = 0
 	}
 }

@@ -243,6 +243,7 @@ func (s State) closeInteraction(e Entry, closed *reinsv1.InteractionClosed) {
 	delete(s.Turn.Questions, closed.InteractionId)
 	s.restartClock(e)
 	if len(closed.Grants) > 0 {
+		s.HasGranted = true
 		s.changeLive(func(live *internalv1.LiveControls) { live.HumanGrants = append(live.HumanGrants, closed.Grants...) })
 	}
 }
