@@ -1,9 +1,9 @@
-# Everything here needs only Go, git and make. Tools are built from tools/ into bin/.
+# All but `race` need only Go, git and make. Tools are built from tools/ into bin/.
 export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: build run test lint generate check-generated breaking bench eval soak chaos cluster dist clean
+.PHONY: build run test race lint generate check-generated breaking bench eval soak chaos cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -14,6 +14,11 @@ run: build
 # -count=1, because go test cannot see that the binary under test has changed.
 test: build bin/buf bin/grpcurl
 	REINS_BIN=$(CURDIR)/bin/reins go test -count=1 -timeout 12m $(PACKAGES)
+	go test -count=1 -short ./services/session/internal/engine -network
+
+# The race detector needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -count=1 -race -short ./services/session/... ./services/dispatch/...
 
 lint: bin/buf bin/golangci-lint
 	bin/buf lint
