@@ -95,18 +95,21 @@ var orders = map[string]order{
 	},
 }
 
+// busyTries is how often a call is made before a late answer is blamed on Reins, and not on a busy machine.
+const busyTries = 12
+
 // withinASecond makes the call with a deadline of one second, and returns the answer
-// that Reins gives before it. A busy machine gets a few tries.
+// that Reins gives before it.
 func (o order) withinASecond(t *testing.T, c *harness.Client, session string) error {
 	t.Helper()
-	for range 5 {
+	for range busyTries {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		err := o(ctx, c, session)
 		if cancel(); status.Code(err) != codes.DeadlineExceeded {
 			return err
 		}
 	}
-	t.Fatal("five calls in a row ran into their deadline")
+	t.Fatal("every call ran into their deadline")
 	return nil
 }
 
@@ -126,7 +129,7 @@ func (o order) untilItHolds(t *testing.T, c *harness.Client, session string) {
 func (o order) wantNotEnforced(t *testing.T, c *harness.Client, session string) {
 	t.Helper()
 	err := o.withinASecond(t, c, session)
-	for try := 0; harness.Reason(err) == "STORAGE_FAILED" && try < 5; try++ {
+	for try := 0; harness.Reason(err) == "STORAGE_FAILED" && try < busyTries; try++ {
 		err = o.withinASecond(t, c, session)
 	}
 	harness.WantReason(t, err, "NOT_ENFORCED", "stored", "repeat")
@@ -214,8 +217,11 @@ func TestAReloadEndsTheJobsThatItForbidsAndNoOthers(t *testing.T) {
 				return pulsing{s, t, harness.DirAt(t, created.GetWorkspacePath())}.withJob()
 			}
 			forbidden, kept := job("acme"), job("keeper")
+			// Dispatch asks about its jobs before policy has read the new file.
+			c.Policy[0].Freeze()
 			env.Config = keeper + narrower
-			env.WriteConfig()
+			c.Dispatch[0].Reload()
+			c.Policy[0].Thaw()
 
 			forbidden.awaitEnd("the reload")
 			kept.Send("Anything.")

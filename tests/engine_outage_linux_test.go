@@ -190,15 +190,60 @@ func TestAShortOutageCostsAGoalNoRoundAndNoTime(t *testing.T) {
 			goal := events.WantOutcome(t, goalCompleted).GetGoal()
 			goalWant(t, goal, reinsv1.GoalPhase_GOAL_PHASE_COMPLETE, "", 1)
 			events.WantCalls(t, harness.OK, harness.OK, harness.OK)
-			// However slow the machine, the time that was charged and the outage both fit into the turn.
-			turn := s.Turns()[0]
-			if whole := turn.GetEndedAt().AsTime().Sub(turn.GetStartedAt().AsTime()); goal.GetSpent().GetTime().AsDuration()+budget > whole {
-				t.Errorf("of a turn of %v, the Goal was charged %v", whole, goal.GetSpent().GetTime().AsDuration())
-			}
+			wantNotCharged(t, s.Turns()[0], goal.GetSpent().GetTime(), budget)
 			if ran := env.Workspace.Read("ran"); ran != "once\n" || env.Model.Count() != 3 {
 				t.Errorf("after %d requests the command wrote %q", env.Model.Count(), ran)
 			}
 		})
+	}
+}
+
+func TestAnOutageBetweenRoundsCostsAGoalNoRound(t *testing.T) {
+	t.Parallel()
+	for service, victim := range outages {
+		t.Run(service, func(t *testing.T) {
+			t.Parallel()
+			last, release := held(pt.Say("Round one."))
+			env := harness.New(t, "[limits]\noutage_wait = \"1h\"\n", pt.Run("echo 1 >> ran"), last, pt.Run("echo 2 >> ran"), goalDeclare("complete"), pt.Say("Done."))
+			c := env.Cluster(harness.Replicas{})
+			s := c.Session[0].NewSession(nil)
+			s.SetGoal("Finish.", nil)
+			env.Model.Wait(2)
+			victim(c).Stop()
+			release()
+			// The end of a round needs dispatch, and the start of the next needs policy.
+			s.Until(func(e *reinsv1.Event) bool { return e.GetNotice() != nil || e.GetTurnEnded() != nil })
+			time.Sleep(500 * time.Millisecond)
+			victim(c).Start()
+
+			goalWant(t, s.Settle().WantOutcome(t, goalCompleted).GetGoal(), reinsv1.GoalPhase_GOAL_PHASE_COMPLETE, "", 2)
+			s.History().WantCalls(t, harness.OK, harness.OK, harness.OK)
+		})
+	}
+}
+
+func TestAGoalThatTheDatabasesOutageDisarmedIsArmedByAnOperator(t *testing.T) {
+	t.Parallel()
+	postgres := pgtest.Start(t)
+	lost, release := held(pt.Run("touch unstored"))
+	env := harness.New(t, failoverConfig(postgres.Database(t), "1h"), lost, goalDeclare("complete"), pt.Say("Done."))
+	c := env.Cluster(harness.Replicas{Session: 2})
+	s := c.Session[0].NewSession(nil)
+	s.SetGoal("Finish.", nil)
+	env.Model.Wait(1)
+	postgres.Stop()
+	release()
+	testkit.Eventually(t, "the turn to stop", func() bool { return strings.Contains(c.Session[0].Log(), "could not be stored") })
+	postgres.Resume(t)
+
+	testkit.Eventually(t, "the Goal to be armed", func() bool {
+		resumed, err := c.Session[1].Admin.ResumeInterruptedGoals(harness.Context(t), &reinsv1.ResumeInterruptedGoalsRequest{})
+		return err == nil && len(resumed.GetSessions()) == 1
+	})
+	events := s.Settle()
+	goalWant(t, events.WantOutcome(t, goalCompleted).GetGoal(), reinsv1.GoalPhase_GOAL_PHASE_COMPLETE, "", 2)
+	if !strings.Contains(events.String(), "storage_error") || env.Workspace.Has("unstored") {
+		t.Errorf("got:\n%s", events)
 	}
 }
 

@@ -263,13 +263,13 @@ func TestRoundsThatOnlyRepeatCallsAreBlockedLaterThanThoseWithEqualResults(t *te
 		command, reason string
 		rounds          uint32
 	}{
-		"equal results":             {"echo same", "no_progress", 1 + 1},
-		"new results":               {"date +%s%N", "no_progress", 1 + 4},
-		"new results, and a change": {"date +%s%N | tee -a log", "max_rounds", 7},
+		"equal results":             {"echo same", "no_progress", 1 + 3},
+		"new results":               {"date +%s%N", "no_progress", 1 + 12},
+		"new results, and a change": {"date +%s%N | tee -a log", "max_rounds", 14},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			env := harness.NewFunc(t, "goal = { max_rounds = 7, max_rounds_without_progress = 1 }", func(r *pt.Request) pt.Reply {
+			env := harness.NewFunc(t, "goal = { max_rounds = 14 }", func(r *pt.Request) pt.Reply {
 				if r.Step() == 0 {
 					return pt.Run(test.command)
 				}

@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
@@ -22,6 +25,15 @@ func askColour() pt.Reply { return pt.Use("ask_user", pt.Args{"question": "Which
 
 func handovers(log harness.Events) (handed, taken int) {
 	return len(harness.All(log, (*reinsv1.Event).GetHandedOver)), len(harness.All(log, (*reinsv1.Event).GetTakenOver))
+}
+
+// wantNotCharged holds however slow the machine is: the time that a turn was charged
+// and a wait that was free must both fit between its start and its end.
+func wantNotCharged(t *testing.T, turn *reinsv1.Turn, charged *durationpb.Duration, wait time.Duration) {
+	t.Helper()
+	if whole := turn.GetEndedAt().AsTime().Sub(turn.GetStartedAt().AsTime()); charged.AsDuration()+wait > whole {
+		t.Errorf("a turn of %v, which waited for %v, was charged %v", whole, wait, charged.AsDuration())
+	}
 }
 
 // goalInMidRound returns a session whose first round waits for the model, and the input that is queued behind it.
@@ -48,11 +60,13 @@ func TestAHandoverGoesOnWithTheRoundTheQueueAndTheGoal(t *testing.T) {
 			srv := env.Serve()
 			s, queued := goalInMidRound(env, srv)
 			srv.Stop()
+			stopped := time.Now()
 			between(env, s)
 			if n := env.Model.Count(); n != 1 {
 				t.Fatalf("%d requests with no server", n)
 			}
 			env.Model.Enqueue(pt.Say("Round one."), pt.Say("Answered."), goalDeclare("complete"), pt.Say("Done."))
+			gap := time.Since(stopped)
 			srv.Start()
 
 			env.Model.Wait(5)
@@ -60,6 +74,7 @@ func TestAHandoverGoesOnWithTheRoundTheQueueAndTheGoal(t *testing.T) {
 			if turns := s.Turns(); len(turns) != 3 || turns[0].GetFinalText() != "Round one." || turns[1].GetInput().GetId() != queued {
 				t.Errorf("got the turns %v", turns)
 			}
+			wantNotCharged(t, s.Turns()[0], s.Turns()[0].GetDuration(), gap)
 			if first, again := env.Model.Wait(1), env.Model.Wait(2); string(first.Body) != string(again.Body) {
 				t.Errorf("the request that was cut off:\n%s\nwas made again as:\n%s", first.Body, again.Body)
 			}
@@ -248,6 +263,80 @@ func TestACommandThatOutlastsTheDrainIsInterruptedAndItsTurnGoesOn(t *testing.T)
 				t.Errorf("the model was last told %q", told.LastUser())
 			}
 		})
+	}
+}
+
+func TestTheNextTurnIsToldOnceWhichJobsARestartEnded(t *testing.T) {
+	t.Parallel()
+	job := func(command string) pt.Call {
+		return pt.Tool("run_command", pt.Args{"command": command, "background": true})
+	}
+	env := harness.New(t, shortDrain, pt.Calls(job("sleep 601"), job("sleep 602"), pt.Tool("job", pt.Args{"id": 2, "action": "stop"})),
+		pt.Say("Started."), pt.Say("I see."), pt.Say("Yes."))
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	s.Send("Start two jobs, and end one.").WantCalls(t, harness.OK, harness.OK, harness.OK)
+	srv.Restart()
+
+	s.Send("Go on.")
+	if told := env.Model.Last().LastUser(); !strings.Contains(told, "sleep 601") || strings.Contains(told, "sleep 602") {
+		t.Errorf("the model was told %q, after:\n%s", told, s.History())
+	}
+	s.Send("Go on.")
+	if told := env.Model.Last().LastUser(); strings.Contains(told, "sleep") {
+		t.Errorf("the model was told again: %q", told)
+	}
+}
+
+func TestSteeringAndACompactionSurviveAHandover(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, shortDrain, pt.Hang(), pt.Run("true"), pt.Say("Turned."), pt.Hang(), pt.Say("The summary."), pt.Say("Done."))
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	s.Start("Go straight.")
+	env.Model.Wait(1)
+	harness.Call(t, srv.Sessions.SteerTurn, &reinsv1.SteerTurnRequest{SessionId: s.ID, Text: "Turn left."})
+	srv.Restart()
+	s.Settle().WantOutcome(t, goalCompleted)
+	if told := string(env.Model.Last().Body); strings.Count(told, "Turn left.") != 1 || len(s.Turns()) != 1 {
+		t.Fatalf("after the handover:\n%s", s.History())
+	}
+
+	harness.Call(t, srv.Sessions.Compact, &reinsv1.CompactRequest{SessionId: s.ID})
+	env.Model.Wait(4)
+	srv.Restart()
+	s.Settle()
+	s.Send("Go on.").WantOutcome(t, goalCompleted)
+	if last := env.Model.Last(); !last.Contains("The summary.") || last.N != 6 {
+		t.Errorf("after the handover:\n%s", s.History())
+	}
+}
+
+func TestAnotherReplicaServesASessionWhileItsOwnerDrains(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", pt.Run("touch started; until [ -e go ]; do sleep 0.01; done"), pt.Hang(), pt.Say("First."), pt.Say("Second."))
+	c := env.Cluster(harness.Replicas{Session: 2})
+	owner, other := c.Session[0], c.Session[1]
+	s, cancelled := owner.NewSession(nil).Via(other.Client), owner.NewSession(nil).Via(other.Client)
+	watch := harness.Call(t, other.Sessions.WatchSession, &reinsv1.WatchSessionRequest{SessionId: s.ID, InputId: s.Start("One.")})
+	testkit.Eventually(t, "the command to begin", func() bool { return env.Workspace.Has("started") })
+	cancelled.SetGoal("Never finish.", nil)
+	env.Model.Wait(2)
+	owner.Drain()
+
+	cancelled.Cancel()
+	goalWant(t, cancelled.Get().GetGoal(), reinsv1.GoalPhase_GOAL_PHASE_PAUSED, "cancelled", 1)
+	s.Start("Two.")
+	env.Workspace.Write("go", "")
+	events := harness.ToResult(t, watch)
+	events.WantCalls(t, harness.OK)
+	for i, event := range events[:len(events)-1] {
+		if event.GetSeq() != uint64(i+1) {
+			t.Fatalf("the watcher was sent:\n%s", events)
+		}
+	}
+	if _, taken := handovers(events); taken != 1 || events.Result().GetFinalText() != "First." || s.Settle().Result().GetFinalText() != "Second." {
+		t.Errorf("got:\n%s", s.History())
 	}
 }
 

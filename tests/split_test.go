@@ -1,10 +1,7 @@
 package tests
 
 import (
-	"syscall"
 	"testing"
-
-	"google.golang.org/grpc/health/grpc_health_v1"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
@@ -108,20 +105,13 @@ func TestSeveralDriversStartEachRoundOnce(t *testing.T) {
 
 func TestSIGTERMLetsDispatchFinishARunningCommand(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t, "", providertest.Run("touch started; until [ -e go ]; do sleep 0.01; done; echo finished"), providertest.Say("Done."))
+	env := harness.New(t, "limits.outage_wait = \"200ms\"", providertest.Run("touch started; until [ -e go ]; do sleep 0.01; done; echo finished"), providertest.Say("Done."))
 	cluster := env.Cluster(harness.Replicas{})
 	session, dispatch := cluster.Session[0].NewSession(nil), cluster.Dispatch[0]
 	session.Start("Work.")
 	testkit.Eventually(t, "the command to start", func() bool { return env.Workspace.Has("started") })
 
-	health, err := grpc_health_v1.NewHealthClient(dispatch.Dial("").Conn).Watch(harness.Context(t), &grpc_health_v1.HealthCheckRequest{})
-	harness.Must(t, err)
-	_, err = health.Recv()
-	harness.Must(t, err)
-	dispatch.Signal(syscall.SIGTERM)
-	for err == nil { // the watch ends as the drain begins
-		_, err = health.Recv()
-	}
+	dispatch.Drain()
 	env.Workspace.Write("go", "")
 
 	harness.Contains(t, session.Settle().WantCalls(t, harness.OK)[0].GetOutput(), "finished")

@@ -151,6 +151,23 @@ func (p *Process) Stop() {
 	}
 }
 
+// Drain sends SIGTERM, and waits only until the process has begun to drain.
+func (p *Process) Drain() {
+	t := p.env.T
+	t.Helper()
+	conn := connect(t, p.Addr)
+	defer conn.Close()
+	health, err := grpc_health_v1.NewHealthClient(conn).Watch(Context(t), &grpc_health_v1.HealthCheckRequest{})
+	Must(t, err)
+	_, err = health.Recv()
+	Must(t, err)
+	p.Signal(syscall.SIGTERM)
+	for serving := true; serving; {
+		now, _ := health.Recv()
+		serving = now.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING
+	}
+}
+
 // Kill ends the process as a crash would.
 func (p *Process) Kill() {
 	p.env.T.Helper()
