@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -190,6 +191,29 @@ func TestAProcessIsRevokedUnlessItCouldBeStartedNow(t *testing.T) {
 			!lattice.NewPaths(profile.WritePaths...).Within(lattice.NewPaths(now.WritePaths...)) ||
 			!lattice.NewHosts(profile.Hosts...).Within(lattice.NewHosts(now.Hosts...))) {
 			t.Fatalf("%v goes on, though a new process would get %v", profile, now)
+		}
+	})
+}
+
+func TestAChangeThatIsSaidNotToNarrowTakesNothingAway(t *testing.T) {
+	t.Parallel()
+	s := newService(t, propertyConfig)
+	rapid.Check(t, func(t *rapid.T) {
+		before, other := drawControls(t), drawControls(t)
+		before.Grants, before.Phase = nil, false
+		after := before
+		rapid.SampledFrom([]func(){
+			func() { after.Mode = other.Mode }, func() { after.Permission = other.Permission }, func() { after.Posture = other.Posture },
+			func() { after.Gate = other.Gate }, func() { after.Prohibit = other.Prohibit },
+		}).Draw(t, "change")()
+		change := &internalv1.CompareControlsRequest{Scope: localScope(), Before: before.live(t).Controls, After: after.live(t).Controls}
+		compared := must(s.CompareControls(ctx, change))(t)
+		if compared.LowersLevel != (change.After.Permission < change.Before.Permission) || compared.Narrows && proto.Equal(change.Before, change.After) {
+			t.Fatalf("%v is said to be %v", change, compared)
+		}
+		if !compared.Narrows {
+			act := &reinsv1.Intake{Disposition: reinsv1.Disposition_DISPOSITION_ACT}
+			mustBeWithin(t, s, freeze(t, s, &internalv1.FreezeRequest{Live: before.live(t), Intake: act}), freeze(t, s, &internalv1.FreezeRequest{Live: after.live(t), Intake: act}))
 		}
 	})
 }
