@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"errors"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -47,7 +48,9 @@ func updateGoal(call *Call, args updateGoalArguments) Plan {
 }
 
 func report(err error, success string) *reinsv1.ToolResult {
-	if err != nil {
+	if errors.Is(err, goal.ErrNone) {
+		return toolspec.Failed("There is no Goal, so there is nothing to declare. To finish, reply without calling a tool.")
+	} else if err != nil {
 		return toolspec.Failed("%v.", err)
 	}
 	return toolspec.OK(success)
