@@ -95,7 +95,7 @@ func (r *run) stopTimer() {
 func (r *run) excuse(service string, since time.Time) (over func()) {
 	whileRunning := func(f func()) {
 		r.locked(func() {
-			if r.session.run.Load() == r {
+			if r.run.Load() == r {
 				f()
 			}
 		})
