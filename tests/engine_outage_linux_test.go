@@ -147,7 +147,7 @@ func TestAnOperatorEndsCommandsWhilePostgreSQLIsDown(t *testing.T) {
 			spared.want(true, "after a call with a revoked key")
 
 			postgres.Resume(t)
-			if goal := onGoal.Settle().Result().GetGoal(); goal.GetArmed() || goal.GetSpent().GetRounds() != 1 {
+			if goal := onGoal.Settle().Result().GetGoal(); goal.GetPhase() != reinsv1.GoalPhase_GOAL_PHASE_PAUSED || goal.GetSpent().GetRounds() != 1 {
 				t.Errorf("with the database back, the stopped Goal is %v", goal)
 			}
 			for _, s := range stops {

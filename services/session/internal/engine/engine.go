@@ -76,6 +76,8 @@ type Engine struct {
 	// unsaved are the sessions that were evicted in mid-work. Their logs still show
 	// that work, which the sweeper ends as soon as it can.
 	unsaved map[key]*mishap
+	// unstored are the sessions that were stopped while the database could not record it.
+	unstored map[key]bool
 	// tailed are the sessions that have watchers here and no lease.
 	tailed map[*session]store.Tenure
 }
@@ -84,7 +86,7 @@ type key struct{ tenant, id string }
 
 // New starts an engine.
 func New(opts Options) *Engine {
-	e := &Engine{Options: opts, backends: model.NewBackends(), sessions: map[key]*session{}, unsaved: map[key]*mishap{}}
+	e := &Engine{Options: opts, backends: model.NewBackends(), sessions: map[key]*session{}, unsaved: map[key]*mishap{}, unstored: map[key]bool{}}
 	e.policyOutage.Name, e.dispatchOutage.Name = "policy", "dispatch"
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.enforcer = &enforce.Enforcer{Store: opts.Store, Dispatch: opts.Dispatch, Log: opts.Log, Spawn: e.spawn, Report: e.enforced}

@@ -194,11 +194,11 @@ func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause e
 	return fault.New(fault.StorageFailed, "the session's commands %s, but the stop is not stored; repeat it when the database is back: %s", outcome, fault.Message(cause))
 }
 
-// haltLater keeps the queue and the Goal from going on when a database that only
-// hung answers again.
+// haltLater keeps the queue and the Goal from going on when the database answers again.
 func (e *Engine) haltLater(k key, why *stop) {
 	e.mu.Lock()
 	s := e.sessions[k]
+	e.unstored[k] = true
 	e.mu.Unlock()
 	if s == nil {
 		return
@@ -208,10 +208,19 @@ func (e *Engine) haltLater(k key, why *stop) {
 			if s.owned() {
 				s.returnQueue(why)
 				s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
-				s.advance()
+				if s.advance(); s.flush() == nil {
+					e.forgetMishap(k)
+				}
 			}
 		})
 	})
+}
+
+func (e *Engine) forgetMishap(k key) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.unsaved, k)
+	delete(e.unstored, k)
 }
 
 // lastKnown finds a session that this replica owns, or did until a commit failed.

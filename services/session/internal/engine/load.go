@@ -160,8 +160,12 @@ func (s *session) releaseLease(ctx context.Context) {
 // was just handed over. Anything else is a restore, which starts nothing.
 func (s *session) takeOver() error {
 	s.e.mu.Lock()
-	what := s.e.unsaved[s.key]
+	what, stopped := s.e.unsaved[s.key], s.e.unstored[s.key]
 	s.e.mu.Unlock()
+	if stopped {
+		// Or it would count as interrupted, and an operator would arm it with the others.
+		s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
+	}
 	s.jobsInDoubt = s.st.RunningJobs > 0
 	switch {
 	case s.justHandedOver() && !s.e.InClient:
@@ -181,9 +185,7 @@ func (s *session) takeOver() error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	s.e.mu.Lock()
-	defer s.e.mu.Unlock()
-	delete(s.e.unsaved, s.key)
+	s.e.forgetMishap(s.key)
 	return nil
 }
 

@@ -117,9 +117,7 @@ func (e *Engine) Adopt(ctx context.Context) error {
 				return none, nil
 			})
 			if fault.ReasonOf(err) != fault.StorageFailed && ctx.Err() == nil {
-				e.mu.Lock()
-				defer e.mu.Unlock()
-				delete(e.unsaved, k)
+				e.forgetMishap(k)
 			}
 			return nil
 		})
