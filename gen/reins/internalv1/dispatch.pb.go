@@ -888,7 +888,9 @@ type SurveyResponse struct {
 	Incomplete bool  `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	Jobs       *Jobs `protobuf:"bytes,5,opt,name=jobs,proto3" json:"jobs,omitempty"`
 	// As in ExecuteResponse.
-	Revoked       []string `protobuf:"bytes,6,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked []string `protobuf:"bytes,6,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	// As ToolResult.earlier_checks.
+	Checks        []*v1.Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -954,6 +956,13 @@ func (x *SurveyResponse) GetJobs() *Jobs {
 func (x *SurveyResponse) GetRevoked() []string {
 	if x != nil {
 		return x.Revoked
+	}
+	return nil
+}
+
+func (x *SurveyResponse) GetChecks() []*v1.Check {
+	if x != nil {
+		return x.Checks
 	}
 	return nil
 }
@@ -1057,7 +1066,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\rSurveyRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12(\n" +
 	"\x10may_have_written\x18\x02 \x01(\bR\x0emayHaveWritten\x12\x12\n" +
-	"\x04peek\x18\x03 \x01(\bR\x04peek\"\xdd\x01\n" +
+	"\x04peek\x18\x03 \x01(\bR\x04peek\"\x86\x02\n" +
 	"\x0eSurveyResponse\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
@@ -1065,7 +1074,8 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"incomplete\x18\x03 \x01(\bR\n" +
 	"incomplete\x12+\n" +
 	"\x04jobs\x18\x05 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
-	"\arevoked\x18\x06 \x03(\tR\arevokedJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
+	"\arevoked\x18\x06 \x03(\tR\arevoked\x12'\n" +
+	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checksJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xbf\x05\n" +
 	"\x0fDispatchService\x12V\n" +
@@ -1117,7 +1127,8 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*Scope)(nil),                 // 22: reins.internal.v1.Scope
 	(*LiveControls)(nil),          // 23: reins.internal.v1.LiveControls
 	(*v1.FileChange)(nil),         // 24: reins.v1.FileChange
-	(*v1.InspectResponse)(nil),    // 25: reins.v1.InspectResponse
+	(*v1.Check)(nil),              // 25: reins.v1.Check
+	(*v1.InspectResponse)(nil),    // 26: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	17, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
@@ -1137,27 +1148,28 @@ var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	22, // 14: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
 	24, // 15: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
 	9,  // 16: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	0,  // 17: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	2,  // 18: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	4,  // 19: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	6,  // 20: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 21: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	12, // 22: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	14, // 23: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	16, // 24: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	1,  // 25: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	3,  // 26: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	5,  // 27: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	7,  // 28: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 29: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	13, // 30: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	15, // 31: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 32: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	25, // [25:33] is the sub-list for method output_type
-	17, // [17:25] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	25, // 17: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	0,  // 18: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	2,  // 19: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	4,  // 20: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	6,  // 21: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 22: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	12, // 23: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	14, // 24: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	16, // 25: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	1,  // 26: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	3,  // 27: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	5,  // 28: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	7,  // 29: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 30: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	13, // 31: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	15, // 32: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	26, // 33: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	26, // [26:34] is the sub-list for method output_type
+	18, // [18:26] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }

@@ -2805,10 +2805,12 @@ func (x *GoalChanged) GetFacts() *Facts {
 type WorkspaceSurveyed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Checks with another fingerprint are now stale. 0 if it could not be read.
-	Fingerprint   uint64        `protobuf:"fixed64,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	Changes       []*FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
-	Incomplete    bool          `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	RunningJobs   uint32        `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	Fingerprint uint64        `protobuf:"fixed64,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Changes     []*FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	Incomplete  bool          `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	RunningJobs uint32        `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	// As ToolResult.earlier_checks.
+	Checks        []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2869,6 +2871,13 @@ func (x *WorkspaceSurveyed) GetRunningJobs() uint32 {
 		return x.RunningJobs
 	}
 	return 0
+}
+
+func (x *WorkspaceSurveyed) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
 }
 
 // A summary replaced the history that is sent to the model. The log keeps everything.
@@ -3713,14 +3722,15 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\vGoalChanged\x12\"\n" +
 	"\x04goal\x18\x01 \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12\x16\n" +
 	"\x06change\x18\x02 \x01(\tR\x06change\x12%\n" +
-	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\"\xa8\x01\n" +
+	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\"\xd1\x01\n" +
 	"\x11WorkspaceSurveyed\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x03 \x01(\bR\n" +
 	"incomplete\x12!\n" +
-	"\frunning_jobs\x18\x04 \x01(\rR\vrunningJobs\"|\n" +
+	"\frunning_jobs\x18\x04 \x01(\rR\vrunningJobs\x12'\n" +
+	"\x06checks\x18\x05 \x03(\v2\x0f.reins.v1.CheckR\x06checks\"|\n" +
 	"\tCompacted\x12\x18\n" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x18\n" +
@@ -3909,6 +3919,7 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(Mode)(0),                     // 63: reins.v1.Mode
 	(*Goal)(nil),                  // 64: reins.v1.Goal
 	(*FileChange)(nil),            // 65: reins.v1.FileChange
+	(*Check)(nil),                 // 66: reins.v1.Check
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
 	46, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -3987,31 +3998,32 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	64, // 73: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
 	52, // 74: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
 	65, // 75: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	53, // 76: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	58, // 77: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,  // 78: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	53, // 79: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	46, // 80: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,  // 81: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	15, // 82: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,  // 83: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,  // 84: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	52, // 85: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	53, // 86: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	46, // 87: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	46, // 88: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	54, // 89: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	4,  // 90: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,  // 91: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	52, // 92: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	64, // 93: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	59, // 94: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	53, // 95: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	96, // [96:96] is the sub-list for method output_type
-	96, // [96:96] is the sub-list for method input_type
-	96, // [96:96] is the sub-list for extension type_name
-	96, // [96:96] is the sub-list for extension extendee
-	0,  // [0:96] is the sub-list for field type_name
+	66, // 76: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	53, // 77: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	58, // 78: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,  // 79: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	53, // 80: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	46, // 81: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,  // 82: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	15, // 83: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,  // 84: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,  // 85: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	52, // 86: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	53, // 87: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	46, // 88: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	46, // 89: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	54, // 90: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	4,  // 91: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,  // 92: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	52, // 93: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	64, // 94: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	59, // 95: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	53, // 96: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	97, // [97:97] is the sub-list for method output_type
+	97, // [97:97] is the sub-list for method input_type
+	97, // [97:97] is the sub-list for extension type_name
+	97, // [97:97] is the sub-list for extension extendee
+	0,  // [0:97] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }

@@ -206,7 +206,8 @@ const (
 	CheckStatus_CHECK_STATUS_UNSPECIFIED CheckStatus = 0
 	CheckStatus_CHECK_STATUS_PASSED      CheckStatus = 1
 	CheckStatus_CHECK_STATUS_FAILED      CheckStatus = 2
-	// Its exit code was hidden, or it did not run to its end.
+	// It has not run to its end, its exit code could not be seen, or it may have
+	// skipped its work or ignored errors.
 	CheckStatus_CHECK_STATUS_UNKNOWN CheckStatus = 3
 	// The workspace has changed since it ran.
 	CheckStatus_CHECK_STATUS_STALE CheckStatus = 4
@@ -328,8 +329,11 @@ type ToolResult struct {
 	// What commands had done to the files in `changes` before this call, if no
 	// event has said so yet.
 	EarlierChanges []*FileChange `protobuf:"bytes,8,rep,name=earlier_changes,json=earlierChanges,proto3" json:"earlier_changes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Checks that earlier calls left running, and that have started or ended since
+	// an event last told of them.
+	EarlierChecks []*Check `protobuf:"bytes,9,rep,name=earlier_checks,json=earlierChecks,proto3" json:"earlier_checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolResult) Reset() {
@@ -418,6 +422,13 @@ func (x *ToolResult) GetEarlierChanges() []*FileChange {
 	return nil
 }
 
+func (x *ToolResult) GetEarlierChecks() []*Check {
+	if x != nil {
+		return x.EarlierChecks
+	}
+	return nil
+}
+
 // A changed file.
 type FileChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -484,7 +495,8 @@ func (x *FileChange) GetDiff() string {
 // A test, lint or build command and its outcome.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The check itself, without the rest of the command line.
+	// The check as it ran, with its folder and the variables set for it, and
+	// without the rest of the command line. A later run with the same text replaces it.
 	Command string      `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	Kind    CheckKind   `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.CheckKind" json:"kind,omitempty"`
 	Status  CheckStatus `protobuf:"varint,3,opt,name=status,proto3,enum=reins.v1.CheckStatus" json:"status,omitempty"`
@@ -800,7 +812,7 @@ var File_reins_v1_facts_proto protoreflect.FileDescriptor
 
 const file_reins_v1_facts_proto_rawDesc = "" +
 	"\n" +
-	"\x14reins/v1/facts.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfb\x02\n" +
+	"\x14reins/v1/facts.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\"\xb3\x03\n" +
 	"\n" +
 	"ToolResult\x12,\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x14.reins.v1.CallStatusR\x06status\x12\x16\n" +
@@ -810,7 +822,8 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\x06checks\x18\x05 \x03(\v2\x0f.reins.v1.CheckR\x06checks\x125\n" +
 	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12(\n" +
 	"\x10may_have_written\x18\a \x01(\bR\x0emayHaveWritten\x12=\n" +
-	"\x0fearlier_changes\x18\b \x03(\v2\x14.reins.v1.FileChangeR\x0eearlierChangesB\f\n" +
+	"\x0fearlier_changes\x18\b \x03(\v2\x14.reins.v1.FileChangeR\x0eearlierChanges\x126\n" +
+	"\x0eearlier_checks\x18\t \x03(\v2\x0f.reins.v1.CheckR\rearlierChecksB\f\n" +
 	"\n" +
 	"_exit_code\"^\n" +
 	"\n" +
@@ -914,20 +927,21 @@ var file_reins_v1_facts_proto_depIdxs = []int32{
 	7,  // 2: reins.v1.ToolResult.checks:type_name -> reins.v1.Check
 	11, // 3: reins.v1.ToolResult.duration:type_name -> google.protobuf.Duration
 	6,  // 4: reins.v1.ToolResult.earlier_changes:type_name -> reins.v1.FileChange
-	1,  // 5: reins.v1.FileChange.kind:type_name -> reins.v1.ChangeKind
-	2,  // 6: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
-	3,  // 7: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
-	3,  // 8: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
-	4,  // 9: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
-	7,  // 10: reins.v1.Facts.checks:type_name -> reins.v1.Check
-	6,  // 11: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
-	8,  // 12: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
-	9,  // 13: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 5: reins.v1.ToolResult.earlier_checks:type_name -> reins.v1.Check
+	1,  // 6: reins.v1.FileChange.kind:type_name -> reins.v1.ChangeKind
+	2,  // 7: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
+	3,  // 8: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
+	3,  // 9: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
+	4,  // 10: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
+	7,  // 11: reins.v1.Facts.checks:type_name -> reins.v1.Check
+	6,  // 12: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
+	8,  // 13: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
+	9,  // 14: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_facts_proto_init() }

@@ -40,6 +40,9 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 	if files.stdin != nil {
 		fds = append(fds, int(files.stdin.Fd()))
 	}
+	if cmd.Report != nil {
+		fds = append(fds, int(cmd.Report.Fd()))
+	}
 	b.sending.Lock()
 	defer b.sending.Unlock()
 	if b.guard.outdated() || b.shield() != nil {
@@ -56,7 +59,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 	b.commands[id] = b.guard.watching(exited)
 	b.mu.Unlock()
 
-	err := b.link.send(&guest.Request{Verb: guest.Start, ID: id, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env}, fds...)
+	err := b.link.send(&guest.Request{Verb: guest.Start, ID: id, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Reports: cmd.Report != nil}, fds...)
 	if err != nil && b.take(id) != nil {
 		return 0, errGone
 	}

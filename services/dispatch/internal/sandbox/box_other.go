@@ -5,6 +5,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"sync"
@@ -47,6 +48,9 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 	c.Stdout, c.Stderr, c.SysProcAttr = files.stdout, files.stderr, &syscall.SysProcAttr{Setsid: true}
 	if files.stdin != nil {
 		c.Stdin = files.stdin
+	}
+	if cmd.Report != nil {
+		c.ExtraFiles = append(make([]*os.File, ReportFD-3), cmd.Report)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

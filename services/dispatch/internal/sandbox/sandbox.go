@@ -7,9 +7,11 @@ package sandbox
 import (
 	"io"
 	"net"
+	"os"
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -79,7 +81,12 @@ type Command struct {
 	// writes later. Give Stdout and Stderr the same writer to keep their order.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Report is optional, and becomes the program's descriptor [ReportFD].
+	Report *os.File
 }
+
+// ReportFD is clear of the descriptors that scripts name and that bash picks.
+const ReportFD = guest.ReportFD
 
 // Exit says how a process ended.
 type Exit struct {

@@ -97,6 +97,7 @@ func surveyed(seen *internalv1.SurveyResponse, knownJobs uint32) *reinsv1.Worksp
 	}
 	return &reinsv1.WorkspaceSurveyed{
 		Fingerprint: seen.Fingerprint, Changes: seen.Changes, Incomplete: seen.Incomplete, RunningJobs: uint32(len(seen.Jobs.GetRunning())),
+		Checks: seen.Checks,
 	}
 }
 

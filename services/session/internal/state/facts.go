@@ -48,6 +48,7 @@ func listFiles(facts *reinsv1.Facts, tally *internalv1.Tally) {
 
 // Refresh brings facts up to date with a survey that is not stored.
 func Refresh(facts *reinsv1.Facts, survey *reinsv1.WorkspaceSurveyed) {
+	facts.Checks = addChecks(facts.Checks, survey.Checks...)
 	staleChecks(facts.Checks, survey.Fingerprint)
 	tally := &internalv1.Tally{FilesIncomplete: facts.FilesIncomplete || survey.Incomplete}
 	addChanges(tally, facts.FilesChanged)
@@ -65,12 +66,13 @@ func (s State) NeedsSurvey() bool {
 
 // Informs reports whether a survey says anything that the state does not.
 func (s State) Informs(survey *reinsv1.WorkspaceSurveyed) bool {
-	return len(survey.Changes) > 0 || survey.Incomplete || survey.RunningJobs != s.RunningJobs ||
+	return len(survey.Changes) > 0 || len(survey.Checks) > 0 || survey.Incomplete || survey.RunningJobs != s.RunningJobs ||
 		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return outdated(c, survey.Fingerprint) })
 }
 
 func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
 	s.noteJobs(survey.RunningJobs, e.Host.GetJobs())
+	s.Conversation.Checks = addChecks(s.Conversation.Checks, survey.Checks...)
 	staleChecks(s.Conversation.Checks, survey.Fingerprint)
 	asOf := cmp.Or(e.Host.GetAsOf(), e.Seq)
 	for _, tally := range s.tallies() {
@@ -109,17 +111,28 @@ func (s State) record(result *reinsv1.ToolResult) {
 		s.Turn.UnsurveyedAt = s.Seq
 	}
 	c := s.Conversation
+	// These began on an older workspace, so their fingerprints say nothing of the other checks.
+	c.Checks = addChecks(c.Checks, result.EarlierChecks...)
 	if len(result.Changes) > 0 {
 		staleChecks(c.Checks, 0)
 	}
 	for _, check := range result.Checks {
 		staleChecks(c.Checks, check.Fingerprint)
-		c.Checks = slices.DeleteFunc(c.Checks, func(old *reinsv1.Check) bool { return supersedes(check, old) })
-		c.Checks = append(c.Checks[max(len(c.Checks)+1-maxChecks, 0):], check)
+		c.Checks = addChecks(c.Checks, check)
 	}
 }
 
-// supersedes also lets a run replace a stale failure of the form "A or B".
+// addChecks puts each run in the place of the one before it.
+func addChecks(checks []*reinsv1.Check, runs ...*reinsv1.Check) []*reinsv1.Check {
+	for _, run := range runs {
+		checks = slices.DeleteFunc(checks, func(old *reinsv1.Check) bool { return supersedes(run, old) })
+		checks = append(checks[max(len(checks)+1-maxChecks, 0):], run)
+	}
+	return checks
+}
+
+// supersedes also lets a run replace a stale failure of the form "A or B", which
+// the logs of the first version hold.
 func supersedes(check, old *reinsv1.Check) bool {
 	return old.Command == check.Command || old.Status == stale && slices.Contains(strings.Split(old.Command, " or "), check.Command)
 }

@@ -83,9 +83,13 @@ type Request struct {
 	ID        uint32
 	Dir       string
 	Args, Env []string
+	Reports   bool // one more descriptor comes last, and becomes ReportFD
 	Mounts    []Mount
 	Forbidden []string
 }
+
+// ReportFD is the descriptor that a command may get beside the standard three.
+const ReportFD = 47
 
 // News says what a [Reply] reports.
 type News uint8
@@ -157,6 +161,7 @@ func (r *Request) code(c *codec) {
 	text(&r.Dir, c)
 	list(&r.Args, c, text)
 	list(&r.Env, c, text)
+	flag(&r.Reports, c)
 	list(&r.Mounts, c, (*Mount).code)
 	list(&r.Forbidden, c, text)
 }

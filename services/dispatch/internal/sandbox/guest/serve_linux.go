@@ -126,15 +126,21 @@ func (s *server) handle(r *Request, fds []int) error {
 func (s *server) start(r *Request, fds []int) {
 	c := &command{id: r.ID}
 	env := overlay(s.plan.Env, r.Env)
-	stdin := s.null
-	if len(fds) > 2 {
-		stdin = fds[2]
+	files, optional := []uintptr{uintptr(s.null), uintptr(fds[0]), uintptr(fds[1])}, fds[2:]
+	if last := len(optional) - 1; r.Reports && last >= 0 {
+		for len(files) < ReportFD {
+			files = append(files, ^uintptr(0)) // closed
+		}
+		files, optional = append(files, uintptr(optional[last])), optional[:last]
+	}
+	if len(optional) > 0 {
+		files[0] = uintptr(optional[0])
 	}
 	setMark(mark(s.plan.Family, r.ID))
 	pid, err := syscall.ForkExec(lookPath(r.Args[0], env), r.Args, &syscall.ProcAttr{
 		Dir:   r.Dir,
 		Env:   env,
-		Files: []uintptr{uintptr(stdin), uintptr(fds[0]), uintptr(fds[1])},
+		Files: files,
 		Sys:   &syscall.SysProcAttr{Setsid: true, PidFD: &c.pidfd},
 	})
 	if err == nil {
