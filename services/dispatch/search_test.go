@@ -20,6 +20,8 @@ func TestGrepTakesItsOptions(t *testing.T) {
 	d.shows("grep", fields{"pattern": "f", "limit": 2}, "a.go:2:f(x)\na.go:8:f(z)\n[These are the first 2 matching lines. Narrow the search, or set files_only.]")
 	d.refused("grep", fields{"pattern": "f("}, "set literal")
 	d.refused("grep", fields{"pattern": strings.Repeat("a{1000}", 6)}, "too large")
+	d.shows("grep", fields{"pattern": "f", "glob": "."}, `[Nothing was searched: no file fits the glob ".", or git ignores those that do. For all files, use the glob "*".]`)
+	d.shows("grep", fields{"pattern": "absent", "glob": "*"}, "[No matches. Files that git ignores were not searched.]")
 	d.refused("grep", fields{"pattern": "f", "glob": "[a"}, "malformed")
 	d.refused("grep", fields{"pattern": "f", "path": "none"}, "does not exist")
 

@@ -98,9 +98,9 @@ func explain(err error, path string) error {
 	case !fromSystem:
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s does not exist; use find_files or list_dir to look for it", path)
+		return fmt.Errorf("%s does not exist; look for it with a search that names no path", path)
 	case errno == unix.EISDIR:
-		return fmt.Errorf("%s is a folder; use list_dir to see what is in it", path)
+		return fmt.Errorf("%s is a folder; list it, and name a file in it", path)
 	case errno == unix.ENOTDIR:
 		return fmt.Errorf("%s, or a name on the way to it, is not a folder", path)
 	case errno == unix.ELOOP:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -30,8 +31,8 @@ const (
 
 type grepArguments struct {
 	Pattern    string `json:"pattern" doc:"A regular expression."`
-	Path       string `json:"path,omitempty" doc:"The folder or file to search. The default is the workspace."`
-	Glob       string `json:"glob,omitempty" doc:"Search only the files that fit this pattern, as in find_files."`
+	Path       string `json:"path,omitempty" doc:"A folder or file. Omit it to search the whole workspace."`
+	Glob       string `json:"glob,omitempty" doc:"Only files that fit this shell pattern. Omit it for all."`
 	IgnoreCase bool   `json:"ignore_case,omitempty"`
 	Literal    bool   `json:"literal,omitempty" doc:"The pattern is plain text."`
 	Context    int    `json:"context,omitempty" doc:"Lines to show before and after each match." min:"0"`
@@ -70,13 +71,18 @@ func prepareGrep(call *tool.Call, args grepArguments) (_ tool.Plan, err error) {
 	return plan(call, cmp.Or(args.Path, "."), g.run, tool.Read)
 }
 
+var errNoFileFits = errors.New("no file fits the glob")
+
 // run first finds which lines match, on all cores and keeping only their
 // numbers, and then reads the few files that are shown once more.
 func (g grep) run(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
 	defer cancel()
 	found, err := g.find(ctx, t)
-	if err != nil {
+	if errors.Is(err, errNoFileFits) {
+		// "No matches" would say that the text is nowhere.
+		return toolspec.OK(fmt.Sprintf(`[Nothing was searched: no file fits the glob %q, or git ignores those that do. For all files, use the glob "*".]`, g.Glob)), nil
+	} else if err != nil {
 		return nil, err
 	}
 	if g.FilesOnly || len(found.hits) == 0 {
@@ -114,7 +120,9 @@ func (g grep) find(ctx context.Context, t target) (*ranking, error) {
 	}
 
 	scanners := sync.Pool{New: func() any { return newScanner() }}
-	return found, t.search(ctx, g.glob, found, func(e tree.Entry) {
+	var anyFits atomic.Bool
+	err := t.search(ctx, g.glob, found, func(e tree.Entry) {
+		anyFits.Store(true)
 		if !e.Type.IsRegular() {
 			return
 		}
@@ -129,6 +137,10 @@ func (g grep) find(ctx context.Context, t target) (*ranking, error) {
 			found.add(hit{e.Path, lines})
 		}
 	})
+	if err == nil && g.Glob != "" && !anyFits.Load() {
+		err = errNoFileFits
+	}
+	return found, err
 }
 
 // show adds a file's matches to the page, and returns how many it added.

@@ -20,7 +20,7 @@ import (
 const defaultLines = 2000
 
 type readArguments struct {
-	Path   string `json:"path" doc:"Relative to the workspace, or absolute."`
+	Path   string `json:"path" doc:"A path relative to the workspace."`
 	Offset int    `json:"offset,omitempty" doc:"The first line to show. Lines count from 1." min:"0"`
 	Limit  int    `json:"limit,omitempty" doc:"How many lines to show at most. The default is 2000." min:"0"`
 }

@@ -42,7 +42,7 @@ func (w *writer) guard(change func(target) (*reinsv1.ToolResult, error)) operati
 }
 
 type writeArguments struct {
-	Path    string `json:"path" doc:"Relative to the workspace, or absolute."`
+	Path    string `json:"path" doc:"A path relative to the workspace."`
 	Content string `json:"content" doc:"All of the file's text."`
 }
 
@@ -100,7 +100,7 @@ func inStyleOf(existing, content string) (styled, note string) {
 }
 
 type editArguments struct {
-	Path       string `json:"path" doc:"Relative to the workspace, or absolute."`
+	Path       string `json:"path" doc:"A path relative to the workspace."`
 	OldText    string `json:"old_text" doc:"The text to replace."`
 	NewText    string `json:"new_text" doc:"What to put in its place."`
 	ReplaceAll bool   `json:"replace_all,omitempty" doc:"Replace every occurrence."`
@@ -166,7 +166,7 @@ func (t target) store(s *slot, content string) error {
 }
 
 type deleteArguments struct {
-	Path string `json:"path" doc:"Relative to the workspace, or absolute."`
+	Path string `json:"path" doc:"A path relative to the workspace."`
 }
 
 func (w *writer) prepareDelete(call *tool.Call, args deleteArguments) (tool.Plan, error) {
