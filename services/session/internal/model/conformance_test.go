@@ -238,6 +238,21 @@ func TestRefusalIsNoSummary(t *testing.T) {
 	})
 }
 
+func TestACallWrittenAsTextIsNoSummary(t *testing.T) {
+	const call = `<tool_call>[{"name": "made_up", "arguments": {}}]</tool_call>`
+	const mention = "We fixed the parser of " + call
+	onEachAPI(t, func(t *testing.T, api pt.API) {
+		for text, want := range map[string]string{call: "", "\n[TOOL_CALLS] made_up": "", mention: mention} {
+			// At the first request, and at the second, which forbids calls.
+			for _, replies := range [][]pt.Reply{{pt.Say(text)}, {pt.Run("ls"), pt.Say(text)}} {
+				res, err := open(t, pt.New(t, replies...), api).say("go").Complete(t.Context(), Request{Summarize: "Sum up."})
+				must(t, err)
+				equal(t, "summary", res.Reply.Text, want)
+			}
+		}
+	})
+}
+
 func TestUsageIsCountedAndPriced(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, api pt.API) {
 		p := pt.New(t,

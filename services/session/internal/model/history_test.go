@@ -118,6 +118,20 @@ func BenchmarkStep(b *testing.B) {
 	}
 }
 
+func TestACopyOfTheStandInIsNoAnswerAndNoSummary(t *testing.T) {
+	onEachAPI(t, func(t *testing.T, api pt.API) {
+		quoted := "I said " + noReply + " earlier."
+		p := pt.New(t, pt.Say(noReply), pt.Say(noReply+"\n"), pt.Say(quoted))
+		c := open(t, p, api).say("go").say("after a cancel")
+		res, err := c.Complete(t.Context(), Request{Summarize: "Sum up."})
+		must(t, err)
+		equal(t, "summary", res.Reply.Text, "")
+		equal(t, "answer", c.step().Reply.Text, "")
+		equal(t, "an answer that only quotes it", c.say("again").reopened().step().Reply.Text, quoted)
+		wantExtending(t, p.Requests()[1:])
+	})
+}
+
 func TestRolesAlternateExceptAtTheProvider(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, api pt.API) {
 		p := pt.New(t, thinking("hm", pt.Run("sleep 9")), pt.Fail(400, "no"), pt.Say("here"), pt.Say("the summary"))

@@ -46,11 +46,20 @@ func (w *Window) countLeavesOutTools() bool {
 	return len(w.history.ids) == 0 && w.underreported() && rest/3 < w.reportedTokens && w.reportedTokens < rest*5/4
 }
 
-// looksLikeCall recognises the call formats of open models, which reach the
-// text when a server has no parser for them.
+// callMarkers are in the call formats of open models, which reach the text when
+// a server has no parser for them.
+func callMarkers() []string {
+	return []string{"<tool_call>", "<function=", "[TOOL_CALLS]", "invoke name=", "to=functions.", "tool▁call", "<|python_tag|>"}
+}
+
+// opensWithCall reports whether text is a call from its start, of whatever tool.
+func opensWithCall(text string) bool {
+	return slices.ContainsFunc(callMarkers(), func(marker string) bool { return strings.HasPrefix(strings.TrimSpace(text), marker) })
+}
+
+// looksLikeCall reports whether text seems to hold a call of one of the tools.
 func looksLikeCall(text string, tools []string) bool {
 	has := func(s string) bool { return strings.Contains(text, s) }
-	markers := []string{"<tool_call>", "<function=", "[TOOL_CALLS]", "invoke name=", "to=functions.", "tool▁call", "<|python_tag|>"}
-	marked := slices.ContainsFunc(markers, has) || has(`"name"`) && (has(`"arguments"`) || has(`"parameters"`))
+	marked := slices.ContainsFunc(callMarkers(), has) || has(`"name"`) && (has(`"arguments"`) || has(`"parameters"`))
 	return marked && slices.ContainsFunc(tools, has)
 }

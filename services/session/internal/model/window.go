@@ -91,8 +91,8 @@ func (w *Window) Complete(ctx context.Context, req Request) (res *Response, err 
 			res.Reply.Text = ""
 		}
 	}
-	if res.Reply.FinishReason == reinsv1.FinishReason_FINISH_REASON_REFUSAL {
-		res.Reply.Text = "" // an apology must not replace the history
+	if res.Reply.FinishReason == reinsv1.FinishReason_FINISH_REASON_REFUSAL || opensWithCall(res.Reply.Text) {
+		res.Reply.Text = "" // neither an apology nor a call may replace the history
 	}
 	res.Reply.Calls, res.Replay = nil, nil
 	return res, nil
@@ -166,6 +166,11 @@ func (w *Window) ask(ctx context.Context, req Request, toolsOff bool) (*Response
 		return nil, err
 	}
 	reply, parts := d.reply(h.ids)
+	// A small model copies the stand-in that it takes for its own earlier reply.
+	// That is no answer, and as a summary it would erase the history.
+	if h.alternate && len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == noReply {
+		reply.Text, parts = "", nil
+	}
 	res := &Response{
 		Reply:  reply,
 		Replay: replay{Parts: parts, Fresh: w.refusedReasoning, Without: h.terms.withheld}.stored(h.origin),
