@@ -253,6 +253,14 @@ func TestACallWrittenAsTextIsNoSummary(t *testing.T) {
 	})
 }
 
+func TestAResponseThatUsesUpItsLimitIsCutOffWhateverItsStatus(t *testing.T) {
+	t.Parallel()
+	for tokens, want := range map[int]reinsv1.FinishReason{59: reinsv1.FinishReason_FINISH_REASON_STOP, 60: reinsv1.FinishReason_FINISH_REASON_LENGTH} {
+		p := pt.New(t, pt.Reply{Text: "Once upon a", Usage: pt.Usage{Input: 100, Output: tokens}})
+		equal(t, "finish", open(t, p, pt.Responses, "max_output_tokens = 60").say("go").step().Reply.FinishReason, want)
+	}
+}
+
 func TestUsageIsCountedAndPriced(t *testing.T) {
 	onEachAPI(t, func(t *testing.T, api pt.API) {
 		p := pt.New(t,

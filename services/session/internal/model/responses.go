@@ -142,7 +142,7 @@ type outputItem struct {
 
 // reader shows the deltas as they come, but builds the reply from whole items,
 // so that no fragment has to be matched to its call.
-func (responses) reader(d *draft) func(string, []byte) error {
+func (r responses) reader(d *draft) func(string, []byte) error {
 	var items []outputItem
 	shown := &block{kind: textPart}
 	return func(name string, data []byte) error {
@@ -177,10 +177,12 @@ func (responses) reader(d *draft) func(string, []byte) error {
 			if len(shown.content) > 0 && d.latest(func(b *block) bool { return b.kind == textPart }) == nil {
 				d.open(*shown)
 			}
-			if kind == "response.incomplete" {
+			u := e.Response.Usage
+			// llama.cpp calls a reply complete even when the limit has cut it off.
+			atLimit := !r.cfg.AtProvider() && r.cfg.MaxOutputTokens > 0 && u.OutputTokens == uint64(r.cfg.MaxOutputTokens)
+			if kind == "response.incomplete" || atLimit {
 				d.stop(cmp.Or(e.Response.IncompleteDetails.Reason, "max_output_tokens"))
 			}
-			u := e.Response.Usage
 			d.usage = tokens{u.InputTokens, u.Details.Cached, u.Details.CacheWrite, u.OutputTokens}.reconciled(u.TotalTokens, u.Output.Reasoning)
 			d.end()
 		case "response.failed":
