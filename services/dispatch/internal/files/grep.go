@@ -32,7 +32,7 @@ const (
 type grepArguments struct {
 	Pattern    string `json:"pattern" doc:"A regular expression."`
 	Path       string `json:"path,omitempty" doc:"A folder or file. Omit it to search the whole workspace."`
-	Glob       string `json:"glob,omitempty" doc:"Only files that fit this shell pattern. Omit it for all."`
+	Glob       string `json:"glob,omitempty" doc:"The files to search, such as *.py. The default is *."`
 	IgnoreCase bool   `json:"ignore_case,omitempty"`
 	Literal    bool   `json:"literal,omitempty" doc:"The pattern is plain text."`
 	Context    int    `json:"context,omitempty" doc:"Lines to show before and after each match." min:"0"`

@@ -89,6 +89,9 @@ type glob struct {
 
 func parseGlob(text string) (g glob, err error) {
 	text, g.negated = strings.CutPrefix(text, "!")
+	if text == "." || text == "./" {
+		text = "*" // No file has that name: it is the searched folder.
+	}
 	g.byPath = strings.Contains(text, "/")
 	g.pattern = strings.TrimPrefix(text, "./")
 	if strings.HasSuffix(g.pattern, "/") {
