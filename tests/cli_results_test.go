@@ -174,20 +174,52 @@ func TestARunThatSucceedsDoesNotTakeTheFailureOfThePromptBehindIt(t *testing.T) 
 	})
 }
 
-func TestCtrlCOnEitherOfTwoRunsCancelsTheTurnAndHandsTheQueueBack(t *testing.T) {
+func TestCtrlCOnTheRunningOneOfTwoRunsCancelsTheTurnAndHandsTheQueueBack(t *testing.T) {
+	cliBothWays(t, func(t *testing.T, env *harness.Env, start cliStarter) {
+		env.Model.Enqueue(providertest.Hang())
+		a, b := cliQueueBehind(env, start)
+
+		a.interrupt()
+
+		cliLacks(t, a.want(130, "", "The turn was cancelled")+b.want(130, "", "Not run: Task B"), "could not be cancelled")
+	})
+}
+
+func TestCtrlCOnAQueuedRunTakesBackOnlyItsOwnPrompt(t *testing.T) {
+	cliBothWays(t, func(t *testing.T, env *harness.Env, start cliStarter) {
+		answer, answerA := cliHeld(providertest.Say("A's answer."))
+		env.Model.Enqueue(answer, providertest.Say("C's answer."))
+		a, b := cliQueueBehind(env, start)
+		c := start("run", "-c", "Task C").await("the prompt is queued")
+
+		b.interrupt()
+
+		cliLacks(t, b.want(130, "", "Not run: Task B"), "cancelled")
+		answerA()
+		a.want(0, "A's answer.\n")
+		c.want(0, "C's answer.\n")
+	})
+}
+
+func TestCtrlCOnAQueuedChatThatHasTheSessionLetsTheOtherTurnFinish(t *testing.T) {
 	t.Parallel()
-	for i, name := range []string{"the first", "the queued one"} {
-		t.Run(name, func(t *testing.T) {
-			cliBothWays(t, func(t *testing.T, env *harness.Env, start cliStarter) {
-				env.Model.Enqueue(providertest.Hang())
-				a, b := cliQueueBehind(env, start)
+	answer, answerA := cliHeld(providertest.Say("A's answer."))
+	hello, greet := cliHeld(providertest.Say("Hello."))
+	env := harness.New(t, "[server]\ndrain_timeout = \"100ms\"", hello, answer)
+	// A is queued behind the chat's first turn, so it runs in the chat's process.
+	chat := cliStart(t, env, "chat", "Hi")
+	env.Model.Wait(1)
+	a := cliStart(t, env, "run", "-c", "Task A").await("the prompt is queued")
+	greet()
+	env.Model.Wait(2)
+	chat.send("Task B")
 
-				[]*cliProcess{a, b}[i].interrupt()
+	chat.await("the prompt is queued").interrupt()
 
-				cliLacks(t, a.want(130, "", "The turn was cancelled")+b.want(130, "", "Not run: Task B"), "could not be cancelled")
-			})
-		})
-	}
+	chat.await("Not run: Task B").await("Another client's request is running")
+	answerA()
+	a.want(0, "A's answer.\n")
+	chat.want(130, "Hello.\n")
 }
 
 func TestCtrlCOnARunThatOnlyStaysForAnotherKeepsItsOwnExitCode(t *testing.T) {

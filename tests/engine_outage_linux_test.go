@@ -96,6 +96,35 @@ func TestCancelAnswersWithinASecondWhileTheOwnerOrTheDatabaseHangs(t *testing.T)
 	}
 }
 
+func TestCancelOfAnInputEndsOnlyItsOwnTurnWhilePostgreSQLIsDown(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*testing.T, *pgtest.Server){
+		"stopped": func(_ *testing.T, postgres *pgtest.Server) { postgres.Stop() },
+		"frozen":  func(t *testing.T, postgres *pgtest.Server) { postgres.Freeze(t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			postgres, c := onPostgres(t, "1h")
+			owner := c.Session[0].Client
+			p := newPulsing(t, owner)
+			running := p.Start("Run a command.")
+			testkit.Eventually(t, "the command to begin", p.alive)
+			queued := p.Start("Go on.")
+			cancel := func(request, input string) error {
+				return errorOf(owner.Sessions.CancelTurn(harness.Context(t), &reinsv1.CancelTurnRequest{SessionId: p.ID, RequestId: request, InputId: input}))
+			}
+			fail(t, postgres)
+
+			for _, request := range []string{"", "queued"} {
+				harness.WantReason(t, cancel(request, queued), "STORAGE_FAILED", "none was ended")
+				p.want(true, "after a cancel of the queued input")
+			}
+			harness.WantReason(t, cancel("running", running), "STORAGE_FAILED", "the stop is not stored")
+			p.awaitEnd("a cancel of its own input")
+		})
+	}
+}
+
 func TestAnOperatorEndsCommandsWhilePostgreSQLIsDown(t *testing.T) {
 	t.Parallel()
 	for name, fail := range map[string]func(*testing.T, *pgtest.Server){

@@ -1,8 +1,12 @@
 package tests
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
@@ -88,6 +92,113 @@ func TestCancelAnywhereGivesEveryCallAResultAndMakesNoFurtherRequest(t *testing.
 			s.Send("again").WantOutcome(t, reinsv1.Outcome_OUTCOME_COMPLETED)
 		})
 	}
+}
+
+// cancelInput cancels one input, and requires exactly these to be handed back.
+func cancelInput(t *testing.T, c *harness.Client, s *harness.Session, request, input string, want ...string) {
+	t.Helper()
+	var response *reinsv1.CancelTurnResponse
+	testkit.Eventually(t, "the cancel to hold", func() bool {
+		var err error
+		response, err = c.Sessions.CancelTurn(harness.Context(t), &reinsv1.CancelTurnRequest{SessionId: s.ID, RequestId: request, InputId: input})
+		if status.Code(err) != codes.Unavailable {
+			harness.Must(t, err)
+		}
+		return err == nil
+	})
+	var got []string
+	for _, returned := range response.GetReturned() {
+		got = append(got, returned.GetId())
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("the cancel %q handed back %v, want %v", request, got, want)
+	}
+}
+
+func TestCancelOfAQueuedInputHandsBackOnlyThatAndARepeatIsToldTheSame(t *testing.T) {
+	t.Parallel()
+	reply, release := held(providertest.Say("A's answer."))
+	env := harness.New(t, "", providertest.Say("Earlier."), reply, providertest.Say("D's answer."))
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	ended := s.Start("Earlier")
+	s.Settle()
+	s.Start("A")
+	env.Model.Wait(2)
+	b, c := s.Start("B"), s.Start("C")
+	steering := harness.Call(t, srv.Sessions.SteerTurn, &reinsv1.SteerTurnRequest{SessionId: s.ID, Text: "Left."}).GetInputId()
+	s.Start("D")
+	watch := &reinsv1.WatchSessionRequest{SessionId: s.ID, InputId: b}
+	live := watchWork(t, srv.Client, watch, outcomeCancelled, "")
+
+	for range 2 {
+		cancelInput(t, srv.Client, s, "ended", ended)
+		cancelInput(t, srv.Client, s, "unknown", "in_unknown")
+		cancelInput(t, srv.Client, s, "b", b, b)
+		cancelInput(t, srv.Client, s, "b anew", b)
+		cancelInput(t, srv.Client, s, "c", c, c)
+		cancelInput(t, srv.Client, s, "steering", steering, steering)
+	}
+
+	harness.ToResult(t, live.live).WantOutcome(t, outcomeCancelled)
+	harness.ToResult(t, harness.Call(t, srv.Sessions.WatchSession, watch)).WantOutcome(t, outcomeCancelled)
+	release()
+	turns := harness.All(s.Settle(), (*reinsv1.Event).GetTurnEnded)
+	if len(turns) != 2 || turns[0].GetFinalText() != "A's answer." || turns[1].GetFinalText() != "D's answer." {
+		t.Fatalf("the turns ended as %v", turns)
+	}
+}
+
+func TestCancelOfAnInputWhoseWorkIsRunningEndsTheTurn(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"its own turn", "steering", "its Goal"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			first, release := held(providertest.Use("create_goal", `{"objective":"Go far."}`))
+			env := harness.New(t, "", first)
+			requests := 2
+			if name == "its Goal" {
+				env.Model.Enqueue(providertest.Say("The Goal is set."))
+				requests++
+			}
+			env.Model.Enqueue(providertest.Hang())
+			srv := env.Serve()
+			s := srv.NewSession(nil)
+			input := s.Start("Set a Goal.")
+			if env.Model.Wait(1); name == "steering" {
+				input = harness.Call(t, srv.Sessions.SteerTurn, &reinsv1.SteerTurnRequest{SessionId: s.ID, Text: "Left."}).GetInputId()
+			}
+			release()
+			env.Model.Wait(requests)
+			withdrawn, behind := s.Start("Withdrawn"), s.Start("Behind")
+			cancelInput(t, srv.Client, s, "queued", withdrawn, withdrawn)
+			if g := s.Get().GetGoal(); g.GetPhase() != reinsv1.GoalPhase_GOAL_PHASE_ACTIVE {
+				t.Fatalf("the Goal is %v", g)
+			}
+
+			for range 2 {
+				cancelInput(t, srv.Client, s, "own", input, behind)
+			}
+
+			if g := s.Settle().WantOutcome(t, outcomeCancelled).GetGoal(); g.GetPhase() != reinsv1.GoalPhase_GOAL_PHASE_PAUSED {
+				t.Fatalf("the Goal is %v", g)
+			}
+		})
+	}
+}
+
+func TestCancelOfAnInputBetweenTheRoundsOfItsGoalPausesIt(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", providertest.Use("create_goal", `{"objective":"Go far."}`), providertest.Say("The Goal is set."))
+	c := env.Cluster(harness.Replicas{})
+	c.Driver[0].Stop()
+	s := c.Session[0].NewSession(nil)
+	input := s.Start("Set a Goal.")
+	s.Until(harness.Is((*reinsv1.Event).GetTurnEnded))
+
+	cancelInput(t, c.Session[0].Client, s, "own", input)
+
+	goalWant(t, s.Settle().WantOutcome(t, outcomeCancelled).GetGoal(), reinsv1.GoalPhase_GOAL_PHASE_PAUSED, "cancelled", 0)
 }
 
 func TestCancelBetweenRoundsPausesTheGoal(t *testing.T) {

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -48,23 +50,14 @@ type follower struct {
 	// input is the id of the input that is followed, and queued is set while it waits for other work.
 	input  string
 	queued bool
+	// unnamed is set from the sending of a prompt until an event gives its input's id.
+	unnamed bool
 }
 
 // run sends a prompt, and follows it to its own result.
 func (f *follower) run(interrupted context.Context, request *reinsv1.RunRequest) (*reinsv1.Result, error) {
-	events := f.Run(context.WithoutCancel(interrupted), request)
-	return f.follow(interrupted, func(yield func(*reinsv1.Event, error) bool) {
-		first := true
-		for e, err := range events {
-			// A prompt that has to wait is queued by the first event.
-			if first {
-				first, f.input = false, e.GetInputQueued().GetInput().GetId()
-			}
-			if !yield(e, err) {
-				return
-			}
-		}
-	})
+	f.input, f.unnamed = "", request.GetGoal() == nil
+	return f.follow(interrupted, f.Run(context.WithoutCancel(interrupted), request))
 }
 
 // await follows work from the last event that was printed to its result.
@@ -75,23 +68,28 @@ func (f *follower) await(interrupted context.Context, work console.Work, deltas 
 }
 
 // follow prints events up to their result. If interrupted ends first, it
-// cancels the turn and goes on, so that the turn's real end is shown.
+// cancels the work and goes on, so that the work's real end is shown.
 func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1.Event, error]) (*reinsv1.Result, error) {
-	disarm := func() {}
+	disarm, armed := func() {}, false
 	defer func() { disarm() }()
-	if f.session != "" {
-		disarm = f.cancelWhen(interrupted)
+	// A cancel that came before the input's id would end whatever else the session is doing.
+	arm := func() {
+		if !armed && f.session != "" && !f.unnamed {
+			disarm, armed = f.cancelWhen(interrupted), true
+		}
 	}
+	arm()
 	var retry render.Retry
 	wipeCountdown := func() {}
 	for e, err := range events {
 		if wipeCountdown(); err != nil {
 			return nil, errors.Join(err, f.flush())
 		}
-		if f.session == "" {
-			f.session = e.GetSessionId()
-			disarm = f.cancelWhen(interrupted)
+		f.session = cmp.Or(f.session, e.GetSessionId())
+		if input := cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput()); f.unnamed && input != nil {
+			f.input, f.unnamed = input.GetId(), false
 		}
+		arm()
 		if err := f.event(e); err != nil {
 			return nil, err
 		}
@@ -105,19 +103,27 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	return nil, errors.New("the server ended the stream without a result; `reins sessions list` shows where the session stands")
 }
 
-// cancelWhen cancels the turn once interrupted ends. After disarm, which is for
-// when the turn's end is known, it has nothing more to say.
+// cancelWhen cancels the input that is followed, or with none the turn, once interrupted
+// ends. After disarm, which is for when the work's end is known, it has nothing more to say.
 func (f *follower) cancelWhen(interrupted context.Context) (disarm func()) {
-	con := console.Console{Client: f.Client, Screen: f.stderr, Session: f.session}
+	con, input := console.Console{Client: f.Client, Screen: f.stderr, Session: f.session}, f.input
 	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
 	stop := context.AfterFunc(interrupted, func() {
-		switch reply, err := con.Cancel(ctx); {
+		switch reply, err := con.CancelInput(ctx, input); {
 		case ctx.Err() != nil:
 		case err == nil:
 			f.progress(reply.Text)
 		case client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_STORAGE_FAILED:
-			// The turn has been told to end all the same.
+			// The turn has been told to end all the same, but input that is queued still is.
 			f.progress(f.stderr.Warning(describe(err)))
+			for input != "" && client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_STORAGE_FAILED {
+				select {
+				case <-ctx.Done():
+					return
+				case <-time.After(time.Second):
+					_, err = con.CancelInput(ctx, input)
+				}
+			}
 		default:
 			f.progress(f.stderr.Failure("The turn could not be cancelled: " + describe(err)))
 		}

@@ -29,7 +29,7 @@ func runCommand(start Start) *cobra.Command {
 		Short: "Run one task, with no questions asked",
 		Long: `Run one task. The answer goes to stdout; progress and facts go to stderr.
 With no prompt, or in place of "-", it reads stdin. Put -- before a prompt that
-starts with a dash. Ctrl-C cancels the turn.
+starts with a dash. Ctrl-C cancels the turn, or takes back a queued prompt.
 
 It never answers for you: if the agent asks for something, the run stops with
 exit code 3 and the question waits in the session.

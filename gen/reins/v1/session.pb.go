@@ -1228,9 +1228,15 @@ func (x *SendInputRequest) GetOutputSchema() string {
 }
 
 type CancelTurnRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Cancel only this input's work. If it is queued, it alone is handed back. If the
+	// running turn is its own, has taken it in as steering, or works on a Goal that its
+	// turn set, the call is the same as without it. If that Goal is armed and no turn
+	// works on it, the Goal is paused. Otherwise the call succeeds and changes nothing.
+	// Empty to cancel whatever the session is doing.
+	InputId       string `protobuf:"bytes,3,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1275,6 +1281,13 @@ func (x *CancelTurnRequest) GetRequestId() string {
 func (x *CancelTurnRequest) GetSessionId() string {
 	if x != nil {
 		return x.SessionId
+	}
+	return ""
+}
+
+func (x *CancelTurnRequest) GetInputId() string {
+	if x != nil {
+		return x.InputId
 	}
 	return ""
 }
@@ -4642,12 +4655,13 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12;\n" +
 	"\rrequest_class\x18\x04 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
-	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\"Q\n" +
+	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\"l\n" +
 	"\x11CancelTurnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x02 \x01(\tR\tsessionId\"n\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x19\n" +
+	"\binput_id\x18\x03 \x01(\tR\ainputId\"n\n" +
 	"\x12CancelTurnResponse\x12+\n" +
 	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12+\n" +
 	"\breturned\x18\x02 \x03(\v2\x0f.reins.v1.InputR\breturned\"[\n" +

@@ -105,7 +105,8 @@ type SessionServiceClient interface {
 	SteerTurn(ctx context.Context, in *SteerTurnRequest, opts ...grpc.CallOption) (*SteerTurnResponse, error)
 	// CancelTurn ends the running turn and its interactions, hands queued input back
 	// and pauses the Goal. It answers within a second: with success once the turn and
-	// its calls have ended, and otherwise with NOT_ENFORCED.
+	// its calls have ended, and otherwise with NOT_ENFORCED. With input_id it leaves
+	// alone a turn that is not that input's.
 	CancelTurn(ctx context.Context, in *CancelTurnRequest, opts ...grpc.CallOption) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
 	AnswerInteraction(ctx context.Context, in *AnswerInteractionRequest, opts ...grpc.CallOption) (*AnswerInteractionResponse, error)
@@ -615,7 +616,8 @@ type SessionServiceServer interface {
 	SteerTurn(context.Context, *SteerTurnRequest) (*SteerTurnResponse, error)
 	// CancelTurn ends the running turn and its interactions, hands queued input back
 	// and pauses the Goal. It answers within a second: with success once the turn and
-	// its calls have ended, and otherwise with NOT_ENFORCED.
+	// its calls have ended, and otherwise with NOT_ENFORCED. With input_id it leaves
+	// alone a turn that is not that input's.
 	CancelTurn(context.Context, *CancelTurnRequest) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
 	AnswerInteraction(context.Context, *AnswerInteractionRequest) (*AnswerInteractionResponse, error)

@@ -93,8 +93,12 @@ func (c Console) Steer(ctx context.Context, text string) error {
 
 // Cancel ends the running turn. It succeeds once the cancel is stored, which can be
 // before the turn's end; the reply then says so.
-func (c Console) Cancel(ctx context.Context) (Reply, error) {
-	_, err := c.Client.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: c.Session})
+func (c Console) Cancel(ctx context.Context) (Reply, error) { return c.CancelInput(ctx, "") }
+
+// CancelInput is Cancel for one input's work, which leaves another's turn alone.
+// With no id it is Cancel.
+func (c Console) CancelInput(ctx context.Context, id string) (Reply, error) {
+	_, err := c.Client.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: c.Session, InputId: id})
 	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED {
 		return Reply{Text: c.Screen.Note("The cancel is stored. Commands may run on until it reaches them.")}, nil
 	}

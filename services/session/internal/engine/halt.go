@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -61,13 +62,31 @@ func errNotEnforced(what string) error {
 
 // Cancel ends the running turn, and returns the input that will now not run.
 func (e *Engine) Cancel(ctx context.Context, call Call) (*reinsv1.CancelTurnResponse, error) {
-	return e.stopWork(ctx, call, false, cancelWait)
+	return e.CancelInput(ctx, call, "")
+}
+
+// CancelInput is Cancel if the running turn is the input's work, or no input is named.
+// Otherwise it withdraws only what is left of that input's work.
+func (e *Engine) CancelInput(ctx context.Context, call Call, input string) (*reinsv1.CancelTurnResponse, error) {
+	return e.stopWork(ctx, call, stopScope{input: input}, cancelWait)
 }
 
 // Stop is Cancel that also ends the session's background jobs.
 func (e *Engine) Stop(ctx context.Context, call Call) (*reinsv1.Session, error) {
-	stopped, err := e.stopWork(ctx, call, true, enforceWait)
+	stopped, err := e.stopWork(ctx, call, stopScope{jobs: true}, enforceWait)
 	return stopped.GetSession(), err
+}
+
+// stopScope is what a stop is asked to end.
+type stopScope struct {
+	// input, unless it is empty, confines the stop to that input's work.
+	input string
+	jobs  bool
+}
+
+// spares reports whether the stop leaves alone a turn that is the work of these inputs.
+func (sc stopScope) spares(turnOwners []string) bool {
+	return sc.input != "" && !slices.Contains(turnOwners, sc.input)
 }
 
 // storedStop is a stop that is on disk.
@@ -76,7 +95,9 @@ type storedStop struct {
 	returned []*reinsv1.Input
 	// ending is the run that is ending the turn, if there is one.
 	ending *run
-	err    error
+	// immediate says that it ended no turn and no process, so it holds as it is.
+	immediate bool
+	err       error
 }
 
 func (s *session) storedStop() storedStop {
@@ -88,7 +109,7 @@ func (s *session) storedStop() storedStop {
 }
 
 // stopWork answers within wait, whatever hangs.
-func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait time.Duration) (*reinsv1.CancelTurnResponse, error) {
+func (e *Engine) stopWork(caller context.Context, call Call, scope stopScope, wait time.Duration) (*reinsv1.CancelTurnResponse, error) {
 	ctx, cancel := answerWithin(caller, wait)
 	defer cancel()
 	// A commit cannot be abandoned, so it is only waited for.
@@ -96,7 +117,7 @@ func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait tim
 	e.spawn(func(context.Context) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(caller), storeTimeout)
 		defer cancel()
-		stop, err := with(ctx, e, call, stopping, func(s *session) (storedStop, error) { return s.storeStop(ctx, call, jobs) })
+		stop, err := with(ctx, e, call, stopping, func(s *session) (storedStop, error) { return s.storeStop(ctx, call, scope) })
 		stop.err = err
 		stored <- stop
 	})
@@ -110,7 +131,7 @@ func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait tim
 		stop.err = fault.New(fault.StorageFailed, "the database is slow or does not answer")
 	}
 	if fault.ReasonOf(stop.err) == fault.StorageFailed {
-		return nil, e.StopUnstored(ctx, call, jobs, stop.err)
+		return nil, e.stopUnstored(ctx, call, scope, stop.err)
 	} else if stop.err != nil {
 		return nil, stop.err
 	}
@@ -121,6 +142,9 @@ func (e *Engine) stopWork(caller context.Context, call Call, jobs bool, wait tim
 // awaitStop returns the session once a stop holds: its turn has ended, if a run is
 // ending one, and dispatch has confirmed it.
 func (e *Engine) awaitStop(ctx context.Context, call Call, stop storedStop) (view *reinsv1.Session, err error) {
+	if stop.immediate {
+		return stop.view, nil
+	}
 	if view = stop.view; stop.ending != nil {
 		select {
 		case <-stop.ending.done:
@@ -138,18 +162,29 @@ func (e *Engine) awaitStop(ctx context.Context, call Call, stop storedStop) (vie
 	return view, err
 }
 
-func (s *session) storeStop(ctx context.Context, call Call, jobs bool) (stop storedStop, err error) {
+func (s *session) storeStop(ctx context.Context, call Call, scope stopScope) (stop storedStop, err error) {
+	spared := scope.spares(s.st.TurnOwners())
+	if spared && s.st.Turn != nil {
+		// A commit that fails ends the running turn, so an empty one goes first.
+		if err := s.e.Store.Append(ctx, s.lease, store.Batch{}); fault.ReasonOf(err) == fault.StorageFailed {
+			return stop, err
+		}
+	}
 	cursor, err := s.apply(ctx, call, func(s *session) error {
+		if spared {
+			s.withdrawInput(scope.input)
+			return nil
+		}
 		why := cancelled()
-		if jobs {
+		if scope.jobs {
 			why = stopped(why.reason, "the session was stopped").within(enforceWait - time.Second)
 		}
 		s.returnQueue(why)
 		s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
-		s.halt(why, jobs)
+		s.halt(why, scope.jobs)
 		return nil
 	})
-	if fault.ReasonOf(err) == fault.StorageFailed {
+	if fault.ReasonOf(err) == fault.StorageFailed && (!spared || s.st.Turn == nil && s.hasArmedGoalOf(scope.input)) {
 		// Or the Goal would go on once the database is back.
 		s.fail(err)
 	}
@@ -158,20 +193,56 @@ func (s *session) storeStop(ctx context.Context, call Call, jobs bool) (stop sto
 	}
 	// From the log, so that a repeat is told the same.
 	stop = s.storedStop()
+	stop.immediate = scope.input != "" && cursor == noEvents
 	err = s.since(ctx, cursor, func(event *reinsv1.Event) bool {
-		stop.returned = append(stop.returned, event.GetInputReturned().GetInputs()...)
-		return event.GetInputReturned() != nil && event.Actor != ""
+		inputs := event.GetInputReturned().GetInputs()
+		stop.returned = append(stop.returned, inputs...)
+		// An input that is itself handed back is all that its cancel did.
+		stop.immediate = len(inputs) > 0 && inputs[0].Id == scope.input
+		return len(inputs) > 0 && event.Actor != "" && !stop.immediate
 	})
 	return stop, err
+}
+
+// withdrawInput cancels the work of an input that has no part in the running turn.
+func (s *session) withdrawInput(id string) {
+	switch i := slices.IndexFunc(s.st.Queue, func(input *reinsv1.Input) bool { return input.Id == id }); {
+	case i >= 0:
+		why := stopped(reinsv1.StopReason_STOP_REASON_CANCELLED, "the input was cancelled before its turn")
+		if r := s.run.Load(); r != nil && i == 0 && s.st.Turn == nil {
+			// The run is preparing this input's turn, and the next must not wait for that.
+			r.cancel(why)
+		}
+		s.returnInput(s.st.Queue[i], why)
+	case s.hasArmedGoalOf(id):
+		s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
+	}
+}
+
+// hasArmedGoalOf reports whether the Goal goes on by itself, and was set in an input's turn.
+func (s *session) hasArmedGoalOf(input string) bool {
+	return s.st.Conversation.GoalInputId == input && goal.Runnable(s.st.Goal())
 }
 
 // StopUnstored ends a session's work while the database cannot record that, and
 // returns the error that says so. It takes no lock, since a commit may be hanging
 // under it. A call with no tenant is an operator's.
 func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause error) error {
+	return e.stopUnstored(ctx, call, stopScope{jobs: jobs}, cause)
+}
+
+func (e *Engine) stopUnstored(ctx context.Context, call Call, what stopScope, cause error) error {
 	k, last, r := e.lastKnown(call)
 	if last == nil {
 		return store.Elsewhere(cause)
+	}
+	if r != nil {
+		// Read after the run, so that the run is never that of a later turn.
+		last = r.committed.Load()
+	}
+	if what.spares(last.turnOwners) {
+		return fault.New(fault.StorageFailed, "no running turn is this input's, so none was ended, and the cancel is not stored; "+
+			"repeat it when the database is back: %s", fault.Message(cause))
 	}
 	why := cancelled()
 	if r != nil {
@@ -181,7 +252,7 @@ func (e *Engine) StopUnstored(ctx context.Context, call Call, jobs bool, cause e
 	}
 	e.haltLater(k, why)
 	fence := &internalv1.Fence{CallsThrough: last.seq, Cause: why.detail}
-	if jobs {
+	if what.jobs {
 		fence.JobsThrough = last.seq
 	}
 	scope := &internalv1.Scope{Tenant: k.tenant, SessionId: k.id, WorkspacePath: last.workspace}

@@ -65,9 +65,13 @@ func (s *session) startInput(ctx context.Context, input *reinsv1.Input) error {
 // returnQueue uses an event for each input, so that none outgrows a message.
 func (s *session) returnQueue(why *stop) {
 	for _, input := range slices.Clone(s.st.Queue) {
-		returned := &reinsv1.InputReturned{Inputs: []*reinsv1.Input{input}, Reason: why.reason, Detail: why.detail}
-		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_InputReturned{InputReturned: returned}})
+		s.returnInput(input, why)
 	}
+}
+
+func (s *session) returnInput(input *reinsv1.Input, why *stop) {
+	returned := &reinsv1.InputReturned{Inputs: []*reinsv1.Input{input}, Reason: why.reason, Detail: why.detail}
+	s.emit(&reinsv1.Event{Kind: &reinsv1.Event_InputReturned{InputReturned: returned}})
 }
 
 // Compact starts a turn that only summarizes.

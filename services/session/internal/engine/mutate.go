@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"math"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -43,8 +44,12 @@ func (e *Engine) mutate(ctx context.Context, call Call, change change) (*reinsv1
 	})
 }
 
+// noEvents stands for the cursor of a change that emitted nothing. The events that
+// follow such a change are another's, and a repeat must not take them for its own.
+const noEvents = math.MaxUint64
+
 // apply commits a change with its request id, unless that id was seen before.
-// Either way it returns the cursor from just before the change.
+// Either way it returns the cursor from just before the change, or noEvents.
 func (s *session) apply(ctx context.Context, call Call, change change) (cursor uint64, err error) {
 	if cursor, seen, err := s.e.findRequest(ctx, s.id, call); seen || err != nil {
 		return cursor, err
@@ -64,6 +69,9 @@ func (s *session) stage(ctx context.Context, call Call, change change) (cursor u
 		return 0, err
 	}
 	s.trace, cursor = trace.SpanContextFromContext(ctx), s.st.Seq-uint64(len(s.batch.Events))
+	if len(s.batch.Events) == 0 {
+		cursor = noEvents
+	}
 	if call.RequestID != "" {
 		s.batch.Request = &store.Request{ID: call.RequestID, Digest: binary.BigEndian.AppendUint64(bytes.Clone(call.Digest), cursor)}
 	}
@@ -73,6 +81,9 @@ func (s *session) stage(ctx context.Context, call Call, change change) (cursor u
 // since visits the events that follow a request's cursor, until visit returns false.
 // They are in memory unless the request is a repeat.
 func (s *session) since(ctx context.Context, cursor uint64, visit func(*reinsv1.Event) bool) error {
+	if cursor == noEvents {
+		return nil
+	}
 	if len(s.flushed) > 0 && s.flushed[0].Seq == cursor+1 {
 		for _, event := range s.flushed {
 			if !visit(event) {

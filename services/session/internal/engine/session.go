@@ -79,6 +79,8 @@ type committed struct {
 	workspace string
 	live      *internalv1.LiveControls
 	fence     *internalv1.Fence
+	// turnOwners are the inputs whose work the running turn is.
+	turnOwners []string
 	// busyForGuests says that it is at work, and that some of that is a guest's.
 	busyForGuests bool
 }
@@ -156,7 +158,7 @@ func (s *session) noteCommitted() {
 	s.guests = slices.DeleteFunc(s.guests, func(work state.Follower) bool { return !work.Unfinished(s.st) })
 	s.committed.Store(&committed{
 		seq: s.st.Seq, owned: s.owned(), workspace: s.st.Origin.GetWorkspacePath(), live: s.st.Live, fence: s.st.Fence,
-		busyForGuests: len(s.guests) > 0 && !s.st.Settled(),
+		busyForGuests: len(s.guests) > 0 && !s.st.Settled(), turnOwners: s.st.TurnOwners(),
 	})
 }
 

@@ -42,6 +42,18 @@ func (f *Follower) ownsLastTurn(s State) bool {
 	return f.ownsTurn(last.GetInput(), last.GetSteeringInputIds())
 }
 
+// TurnOwners returns the ids of the inputs whose work the running turn is: its own,
+// the steering that it has taken in, and the one whose turn set the Goal that it works on.
+func (s State) TurnOwners() (ids []string) {
+	if id := s.Turn.GetStarted().GetInput().GetId(); id != "" {
+		ids = append(ids, id)
+	}
+	if id := s.Conversation.GoalInputId; id != "" && s.Turn.GetOnGoal() {
+		ids = append(ids, id)
+	}
+	return append(ids, s.Turn.GetSteeringInputIds()...)
+}
+
 // Unfinished reports whether the work is queued, runs or waits.
 func (f *Follower) Unfinished(s State) bool {
 	ownsGoal, c := f.ownsGoal(s), s.Conversation
