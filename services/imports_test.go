@@ -23,8 +23,10 @@ func objection(dir, imported string) string {
 	first, _, _ := strings.Cut(imported, "/")
 	light := !strings.Contains(first, ".") || under(imported, "google.golang.org/grpc", "google.golang.org/protobuf")
 	switch {
-	case under(dir, "gen") && !light:
-		return "the contracts need only grpc and protobuf"
+	case under(dir, "gen") && !light && target != "gen/reins/v1":
+		return "the contracts need only grpc, protobuf and the public contract"
+	case under(dir, "client", "examples") && under(target, "gen/reins/internalv1"):
+		return "the services' own contract is not for clients"
 	case under(dir, "client") && !light && !under(target, "gen", "client", "google.golang.org/genproto/googleapis/rpc"):
 		return "a user of the client must build none of the server"
 	case !ours:
