@@ -98,17 +98,26 @@ func TestAnOutsideEditMakesACheckStaleButARestartDoesNot(t *testing.T) {
 	}
 }
 
-func TestACheckWhoseExitCodeIsNotSeenHasNotPassed(t *testing.T) {
+func TestAFailureIsSeenInAPipeOrAJobAndNoVariantReplacesIt(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "[checks]\nlint = ['sh lint.sh']")
 	env.Workspace.Fill(factsProject())
 	env.Workspace.Fill(map[string]string{"value": "2\n", "lint.sh": "true\n"})
-	s := env.Serve().NewSession(nil)
+	srv := env.Serve()
+	s := srv.NewSession(nil)
 	for _, command := range []string{"make test | tail -1", "make test || true", "make test; echo $?", "make test > /dev/null & wait"} {
-		factsWantChecks(t, command, factsTurn(env, s, providertest.Run(command)), "make test: unknown")
+		factsWantChecks(t, command, factsTurn(env, s, providertest.Run(command)), "make test: failed")
 	}
-	background := providertest.Use("run_command", providertest.Args{"command": "make test", "background": true})
-	factsWantChecks(t, "in the background", factsTurn(env, s, background), "make test: unknown")
+	factsWantChecks(t, "a variant", factsTurn(env, s, providertest.Run("SKIP=1 make -i test")), "make test: failed, SKIP=1 make -i test: unknown")
+
+	s = srv.NewSession(nil)
+	factsTurn(env, s, providertest.Use("run_command", providertest.Args{"command": "until test -e out/go; do sleep 0.01; done; make test", "background": true}))
+	env.Workspace.Write("out/go", "")
+	testkit.Eventually(t, "the job's check", func() bool {
+		checks := s.Facts().GetChecks()
+		return len(checks) == 1 && checks[0].GetStatus() == reinsv1.CheckStatus_CHECK_STATUS_FAILED
+	})
+	factsWantChecks(t, "at the next turn's end", factsTurn(env, s), "make test: failed")
 	factsWantChecks(t, "seen", factsTurn(env, s, providertest.Run("make test 2>&1"), providertest.Run("sh lint.sh")), "make test: failed, sh lint.sh: passed")
 }
 
@@ -158,10 +167,10 @@ func TestALineOfSeveralStepsIsRecordedAsFarAsItIsKnown(t *testing.T) {
 	env.Workspace.Fill(factsProject())
 	s := env.Serve().NewSession(nil)
 	for _, c := range [][2]string{
-		{"echo 2 > value; ls && make test", "ls: unknown, make test: unknown, ls or make test: failed"},
+		{"echo 2 > value; ls && make test", "ls: passed, make test: failed"},
 		{"cp value notes && echo 1 > value && ls && make test", "ls: passed, make test: passed"},
 		{"touch note? && make test", "ls: stale, make test: stale"},
-		{"cd none && make test", "ls: stale, make test: stale, cd none && make test: unknown"},
+		{"cd none && make test", "ls: stale, make test: stale"},
 	} {
 		factsWantChecks(t, c[0], factsTurn(env, s, providertest.Run(c[0])), c[1])
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/capability"
+	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/command"
 	"github.com/reins/reins/services/dispatch/internal/facts"
 	"github.com/reins/reins/services/dispatch/internal/files"
@@ -92,7 +93,17 @@ func (s *Service) ReadGuidance(ctx context.Context, req *internalv1.ReadGuidance
 
 // Execute asks policy about a call and runs it if allowed.
 func (s *Service) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*internalv1.ExecuteResponse, error) {
-	return s.runner.Execute(ctx, req)
+	session, leave, err := s.runner.Session(req.GetAuthority().GetScope())
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	resp, err := s.runner.Execute(ctx, req)
+	// Taken after the jobs were listed, so that none is seen to be gone before its checks are told.
+	if err == nil && !resp.GetPolicySilent() {
+		resp.Result.EarlierChecks = tool.State[check.Pending](session).News(false)
+	}
+	return resp, err
 }
 
 // Classify says which calls cannot write.
@@ -120,7 +131,9 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 	defer leave()
 	// Listed before the walk: a job that ends during it may have written behind it.
 	jobs := s.runner.Jobs(session)
+	checks := tool.State[check.Pending](session).News(req.GetPeek())
 	resp := s.surveyor.Survey(ctx, s.config.Current(), session, req)
+	resp.Checks = checks
 	if resp.Jobs = jobs; !req.GetPeek() {
 		resp.Revoked = session.TakeRevoked()
 	}

@@ -27,6 +27,9 @@ func (w *walker) call(expr *syntax.CallExpr, redirects []*syntax.Redirect, p pos
 	if len(expr.Args) == 0 {
 		return
 	}
+	if w.scripts == 1 {
+		w.offset = int(expr.Pos().Offset())
+	}
 	words := make([]Word, len(expr.Args))
 	for i, arg := range expr.Args {
 		words[i] = newWord(arg)
@@ -114,7 +117,7 @@ func (w *walker) run(words []Word, stdin *syntax.Redirect, p position) {
 		Name:        words[0].Text[slash:],
 		Args:        words[1:],
 		ExitVisible: p.sure && !w.mayHaveExited && w.counts(p),
-		Moves:       w.moves,
+		Offset:      w.offset,
 		Step:        w.step,
 	}
 	if sub, ok := strings.CutPrefix(program.Name, "git-"); ok {
@@ -149,12 +152,6 @@ func isInert(name string) bool {
 // builtin follows the shell's own commands that run code or change its state.
 func (w *walker) builtin(c call) {
 	switch c.name {
-	case "cd", "pushd":
-		if args := withoutSeparator(c.args); len(args) == 1 && len(w.moves) < maxDepth {
-			w.moves = append(slices.Clip(w.moves), args[0])
-		}
-	case "popd":
-		w.moves = w.moves[:max(len(w.moves)-1, 0)]
 	case "set":
 		w.setOptions(c.args, c.at.sure)
 	case "shopt":

@@ -35,6 +35,8 @@ type Line struct {
 	// Unordered reports that something may run later than where it stands, as
 	// a background job, a function or a trap does.
 	Unordered bool
+	// Assigns lists every NAME=value that the line gives to a variable, to env or the like.
+	Assigns []Word
 }
 
 // A Program is one simple command.
@@ -52,8 +54,9 @@ type Program struct {
 	// ExitVisible reports that the line can exit 0 only if this program ran
 	// and exited 0. It is false whenever that is in doubt.
 	ExitVisible bool
-	// Moves are the arguments of the cd commands that came before it in its shell.
-	Moves []Word
+	// Offset is where, in the line, the simple command starts that runs it. A
+	// wrapper shares it with all that it wraps.
+	Offset int
 	// Step is the offset in the line of the pipeline, loop or other command that
 	// holds it. Unless the line is Unordered, all before that has ended.
 	Step int
@@ -67,6 +70,17 @@ func Parse(command string) Line {
 		return Line{Opaque: "it is longer than 1 MiB"}
 	}
 	w.script(command, position{sure: true, last: true, fatal: true, step: true})
+	return w.line
+}
+
+// ParseArgs analyses a command whose words have already been expanded.
+func ParseArgs(args []string) Line {
+	words := make([]Word, len(args))
+	for i, arg := range args {
+		words[i] = Word{Text: arg}
+	}
+	w := walker{scripts: 1}
+	w.run(words, nil, position{sure: true, last: true, fatal: true})
 	return w.line
 }
 

@@ -24,13 +24,12 @@ type state struct {
 	mayHaveExited     bool // with success, so that nothing later is sure to run
 	// functions holds the names defined so far: true if they surely are.
 	functions map[string]bool
-	moves     []Word
 }
 
 type walker struct {
 	line Line
 	state
-	depth, scripts, step int
+	depth, scripts, step, offset int
 }
 
 func (w *walker) opaque(format string, args ...any) {
@@ -219,6 +218,8 @@ func (w *walker) nested(node syntax.Node) {
 		case *syntax.CmdSubst:
 			w.subshell(position{}, func(p position) { w.list(node.Stmts, p) })
 			return false
+		case *syntax.Assign:
+			w.line.Assigns = append(w.line.Assigns, assignment(node))
 		case *syntax.ProcSubst, *syntax.CoprocClause:
 			w.line.Unordered = true
 		case *syntax.ParamExp:

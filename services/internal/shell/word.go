@@ -72,6 +72,20 @@ func newWord(word *syntax.Word) Word {
 	return Word{Text: prefix, Kind: kind}
 }
 
+// assignment reads an assignment as the word NAME=value.
+func assignment(assign *syntax.Assign) Word {
+	switch {
+	case assign.Name == nil: // export "$name=value", or an option of export
+		return newWord(assign.Value)
+	case assign.Naked, assign.Append, assign.Array != nil:
+		return Word{Text: assign.Name.Value + "=", Kind: Computed}
+	case assign.Value == nil:
+		return Word{Text: assign.Name.Value + "="}
+	}
+	value := newWord(assign.Value)
+	return Word{Text: assign.Name.Value + "=" + value.Text, Kind: min(value.Kind, Computed)}
+}
+
 func (o *outline) unknown(kind Kind) {
 	o.text.WriteString(unknownText)
 	o.kind = max(o.kind, kind)
@@ -157,4 +171,15 @@ func heredoc(r *syntax.Redirect) (text string, known bool) {
 		return text, text != ""
 	}
 	return "", false
+}
+
+// Quote returns text as one word of a command line.
+func Quote(text string) string {
+	plain := func(r rune) bool {
+		return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r > 0x7f || strings.ContainsRune("%+,-./:=@^_", r)
+	}
+	if text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !plain(r) }) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -160,6 +160,8 @@ func (w *walker) unwrap(wrap wrapper, c call) {
 			n--
 		} else if !wrap.assigns || !strings.Contains(command[0].Text, "=") && !command[0].is("-") {
 			break
+		} else if !command[0].is("-") {
+			w.line.Assigns = append(w.line.Assigns, command[0])
 		}
 	}
 	if wrap.hidesExit {

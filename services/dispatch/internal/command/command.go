@@ -12,6 +12,7 @@ import (
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/shell"
@@ -74,14 +75,18 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 	if args.Background {
 		run = r.background
 	}
+	watch := sync.OnceValue(func() *check.Watch {
+		return check.NewWatch(args.Command, call.Scope.GetWorkspacePath(), call.Config.Checks)
+	})
 	return tool.Plan{
+		Watch:      watch,
 		Actions:    []*reinsv1.Action{tool.Command(args.Command)},
 		Process:    true,
 		Background: args.Background,
 		ReadOnly:   args.ReadOnly,
 		OnlyReads:  func() bool { return args.ReadOnly || shell.ReadsOnly(args.Command) },
 		Run: func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
-			return run(ctx, call, permit, &job{line: args.Command, timeout: timeout})
+			return run(ctx, call, permit, &job{line: args.Command, timeout: timeout, watch: watch()})
 		},
 	}, nil
 }
@@ -99,11 +104,18 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
 
 	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output}
-	const longestArgument = 120 << 10 // the kernel's limit, less a margin
-	if len(j.line) > longestArgument {
-		cmd.Args[2], cmd.Stdin = `eval "$(cat)" </dev/null`, strings.NewReader(j.line)
+	if j.watch != nil && strings.HasSuffix(r.shell(), "bash") {
+		if cmd.Args[2], cmd.Report, err = j.watch.Start(sandbox.ReportFD); err != nil {
+			return err
+		}
 	}
-	j.process, err = r.pool.Start(spec, cmd)
+	const longestArgument = 120 << 10 // the kernel's limit, less a margin
+	if script := cmd.Args[2]; len(script) > longestArgument {
+		cmd.Args[2], cmd.Stdin = `eval "$(cat)" </dev/null`, strings.NewReader(script)
+	}
+	if j.process, err = r.pool.Start(spec, cmd); err != nil && j.watch != nil {
+		j.watch.End(-1, "")
+	}
 	return err
 }
 

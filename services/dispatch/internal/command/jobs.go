@@ -13,6 +13,7 @@ import (
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
@@ -35,6 +36,7 @@ type job struct {
 	spec    sandbox.Spec
 	process *sandbox.Process
 	output  *output
+	watch   *check.Watch // nil if the line has no check
 
 	ended    chan struct{} // closed when exit and timedOut are set; nil in the foreground
 	exit     sandbox.Exit
@@ -51,6 +53,14 @@ func (j *job) wait(ctx context.Context) {
 	}
 	j.exit = j.process.Wait(ctx)
 	j.timedOut = j.exit.Stopped && errors.Is(context.Cause(ctx), errTimedOut)
+	if j.watch != nil {
+		code := j.exit.Code
+		if j.exit.Stopped {
+			code = -1
+		}
+		text, _ := j.excerpt(0, j.output.window)
+		j.watch.End(code, text)
+	}
 }
 
 func (j *job) stop() {

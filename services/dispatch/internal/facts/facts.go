@@ -18,6 +18,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/pathname"
@@ -72,11 +73,9 @@ func (s *Surveyor) Observe(call *tool.Call, plan tool.Plan) tool.Plan {
 		return plan
 	}
 	plan.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
-		var typed line
-		for _, action := range plan.Actions {
-			if command := action.GetCommand(); command != "" {
-				typed = recognize(command, workspace, call.Config.Checks)
-			}
+		var watch *check.Watch
+		if plan.Watch != nil {
+			watch = plan.Watch()
 		}
 		look := func() *snapshot {
 			snap := s.look(ctx, call.Config, workspace)
@@ -87,7 +86,7 @@ func (s *Surveyor) Observe(call *tool.Call, plan tool.Plan) tool.Plan {
 		}
 		before, alone := sync.OnceValue(look), len(call.Session.Jobs()) == 0 && !plan.Background
 		var fingerprint uint64
-		if len(typed.checks) > 0 && before() != nil {
+		if watch != nil && before() != nil {
 			fingerprint = before().fingerprint
 		}
 		writes := canWrite(permit.Profile, workspace)
@@ -104,14 +103,13 @@ func (s *Surveyor) Observe(call *tool.Call, plan tool.Plan) tool.Plan {
 		}
 		result.MayHaveWritten = writes
 		// In "sed -i ... a.go && go test", the check ran on the files as they are now.
-		if writes && alone && fingerprint != 0 && len(typed.prepared) > 0 {
-			if after := look(); after != nil && after.differsOnlyIn(typed.prepared, before(), workspace) {
+		if writes && alone && fingerprint != 0 && len(watch.Prepared) > 0 {
+			if after := look(); after != nil && after.differsOnlyIn(watch.Prepared, before(), workspace) {
 				fingerprint = after.fingerprint
 			}
 		}
-		result.Checks = typed.outcomes(result, plan.Background)
-		for _, c := range result.Checks {
-			c.CallId, c.Fingerprint = call.ID, fingerprint
+		if watch != nil {
+			result.Checks = tool.State[check.Pending](call.Session).Add(watch, call.ID, fingerprint)
 		}
 		return result, nil
 	}

@@ -33,12 +33,11 @@ const noteBytes = 160
 
 // Tools returns the file tools.
 func Tools() []tool.Tool {
-	w := &writer{}
 	return []tool.Tool{
 		define("read_file", reads, prepareRead),
-		define("write_file", writes, w.prepareWrite),
-		define("edit_file", writes, w.prepareEdit),
-		define("delete_file", writes, w.prepareDelete),
+		define("write_file", writes, prepareWrite),
+		define("edit_file", writes, prepareEdit),
+		define("delete_file", writes, prepareDelete),
 		define("list_dir", reads, prepareList),
 		define("find_files", reads, prepareFind),
 		define("grep", reads, prepareGrep),

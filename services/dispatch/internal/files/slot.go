@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +24,7 @@ const maxEditBytes = 16 << 20
 type slot struct {
 	dir    nofollow.Dir
 	name   string
+	folder *os.File // holds the lock
 	exists bool
 	stat   unix.Stat_t
 	// content is the file's, unless it is too large.
@@ -29,21 +32,49 @@ type slot struct {
 	tooLarge bool
 }
 
-// openSlot reads the regular file at a resolved path, if there is one.
-func openSlot(path string, openDir func(string) (nofollow.Dir, error)) (*slot, error) {
+// openSlot locks a resolved path, and reads the regular file there, if there is one.
+func openSlot(ctx context.Context, path string, openDir func(string) (nofollow.Dir, error)) (*slot, error) {
 	dir, err := openDir(filepath.Dir(path))
 	if err != nil {
 		return nil, err
 	}
 	s := &slot{dir: dir, name: filepath.Base(path)}
+	if err := s.lock(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
 	if err := s.load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		dir.Close()
+		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *slot) close() { s.dir.Close() }
+// lock makes the changes in one folder take turns, whichever session or process
+// asks. It locks the folder because each change replaces the file.
+func (s *slot) lock(ctx context.Context) (err error) {
+	if s.folder, err = s.dir.Folder("."); err != nil {
+		return err
+	}
+	const patience = 30 * time.Second
+	for deadline := time.Now().Add(patience); ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		if err := unix.Flock(int(s.folder.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			return nil // Where the file system has no locks, store still looks for a change before it renames.
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("another program holds a lock on the folder of %s, so it is left as it is; try again when that has ended", s.name)
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *slot) close() {
+	if s.folder != nil {
+		_ = unix.Flock(int(s.folder.Fd()), unix.LOCK_UN) // A fork may hold a copy for a moment.
+		s.folder.Close()
+	}
+	s.dir.Close()
+}
 
 func (s *slot) load() error {
 	file, err := s.dir.Open(s.name)

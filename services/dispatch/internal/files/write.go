@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
@@ -20,25 +19,27 @@ import (
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
-// A writer runs the tools that change files.
-type writer struct {
-	// locks make the changes to one file take turns, whichever session asks.
-	locks [256]sync.Mutex
-}
-
-func (w *writer) guard(change func(target) (*reinsv1.ToolResult, error)) operation {
+// guarded is the operation of a tool that changes a file.
+func guarded(change operation) operation {
 	return func(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 		if err := t.checkGit(); err != nil {
 			return nil, err
 		}
-		lock := &w.locks[byte(xxhash.Sum64String(t.Real))]
-		lock.Lock()
-		defer lock.Unlock()
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		return change(t)
+		return change(ctx, t)
 	}
+}
+
+// makeDir opens a folder, and creates what is missing of it, but never the workspace itself.
+func (t target) makeDir(path string) (nofollow.Dir, error) {
+	dir, err := nofollow.OpenDir(t.workspace())
+	if err != nil {
+		return dir, fmt.Errorf("the workspace %s has been moved or deleted, so nothing was written; stop and tell the user", t.workspace())
+	}
+	if below, inside := strings.CutPrefix(path+"/", strings.TrimSuffix(t.workspace(), "/")+"/"); inside {
+		return dir.Descend(below, true)
+	}
+	dir.Close()
+	return nofollow.MakeDir(path)
 }
 
 type writeArguments struct {
@@ -46,18 +47,18 @@ type writeArguments struct {
 	Content string `json:"content" doc:"All of the file's text."`
 }
 
-func (w *writer) prepareWrite(call *tool.Call, args writeArguments) (tool.Plan, error) {
+func prepareWrite(call *tool.Call, args writeArguments) (tool.Plan, error) {
 	switch {
 	case len(args.Content) > maxEditBytes:
 		return tool.Plan{}, fmt.Errorf("the content is larger than %d MiB; have a command generate it", maxEditBytes>>20)
 	case strings.HasSuffix(args.Path, "/"):
 		return tool.Plan{}, errors.New("the path names a folder; name a file, and its folders will be created")
 	}
-	return plan(call, args.Path, w.guard(args.write), tool.Write)
+	return plan(call, args.Path, guarded(args.write), tool.Write)
 }
 
-func (args writeArguments) write(t target) (*reinsv1.ToolResult, error) {
-	s, err := openSlot(t.Real, nofollow.MakeDir)
+func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
+	s, err := openSlot(ctx, t.Real, t.makeDir)
 	if err != nil {
 		return nil, err
 	}
@@ -106,18 +107,18 @@ type editArguments struct {
 	ReplaceAll bool   `json:"replace_all,omitempty" doc:"Replace every occurrence."`
 }
 
-func (w *writer) prepareEdit(call *tool.Call, args editArguments) (tool.Plan, error) {
+func prepareEdit(call *tool.Call, args editArguments) (tool.Plan, error) {
 	switch {
 	case args.OldText == "":
 		return tool.Plan{}, errors.New("old_text is empty; to create a file or replace all of it, use write_file")
 	case withLF(args.OldText) == withLF(args.NewText):
 		return tool.Plan{}, errors.New("old_text and new_text are the same, line endings aside")
 	}
-	return plan(call, args.Path, w.guard(args.edit), tool.Write, tool.Read)
+	return plan(call, args.Path, guarded(args.edit), tool.Write, tool.Read)
 }
 
-func (args editArguments) edit(t target) (*reinsv1.ToolResult, error) {
-	s, err := openSlot(t.Real, nofollow.OpenDir)
+func (args editArguments) edit(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
+	s, err := openSlot(ctx, t.Real, nofollow.OpenDir)
 	if err != nil {
 		return nil, err
 	}
@@ -169,13 +170,13 @@ type deleteArguments struct {
 	Path string `json:"path" doc:"A path relative to the workspace."`
 }
 
-func (w *writer) prepareDelete(call *tool.Call, args deleteArguments) (tool.Plan, error) {
+func prepareDelete(call *tool.Call, args deleteArguments) (tool.Plan, error) {
 	path, err := view.Locate(call.Scope.GetWorkspacePath(), args.Path)
 	path.Real = path.Entry // A link goes; its target is not touched.
-	return planAt(call, path, w.guard(remove), tool.Write), err
+	return planAt(call, path, guarded(remove), tool.Write), err
 }
 
-func remove(t target) (*reinsv1.ToolResult, error) {
+func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	if t.Real == t.workspace() {
 		return nil, errors.New("the workspace itself cannot be deleted")
 	}
@@ -185,6 +186,9 @@ func remove(t target) (*reinsv1.ToolResult, error) {
 	}
 	s := &slot{dir: dir, name: filepath.Base(t.Real)}
 	defer s.close()
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
 	flags := 0
 	if err := s.load(); errors.Is(err, unix.EISDIR) { // The content is only for the diff.
 		flags = unix.AT_REMOVEDIR

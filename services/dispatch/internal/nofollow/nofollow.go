@@ -53,7 +53,16 @@ func MakeDir(path string) (Dir, error) { return descend(path, true) }
 
 func descend(path string, create bool) (Dir, error) {
 	fd, err := Dir(unix.AT_FDCWD).open("/", passThrough|unix.O_DIRECTORY, 0)
-	dir := Dir(fd)
+	if err != nil {
+		return Dir(fd), err
+	}
+	return Dir(fd).Descend(path, create)
+}
+
+// Descend opens the folder at a path below d, and takes d over: the caller closes only the result.
+func (d Dir) Descend(path string, create bool) (dir Dir, err error) {
+	var fd int
+	dir = d
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" || err != nil {
 			continue

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/toolspec"
 )
@@ -54,6 +55,8 @@ type Plan struct {
 	// OnlyReads, if set, says whether the call is expected to change nothing. It
 	// is asked only of a call that has neighbours.
 	OnlyReads func() bool
+	// Watch, if set, returns what follows the call's checks, or nil if it has none.
+	Watch func() *check.Watch
 }
 
 // Interrupted is the result of a call whose context has ended. It gives the

@@ -1,0 +1,135 @@
+package check
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/shell"
+)
+
+const (
+	passed  = reinsv1.CheckStatus_CHECK_STATUS_PASSED
+	failed  = reinsv1.CheckStatus_CHECK_STATUS_FAILED
+	unknown = reinsv1.CheckStatus_CHECK_STATUS_UNKNOWN
+)
+
+// endedFromOutside holds the statuses of SIGHUP, SIGINT, SIGKILL, SIGPIPE and SIGTERM.
+var endedFromOutside = []int{129, 130, 137, 141, 143}
+
+// A trial is one run of a command that holds a check.
+type trial struct {
+	*shell.Run
+	start  *shell.Run // the shell before the line
+	line   shell.Line // of the expanded words
+	checks []check    // several only in the likes of sh -c
+}
+
+// status says what an exit status proves. output is the whole line's, and
+// ownOutput says that nothing else in the line could have printed a test's report.
+func (t trial) status(code int, output string, ownOutput bool) reinsv1.CheckStatus {
+	hidden := slices.ContainsFunc(t.checks, func(c check) bool { return !c.ExitVisible })
+	others := besides(t.line.Programs, t.checks)
+	switch {
+	case code < 0, slices.Contains(endedFromOutside, code), hidden, len(others) > 0, t.line.Opaque != "", t.isShadowed():
+		return unknown
+	case code > 0:
+		return failed
+	case t.runsSomethingElse(), t.isToldToSkip():
+		return unknown
+	}
+	for _, c := range t.checks {
+		program := family(c.Name)
+		ran, isTest := says(program, "ran", output), c.kind == reinsv1.CheckKind_CHECK_KIND_TEST
+		if says(program, "admits", output) ||
+			!ran && c.kind != reinsv1.CheckKind_CHECK_KIND_BUILD && (isTest || program == "make") && says(program, "idle", output) ||
+			isTest && says(program, "selects", spaced(c.Args)) && (!ran || !ownOutput || len(t.checks) > 1) {
+			return unknown
+		}
+	}
+	return passed
+}
+
+func (t trial) isShadowed() bool { return t.Type == "function" || t.Type == "alias" }
+
+// changed returns the names of the variables that the line has set or unset, in order.
+func (t trial) changed() (names []string) {
+	for name, value := range t.Env {
+		if before, was := t.start.Env[name]; !was || before != value {
+			names = append(names, name)
+		}
+	}
+	for name := range t.start.Env {
+		if _, is := t.Env[name]; !is {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains([]string{"_", "PWD", "OLDPWD", "SHLVL"}, name) })
+}
+
+func (t trial) isToldToSkip() bool {
+	settings := slices.Clone(t.line.Assigns)
+	for _, name := range t.changed() {
+		settings = append(settings, shell.Word{Text: name + "=" + t.Env[name]})
+	}
+	usesMake := false
+	for _, p := range t.line.Programs {
+		args, program := texts(p.Args), family(p.Name)
+		if i := slices.IndexFunc(t.checks, func(c check) bool { return isPartOf(p, c) && c.Name == p.Name }); i >= 0 {
+			// The operator's own words are what the check is.
+			args = slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(t.checks[i].own, arg) })
+		} else if isTrimming(p) {
+			continue
+		} else if i := slices.IndexFunc(args, func(arg string) bool { return path.Base(arg) == t.checks[0].Name }); i >= 0 {
+			args = args[:i] // a wrapper's own
+		}
+		if !p.IsLiteral() || skips(program, args) {
+			return true
+		}
+		for name, value := range t.Env { // The host's own settings count for the program that reads them.
+			if says(program, "reads", name) && steers(name, value) {
+				return true
+			}
+		}
+		if program == "make" {
+			usesMake, settings = true, append(settings, p.Args...)
+		}
+	}
+	return slices.ContainsFunc(settings, func(setting shell.Word) bool {
+		name, value, _ := strings.Cut(setting.Text, "=")
+		// A makefile may take the program that it runs from a variable.
+		disarms := usesMake && name != "CI" && value != "" && (slices.Contains([]string{"true", ":", "echo"}, path.Base(value)) || strings.ContainsAny(value, "|;#"))
+		return setting.Kind != shell.Literal || disarms || steers(name, value) || name == "PATH" && !t.trustsPath(value)
+	})
+}
+
+// toolFolder matches where systems and package managers put programs.
+var toolFolder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^/(s?bin$|(usr|opt|nix)/)|(^|/)(\.?v?env[\w.-]*/bin|node_modules/\.bin|vendor/bin)$`)
+})
+
+func (t trial) trusts(folder string) bool {
+	return toolFolder().MatchString(path.Clean(folder)) || slices.Contains(strings.Split(t.start.Env["PATH"], ":"), path.Clean(folder))
+}
+
+func (t trial) trustsPath(list string) bool {
+	return !slices.ContainsFunc(strings.Split(list, ":"), func(folder string) bool { return !t.trusts(folder) })
+}
+
+// runsSomethingElse reports whether a name may stand for another program than the usual one.
+func (t trial) runsSomethingElse() bool {
+	if t.Functions != t.start.Functions || t.line.Unordered || t.Type == "file" && path.Base(t.Path) != path.Base(t.Args[0]) {
+		return true
+	}
+	if t.Type == "file" && !strings.Contains(t.Args[0], "/") && t.Env["PATH"] != t.start.Env["PATH"] && !t.trusts(path.Dir(t.Path)) {
+		return true
+	}
+	return slices.ContainsFunc(t.line.Programs, func(p shell.Program) bool {
+		isProjects := p.Name == "mvnw" || p.Name == "gradlew" || slices.ContainsFunc(t.checks, func(c check) bool { return c.own != nil && c.Name == p.Name })
+		return p.Name == "source" || p.Name == "." || p.Dir != "" && !isProjects && !t.trusts(p.Dir)
+	})
+}
