@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -68,6 +69,10 @@ func (e *Engine) Cancel(ctx context.Context, call Call) (*reinsv1.CancelTurnResp
 // CancelInput is Cancel if the running turn is the input's work, or no input is named.
 // Otherwise it withdraws only what is left of that input's work.
 func (e *Engine) CancelInput(ctx context.Context, call Call, input string) (*reinsv1.CancelTurnResponse, error) {
+	// A turn's id, say, would otherwise succeed and stop nothing.
+	if input != "" && (!strings.HasPrefix(input, "in_") || len(input) > len(newID("in"))) {
+		return nil, fault.New(fault.InvalidArgument, "input_id is not the id of an input; take it from SendInput's response, or leave it out")
+	}
 	return e.stopWork(ctx, call, stopScope{input: input}, cancelWait)
 }
 
