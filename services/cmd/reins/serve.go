@@ -110,7 +110,7 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 		return err
 	}
 	n.spawn(func(ctx context.Context) { source.Watch(ctx, hangups, n.log) })
-	n.spawn(func(ctx context.Context) { releaseMemoryWhenIdle(ctx, n.cfg.Limits.SessionIdle.Duration) })
+	n.spawn(func(ctx context.Context) { releaseMemoryWhenIdle(ctx, n.cfg.Local().Limits.SessionIdle.Duration) })
 	n.announce(service)
 
 	select {

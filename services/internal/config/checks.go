@@ -9,8 +9,12 @@ type Checks struct {
 	Replace bool `toml:"replace"`
 }
 
-func (c *Checks) resolve(s section) {
+func (c *Checks) resolve(s section, shared Checks) {
 	s.words("test", c.Test)
 	s.words("lint", c.Lint)
 	s.words("build", c.Build)
+	inherit(s, "test", &c.Test, shared.Test)
+	inherit(s, "lint", &c.Lint, shared.Lint)
+	inherit(s, "build", &c.Build, shared.Build)
+	inherit(s, "replace", &c.Replace, shared.Replace)
 }

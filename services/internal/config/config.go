@@ -5,6 +5,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -20,9 +21,6 @@ type Config struct {
 	Warnings []string `toml:"-"`
 
 	Goal       Goal       `toml:"goal"`
-	Checks     Checks     `toml:"checks"`
-	Sandbox    Sandbox    `toml:"sandbox"`
-	Limits     Limits     `toml:"limits"`
 	Workspaces Workspaces `toml:"workspaces"`
 	Server     Server     `toml:"server"`
 	Auth       Auth       `toml:"auth"`
@@ -32,10 +30,12 @@ type Config struct {
 	Telemetry  Telemetry  `toml:"telemetry"`
 
 	tenants map[string]*Tenant
-	private privatePaths
-	secrets []string
-	stamp   stamp
-	blank   bool
+	// unlisted has what a tenant with an empty table would inherit.
+	unlisted *Tenant
+	private  privatePaths
+	secrets  []string
+	stamp    stamp
+	blank    bool
 }
 
 // Tenant returns the resolved settings of a tenant. LocalTenant always exists.
@@ -43,6 +43,10 @@ func (c *Config) Tenant(name string) (*Tenant, bool) {
 	t, ok := c.tenants[name]
 	return t, ok
 }
+
+// For is Tenant for work that may outlive its tenant's table. A tenant that is not
+// in the file gets what every tenant inherits, and nothing of the local user's own.
+func (c *Config) For(name string) *Tenant { return cmp.Or(c.tenants[name], c.unlisted) }
 
 // Local returns the settings of the local user.
 func (c *Config) Local() *Tenant { return c.tenants[LocalTenant] }
@@ -67,9 +71,6 @@ func (d *document) resolve(s section, opts Options) *Config {
 	c := d.Config
 	c.Path, c.DataDir = s.file, opts.DataDir
 	c.Goal.resolve(s.in("goal"))
-	c.Checks.resolve(s.in("checks"))
-	c.Sandbox.resolve(s.in("sandbox"))
-	c.Limits.resolve(s.in("limits"))
 	c.Workspaces.resolve(s.in("workspaces"))
 	c.Server.resolve(s.in("server"))
 	c.Auth.resolve(s.in("auth"))
@@ -77,7 +78,7 @@ func (d *document) resolve(s section, opts Options) *Config {
 	c.NATS.resolve(s.in("nats"))
 	c.Services.resolve(s.in("services"))
 	c.Telemetry.resolve(s.in("telemetry"))
-	c.tenants = resolveTenants(s, &d.Tenant, d.Tenants, opts)
+	c.tenants, c.unlisted = resolveTenants(s, &d.Tenant, d.Tenants, opts)
 	c.Warnings, c.blank = s.warnings, len(s.lines) == 0
 	own := append(s.private, c.DataDir)
 	if opts.Path != "" {

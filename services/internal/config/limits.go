@@ -23,6 +23,9 @@ type Limits struct {
 	Jobs int `toml:"jobs"`
 	// ParallelCalls bounds the calls of one reply that run at the same time.
 	ParallelCalls int `toml:"parallel_calls"`
+
+	// The rest bound a replica, so only the top level sets them.
+
 	// OutageWait is how long work waits for a policy or dispatch that does not answer.
 	OutageWait Duration `toml:"outage_wait"`
 	// RunningTurns bounds the turns of one replica, over all tenants.
@@ -31,24 +34,43 @@ type Limits struct {
 	SessionIdle Duration `toml:"session_idle"`
 }
 
-func (l *Limits) resolve(s section) {
-	atLeast(s, "input_bytes", &l.InputBytes, 1, 1<<20)
-	atLeast(s, "tool_output_bytes", &l.ToolOutputBytes, 256, 32<<10)
-	atLeast(s, "queue_length", &l.QueueLength, 1, 64)
-	atLeast(s, "steps_per_turn", &l.StepsPerTurn, 1, 2000)
-	atLeast(s, "repeated_failures", &l.RepeatedFailures, 1, 8)
-	s.duration("command_timeout", &l.CommandTimeout, 10*time.Minute)
-	s.duration("max_command_timeout", &l.MaxCommandTimeout, max(2*time.Hour, l.CommandTimeout.Duration))
+var defaultLimits = Limits{
+	InputBytes: 1 << 20, ToolOutputBytes: 32 << 10, QueueLength: 64, StepsPerTurn: 2000, RepeatedFailures: 8,
+	CommandTimeout: Duration{10 * time.Minute}, MaxCommandTimeout: Duration{2 * time.Hour},
+	Processes: 4096, MemoryBytes: 8 << 30, Jobs: 16, ParallelCalls: 8,
+	OutageWait: Duration{30 * time.Second}, RunningTurns: 4096, SessionIdle: Duration{30 * time.Second},
+}
+
+func (l *Limits) resolve(s section, shared Limits) {
+	atLeast(s, "input_bytes", &l.InputBytes, 1, shared.InputBytes)
+	atLeast(s, "tool_output_bytes", &l.ToolOutputBytes, 256, shared.ToolOutputBytes)
+	atLeast(s, "queue_length", &l.QueueLength, 1, shared.QueueLength)
+	atLeast(s, "steps_per_turn", &l.StepsPerTurn, 1, shared.StepsPerTurn)
+	atLeast(s, "repeated_failures", &l.RepeatedFailures, 1, shared.RepeatedFailures)
+	s.duration("command_timeout", &l.CommandTimeout, shared.CommandTimeout.Duration)
+	s.duration("max_command_timeout", &l.MaxCommandTimeout, max(shared.MaxCommandTimeout.Duration, l.CommandTimeout.Duration))
 	if !s.has("command_timeout") {
 		l.CommandTimeout.Duration = min(l.CommandTimeout.Duration, l.MaxCommandTimeout.Duration)
 	} else if l.CommandTimeout.Duration > l.MaxCommandTimeout.Duration {
 		s.in("command_timeout").fail("must not exceed max_command_timeout, which is %v", l.MaxCommandTimeout)
 	}
-	atLeast(s, "processes", &l.Processes, 8, 4096)
-	atLeast(s, "memory_bytes", &l.MemoryBytes, 16<<20, 8<<30)
-	atLeast(s, "jobs", &l.Jobs, 1, 16)
-	atLeast(s, "parallel_calls", &l.ParallelCalls, 1, 8)
-	s.duration("outage_wait", &l.OutageWait, 30*time.Second)
-	atLeast(s, "running_turns", &l.RunningTurns, 1, 4096)
-	s.duration("session_idle", &l.SessionIdle, 30*time.Second)
+	atLeast(s, "processes", &l.Processes, 8, shared.Processes)
+	atLeast(s, "memory_bytes", &l.MemoryBytes, 16<<20, shared.MemoryBytes)
+	atLeast(s, "jobs", &l.Jobs, 1, shared.Jobs)
+	atLeast(s, "parallel_calls", &l.ParallelCalls, 1, shared.ParallelCalls)
+	s.duration("outage_wait", &l.OutageWait, shared.OutageWait.Duration)
+	atLeast(s, "running_turns", &l.RunningTurns, 1, shared.RunningTurns)
+	s.duration("session_idle", &l.SessionIdle, shared.SessionIdle.Duration)
+}
+
+// refuseReplicaLimits checks a tenant's table, in which these keys would have no effect.
+func refuseReplicaLimits(s section) {
+	for _, key := range []string{"outage_wait", "session_idle"} {
+		if s.has(key) {
+			s.in(key).fail("applies to the whole server; set it in the top-level [limits]")
+		}
+	}
+	if s.has("running_turns") {
+		s.in("running_turns").fail("applies to the whole server; to cap one tenant, set running_turns in its quotas")
+	}
 }

@@ -45,7 +45,7 @@ func TestAFaultNamesItsLineItsKeyAndTheFix(t *testing.T) {
 		{`prohibit = { command = ["git push"] }`, `:1: unknown key "command" in [prohibit]; choose from commands, hosts, paths, tools`},
 		{backend + `prohibit = { commands = ["rm"] }`, `The top-level key prohibit goes above the first [table]`},
 		{"[tenants.a.quotas]\nsession = 1", `:2: unknown key "session" in [tenants.a.quotas]; choose from cost,`},
-		{"[tenants.a]\nlimits = {}", `:2: unknown key "limits" in [tenants.a]`},
+		{"[tenants.a]\nserver = {}", `:2: unknown key "server" in [tenants.a]`},
 		{"[network]\nallow = \"a.com\"", `:2: network.allow: must be a list`},
 		{"[goal]\nmax_rounds = \"3\"", `:2: goal.max_rounds: must be a whole number`},
 		{"[goal]\n\nmax_rounds = -1", `:3: goal.max_rounds: is -1, and must be at least 0`},
@@ -137,7 +137,7 @@ func TestAFileSavedOnWindowsReadsTheSame(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "timeout", cfg.Limits.CommandTimeout.Duration, 5*time.Minute)
+	equal(t, "timeout", cfg.Local().Limits.CommandTimeout.Duration, 5*time.Minute)
 	equal(t, "framing", cfg.Local().Postures["a"].Framing, "x\ny")
 	equal(t, "search", cfg.Local().Skills.Search, []string{filepath.Join(filepath.Dir(opts.Path), "s")})
 }

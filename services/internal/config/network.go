@@ -24,12 +24,8 @@ type Network struct {
 // resolve inherits each list that the tenant does not write for itself.
 func (n *Network) resolve(s section, shared Network) {
 	s.hosts("allow", n.Allow)
-	if !s.has("allow") {
-		n.Allow = shared.Allow
-	}
-	if !s.has("allow_private") {
-		n.AllowPrivate = shared.AllowPrivate
-	}
+	inherit(s, "allow", &n.Allow, shared.Allow)
+	inherit(s, "allow_private", &n.AllowPrivate, shared.AllowPrivate)
 	// An address that the operator spells out in allow need not be listed twice.
 	for _, host := range n.Allow {
 		n.Private = append(n.Private, parseRanges(host)...)

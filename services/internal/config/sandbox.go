@@ -15,16 +15,18 @@ type Sandbox struct {
 	Tier Tier `toml:"tier"`
 	// ReadPaths are shown read-only to every command, as toolchains are.
 	ReadPaths []string `toml:"read_paths"`
-	// PassEnv names the variables of Reins that commands see.
+	// PassEnv names the variables of Reins that commands see. It is never inherited.
 	PassEnv []string `toml:"pass_env"`
 	// PrivateCaches keeps the local user's Go and Cargo caches from commands, which otherwise
 	// read them so that a project builds offline.
 	PrivateCaches bool `toml:"private_caches"`
 }
 
-func (b *Sandbox) resolve(s section) {
+func (b *Sandbox) resolve(s section, shared Sandbox) {
+	inherit(s, "tier", &b.Tier, shared.Tier)
 	oneOf(s, "tier", &b.Tier, TierAuto, TierNamespaces, TierLandlock)
 	s.paths("read_paths", b.ReadPaths)
+	inherit(s, "read_paths", &b.ReadPaths, shared.ReadPaths)
 	s.words("pass_env", b.PassEnv)
 }
 

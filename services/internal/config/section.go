@@ -66,6 +66,13 @@ func atLeast[N number](s section, key string, value *N, least, fallback N) {
 	}
 }
 
+// inherit gives an omitted key the value that the top level has.
+func inherit[V any](s section, key string, value *V, shared V) {
+	if !s.has(key) {
+		*value = shared
+	}
+}
+
 func (s section) duration(key string, value *Duration, fallback time.Duration) {
 	atLeast(s, key, &value.Duration, time.Millisecond, fallback)
 }

@@ -40,6 +40,9 @@ type Tenant struct {
 	MCP            map[string]*MCP     `toml:"mcp"`
 	Network        Network             `toml:"network"`
 	Skills         Skills              `toml:"skills"`
+	Sandbox        Sandbox             `toml:"sandbox"`
+	Checks         Checks              `toml:"checks"`
+	Limits         Limits              `toml:"limits"`
 	// Orchestration is nil when crew is off.
 	Orchestration *Orchestration `toml:"orchestration"`
 }
@@ -53,16 +56,17 @@ type Skills struct {
 	Search []string `toml:"search"`
 }
 
-func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Options) map[string]*Tenant {
+func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Options) (all map[string]*Tenant, unlisted *Tenant) {
 	s.path(&local.WorkspaceRoot)
 	roots := cmp.Or(local.WorkspaceRoot, filepath.Join(opts.DataDir, "workspaces"))
 	local.Name, local.WorkspaceRoot = LocalTenant, filepath.Join(roots, LocalTenant)
 	local.Ceiling = cmp.Or(local.Ceiling, FullAccess)
-	local.resolve(s, &Tenant{})
+	local.resolve(s, &Tenant{Limits: defaultLimits})
 
 	shared := *local
 	shared.Quotas = local.Quotas.forTenants(s.in("quotas"))
-	all := map[string]*Tenant{}
+	all, unlisted = map[string]*Tenant{}, &Tenant{}
+	unlisted.resolve(section{checker: &checker{}}, &shared)
 	for _, name := range Names(others) {
 		t, s := others[name], s.in("tenants", name)
 		if name == LocalTenant {
@@ -73,6 +77,7 @@ func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Op
 		s.path(&t.WorkspaceRoot)
 		t.Name, t.WorkspaceRoot = name, cmp.Or(t.WorkspaceRoot, filepath.Join(roots, name))
 		t.resolve(s, &shared)
+		refuseReplicaLimits(s.in("limits"))
 		all[name] = t
 	}
 	all[LocalTenant] = local
@@ -87,12 +92,12 @@ func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Op
 	}
 	local.checkCrewBackends(s)
 	local.checkCostQuotas(s)
-	return all
+	return all, unlisted
 }
 
 // resolve checks the tenant's own keys and merges in those of shared. The
-// ceiling and MCP servers are never inherited: the one is wide for the local
-// user, and the others carry credentials and host paths.
+// ceiling, MCP servers and pass_env are never inherited: the first is wide for the
+// local user, and the others carry credentials and host paths.
 func (t *Tenant) resolve(s section, shared *Tenant) {
 	if strings.EqualFold(t.Ceiling, "yolo") {
 		t.Ceiling = FullAccess
@@ -101,6 +106,9 @@ func (t *Tenant) resolve(s section, shared *Tenant) {
 	t.Quotas.resolve(s.in("quotas"), shared.Quotas)
 	t.Prohibit.resolve(s.in("prohibit"), shared.Prohibit)
 	t.Network.resolve(s.in("network"), shared.Network)
+	t.Sandbox.resolve(s.in("sandbox"), shared.Sandbox)
+	t.Checks.resolve(s.in("checks"), shared.Checks)
+	t.Limits.resolve(s.in("limits"), shared.Limits)
 	s.in("skills").paths("search", t.Skills.Search)
 	t.Skills.Search = slices.Concat(t.Skills.Search, shared.Skills.Search)
 

@@ -138,3 +138,35 @@ func TestAllowHostGoFollowsTheToolchainsSettings(t *testing.T) {
 	}
 	equal(t, "hosts", cfg.Local().Network.Allow, []string{"one.example.com", "two.example.com", "sum.example.com"})
 }
+
+func TestATenantHasItsOwnSandboxChecksAndLimits(t *testing.T) {
+	const shared = `
+sandbox = { tier = "namespaces", read_paths = ["/opt/sdk"], pass_env = ["RED_TOKEN"] }
+checks = { test = ["verify"], lint = ["tidy"], replace = true }
+limits = { jobs = 3, command_timeout = "20m" }
+[tenants.plain]
+[tenants.own]
+`
+	cfg, err := config.Parse(shared+`
+sandbox = { read_paths = [], pass_env = ["OWN"] }
+checks.test = ["ci"]
+limits.max_command_timeout = "1m"`, options(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the local user's variables", cfg.Local().Sandbox.PassEnv, []string{"RED_TOKEN"})
+	for _, name := range []string{"plain", "removed"} {
+		equal(t, name, cfg.For(name).Sandbox, config.Sandbox{Tier: config.TierNamespaces, ReadPaths: []string{"/opt/sdk"}})
+		equal(t, name, cfg.For(name).Limits, cfg.Local().Limits)
+	}
+	own := cfg.For("own")
+	equal(t, "own sandbox", [][]string{own.Sandbox.PassEnv, own.Sandbox.ReadPaths}, [][]string{{"OWN"}, {}})
+	equal(t, "own checks", own.Checks, config.Checks{Test: []string{"ci"}, Lint: []string{"tidy"}, Replace: true})
+	equal(t, "own limits", []any{own.Limits.Jobs, own.Limits.CommandTimeout.String()}, []any{3, "1m0s"})
+
+	for _, key := range []string{`running_turns = 1`, `outage_wait = "1s"`, `session_idle = "1s"`} {
+		if _, err := config.Parse(shared+"limits."+key, options(nil)); err == nil || !strings.Contains(err.Error(), "whole server") {
+			t.Errorf("%s for one tenant: %v", key, err)
+		}
+	}
+}

@@ -48,7 +48,7 @@ func (d door) planListing(prefix string) tool.Plan {
 			}
 			asking.Wait()
 			// Session adds the client's tools, which need room too.
-			room := d.Config.Limits.ToolOutputBytes * 3 / 4
+			room := d.Tenant.Limits.ToolOutputBytes * 3 / 4
 			return toolspec.OK(strings.Join(notes, "") + format(sections, room)), ctx.Err()
 		},
 	}

@@ -59,7 +59,7 @@ func findShell() string {
 }
 
 func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) {
-	limits := call.Config.Limits
+	limits := call.Tenant.Limits
 	timeout := time.Duration(args.Timeout) * time.Second
 	switch most := int64(limits.MaxCommandTimeout.Seconds()); {
 	case strings.TrimSpace(args.Command) == "":
@@ -76,7 +76,7 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 		run = r.background
 	}
 	watch := sync.OnceValue(func() *check.Watch {
-		return check.NewWatch(args.Command, call.Scope.GetWorkspacePath(), call.Config.Checks)
+		return check.NewWatch(args.Command, call.Scope.GetWorkspacePath(), call.Tenant.Checks)
 	})
 	return tool.Plan{
 		Watch:      watch,
@@ -94,7 +94,7 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error) {
 	state := tool.State[jobs](call.Session)
 	j.spec = sandbox.SpecFor(call.Scope, permit.Profile)
-	j.output = newOutput(call.Config.Limits.ToolOutputBytes, func() string {
+	j.output = newOutput(call.Tenant.Limits.ToolOutputBytes, func() string {
 		return state.outputDir(r.pool.SessionDir(j.spec.Tenant, j.spec.Session))
 	})
 
@@ -153,7 +153,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 }
 
 func (r *runner) background(_ context.Context, call *tool.Call, permit *tool.Permit, j *job) (*reinsv1.ToolResult, error) {
-	if most := call.Config.Limits.Jobs; len(call.Session.Jobs()) >= most {
+	if most := call.Tenant.Limits.Jobs; len(call.Session.Jobs()) >= most {
 		return nil, fmt.Errorf("the session already has %d background jobs, which is the limit (limits.jobs); stop one with the job tool", most)
 	}
 	if err := r.start(call, permit, j); err != nil {
@@ -187,7 +187,7 @@ func keepSurvivors(permit *tool.Permit, j *job) {
 
 // room is how much of a result may be output, with the rest left for notes.
 func room(call *tool.Call) int {
-	limit := call.Config.Limits.ToolOutputBytes
+	limit := call.Tenant.Limits.ToolOutputBytes
 	return limit - min(limit*3/4, 2<<10)
 }
 

@@ -86,7 +86,7 @@ func planAt(call *tool.Call, path view.Path, run operation, actions ...func(stri
 func (t target) workspace() string { return t.call.Scope.GetWorkspacePath() }
 
 // room is how many bytes of lines a result can hold.
-func (t target) room() int { return t.call.Config.Limits.ToolOutputBytes - noteBytes }
+func (t target) room() int { return t.call.Tenant.Limits.ToolOutputBytes - noteBytes }
 
 // explain turns the system's errors into sentences that say what to do.
 func explain(err error, path string) error {

@@ -108,7 +108,7 @@ func (q query) run(ctx context.Context, repo repository, visible *view.View) (*r
 		}
 		words = append(words, exclusions...)
 	}
-	out := &filter{operation: q.Operation, room: q.call.Config.Limits.ToolOutputBytes, full: cancel, shows: func(name string) bool {
+	out := &filter{operation: q.Operation, room: q.call.Tenant.Limits.ToolOutputBytes, full: cancel, shows: func(name string) bool {
 		return pathname.Within(filepath.Join(q.top, name), q.path.Real) && !hides(name)
 	}}
 	if err := repo.read(ctx, out, words); err != nil && !out.stopped {

@@ -42,7 +42,8 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 	if spec.Unconfined {
 		return h.boot(cfg, spec, false, h.planUnconfined)
 	}
-	if cfg.Sandbox.Tier != config.TierLandlock && h.noNamespaces.Load() == nil {
+	tier := cfg.For(spec.Tenant).Sandbox.Tier
+	if tier != config.TierLandlock && h.noNamespaces.Load() == nil {
 		b, err := h.boot(cfg, spec, true, h.planNamespaces)
 		if err == nil {
 			h.namespacesWork.Store(true)
@@ -51,7 +52,7 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 			return b, err
 		}
 	}
-	if err := h.refuseWeakerTier(cfg); err != nil {
+	if err := h.refuseWeakerTier(cfg, tier); err != nil {
 		return nil, err
 	}
 	return h.boot(cfg, spec, false, h.planLandlock)
@@ -76,17 +77,17 @@ func (h *host) probeNamespaces() error {
 	return nil
 }
 
-func (h *host) whyWeaker(cfg *config.Config) string {
-	if err := h.noNamespaces.Load(); err != nil && cfg.Sandbox.Tier != config.TierLandlock {
+func (h *host) whyWeaker(tier config.Tier) string {
+	if err := h.noNamespaces.Load(); err != nil && tier != config.TierLandlock {
 		return fmt.Sprintf("this host does not allow namespaces (%v)", *err)
 	}
 	return `sandbox.tier is "landlock"`
 }
 
-func (h *host) refuseWeakerTier(cfg *config.Config) error {
-	why := h.whyWeaker(cfg)
+func (h *host) refuseWeakerTier(cfg *config.Config, tier config.Tier) error {
+	why := h.whyWeaker(tier)
 	switch {
-	case cfg.Sandbox.Tier == config.TierNamespaces:
+	case tier == config.TierNamespaces:
 		return fmt.Errorf(`no sandbox: sandbox.tier is "namespaces", but %s. %s`, why, namespacesFix)
 	case cfg.MultiTenant():
 		return fmt.Errorf("no sandbox: %s, and Landlock alone cannot keep several tenants apart. %s", why, namespacesFix)
@@ -115,7 +116,8 @@ func (h *host) boot(cfg *config.Config, spec Spec, isolated bool, draw planner) 
 		kills:    map[uint32]chan struct{}{},
 	}
 	if !spec.Unconfined {
-		b.limits = limits{processes: uint64(cfg.Limits.Processes), memory: uint64(cfg.Limits.MemoryBytes)}
+		most := cfg.For(spec.Tenant).Limits
+		b.limits = limits{processes: uint64(most.Processes), memory: uint64(most.MemoryBytes)}
 	}
 	plan := &guest.Plan{Isolated: isolated, Family: b.family, MaxProcesses: b.limits.processes, MaxMemory: b.limits.memory}
 	serve, err := draw(cfg, spec, plan, b)

@@ -119,7 +119,7 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 		plan.Landlock.Rules = appendAround(plan.Landlock.Rules, m.Path, access, closed)
 	}
 
-	b.walls = Walls{Tier: config.TierLandlock, Landlock: int(abi), Weakened: h.whyWeaker(cfg) + ". " + namespacesFix}
+	b.walls = Walls{Tier: config.TierLandlock, Landlock: int(abi), Weakened: h.whyWeaker(cfg.For(spec.Tenant).Sandbox.Tier) + ". " + namespacesFix}
 	b.guard = &guard{layout: l, view: v, powerless: true}
 	_, plan.Forbidden = b.guard.survey()
 	plan.Env = l.environment(l.home, l.tmp, gitConfig).with(h.env.pick("USER", "LOGNAME")...)

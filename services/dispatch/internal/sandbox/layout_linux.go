@@ -50,7 +50,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		tmp:         filepath.Join(sessionDir(dataDir, spec.Tenant, spec.Session), "tmp"+suffix),
 		home:        filepath.Join(tenantDir(dataDir, spec.Tenant), "home"+suffix),
 		hidden:      slices.Clone(cfg.PrivatePaths()),
-		shareCaches: spec.local() && !cfg.Sandbox.PrivateCaches,
+		shareCaches: spec.local() && !cfg.For(spec.Tenant).Sandbox.PrivateCaches,
 		sources:     stamps{},
 	}
 	if err := errors.Join(os.MkdirAll(l.tmp, 0o700), os.MkdirAll(l.home, 0o700)); err != nil {
@@ -77,10 +77,10 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 	l.env = slices.Clone(tools.env)
 	l.addCaches(tools)
 	l.addGitConfig(h)
-	for _, path := range cfg.Sandbox.ReadPaths {
+	for _, path := range cfg.For(spec.Tenant).Sandbox.ReadPaths {
 		l.support = append(l.support, expose(path)...)
 	}
-	l.env = l.env.with(h.env.public(cfg).pick(cfg.Sandbox.PassEnv...)...)
+	l.env = l.env.with(h.env.public(cfg).pick(cfg.For(spec.Tenant).Sandbox.PassEnv...)...)
 	return l, nil
 }
 

@@ -133,7 +133,7 @@ func (p *Pool) acquire(spec Spec) (*slot, error) {
 		return nil, errors.New("the server is shutting down")
 	}
 	slots := p.sessions[spec.Session]
-	i := slices.IndexFunc(slots, func(s *slot) bool { return !s.retired && s.spec.Equal(spec) && sameWalls(s.cfg, cfg) })
+	i := slices.IndexFunc(slots, func(s *slot) bool { return !s.retired && s.spec.Equal(spec) && sameWalls(s.cfg, cfg, spec.Tenant) })
 	if i < 0 {
 		i, slots = len(slots), append(slots, p.newSlot(spec, cfg))
 		p.sessions[spec.Session] = slots
@@ -147,8 +147,9 @@ func (p *Pool) acquire(spec Spec) (*slot, error) {
 }
 
 // sameWalls reports whether a sandbox built under one config is right under another.
-func sameWalls(a, b *config.Config) bool {
-	return a == b || reflect.DeepEqual(a.Sandbox, b.Sandbox) && a.Limits == b.Limits && a.MultiTenant() == b.MultiTenant() &&
+func sameWalls(a, b *config.Config, tenant string) bool {
+	old, now := a.For(tenant), b.For(tenant)
+	return a == b || reflect.DeepEqual(old.Sandbox, now.Sandbox) && old.Limits == now.Limits && a.MultiTenant() == b.MultiTenant() &&
 		slices.Equal(a.PrivatePaths(), b.PrivatePaths()) && slices.Equal(a.SecretVariables(), b.SecretVariables())
 }
 

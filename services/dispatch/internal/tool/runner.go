@@ -94,7 +94,7 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 	ctx, span := r.startSpan(ctx, req.GetCall())
 	resp := r.call(ctx, call, req)
 	endSpan(span, resp.Result)
-	resp.Result.Output = toolspec.Clip(resp.Result.GetOutput(), call.Config.Limits.ToolOutputBytes)
+	resp.Result.Output = toolspec.Clip(resp.Result.GetOutput(), call.Config.For(scope.GetTenant()).Limits.ToolOutputBytes)
 	resp.Result.Duration = durationpb.New(time.Since(started))
 	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent {
 		resp.Verdicts, resp.Revoked = append(resp.Verdicts, session.takeVerdicts()...), session.TakeRevoked()

@@ -59,7 +59,7 @@ func prepare(call *tool.Call, args arguments) (tool.Plan, error) {
 				}
 				return ask(ctx, next)
 			}
-			result, err := fetch(ctx, guard.Client(), target, args.Offset, call.Config.Limits.ToolOutputBytes)
+			result, err := fetch(ctx, guard.Client(), target, args.Offset, call.Tenant.Limits.ToolOutputBytes)
 			if refusal, ok := errors.AsType[*egress.Refusal](err); ok {
 				text := fmt.Sprintf("Denied: the request led to %s, which is blocked: %v", refusal.Host, refusal)
 				return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_DENIED, text), nil

@@ -27,7 +27,7 @@ func (e *Engine) Answer(ctx context.Context, call Call, id string, answer *reins
 		case pending.Id != id:
 			return fault.New(fault.NotPending, "%q is unknown, withdrawn or already answered; the interaction that waits is %s", id, pending.Id)
 		}
-		if err := e.limit().Size("the answer", answer.GetText()+answer.GetPlan().GetFeedback()+answer.GetClientTool().GetOutput()); err != nil {
+		if err := e.limit(call.Tenant).Size("the answer", answer.GetText()+answer.GetPlan().GetFeedback()+answer.GetClientTool().GetOutput()); err != nil {
 			return err
 		}
 		if pending.GetPlan() != nil {
@@ -106,7 +106,7 @@ func (s *session) answerPlan(ctx context.Context, pending *reinsv1.Interaction, 
 			},
 		})
 	case reinsv1.PlanDecision_PLAN_DECISION_REVISE:
-		if err := s.e.limit().Text("feedback", plan.Feedback); err != nil {
+		if err := s.limit().Text("feedback", plan.Feedback); err != nil {
 			return err
 		}
 		return s.startInput(ctx, feedback)

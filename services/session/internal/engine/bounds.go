@@ -21,7 +21,7 @@ const failedStepsFactor = 4
 
 // checkBounds returns why the host allows the agent no further model request, or nil.
 func (a *agent) checkBounds(tenant *config.Tenant) *stop {
-	limits, turn, own := a.e.Config.Current().Limits, a.st.Turn, a.state()
+	limits, turn, own := a.limits(), a.st.Turn, a.state()
 	if int(turn.Steps) >= limits.StepsPerTurn {
 		return stopped(reinsv1.StopReason_STOP_REASON_STEP_LIMIT, "the turn reached its limit of %d steps; send a message to carry on", limits.StepsPerTurn)
 	}

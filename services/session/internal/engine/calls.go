@@ -36,7 +36,7 @@ func (a *agent) runCalls() {
 // runSideBySide records the results in the order of the calls, so that the log reads
 // as if they had run in turn. Those that are ready together share a commit.
 func (a *agent) runSideBySide(group []*internalv1.Call) {
-	most, ended := a.e.Config.Current().Limits.ParallelCalls, make(chan int, len(group))
+	most, ended := a.limits().ParallelCalls, make(chan int, len(group))
 	reports, done := make([]report, len(group)), make([]bool, len(group))
 	var started, running, reported int
 	for {
@@ -67,7 +67,7 @@ func (a *agent) runSideBySide(group []*internalv1.Call) {
 // nextGroup returns the first call that has no result, and those that may run beside it.
 func (a *agent) nextGroup() []*internalv1.Call {
 	calls := a.state().Calls
-	if len(calls) == 1 || a.st.HasGrantForOneCall() || a.e.Config.Current().Limits.ParallelCalls == 1 {
+	if len(calls) == 1 || a.st.HasGrantForOneCall() || a.limits().ParallelCalls == 1 {
 		return calls[:1]
 	}
 	if a.readers == nil {
@@ -166,6 +166,6 @@ func finished(agent string, call *reinsv1.ToolCall, result *reinsv1.ToolFinished
 }
 
 func (s *session) clip(result *reinsv1.ToolResult) *reinsv1.ToolResult {
-	result.Output = toolspec.Clip(result.Output, s.e.Config.Current().Limits.ToolOutputBytes)
+	result.Output = toolspec.Clip(result.Output, s.limits().ToolOutputBytes)
 	return result
 }

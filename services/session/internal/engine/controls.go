@@ -86,7 +86,7 @@ func (e *Engine) SetPlanGate(ctx context.Context, call Call, closed bool) (*rein
 func (e *Engine) SetProhibitions(ctx context.Context, call Call, prohibitions *reinsv1.Prohibitions) (*reinsv1.Session, error) {
 	return e.setControl(ctx, call, control{name: state.ControlProhibitions, set: func(c *reinsv1.Controls) error {
 		c.Prohibitions = prohibitions
-		return e.limit().Prohibitions(prohibitions)
+		return e.limit(call.Tenant).Prohibitions(prohibitions)
 	}})
 }
 
@@ -168,7 +168,7 @@ func (e *Engine) checkControls(ctx context.Context, tenant *config.Tenant, contr
 		return 0, fault.New(fault.PostureUnresolved, "%q is an operating mode, not a posture; use /mode, --mode or SetMode", controls.Posture)
 	}
 	_, unresolved := findPosture(tenant, controls.Posture)
-	if err := cmp.Or(unresolved, valid.Enum("mode", controls.Mode), valid.OptionalEnum("permission", controls.Permission), e.limit().Prohibitions(controls.Prohibitions)); err != nil {
+	if err := cmp.Or(unresolved, valid.Enum("mode", controls.Mode), valid.OptionalEnum("permission", controls.Permission), e.limit(tenant.Name).Prohibitions(controls.Prohibitions)); err != nil {
 		return 0, err
 	}
 	checked, err := askPolicy(ctx, e, e.Policy.CheckControls, &internalv1.CheckControlsRequest{Tenant: tenant.Name, Controls: controls})

@@ -156,4 +156,10 @@ func (e *Engine) tenant(name string) (*config.Tenant, error) {
 	return tenant, nil
 }
 
-func (e *Engine) limit() valid.Limit { return valid.Limit(e.Config.Current().Limits.InputBytes) }
+func (e *Engine) limit(tenant string) valid.Limit {
+	return valid.Limit(e.Config.Current().For(tenant).Limits.InputBytes)
+}
+
+func (s *session) limit() valid.Limit { return s.e.limit(s.tenant) }
+
+func (s *session) limits() *config.Limits { return &s.e.Config.Current().For(s.tenant).Limits }

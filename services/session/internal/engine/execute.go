@@ -78,7 +78,7 @@ func (r *run) send(request *internalv1.ExecuteRequest) (response *internalv1.Exe
 		response, err = r.e.Dispatch.Execute(ctx, request)
 		if _, held := redirect.Target(err); held {
 			// A replica that is stopping keeps its workspaces until its drain is over.
-			return max(cfg.Limits.OutageWait.Duration, cfg.Server.DrainTimeout.Duration+cfg.Storage.Lease.Duration)
+			return max(cfg.Local().Limits.OutageWait.Duration, cfg.Server.DrainTimeout.Duration+cfg.Storage.Lease.Duration)
 		}
 		return patienceIf(redirect.IsNotStarted(err), cfg)
 	}

@@ -20,7 +20,7 @@ func (e *Engine) SetGoal(ctx context.Context, call Call, objective string, budge
 }
 
 func (s *session) setRunnableGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets) error {
-	if err := cmp.Or(s.e.limit().Text("the objective", objective), valid.Budgets(budgets), s.checkRunnable(ctx)); err != nil {
+	if err := cmp.Or(s.limit().Text("the objective", objective), valid.Budgets(budgets), s.checkRunnable(ctx)); err != nil {
 		return err
 	}
 	return s.setGoal(objective, budgets)
@@ -49,7 +49,7 @@ func (s *session) checkRunnable(ctx context.Context) error {
 // EditGoal changes the objective or the budgets, and keeps the rest.
 func (e *Engine) EditGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets) (*reinsv1.Session, error) {
 	return e.mutate(ctx, call, func(s *session) error {
-		if err := cmp.Or(e.limit().Size("the objective", objective), valid.Budgets(budgets)); err != nil {
+		if err := cmp.Or(e.limit(call.Tenant).Size("the objective", objective), valid.Budgets(budgets)); err != nil {
 			return err
 		}
 		return s.changeGoal(state.GoalEdited, func(g *reinsv1.Goal) (*reinsv1.Goal, error) {

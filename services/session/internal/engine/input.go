@@ -28,12 +28,12 @@ func (e *Engine) Send(ctx context.Context, call Call, input *reinsv1.Input) (*re
 }
 
 func (s *session) send(ctx context.Context, input *reinsv1.Input) error {
-	if err := s.e.limit().Input(input); err != nil {
+	if err := s.limit().Input(input); err != nil {
 		return err
 	}
 	input.Id = newID("in")
 	if s.st.Busy() {
-		if limit := s.e.Config.Current().Limits.QueueLength; len(s.st.Queue) >= limit {
+		if limit := s.limits().QueueLength; len(s.st.Queue) >= limit {
 			return fault.New(fault.QuotaExceeded, "%d inputs are already queued, which is the limit; wait for the turn to end, or cancel it", limit)
 		}
 		size := len(input.Text) + len(input.OutputSchema)
@@ -77,7 +77,7 @@ func (s *session) returnInput(input *reinsv1.Input, why *stop) {
 // Compact starts a turn that only summarizes.
 func (e *Engine) Compact(ctx context.Context, call Call, instructions string) (*reinsv1.Session, error) {
 	return e.mutate(ctx, call, func(s *session) error {
-		if err := cmp.Or(e.limit().Size("instructions", instructions), s.requireNoTurn()); err != nil {
+		if err := cmp.Or(e.limit(call.Tenant).Size("instructions", instructions), s.requireNoTurn()); err != nil {
 			return err
 		}
 		if len(s.st.Thread(state.Root).Items) == 0 {

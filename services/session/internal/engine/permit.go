@@ -71,7 +71,7 @@ func (p *permit) ChangeGoal(change string, next func(*reinsv1.Goal) (*reinsv1.Go
 }
 
 func (p *permit) SetGoal(objective string) error {
-	if err := p.agent.e.limit().Text("the objective", objective); err != nil {
+	if err := p.agent.limit().Text("the objective", objective); err != nil {
 		return err
 	}
 	return p.agent.setGoal(objective, nil)

@@ -92,7 +92,7 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 	if req.Action.GetTarget() == nil && req.Tool == "" {
 		return nil, fault.New(fault.InvalidArgument, "give an action or a tool to explain")
 	}
-	if err := e.limit().Size("the command", req.Action.GetCommand()); err != nil {
+	if err := e.limit(call.Tenant).Size("the command", req.Action.GetCommand()); err != nil {
 		return nil, err
 	}
 	a := req.Action

@@ -46,7 +46,7 @@ func ask[Req, Res any](ctx context.Context, e *Engine, service *outage.Service, 
 // patienceIf is what an outage.Attempt returns.
 func patienceIf(down bool, cfg *config.Config) time.Duration {
 	if down {
-		return cfg.Limits.OutageWait.Duration
+		return cfg.Local().Limits.OutageWait.Duration
 	}
 	return 0
 }

@@ -260,7 +260,7 @@ func (s *session) takeSlot(tenant *config.Tenant) error {
 	if s.hasSlot {
 		return nil
 	}
-	err := s.e.slots.Take(s.tenant, tenant.Quotas.RunningTurns, cfg.Limits.RunningTurns, cfg.MultiTenant())
+	err := s.e.slots.Take(s.tenant, tenant.Quotas.RunningTurns, cfg.Local().Limits.RunningTurns, cfg.MultiTenant())
 	s.hasSlot = err == nil
 	return err
 }

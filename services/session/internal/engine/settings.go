@@ -56,7 +56,7 @@ func (e *Engine) setSetting(ctx context.Context, call Call, setting string, edit
 }
 
 func (e *Engine) checkSettings(tenant *config.Tenant, settings *reinsv1.Settings) error {
-	if err := e.limit().Message("the settings", settings); err != nil {
+	if err := e.limit(tenant.Name).Message("the settings", settings); err != nil {
 		return err
 	}
 	if _, err := prompt.FindPersona(tenant, settings.Persona); err != nil {

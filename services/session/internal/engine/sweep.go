@@ -27,7 +27,7 @@ const (
 // that other replicas left, without waiting for a client.
 func (e *Engine) sweep(ctx context.Context) {
 	for first := true; ; first = false {
-		idle := e.Config.Current().Limits.SessionIdle.Duration
+		idle := e.Config.Current().Local().Limits.SessionIdle.Duration
 		// A server looks at once, since it may be the restart that a handover waits for.
 		if !first || e.InClient {
 			select {
