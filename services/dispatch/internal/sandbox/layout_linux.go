@@ -13,6 +13,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // layout is a spec applied to this host: what is shown, what is hidden, and where the scratch
@@ -57,7 +58,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		return nil, fmt.Errorf("the sandbox needs scratch space in the data folder: %w", err)
 	}
 	for _, pattern := range spec.Hidden {
-		if path, plain := plainPath(strings.TrimSuffix(pattern, "/**")); plain {
+		if path, plain := pathrule.Plain(strings.TrimSuffix(pattern, "/**")); plain {
 			if pathname.Within(spec.Workspace, path) && !pathname.WithinAny(path, l.hidden) {
 				return nil, fmt.Errorf("the workspace lies in the prohibited path %s", path)
 			}
@@ -69,7 +70,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		}
 	}
 	l.read, l.write = l.roots(spec.Read, false), l.roots(spec.Write, true)
-	l.hidden = append(l.hidden, homeSecrets(h.env.get("HOME"), slices.Concat(l.read, l.write))...)
+	l.hidden = append(l.hidden, pathrule.Credentials(resolve(h.env.get("HOME")), slices.Concat(l.read, l.write))...)
 	l.addLinkedRepository()
 
 	tools := h.toolchains()
@@ -82,20 +83,6 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 	}
 	l.env = l.env.with(h.env.public(cfg).pick(cfg.For(spec.Tenant).Sandbox.PassEnv...)...)
 	return l, nil
-}
-
-// plainPath returns the one path that a pattern matches, if it has no wildcards.
-func plainPath(pattern string) (string, bool) {
-	var path strings.Builder
-	for i := 0; i < len(pattern); i++ {
-		if strings.IndexByte("*?[{", pattern[i]) >= 0 {
-			return "", false
-		} else if pattern[i] == '\\' && i+1 < len(pattern) {
-			i++
-		}
-		path.WriteByte(pattern[i])
-	}
-	return filepath.Clean("/" + path.String()), true
 }
 
 // roots returns those of the spec's paths that can be granted. A path through a symbolic link

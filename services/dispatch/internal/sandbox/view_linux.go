@@ -7,6 +7,7 @@ import (
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // view is a file tree, as mounts in an order that puts each after those that hold it.
@@ -15,7 +16,7 @@ type view []guest.Mount
 // view joins a tier's own mounts with the layout's, and leaves out those that add nothing.
 func (l *layout) view(own []guest.Mount) view {
 	workspace := l.spec.Workspace
-	hidden := make([]string, len(l.hidden))
+	hidden := make(pathrule.Private, len(l.hidden))
 	for i, path := range l.hidden {
 		hidden[i] = resolve(path)
 	}
@@ -33,7 +34,7 @@ func (l *layout) view(own []guest.Mount) view {
 		}
 	}
 	roots := slices.DeleteFunc(slices.Concat(l.write, l.read), func(root string) bool {
-		return pathname.WithinAny(root, hidden) && !pathname.Within(root, workspace)
+		return root != workspace && hidden.Close(root, workspace)
 	})
 	if workspace != "/" && !slices.Contains(roots, workspace) {
 		if pathname.WithinAny(workspace, roots) { // said again, in case a blank or the private /tmp comes between

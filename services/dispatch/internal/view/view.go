@@ -15,9 +15,9 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
-	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // processes would give away the environment, and so the keys, of Reins itself.
@@ -26,23 +26,27 @@ const processes = "/proc/[0-9]*"
 // A View tells hidden paths from the others. All paths are absolute and clean.
 type View struct {
 	workspace string
-	private   []string
-	denied    []pattern
+	private   pathrule.Private
+	denied    []pathrule.Pattern
 }
 
 // New returns the view of a workspace under a profile, which may be nil.
 func New(cfg *config.Config, workspace string, profile *internalv1.Profile) *View {
-	v := &View{workspace: pathname.Fold(workspace), denied: []pattern{compile(processes)}}
+	v := &View{workspace: pathname.Fold(workspace), denied: []pathrule.Pattern{pathrule.Compile(processes)}}
+	private := cfg.PrivatePaths()
+	if !profile.GetUnsandboxed() {
+		roots := slices.Concat(profile.GetReadPaths(), profile.GetWritePaths())
+		private = slices.Concat(private, pathrule.Credentials(nofollow.Resolve(os.Getenv("HOME")), roots))
+	}
 	// The private paths count as written too, or one could be reached by first
 	// deleting a link on the way to it.
-	for _, path := range slices.Concat(sandbox.Secrets(cfg, profile), cfg.PrivatePaths()) {
-		if path = pathname.Fold(path); !slices.Contains(v.private, path) {
-			v.private = append(v.private, path)
-		}
+	for _, path := range private {
+		v.private = append(v.private, pathname.Fold(path), pathname.Fold(nofollow.Resolve(path)))
 	}
+	v.private = slices.Compact(v.private)
 	folders := map[string]string{workspace: workspace}
 	for _, text := range profile.GetDeniedPaths() {
-		v.denied = append(v.denied, compile(pathname.Fold(text)))
+		v.denied = append(v.denied, pathrule.Compile(pathname.Fold(text)))
 		// Paths are judged with their links resolved, so a rule's must be too.
 		base, rest := doublestar.SplitPattern(text)
 		if folders[base] == "" {
@@ -55,7 +59,7 @@ func New(cfg *config.Config, workspace string, profile *internalv1.Profile) *Vie
 			}
 		}
 		if start != base && !pathname.Within(workspace, filepath.Join(start, rest)) {
-			v.denied = append(v.denied, compile(pathname.Fold(filepath.Join(pathname.Quote(start), rest))))
+			v.denied = append(v.denied, pathrule.Compile(pathname.Fold(filepath.Join(pathname.Quote(start), rest))))
 		}
 	}
 	return v
@@ -69,28 +73,18 @@ func (v *View) Hides(path string) bool {
 			return true
 		}
 	}
-	return v.isPrivate(path)
+	return v.private.Close(path, v.workspace)
 }
 
 // HidesEntry is Hides for an entry of a folder that is known not to be hidden.
 func (v *View) HidesEntry(path string) bool {
 	path = pathname.Fold(path)
-	return v.prohibits(path) || v.isPrivate(path)
+	return v.prohibits(path) || v.private.Close(path, v.workspace)
 }
 
 func (v *View) prohibits(path string) bool {
 	for i := range v.denied {
-		if v.denied[i].matches(path) {
-			return true
-		}
-	}
-	return false
-}
-
-// isPrivate makes one exception: the workspaces that Reins keeps lie in its data folder.
-func (v *View) isPrivate(path string) bool {
-	for _, private := range v.private {
-		if pathname.Within(path, private) && (private == v.workspace || !pathname.Within(v.workspace, private) || !pathname.Within(path, v.workspace)) {
+		if v.denied[i].Matches(path) {
 			return true
 		}
 	}
@@ -103,32 +97,4 @@ func (v *View) Check(p Path) error {
 		return fmt.Errorf("%s is out of reach: it is prohibited, holds the user's credentials, or belongs to Reins itself. Go on without it, or ask the user", p.Shown)
 	}
 	return nil
-}
-
-// A pattern is a doublestar pattern with its literal parts, which rule out
-// nearly every path at a small part of the cost of a match.
-type pattern struct{ text, prefix, inner, suffix string }
-
-func compile(text string) pattern {
-	first, last := strings.IndexAny(text, pathname.Wildcards), strings.LastIndexAny(text, pathname.Wildcards)
-	if first < 0 {
-		return pattern{text: text, prefix: text, suffix: text}
-	}
-	// The slashes beside "**" may match nothing.
-	p := pattern{text: text, prefix: strings.TrimSuffix(text[:first], "/"), suffix: strings.Trim(text[last+1:], "/")}
-	middle := text[first:last]
-	if group := strings.IndexAny(middle, `[]{}\`); group >= 0 {
-		middle = middle[:group]
-	}
-	for literal := range strings.FieldsFuncSeq(middle, func(r rune) bool { return r == '*' || r == '?' }) {
-		if literal = strings.Trim(literal, "/"); len(literal) > len(p.inner) {
-			p.inner = literal
-		}
-	}
-	return p
-}
-
-func (p *pattern) matches(path string) bool {
-	return strings.HasSuffix(path, p.suffix) && strings.HasPrefix(path, p.prefix) &&
-		strings.Contains(path[len(p.prefix):], p.inner) && doublestar.MatchUnvalidated(p.text, path)
 }

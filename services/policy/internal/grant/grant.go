@@ -14,6 +14,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // A Grant is the most that one turn, or one crew within it, may do.
@@ -68,7 +69,7 @@ type Settings struct {
 	// ServerHosts gives the hosts that the operator listed for each local MCP server.
 	ServerHosts map[string][]string `json:"server_hosts,omitzero"`
 	// Private lists the server's own files.
-	Private []string `json:"private,omitzero"`
+	Private pathrule.Private `json:"private,omitzero"`
 }
 
 // ErrInvalid means that a grant was not sealed with this key, or was changed.

@@ -35,7 +35,8 @@ func New(g *grant.Grant, sides []Side, grants []*reinsv1.HumanGrant) *Judge {
 	j := &Judge{grant: g, workspace: g.Scope.Workspace, sides: sides, grants: grants, layers: turnLayers(g, sides), effective: lattice.Top()}
 	for _, s := range sides {
 		j.layers = append(j.layers, s.layers(j.workspace, grants)...)
-		j.private = j.private.Join(s.Tenant.privateTo(j.workspace))
+		// A private folder around the workspace is closed by the ceiling instead.
+		j.private = j.private.Join(lattice.NewPaths(s.Tenant.Private.Whole(j.workspace)...))
 		if !slices.Contains(j.rules, s.Tenant.rules) {
 			j.rules = append(j.rules, s.Tenant.rules)
 		}

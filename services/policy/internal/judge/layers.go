@@ -80,7 +80,7 @@ func (s Side) level(level reinsv1.PermissionLevel, workspace string) (caps latti
 
 func (s Side) ceiling(workspace string) layer {
 	caps, says := s.level(s.Tenant.Ceiling, workspace)
-	if caps.Read.IsAll() && (!s.Tenant.HostPaths || s.Tenant.manages(workspace)) {
+	if caps.Read.IsAll() && (!s.Tenant.HostPaths || s.Tenant.Private.Surround(workspace)) {
 		caps.Read = lattice.NewPaths(workspace)
 		caps.Write, says = caps.Read, "gives a server's workspace no paths outside it"
 	}

@@ -1,4 +1,4 @@
-package view
+package pathrule
 
 import (
 	"strings"
@@ -11,9 +11,9 @@ func TestAPatternsShortcutsChangeNoAnswer(t *testing.T) {
 	t.Parallel()
 	paths := joined([]string{"a", "b", "ab", "*"}, 4)
 	for _, text := range joined([]string{"a", "b", "*", "**", "a*", "*b", "?b", "*a*", "[ab]", "{a,b/a}", `\*`}, 3) {
-		p := compile(text)
+		p := Compile(text)
 		for _, path := range paths {
-			if want := doublestar.MatchUnvalidated(text, path); p.matches(path) != want {
+			if want := doublestar.MatchUnvalidated(text, path); p.Matches(path) != want {
 				t.Fatalf("%+v on %s: want %v", p, path, want)
 			}
 		}
