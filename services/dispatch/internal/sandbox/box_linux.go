@@ -165,10 +165,10 @@ func (b *box) listen() {
 			}
 		}
 	}
-	b.bury(reason)
+	b.cleanUp(reason)
 }
 
-func (b *box) bury(reason string) {
+func (b *box) cleanUp(reason string) {
 	b.link.abandon()
 	b.mu.Lock()
 	lost, closing, lingering := b.commands, b.closing, b.lingering

@@ -122,7 +122,7 @@ func (h *host) boot(cfg *config.Config, spec Spec, isolated bool, draw planner) 
 	plan := &guest.Plan{Isolated: isolated, Family: b.family, MaxProcesses: b.limits.processes, MaxMemory: b.limits.memory}
 	serve, err := draw(cfg, spec, plan, b)
 	if err != nil {
-		b.bury("")
+		b.cleanUp("")
 		return nil, err
 	}
 	fds, err := l.build(plan)
@@ -130,7 +130,7 @@ func (h *host) boot(cfg *config.Config, spec Spec, isolated bool, draw planner) 
 		err = serve(fds)
 	}
 	if err != nil {
-		b.bury("")
+		b.cleanUp("")
 		return nil, fmt.Errorf("the sandbox could not be built: %w", err)
 	}
 	go b.listen()

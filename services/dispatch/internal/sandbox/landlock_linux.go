@@ -127,7 +127,7 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	plan.Filter, plan.Supervised = compile(rules), compile(slices.Concat(connectRules(), rules))
 	return func(fds []int) error {
 		if len(fds) > 0 {
-			b.supervise(fds[0], newSwitchboard(spec.Proxy).connect)
+			b.supervise(fds[0], newConnector(spec.Proxy).connect)
 		} else if l.online() {
 			return errors.New("the Landlock tier cannot limit hosts where another supervisor already filters system calls; allow no hosts, or use namespaces")
 		}

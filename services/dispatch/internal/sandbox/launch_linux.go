@@ -50,12 +50,12 @@ func launch(isolated bool) (*link, error) {
 		attr.Sys.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_DAC_OVERRIDE}
 	}
 	// The kernel frees network namespaces late, so a burst of sandboxes can meet its limit.
-	for pause := 5 * time.Millisecond; ; pause *= 2 {
-		l.pid, err = startDrowsy(attr)
-		if !errors.Is(err, unix.ENOSPC) || pause > 100*time.Millisecond {
+	for delay := 5 * time.Millisecond; ; delay *= 2 {
+		l.pid, err = startWithLateTimers(attr)
+		if !errors.Is(err, unix.ENOSPC) || delay > 100*time.Millisecond {
 			break
 		}
-		time.Sleep(pause)
+		time.Sleep(delay)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -64,10 +64,10 @@ func launch(isolated bool) (*link, error) {
 	return l, nil
 }
 
-// startDrowsy starts the guest with timers that may fire very late. Go's monitor thread polls at
+// startWithLateTimers starts the guest with timers that may fire very late. Go's monitor thread polls at
 // 20 µs for a while each time a program wakes, which for a guest would cost more than the fork it
 // woke for. The guest gives its own thread, and so its commands, ordinary timers again.
-func startDrowsy(attr *syscall.ProcAttr) (pid int, err error) {
+func startWithLateTimers(attr *syscall.ProcAttr) (pid int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(50*time.Millisecond), 0, 0, 0)

@@ -69,15 +69,15 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	}
 	plan.Filter = compile(commonRules())
 
-	doorman := newDoorman(l, v, searches)
-	if doorman != nil {
+	pathChecker := newPathChecker(l, v, searches)
+	if pathChecker != nil {
 		plan.Supervised = compile(slices.Concat(creationRules(), commonRules()))
 	}
 
 	return func(fds []int) error {
 		buildCache.mounted()
 		if len(fds) > 1 {
-			b.supervise(fds[1], doorman.judge)
+			b.supervise(fds[1], pathChecker.judge)
 		}
 		file := os.NewFile(uintptr(fds[0]), "proxy")
 		defer file.Close()

@@ -28,7 +28,7 @@ const (
 	allow   = unix.SECCOMP_RET_ALLOW
 	deny    = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 	absent  = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS) // programs fall back to an older call
-	refer   = unix.SECCOMP_RET_USER_NOTIF                  // to the server
+	pause   = unix.SECCOMP_RET_USER_NOTIF                  // to the server
 	pretend = unix.SECCOMP_RET_ERRNO
 )
 

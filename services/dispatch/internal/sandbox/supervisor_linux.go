@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// referral is a system call that a filter has paused for the server to answer. Its layout is the
+// pausedCall is a system call that a filter has paused for the server to answer. Its layout is the
 // kernel's struct seccomp_notif.
-type referral struct {
+type pausedCall struct {
 	id      uint64
 	pid, _  uint32
 	call, _ uint32
@@ -18,14 +18,14 @@ type referral struct {
 	args    [6]uint64
 }
 
-// ruling answers a referral: the call goes ahead, or returns errno without being made.
-type ruling struct {
+// answer answers a pausedCall: the call goes ahead, or returns errno without being made.
+type answer struct {
 	proceed bool
 	errno   unix.Errno
 }
 
-// supervise answers a filter's referrals until the sandbox ends.
-func (b *box) supervise(listener int, judge func(listener uintptr, r *referral) ruling) {
+// supervise answers a filter's paused calls until the sandbox ends.
+func (b *box) supervise(listener int, judge func(listener uintptr, r *pausedCall) answer) {
 	_ = unix.SetNonblock(listener, true) // so that the runtime's poller takes it
 	file := os.NewFile(uintptr(listener), "seccomp")
 	b.cleanups = append(b.cleanups, func() { _ = file.Close() })
@@ -38,29 +38,29 @@ func (b *box) supervise(listener int, judge func(listener uintptr, r *referral) 
 			} else if events[0].Revents&unix.POLLIN == 0 {
 				return events[0].Revents != 0
 			}
-			var r referral
+			var r pausedCall
 			if ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, &r) == nil {
-				r.answer(fd, judge(fd, &r))
+				r.resume(fd, judge(fd, &r))
 			}
 		}
 	})
 }
 
-func (r *referral) answer(listener uintptr, ruled ruling) {
+func (r *pausedCall) resume(listener uintptr, a answer) {
 	response := struct {
 		id    uint64
 		value int64
 		errno int32
 		flags uint32
-	}{id: r.id, errno: -int32(ruled.errno)}
-	if ruled.proceed {
+	}{id: r.id, errno: -int32(a.errno)}
+	if a.proceed {
 		response.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 	}
 	_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, &response) // fails if the caller was killed
 }
 
 // memory reads what an argument points to, as far as it is mapped.
-func (r *referral) memory(arg int, buf []byte) []byte {
+func (r *pausedCall) memory(arg int, buf []byte) []byte {
 	file, err := os.Open(r.proc("mem"))
 	if err != nil {
 		return nil
@@ -70,7 +70,7 @@ func (r *referral) memory(arg int, buf []byte) []byte {
 	return buf[:max(n, 0)]
 }
 
-func (r *referral) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", r.pid, name) }
+func (r *pausedCall) proc(name string) string { return fmt.Sprintf("/proc/%d/%s", r.pid, name) }
 
 func ioctl[T any](fd, request uintptr, arg *T) error {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg))); errno != 0 {

@@ -55,7 +55,7 @@ type server struct {
 	null      int
 	commands  map[int]*command // by process id, until they are reaped
 	lingering bool             // there is a child, be it a command or an orphan
-	patrolled int64            // when the limits were last checked, in nanoseconds
+	measured  int64            // when the limits were last checked, in nanoseconds
 }
 
 type command struct {
@@ -78,7 +78,7 @@ func (s *server) serve() error {
 			}
 		}
 		s.reap()
-		s.patrol()
+		s.enforceLimits()
 	}
 }
 
@@ -96,7 +96,7 @@ func (s *server) wait() bool {
 	}
 	var timeout *syscall.Timespec
 	if s.lingering {
-		timeout = new(syscall.NsecToTimespec(patrolInterval))
+		timeout = new(syscall.NsecToTimespec(measureInterval))
 	}
 	_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
 	return fds[0].revents != 0
@@ -112,7 +112,7 @@ func (s *server) handle(r *Request, fds []int) error {
 	case Terminate:
 		s.signal(r.ID, syscall.SIGTERM)
 	case Kill:
-		s.settle(func() bool { return s.signal(r.ID, syscall.SIGKILL) })
+		s.killUntilGone(func() bool { return s.signal(r.ID, syscall.SIGKILL) })
 		reply(&Reply{News: Killed, ID: r.ID, Lingering: s.lingering})
 	case Shield:
 		s.plan.Forbidden = r.Forbidden
@@ -145,7 +145,7 @@ func (s *server) start(r *Request, fds []int) {
 	})
 	if err == nil {
 		if !s.lingering {
-			s.patrolled = now()
+			s.measured = now()
 		}
 		s.commands[pid], s.lingering = c, true
 	} else { // told as a shell would tell it

@@ -11,20 +11,20 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 )
 
-// doorman stops commands from creating a hidden path, which no mount can cover until it exists.
-// The kernel reads a call's arguments again after the doorman has, so a program written for the
+// pathChecker stops commands from creating a hidden path, which no mount can cover until it exists.
+// The kernel reads a call's arguments again after the pathChecker has, so a program written for the
 // purpose can get a new file past it. That file is then masked like any other; nothing that
-// already exists depends on the doorman.
-type doorman struct {
+// already exists depends on the pathChecker.
+type pathChecker struct {
 	view      view
 	paths     []string
 	searches  []search
 	creations []creation
 }
 
-// newDoorman returns nil if commands can write nowhere that a hidden path could be.
-func newDoorman(l *layout, v view, searches []search) *doorman {
-	d := &doorman{view: v, searches: searches, creations: creations()}
+// newPathChecker returns nil if commands can write nowhere that a hidden path could be.
+func newPathChecker(l *layout, v view, searches []search) *pathChecker {
+	d := &pathChecker{view: v, searches: searches, creations: creations()}
 	for _, path := range l.hidden {
 		if path = resolve(path); v.writable(path) {
 			d.paths = append(d.paths, path)
@@ -61,15 +61,15 @@ func creationRules() []rule {
 	rules := always(absent, unix.SYS_OPENAT2) // its flags are out of a filter's sight
 	for _, c := range creations() {
 		if c.flags != 0 {
-			rules = append(rules, when(c.call, refer, has(c.flags, unix.O_CREAT)))
+			rules = append(rules, when(c.call, pause, has(c.flags, unix.O_CREAT)))
 		} else {
-			rules = append(rules, when(c.call, refer))
+			rules = append(rules, when(c.call, pause))
 		}
 	}
 	return rules
 }
 
-func (d *doorman) judge(_ uintptr, r *referral) ruling {
+func (d *pathChecker) judge(_ uintptr, r *pausedCall) answer {
 	c := d.creations[slices.IndexFunc(d.creations, func(c creation) bool { return c.call == r.call })]
 	var buf [unix.PathMax]byte
 	path := unix.ByteSliceToString(r.memory(c.path, buf[:]))
@@ -85,23 +85,23 @@ func (d *doorman) judge(_ uintptr, r *referral) ruling {
 	for range 8 {
 		var target string
 		if path, target = locateInside(r, path); d.hides(path) {
-			return ruling{errno: unix.EACCES}
+			return answer{errno: unix.EACCES}
 		} else if target == "" || c.flags == 0 {
 			break
 		}
 		path = pathname.Absolute(filepath.Dir(path), target)
 	}
-	return ruling{proceed: true}
+	return answer{proceed: true}
 }
 
-func (d *doorman) hides(path string) bool {
+func (d *pathChecker) hides(path string) bool {
 	hidden, _ := match(d.searches, path)
 	return (hidden || slices.Contains(d.paths, path)) && d.view.writable(path)
 }
 
 // locateInside resolves a path's folder as the caller would. It also returns where the path
 // leads if it is a link.
-func locateInside(r *referral, path string) (located, target string) {
+func locateInside(r *pausedCall, path string) (located, target string) {
 	for len(path) > 1 && path[len(path)-1] == '/' {
 		path = path[:len(path)-1]
 	}

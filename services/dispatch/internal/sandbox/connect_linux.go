@@ -12,23 +12,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// switchboard gives the Landlock tier its way to the proxy. Landlock can limit a connection's
+// connector gives the Landlock tier its way to the proxy. Landlock can limit a connection's
 // port but not its address, so no connect is ever made by a command: when one names the proxy,
 // the server swaps the caller's socket for one that it has connected itself.
-type switchboard struct {
+type connector struct {
 	proxy func(net.Conn)
 	open  chan struct{}
 }
 
-func newSwitchboard(proxy func(net.Conn)) *switchboard {
-	return &switchboard{proxy: proxy, open: make(chan struct{}, maxConnections)}
+func newConnector(proxy func(net.Conn)) *connector {
+	return &connector{proxy: proxy, open: make(chan struct{}, maxConnections)}
 }
 
 func connectRules() []rule {
 	return []rule{
 		when(unix.SYS_SOCKET, allow, equals(0, unix.AF_INET), socketType(unix.SOCK_STREAM), equals(2, 0)),
 		when(unix.SYS_SOCKET, allow, equals(0, unix.AF_INET), socketType(unix.SOCK_STREAM), equals(2, unix.IPPROTO_TCP)),
-		when(unix.SYS_CONNECT, refer),
+		when(unix.SYS_CONNECT, pause),
 		// TCP Fast Open connects without connect.
 		when(unix.SYS_SENDTO, deny, has(3, unix.MSG_FASTOPEN)),
 		when(unix.SYS_SENDMSG, deny, has(2, unix.MSG_FASTOPEN)),
@@ -36,32 +36,32 @@ func connectRules() []rule {
 	}
 }
 
-func (s *switchboard) connect(listener uintptr, r *referral) ruling {
+func (s *connector) connect(listener uintptr, r *pausedCall) answer {
 	var buf [8]byte // the family, port and address of a sockaddr_in
 	if len(r.memory(1, buf[:])) < len(buf) || binary.NativeEndian.Uint16(buf[:]) != unix.AF_INET ||
 		netip.AddrPortFrom(netip.AddrFrom4([4]byte(buf[4:])), binary.BigEndian.Uint16(buf[2:])).String() != proxyAddress() {
-		return ruling{errno: unix.ENETUNREACH}
+		return answer{errno: unix.ENETUNREACH}
 	}
 	select {
 	case s.open <- struct{}{}:
 	default:
-		return ruling{errno: unix.ECONNREFUSED}
+		return answer{errno: unix.ECONNREFUSED}
 	}
 	ours, err := swapSocket(listener, r)
 	if err != nil {
 		<-s.open
-		return ruling{errno: unix.ECONNREFUSED}
+		return answer{errno: unix.ECONNREFUSED}
 	}
 	go func() {
 		s.proxy(ours)
 		<-s.open
 	}()
-	return ruling{}
+	return answer{}
 }
 
 // swapSocket puts one end of a new connection in place of the caller's socket, with the same
 // flags, and returns the other end.
-func swapSocket(listener uintptr, r *referral) (net.Conn, error) {
+func swapSocket(listener uintptr, r *pausedCall) (net.Conn, error) {
 	info, err := os.ReadFile(r.proc(fmt.Sprint("fdinfo/", uint32(r.args[0]))))
 	if err != nil {
 		return nil, err

@@ -6,10 +6,10 @@ import (
 	"unsafe"
 )
 
-// patrolInterval is how often running commands are measured, in nanoseconds. Most commands end
+// measureInterval is how often running commands are measured, in nanoseconds. Most commands end
 // before the first look. RLIMIT_AS and RLIMIT_DATA would cost nothing, but they count address
 // space, which sanitizers and virtual machines reserve by the terabyte, and only per process.
-const patrolInterval = 100e6
+const measureInterval = 100e6
 
 func now() int64 {
 	const monotonic = 1
@@ -18,12 +18,12 @@ func now() int64 {
 	return t.Nano()
 }
 
-// patrol kills the commands that have passed a limit.
-func (s *server) patrol() {
-	if now()-s.patrolled < patrolInterval {
+// enforceLimits kills the commands that have passed a limit.
+func (s *server) enforceLimits() {
+	if now()-s.measured < measureInterval {
 		return
 	}
-	s.patrolled = now()
+	s.measured = now()
 	s.enforceForbidden()
 	if !s.lingering || s.plan.MaxProcesses == 0 && s.plan.MaxMemory == 0 {
 		return
@@ -37,20 +37,20 @@ func (s *server) patrol() {
 	for id, u := range used {
 		switch {
 		case s.plan.MaxProcesses > 0 && u.processes > s.plan.MaxProcesses:
-			s.punish(id, TooManyProcesses)
+			s.killForCause(id, TooManyProcesses)
 		case s.plan.MaxMemory > 0 && u.memory > s.plan.MaxMemory:
-			s.punish(id, TooMuchMemory)
+			s.killForCause(id, TooMuchMemory)
 		}
 	}
 }
 
-func (s *server) punish(id uint32, cause Cause) {
+func (s *server) killForCause(id uint32, cause Cause) {
 	for _, c := range s.commands {
 		if c.id == id {
 			c.cause = cause
 		}
 	}
-	s.settle(func() bool { return s.signal(id, syscall.SIGKILL) })
+	s.killUntilGone(func() bool { return s.signal(id, syscall.SIGKILL) })
 }
 
 // enforceForbidden removes a forbidden file that has appeared, ends whatever might write it
@@ -107,7 +107,7 @@ func (s *server) signal(id uint32, signal syscall.Signal) (found bool) {
 }
 
 func (s *server) killAll() {
-	s.settle(func() bool {
+	s.killUntilGone(func() bool {
 		if !s.lingering {
 			return false
 		}
@@ -123,9 +123,9 @@ func (s *server) killAll() {
 	})
 }
 
-// settle calls kill until it finds nothing left. It gives up on a process that is stuck in the
+// killUntilGone calls kill until it finds nothing left. It gives up on a process that is stuck in the
 // kernel, which will die when it comes out.
-func (s *server) settle(kill func() bool) {
+func (s *server) killUntilGone(kill func() bool) {
 	const patience = 5e9
 	pause := syscall.NsecToTimespec(1e6)
 	for start := now(); kill() && now()-start < patience; s.reap() {
