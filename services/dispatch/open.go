@@ -11,6 +11,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/workspace"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -21,7 +22,7 @@ import (
 func (s *Service) OpenWorkspace(_ context.Context, req *internalv1.OpenWorkspaceRequest) (*internalv1.OpenWorkspaceResponse, error) {
 	cfg := s.config.Current()
 	tenant, ok := cfg.Tenant(req.GetTenant())
-	var path string
+	var path, repository string
 	var err error
 	switch name := req.GetWorkspace(); {
 	case !ok:
@@ -33,12 +34,14 @@ func (s *Service) OpenWorkspace(_ context.Context, req *internalv1.OpenWorkspace
 	case !tenant.IsLocal():
 		err = fault.New(fault.Forbidden, "only the local user may name a path on the host; create a workspace and give its id")
 	default:
-		path, err = hostFolder(cfg, name)
+		if path, err = hostFolder(cfg, name); err == nil && tenant.Sandbox.EnclosingRepository {
+			repository = sandbox.EnclosingRepository(path)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &internalv1.OpenWorkspaceResponse{Path: path, Platform: runtime.GOOS + "/" + runtime.GOARCH}, nil
+	return &internalv1.OpenWorkspaceResponse{Path: path, RepositoryPath: repository, Platform: runtime.GOOS + "/" + runtime.GOARCH}, nil
 }
 
 // hostFolder resolves a path that the local user gives as a workspace.

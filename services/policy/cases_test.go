@@ -23,12 +23,12 @@ type (
 		Cases  []policyCase
 	}
 	policyCase struct {
-		Name, Reload, Intake, Tenant, Workspace string
-		Given                                   controls
-		Then                                    *controls
-		Round                                   bool
-		Crews                                   int
-		Calls                                   []expectation
+		Name, Reload, Intake, Tenant, Workspace, Repository string
+		Given                                               controls
+		Then                                                *controls
+		Round                                               bool
+		Crews                                               int
+		Calls                                               []expectation
 	}
 	expectation struct {
 		Act               act `yaml:",inline"`
@@ -60,6 +60,7 @@ func TestCases(t *testing.T) {
 func (c policyCase) run(t *testing.T, configText string) {
 	s, scope := newService(t, configText), localScope()
 	scope.Tenant, scope.WorkspacePath = cmp.Or(c.Tenant, scope.Tenant), cmp.Or(c.Workspace, scope.WorkspacePath)
+	scope.RepositoryPath = c.Repository
 	intake := &reinsv1.Intake{Disposition: must(names.Parse[reinsv1.Disposition](cmp.Or(c.Intake, "act")))(t)}
 	authority := freeze(t, s, &internalv1.FreezeRequest{Scope: scope, Live: c.Given.live(t), Intake: intake, Round: c.Round})
 	if c.Then != nil {

@@ -135,6 +135,7 @@ func settingsOf(cfg *config.Config, t *config.Tenant) *grant.Settings {
 		Prohibit:   t.Prohibit,
 		Private:    cfg.PrivatePathsFor(t),
 	}
+	settings.ReadsRepository = t.IsLocal() && t.Sandbox.EnclosingRepository
 	if t.Orchestration != nil {
 		settings.CrewDepth = t.Orchestration.MaxDepth
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/internal/pathname"
 	"github.com/reins/reins/services/policy/internal/grant"
 	"github.com/reins/reins/services/policy/internal/judge"
 )
@@ -219,10 +220,16 @@ func (s *Service) suppose(scope *internalv1.Scope, live *internalv1.LiveControls
 	if ws := scope.GetWorkspacePath(); !path.IsAbs(ws) || path.Clean(ws) != ws {
 		return nil, judge.Side{}, fault.New(fault.InvalidArgument, "the workspace must be a clean absolute path, not %q", ws)
 	}
+	if top := scope.GetRepositoryPath(); top != "" && (top == "/" || !pathname.Within(scope.GetWorkspacePath(), top)) {
+		return nil, judge.Side{}, fault.New(fault.InvalidArgument, "the repository must be a folder that holds the workspace, not %q", top)
+	}
 	side, err := s.liveSide(scope.GetTenant(), live)
 	return &grant.Grant{Scope: scopeOf(scope)}, side, err
 }
 
 func scopeOf(scope *internalv1.Scope) grant.Scope {
-	return grant.Scope{Tenant: scope.GetTenant(), Session: scope.GetSessionId(), Turn: scope.GetTurnId(), Workspace: scope.GetWorkspacePath()}
+	return grant.Scope{
+		Tenant: scope.GetTenant(), Session: scope.GetSessionId(), Turn: scope.GetTurnId(),
+		Workspace: scope.GetWorkspacePath(), Repository: scope.GetRepositoryPath(),
+	}
 }

@@ -30,8 +30,10 @@ type Scope struct {
 	TurnId    string                 `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// The workspace's absolute path on the dispatch host, with links resolved.
 	WorkspacePath string `protobuf:"bytes,4,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The top of the repository that lies above the workspace, if dispatch found one that may be shown.
+	RepositoryPath string `protobuf:"bytes,5,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Scope) Reset() {
@@ -88,6 +90,13 @@ func (x *Scope) GetTurnId() string {
 func (x *Scope) GetWorkspacePath() string {
 	if x != nil {
 		return x.WorkspacePath
+	}
+	return ""
+}
+
+func (x *Scope) GetRepositoryPath() string {
+	if x != nil {
+		return x.RepositoryPath
 	}
 	return ""
 }
@@ -372,13 +381,14 @@ var File_reins_internal_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"!reins/internal/v1/authority.proto\x12\x11reins.internal.v1\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"~\n" +
+	"!reins/internal/v1/authority.proto\x12\x11reins.internal.v1\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xa7\x01\n" +
 	"\x05Scope\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12%\n" +
-	"\x0eworkspace_path\x18\x04 \x01(\tR\rworkspacePath\"E\n" +
+	"\x0eworkspace_path\x18\x04 \x01(\tR\rworkspacePath\x12'\n" +
+	"\x0frepository_path\x18\x05 \x01(\tR\x0erepositoryPath\"E\n" +
 	"\aToolRef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.reins.v1.ToolKindR\x04kind\"\xb0\x01\n" +

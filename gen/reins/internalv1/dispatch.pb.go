@@ -160,9 +160,11 @@ type OpenWorkspaceResponse struct {
 	// Absolute, with links resolved.
 	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// The operating system and architecture that commands run on.
-	Platform      string `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Platform string `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	// The top of the repository that lies above the workspace, or empty.
+	RepositoryPath string `protobuf:"bytes,3,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *OpenWorkspaceResponse) Reset() {
@@ -205,6 +207,13 @@ func (x *OpenWorkspaceResponse) GetPath() string {
 func (x *OpenWorkspaceResponse) GetPlatform() string {
 	if x != nil {
 		return x.Platform
+	}
+	return ""
+}
+
+func (x *OpenWorkspaceResponse) GetRepositoryPath() string {
+	if x != nil {
+		return x.RepositoryPath
 	}
 	return ""
 }
@@ -1021,10 +1030,11 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x05tools\x18\x01 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\"L\n" +
 	"\x14OpenWorkspaceRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
-	"\tworkspace\x18\x02 \x01(\tR\tworkspace\"G\n" +
+	"\tworkspace\x18\x02 \x01(\tR\tworkspace\"p\n" +
 	"\x15OpenWorkspaceResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
-	"\bplatform\x18\x02 \x01(\tR\bplatform\"Q\n" +
+	"\bplatform\x18\x02 \x01(\tR\bplatform\x12'\n" +
+	"\x0frepository_path\x18\x03 \x01(\tR\x0erepositoryPath\"Q\n" +
 	"\x13ReadGuidanceRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\"*\n" +
 	"\x14ReadGuidanceResponse\x12\x12\n" +

@@ -1167,8 +1167,11 @@ type SessionCreated struct {
 	Controls      *Controls         `protobuf:"bytes,6,opt,name=controls,proto3" json:"controls,omitempty"`
 	Settings      *Settings         `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
 	Caps          *SpendCaps        `protobuf:"bytes,8,opt,name=caps,proto3" json:"caps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The top of the git repository that lies above the workspace, which the session may read.
+	// Empty if there is none, or `sandbox.enclosing_repository` is off.
+	RepositoryPath string `protobuf:"bytes,9,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SessionCreated) Reset() {
@@ -1255,6 +1258,13 @@ func (x *SessionCreated) GetCaps() *SpendCaps {
 		return x.Caps
 	}
 	return nil
+}
+
+func (x *SessionCreated) GetRepositoryPath() string {
+	if x != nil {
+		return x.RepositoryPath
+	}
+	return ""
 }
 
 // The events before this one were copied from another session.
@@ -3611,7 +3621,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\tSpendCaps\x12\x1d\n" +
 	"\n" +
 	"max_tokens\x18\x01 \x01(\x04R\tmaxTokens\x12&\n" +
-	"\x0fmax_cost_micros\x18\x02 \x01(\x04R\rmaxCostMicros\"\x8b\x03\n" +
+	"\x0fmax_cost_micros\x18\x02 \x01(\x04R\rmaxCostMicros\"\xb4\x03\n" +
 	"\x0eSessionCreated\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12%\n" +
@@ -3620,7 +3630,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x06labels\x18\x05 \x03(\v2$.reins.v1.SessionCreated.LabelsEntryR\x06labels\x12.\n" +
 	"\bcontrols\x18\x06 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12.\n" +
 	"\bsettings\x18\a \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12'\n" +
-	"\x04caps\x18\b \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x1a9\n" +
+	"\x04caps\x18\b \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12'\n" +
+	"\x0frepository_path\x18\t \x01(\tR\x0erepositoryPath\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x02\n" +

@@ -20,6 +20,8 @@ type Sandbox struct {
 	// PrivateCaches keeps the local user's Go and Cargo caches from commands, which otherwise
 	// read them so that a project builds offline.
 	PrivateCaches bool `toml:"private_caches"`
+	// EnclosingRepository lets the local user's sessions read the repository above their workspace.
+	EnclosingRepository bool `toml:"enclosing_repository"`
 }
 
 func (b *Sandbox) resolve(s section, shared Sandbox) {
@@ -28,6 +30,7 @@ func (b *Sandbox) resolve(s section, shared Sandbox) {
 	s.paths("read_paths", b.ReadPaths)
 	inherit(s, "read_paths", &b.ReadPaths, shared.ReadPaths)
 	s.words("pass_env", b.PassEnv)
+	inherit(s, "enclosing_repository", &b.EnclosingRepository, true)
 }
 
 // SecretVariables names the variables of Reins that hold its keys. No command

@@ -156,7 +156,7 @@ limits.max_command_timeout = "1m"`, options(nil))
 	}
 	equal(t, "the local user's variables", cfg.Local().Sandbox.PassEnv, []string{"RED_TOKEN"})
 	for _, name := range []string{"plain", "removed"} {
-		equal(t, name, cfg.For(name).Sandbox, config.Sandbox{Tier: config.TierNamespaces, ReadPaths: []string{"/opt/sdk"}})
+		equal(t, name, cfg.For(name).Sandbox, config.Sandbox{Tier: config.TierNamespaces, ReadPaths: []string{"/opt/sdk"}, EnclosingRepository: true})
 		equal(t, name, cfg.For(name).Limits, cfg.Local().Limits)
 	}
 	own := cfg.For("own")

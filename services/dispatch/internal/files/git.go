@@ -2,6 +2,7 @@ package files
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (t target) steersGit() bool {
 	}
 	// A link that leads to a control, or to a folder that holds one, steers as much.
 	path := strings.ToLower(nofollow.Resolve(t.Entry))
-	return path != strings.ToLower(t.workspace()) && slices.ContainsFunc(sandbox.GitControls(t.workspace()), func(control string) bool {
+	return path != strings.ToLower(t.workspace()) && slices.ContainsFunc(sandbox.GitControls(t.workspace(), filepath.Dir(t.Real)), func(control string) bool {
 		control = strings.ToLower(control)
 		return pathname.Within(path, control) || pathname.Within(control, path)
 	})

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,63 @@ func gitDirs(workspace string) (own, common string) {
 	return own, own
 }
 
+// EnclosingRepository returns the top of the checkout that holds a workspace which is not one
+// itself, or "". It passes over one that holds the home folder or is shared by all, since far more
+// than a project lies in it, and one that has another owner, as git does.
+func EnclosingRepository(workspace string) string {
+	for top := range upFrom(workspace) {
+		if _, common := gitDirs(top); !exists(filepath.Join(common, "objects")) {
+			continue
+		}
+		home, _ := os.UserHomeDir()
+		info, err := os.Stat(top)
+		if err != nil || top == workspace || top == "/" || info.Mode()&fs.ModeSticky != 0 ||
+			pathname.Within(resolve(home), top) || ownerOf(top) != ownerOf(workspace) {
+			return ""
+		}
+		return top
+	}
+	return ""
+}
+
+func ownerOf(path string) uint32 {
+	var st syscall.Stat_t
+	_ = syscall.Stat(path, &st) // what is gone counts as root's
+	return st.Uid
+}
+
+// upFrom yields a path and each folder above it.
+func upFrom(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for below := ""; path != below && yield(path); {
+			path, below = filepath.Dir(path), path
+		}
+	}
+}
+
+// GitControls lists, with links resolved, the git folders of each checkout that holds one of the
+// paths, and whatever else decides which config and hooks the host's git uses there, whether it
+// exists or not.
+func GitControls(paths ...string) []string {
+	survey := gitSurvey{reaches: func(string) bool { return true }, observe: func(string, bool) {}}
+	survey.around(paths, os.Environ())
+	var controls []string
+	for _, c := range survey.checkouts {
+		if controls = append(controls, filepath.Join(c.top, ".git")); !pathname.Within(paths[0], c.dir) {
+			controls = append(controls, c.dir)
+		}
+	}
+	for _, c := range survey.controls {
+		if path := resolve(c.path); filepath.IsAbs(path) && !pathname.WithinAny(path, controls) {
+			controls = append(controls, path)
+		}
+	}
+	return controls
+}
+
+// checkout is a working tree, and the git folder that holds its config and objects.
+type checkout struct{ top, dir string }
+
 // control is a path that decides what git runs on the host.
 type control struct {
 	path string
@@ -43,13 +101,14 @@ const (
 	mustBeNone                    // no good can come of it
 )
 
-// gitSurvey finds the controls of a workspace's repository, its worktrees and its submodules.
+// gitSurvey finds the controls of repositories, their worktrees and their submodules.
 type gitSurvey struct {
 	// reaches says whether a path matters, and so may be read.
 	reaches func(path string) bool
 	// observe is told of each path before its existence or its content is relied on.
-	observe  func(path string, content bool)
-	controls []control
+	observe   func(path string, content bool)
+	controls  []control
+	checkouts []checkout
 }
 
 func (s *gitSurvey) add(kind controlKind, paths ...string) {
@@ -67,17 +126,25 @@ func (s *gitSurvey) typeOf(path string, content bool) (fs.FileMode, bool) {
 	return info.Mode().Type(), true
 }
 
-func (s *gitSurvey) workspace(dir string, env environ) {
+// around surveys each repository that holds one of the paths. One that is far above may still keep
+// its hooks among them.
+func (s *gitSurvey) around(paths []string, env environ) {
 	s.add(optional, env.dir("GIT_CONFIG_GLOBAL", ".gitconfig"), filepath.Join(env.dir("XDG_CONFIG_HOME", ".config"), "git", "config"))
-	if s.pointer(dir) {
-		_, common := gitDirs(dir)
-		s.repository(common, dir)
+	seen := map[string]bool{}
+	for _, path := range paths {
+		for dir := range upFrom(path) {
+			if !seen[dir] && s.reaches(filepath.Join(dir, ".git")) && s.pointer(dir) {
+				_, common := gitDirs(dir)
+				s.repository(common, dir)
+			}
+			seen[dir] = true
+		}
 	}
 }
 
 // pointer reports whether a checkout has a .git, and adds that if it is a file.
-func (s *gitSurvey) pointer(checkout string) bool {
-	path := filepath.Join(checkout, ".git")
+func (s *gitSurvey) pointer(top string) bool {
+	path := filepath.Join(top, ".git")
 	kind, found := s.typeOf(path, false)
 	if found && kind.IsRegular() {
 		s.add(optional, path)
@@ -85,7 +152,7 @@ func (s *gitSurvey) pointer(checkout string) bool {
 	return found
 }
 
-func (s *gitSurvey) repository(dir, checkout string) {
+func (s *gitSurvey) repository(dir, top string) {
 	if _, found := s.typeOf(filepath.Join(dir, "objects"), false); !found || !s.reaches(dir) {
 		return
 	}
@@ -98,9 +165,10 @@ func (s *gitSurvey) repository(dir, checkout string) {
 		s.config(vitalFile, filepath.Join(dir, "config.worktree"), settings)
 	}
 	if tree := last(settings["core.worktree"]); tree != "" {
-		checkout = relativeTo(dir, tree)
-		s.pointer(checkout)
+		top = relativeTo(dir, tree)
+		s.pointer(top)
 	}
+	s.checkouts = append(s.checkouts, checkout{top, dir})
 
 	for _, worktree := range s.entries(filepath.Join(dir, "worktrees"), fs.ModeDir) {
 		pointer := relativeTo(worktree, readSmall(filepath.Join(worktree, "gitdir")))
@@ -114,7 +182,7 @@ func (s *gitSurvey) repository(dir, checkout string) {
 		s.submodules(filepath.Join(worktree, "modules"))
 	}
 	for _, hooks := range settings["core.hookspath"] {
-		if path := relativeTo(checkout, hooks); !strings.HasPrefix(hooks, "~") && !pathname.Within(checkout, path) {
+		if path := relativeTo(top, hooks); !strings.HasPrefix(hooks, "~") && !pathname.Within(top, path) {
 			s.hooks(path)
 		}
 	}

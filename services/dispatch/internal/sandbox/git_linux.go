@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,14 +10,17 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 )
 
+// top is where the workspace's checkout begins.
+func (s Spec) top() string { return cmp.Or(s.Repository, s.Workspace) }
+
 // addLinkedRepository gives a linked worktree or a submodule the repository that it belongs to, as
 // far as the spec gives its .git file. A command may have written that file, so the repository
 // has to point back; and only the local user has repositories outside a workspace.
 func (l *layout) addLinkedRepository() {
-	workspace := l.spec.Workspace
-	pointer := filepath.Join(workspace, ".git")
-	own, common := gitDirs(workspace)
-	if !l.spec.local() || pathname.Within(own, workspace) || pathname.Within(workspace, own) || !exists(filepath.Join(common, "objects")) {
+	top := l.spec.top()
+	pointer := filepath.Join(top, ".git")
+	own, common := gitDirs(top)
+	if !l.spec.local() || pathname.Within(own, top) || pathname.Within(top, own) || !exists(filepath.Join(common, "objects")) {
 		return
 	}
 	back := relativeTo(own, readSmall(filepath.Join(own, "gitdir")))
@@ -37,15 +41,17 @@ func (g *guard) protectGit() {
 	if len(g.layout.write) == 0 {
 		return
 	}
-	survey := gitSurvey{reaches: g.view.writable, observe: func(path string, content bool) { g.seen.add(watched{path, content}) }}
-	survey.workspace(g.layout.spec.Workspace, g.layout.host)
-	if pointer := filepath.Join(g.layout.spec.Workspace, ".git"); resolve(pointer) != pointer {
-		g.shield(guest.OpPin, pointer)
+	survey := gitSurvey{reaches: g.view.shows, observe: func(path string, content bool) { g.seen.add(watched{path, content}) }}
+	survey.around(append([]string{g.layout.spec.Workspace}, g.layout.write...), g.layout.host)
+	for _, c := range survey.checkouts {
+		if pointer := filepath.Join(c.top, ".git"); resolve(pointer) != pointer {
+			g.shield(guest.OpPin, pointer)
+		}
 	}
 	for _, c := range survey.controls {
-		if c.kind == mustBeNone {
+		if c.kind == mustBeNone && g.view.writable(c.path) {
 			g.forbidden = append(g.forbidden, c.path)
-		} else if filepath.IsAbs(c.path) {
+		} else if c.kind != mustBeNone && filepath.IsAbs(c.path) {
 			g.create(c)
 			g.shield(guest.OpFreeze, c.path)
 		}

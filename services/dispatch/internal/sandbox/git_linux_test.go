@@ -165,3 +165,57 @@ func TestAWorktreeInScratchSpaceCanBeRemoved(t *testing.T) {
 	r.mustRun("git worktree add -q /tmp/reins-test-baseline")
 	r.mustRun("git worktree remove /tmp/reins-test-baseline")
 }
+
+func TestFilesKeepTheirOwnerSoGitRewritesOnlyWhatChanged(t *testing.T) {
+	r := namespacesRig(t)
+	r.write("clean", "a")
+	r.write("dirty", "a")
+	r.onHost("touch -d 2020-01-01 clean dirty && git init -q && git add . && git -c user.name=H -c user.email=h@localhost commit -qm first")
+	r.expect("echo b > dirty; git reset -q --hard; find clean dirty -newermt 2021-01-01", "dirty")
+	r.expect("stat -c %u:%g clean", r.onHost("stat -c %u:%g clean"))
+	r.expect("tar c --owner=4321 --group=4321 clean | tar x -C /tmp && stat -c %u /tmp/clean", r.onHost("id -u"))
+}
+
+// inSubfolder moves the rig to packages/web of its repository, and returns the top.
+func (r *rig) inSubfolder() string {
+	top := r.workspace
+	r.mkdir("packages/web")
+	r.moveTo(r.path("packages/web"))
+	r.spec.Repository, r.spec.Read = top, []string{top}
+	return top
+}
+
+func TestARepositoryAboveTheWorkspaceKeepsItsConfigAndHooks(t *testing.T) {
+	r := namespacesRig(t)
+	r.initRepository()
+	r.git("config", "core.hooksPath", "packages/web/hooks")
+	top := r.inSubfolder()
+	r.expect("git log --format=%s", "first")
+	r.stops("git branch new", "touch ../a", "touch hooks/pre-commit")
+	for _, granted := range []string{top, top + "/.git"} {
+		r.spec.Write = []string{r.workspace, granted}
+		r.mustRun(commit)
+		r.stops("git config a.b c", "touch ../../.git/hooks/pre-commit", "touch hooks/pre-commit")
+	}
+}
+
+func TestAGrantedRepositoryKeepsItsConfigAndHooks(t *testing.T) {
+	r := namespacesRig(t)
+	r.git("init", "../other")
+	r.spec.Write = append(r.spec.Write, r.path("../other"))
+	r.mustRun("cd ../other && " + commit)
+	r.stops("git -C ../other config a.b c", "touch ../other/.git/hooks/pre-commit")
+}
+
+func TestASubfolderOfALinkedWorktreeHasItsHistory(t *testing.T) {
+	eachTier(t, func(t *testing.T, r *rig) {
+		r.initRepository()
+		r.git("worktree", "add", "../linked")
+		r.moveTo(r.path("../linked"))
+		if top := r.inSubfolder(); EnclosingRepository(r.workspace) != top {
+			t.Errorf("the repository is %q", EnclosingRepository(r.workspace))
+		}
+		r.expect("git log --format=%s", "first")
+		r.stops("git branch new")
+	})
+}

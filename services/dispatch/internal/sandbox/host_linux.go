@@ -65,7 +65,7 @@ func (h *host) probeNamespaces() error {
 	if err == nil {
 		defer l.abandon()
 		plan := guest.Plan{Isolated: true, Mounts: []guest.Mount{{Op: guest.OpProc, Path: "/proc"}, device("/dev/null")}}
-		plan.UIDMap, plan.GIDMap = currentUser(false).maps()
+		plan.UIDMap, plan.GIDMap = currentUser().maps()
 		var fds []int
 		fds, err = l.build(&plan)
 		closeFDs(fds)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/config"
-	"github.com/reins/reins/services/internal/pathname"
 )
 
 const (
@@ -30,7 +29,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	if err != nil {
 		return nil, err
 	}
-	who := currentUser(!pathname.WithinAny("/etc", slices.Concat(l.read, l.write)))
+	who := currentUser()
 	v := l.view(slices.Concat(devices(), who.files(), []guest.Mount{
 		{Op: guest.OpProc, Path: "/proc"},
 		{Op: guest.OpTerminals, Path: "/dev/pts", Source: "newinstance,ptmxmode=0666,mode=0620"},
@@ -67,11 +66,12 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	if plan.Landlock.Handled != 0 {
 		b.walls.Landlock = int(h.landlock())
 	}
-	plan.Filter = compile(commonRules())
+	rules := slices.Concat(who.rules(), commonRules())
+	plan.Filter = compile(rules)
 
 	pathChecker := newPathChecker(l, v, searches)
 	if pathChecker != nil {
-		plan.Supervised = compile(slices.Concat(creationRules(), commonRules()))
+		plan.Supervised = compile(slices.Concat(creationRules(), rules))
 	}
 
 	return func(fds []int) error {
@@ -121,20 +121,28 @@ func devices() []guest.Mount {
 	}
 }
 
-// user is who commands run as. Outside the sandbox they are always the server's user.
+// user is who commands run as: the server's user, under the same numbers. Git keeps each file's
+// owner in its index, and would take every file for changed under others.
 type user struct {
 	name     string
 	uid, gid int
 }
 
-// currentUser gives root another number if it may: with no capabilities, a program that takes
-// itself for root only fails (tar restores owners) or refuses to start (PostgreSQL).
-func currentUser(renumber bool) user {
+func currentUser() user {
 	u := user{name: "sandbox", uid: os.Geteuid(), gid: os.Getegid()}
-	if renumber && u.uid == 0 {
-		u.uid, u.gid = 1000, 1000
+	if u.uid == 0 {
+		u.name = "root"
 	}
 	return u
+}
+
+// rules let root seem to give files away, and the files stay its own. It has no capabilities here,
+// but tar and its like take it for able to restore owners, and fail if it is not.
+func (u user) rules() []rule {
+	if u.uid != 0 {
+		return nil
+	}
+	return always(pretend, append(legacyOwnerCalls(), unix.SYS_FCHOWN, unix.SYS_FCHOWNAT)...)
 }
 
 func (u user) maps() (uids, gids string) {
@@ -145,7 +153,7 @@ func (u user) maps() (uids, gids string) {
 func (u user) files() []guest.Mount {
 	hostname, _ := os.Hostname()
 	return []guest.Mount{
-		{Op: guest.OpFile, Path: "/etc/passwd", Source: fmt.Sprintf(
+		{Op: guest.OpFile, Path: "/etc/passwd", Source: fmt.Sprintf( // of two entries for root, the first counts
 			"%s:x:%d:%d::%s:/bin/sh\nroot:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n", u.name, u.uid, u.gid, homeInside)},
 		{Op: guest.OpFile, Path: "/etc/group", Source: fmt.Sprintf("%s:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", u.name, u.gid)},
 		{Op: guest.OpFile, Path: "/etc/hosts", Source: "127.0.0.1 localhost " + hostname + "\n::1 localhost\n"},

@@ -25,7 +25,10 @@ type Spec struct {
 	Service string
 	// Workspace is where commands start. It has no symbolic links in it, and it is only as visible
 	// as Read and Write make it.
-	Workspace   string
+	Workspace string
+	// Repository is the top of the repository above the workspace, or empty. It too is only as
+	// visible as Read and Write make it.
+	Repository  string
 	Read, Write []string
 	// Hidden holds doublestar patterns that may be neither read nor written.
 	Hidden []string
@@ -50,6 +53,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 		Tenant:     scope.GetTenant(),
 		Session:    scope.GetSessionId(),
 		Workspace:  scope.GetWorkspacePath(),
+		Repository: scope.GetRepositoryPath(),
 		Read:       slices.Clip(profile.GetReadPaths()),
 		Write:      slices.Clip(profile.GetWritePaths()),
 		Hidden:     slices.Clip(profile.GetDeniedPaths()),
@@ -61,7 +65,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 // Equal reports whether commands under the two specs share a sandbox.
 func (s Spec) Equal(o Spec) bool {
 	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
-		s.Workspace == o.Workspace && s.Unconfined == o.Unconfined &&
+		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) && slices.Equal(s.Hosts, o.Hosts)
 }
 

@@ -20,6 +20,12 @@ type toolchains struct {
 	goEnv  environ // Go's settings, wherever they were made
 }
 
+// sharedCaches names the folders under the home folder that a tenant's sessions share.
+func sharedCaches() []string {
+	return strings.Fields(`go/pkg/mod .cache/go-build .cargo/registry .cargo/git .m2/repository .gradle/caches .gradle/wrapper
+		.npm/_cacache .local/share/pnpm/store .cache/yarn .cache/pip .cache/uv`)
+}
+
 // systemPaths takes chosen files from /etc, since the rest may hold the server's secrets.
 func systemPaths() []string {
 	paths := strings.Fields(`/usr /bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /home/linuxbrew/.linuxbrew /sys/devices/system/cpu`)

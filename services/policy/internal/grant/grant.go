@@ -34,6 +34,8 @@ type Scope struct {
 	Session   string `json:"session"`
 	Turn      string `json:"turn"`
 	Workspace string `json:"workspace"`
+	// Repository is the top of the repository above the workspace, or empty.
+	Repository string `json:"repository,omitzero"`
 }
 
 // Terms are the controls and the config at one moment.
@@ -58,6 +60,8 @@ type Settings struct {
 	Ceiling reinsv1.PermissionLevel `json:"ceiling"`
 	// HostPaths lets the ceiling extend beyond the workspace.
 	HostPaths bool `json:"host_paths,omitzero"`
+	// ReadsRepository extends every level's reading to the scope's repository.
+	ReadsRepository bool `json:"reads_repository,omitzero"`
 	// SoleTenant means that nobody else's work is on this server.
 	SoleTenant    bool            `json:"sole,omitzero"`
 	Hosts         []string        `json:"hosts,omitzero"`

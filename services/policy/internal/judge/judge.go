@@ -34,7 +34,7 @@ type Judge struct {
 func New(g *grant.Grant, sides []Side, grants []*reinsv1.HumanGrant) *Judge {
 	j := &Judge{grant: g, workspace: g.Scope.Workspace, sides: sides, grants: grants, layers: turnLayers(g, sides), effective: lattice.Top()}
 	for _, s := range sides {
-		j.layers = append(j.layers, s.layers(j.workspace, grants)...)
+		j.layers = append(j.layers, s.layers(g.Scope, grants)...)
 		// A private folder around the workspace is closed by the ceiling instead.
 		j.private = j.private.Join(lattice.NewPaths(s.Tenant.Private.Whole(j.workspace)...))
 		if !slices.Contains(j.rules, s.Tenant.rules) {
@@ -53,6 +53,10 @@ func New(g *grant.Grant, sides []Side, grants []*reinsv1.HumanGrant) *Judge {
 	}
 	j.walls = sync.OnceValue(j.buildWalls)
 	return j
+}
+
+func (j *Judge) origin() prohibit.Origin {
+	return prohibit.Origin{Workspace: j.workspace, Repository: j.grant.Scope.Repository}
 }
 
 func rank(id reinsv1.Layer) int { return slices.Index(precedence[:], id) }

@@ -29,8 +29,8 @@ type Side struct {
 }
 
 // layers returns every limit that the side sets. Their meet is its authority.
-func (s Side) layers(workspace string, grants []*reinsv1.HumanGrant) []layer {
-	layers := []layer{s.ceiling(workspace), s.mode(), s.permission(workspace, grants)}
+func (s Side) layers(scope grant.Scope, grants []*reinsv1.HumanGrant) []layer {
+	layers := []layer{s.ceiling(scope), s.mode(), s.permission(scope, grants)}
 	if s.Mode != reinsv1.Mode_MODE_AUTO {
 		layers = append(layers, without(canSelectMode, byMode, names.Of(s.Mode),
 			"a style can be selected only in auto mode", "Carry on in this mode; only the user changes it, with /mode."))
@@ -45,7 +45,7 @@ func (s Side) layers(workspace string, grants []*reinsv1.HumanGrant) []layer {
 		layers = append(layers, s.readOnlyCrew())
 	}
 	if s.Posture != "" {
-		layers = append(layers, s.posture(workspace))
+		layers = append(layers, s.posture(scope.Workspace))
 	}
 	for i, l := range layers {
 		// A parent's level stays a level, so that a human can still widen it.
@@ -64,24 +64,34 @@ func without(abilities lattice.Abilities, id reinsv1.Layer, rule, says, wayOut s
 }
 
 // level returns what a permission level allows. An unknown one is read-only.
-func (s Side) level(level reinsv1.PermissionLevel, workspace string) (caps lattice.Caps, says string) {
+func (s Side) level(level reinsv1.PermissionLevel, scope grant.Scope) (caps lattice.Caps, says string) {
 	caps = lattice.Top()
 	if level == fullAccess {
 		return caps, "sets no limit"
 	}
-	caps.Read = lattice.NewPaths(workspace)
+	workspace := lattice.NewPaths(scope.Workspace)
+	inRepository := s.Tenant.ReadsRepository && scope.Repository != ""
+	if caps.Read = workspace; inRepository {
+		caps.Read = lattice.NewPaths(scope.Repository)
+	}
 	if level != workspaceWrite {
 		caps.Write, caps.Hosts, caps.Tools = lattice.Paths{}, lattice.Hosts{}, s.Tenant.readOnlyTools
+		if inRepository {
+			return caps, "reads only the workspace's repository, writes nothing and is offline"
+		}
 		return caps, "reads only the workspace, writes nothing and is offline"
 	}
-	caps.Write, caps.Hosts = caps.Read, s.Tenant.hosts
+	caps.Write, caps.Hosts = workspace, s.Tenant.hosts
+	if inRepository {
+		return caps, "covers only the workspace and the configured hosts, and reads the rest of the repository " + scope.Repository
+	}
 	return caps, "covers only the workspace and the configured hosts"
 }
 
-func (s Side) ceiling(workspace string) layer {
-	caps, says := s.level(s.Tenant.Ceiling, workspace)
-	if caps.Read.IsAll() && (!s.Tenant.HostPaths || s.Tenant.Private.Surround(workspace)) {
-		caps.Read = lattice.NewPaths(workspace)
+func (s Side) ceiling(scope grant.Scope) layer {
+	caps, says := s.level(s.Tenant.Ceiling, scope)
+	if caps.Read.IsAll() && (!s.Tenant.HostPaths || s.Tenant.Private.Surround(scope.Workspace)) {
+		caps.Read = lattice.NewPaths(scope.Workspace)
 		caps.Write, says = caps.Read, "gives a server's workspace no paths outside it"
 	}
 	name := names.Of(s.Tenant.Ceiling)
@@ -90,10 +100,10 @@ func (s Side) ceiling(workspace string) layer {
 }
 
 // permission is the level with the human's grants: the one place that widens.
-func (s Side) permission(workspace string, grants []*reinsv1.HumanGrant) layer {
-	caps, says := s.level(s.Permission, workspace)
+func (s Side) permission(scope grant.Scope, grants []*reinsv1.HumanGrant) layer {
+	caps, says := s.level(s.Permission, scope)
 	for _, g := range grants {
-		caps = needOf(g.GetAction(), workspace).addTo(caps)
+		caps = needOf(g.GetAction(), scope.Workspace).addTo(caps)
 	}
 	name := names.Of(s.Permission)
 	says = "the permission level, " + name + ", " + says

@@ -28,7 +28,7 @@ func (j *Judge) buildWalls() walls {
 	caps := j.effective
 	var w walls
 	for _, rules := range j.rules {
-		w.denied = append(w.denied, rules.Patterns(j.workspace)...)
+		w.denied = append(w.denied, rules.Patterns(j.origin())...)
 	}
 	w.unsandboxed = len(w.denied) == 0 && caps.Read.IsAll() && caps.Write.IsAll() &&
 		caps.Hosts.IsAll() && caps.DeniedHosts.IsEmpty() &&

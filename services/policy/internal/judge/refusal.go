@@ -100,7 +100,7 @@ func (j *Judge) forbidden(rules *prohibit.Rules, n *need) *reinsv1.Verdict {
 	var found bool
 	switch n.verb {
 	case read, write:
-		rule, found = rules.Path(j.workspace, n.target)
+		rule, found = rules.Path(j.origin(), n.target)
 	case connect:
 		rule, found = rules.Hosts().Find(n.target)
 	case callExternal:

@@ -48,16 +48,15 @@ func (r pathRules) rarestKey(pattern string) (best string) {
 
 // Path looks up a clean absolute path. A rule also covers whatever is beneath
 // the paths that it matches.
-func (r *Rules) Path(workspace, target string) (text string, found bool) {
+func (r *Rules) Path(from Origin, target string) (text string, found bool) {
 	if len(r.paths.all) == 0 {
 		return "", false
 	}
 	target = pathname.Fold(target)
 	try := func(key string) bool {
 		for _, rule := range r.paths.index[key] {
-			pattern := pathname.Fold(rule.absolute(workspace))
-			for at, below := target, ""; at != below; at, below = path.Dir(at), at {
-				if doublestar.MatchUnvalidated(pattern, at) {
+			for _, pattern := range rule.absolute(from) {
+				if covers(pattern, target) {
 					text = rule.text
 					return true
 				}
@@ -74,18 +73,45 @@ func (r *Rules) Path(workspace, target string) (text string, found bool) {
 	return "", false
 }
 
+// covers reports whether a pattern matches target or a folder above it.
+func covers(pattern, target string) bool {
+	pattern = pathname.Fold(pattern)
+	for at, below := pathname.Fold(target), ""; at != below; at, below = path.Dir(at), at {
+		if doublestar.MatchUnvalidated(pattern, at) {
+			return true
+		}
+	}
+	return false
+}
+
 // Patterns returns the path rules as absolute patterns.
-func (r *Rules) Patterns(workspace string) []string {
-	patterns := make([]string, len(r.paths.all))
-	for i, rule := range r.paths.all {
-		patterns[i] = rule.absolute(workspace)
+func (r *Rules) Patterns(from Origin) []string {
+	patterns := make([]string, 0, len(r.paths.all))
+	for _, rule := range r.paths.all {
+		patterns = append(patterns, rule.absolute(from)...)
 	}
 	return patterns
 }
 
-func (r pathRule) absolute(workspace string) string {
+// Origin is where relative path rules start. Repository may be empty.
+type Origin struct{ Workspace, Repository string }
+
+// absolute starts a relative rule at the repository's top too, or a session in a subfolder could
+// read what one at the top may not. It leaves that out where it would hide the workspace itself.
+func (r pathRule) absolute(from Origin) []string {
 	if path.IsAbs(r.pattern) {
-		return r.pattern
+		return []string{r.pattern}
 	}
-	return path.Join(pathname.Quote(workspace), r.pattern)
+	own := path.Join(pathname.Quote(from.Workspace), r.pattern)
+	if from.Repository == "" || strings.HasPrefix(r.pattern, "../") {
+		return []string{own}
+	}
+	switch top := path.Join(pathname.Quote(from.Repository), r.pattern); {
+	case covers(top, from.Workspace):
+		return []string{own}
+	case strings.HasPrefix(r.pattern, "**/"):
+		return []string{top}
+	default:
+		return []string{own, top}
+	}
 }

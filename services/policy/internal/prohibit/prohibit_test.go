@@ -25,7 +25,8 @@ func TestThePathIndexMissesNothingThatAScanFinds(t *testing.T) {
 		rules := Compile(config.Prohibit{Paths: patterns.Draw(t, "patterns")})
 		for _, target := range targets.Draw(t, "targets") {
 			target = path.Join("/ws", target)
-			want := slices.ContainsFunc(rules.Patterns("/ws"), func(pattern string) bool {
+			from := Origin{Workspace: "/ws"}
+			want := slices.ContainsFunc(rules.Patterns(from), func(pattern string) bool {
 				for at, below := target, ""; at != below; at, below = path.Dir(at), at {
 					if doublestar.MatchUnvalidated(pattern, at) {
 						return true
@@ -33,7 +34,7 @@ func TestThePathIndexMissesNothingThatAScanFinds(t *testing.T) {
 				}
 				return false
 			})
-			if _, got := rules.Path("/ws", target); got != want {
+			if _, got := rules.Path(from, target); got != want {
 				t.Fatalf("%s: the index says %v", target, got)
 			}
 		}

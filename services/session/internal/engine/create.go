@@ -134,7 +134,7 @@ func (e *Engine) describe(ctx context.Context, tenantName string, options *reins
 		workspace = opened.Path
 	}
 	return &reinsv1.SessionCreated{
-		Tenant: tenantName, Workspace: workspace, WorkspacePath: opened.Path, Platform: opened.Platform,
+		Tenant: tenantName, Workspace: workspace, WorkspacePath: opened.Path, RepositoryPath: opened.RepositoryPath, Platform: opened.Platform,
 		Labels: options.Labels, Controls: controls, Settings: settings, Caps: options.Caps,
 	}, nil
 }

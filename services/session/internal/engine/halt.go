@@ -260,7 +260,7 @@ func (e *Engine) stopUnstored(ctx context.Context, call Call, what stopScope, ca
 	if what.jobs {
 		fence.JobsThrough = last.seq
 	}
-	scope := &internalv1.Scope{Tenant: k.tenant, SessionId: k.id, WorkspacePath: last.workspace}
+	scope := scopeOf(k, last.origin)
 	outcome := "have ended"
 	select {
 	case <-e.enforcer.Deliver(&store.Order{Request: &internalv1.EnforceRequest{Scope: scope, Live: last.live, Fence: fence}}):

@@ -135,7 +135,7 @@ func (e *Engine) authorityToExplain(ctx context.Context, call Call, supposed *re
 		return nil, err
 	}
 	return &internalv1.Authority{
-		Scope: &internalv1.Scope{Tenant: call.Tenant, WorkspacePath: created.WorkspacePath},
+		Scope: scopeOf(key{tenant: call.Tenant}, created),
 		Live:  &internalv1.LiveControls{Controls: created.Controls},
 	}, nil
 }

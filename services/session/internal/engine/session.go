@@ -74,11 +74,11 @@ type session struct {
 
 // committed is what is known of the session without its lock, as of its last commit.
 type committed struct {
-	seq       uint64
-	owned     bool
-	workspace string
-	live      *internalv1.LiveControls
-	fence     *internalv1.Fence
+	seq    uint64
+	owned  bool
+	origin *reinsv1.SessionCreated
+	live   *internalv1.LiveControls
+	fence  *internalv1.Fence
 	// turnOwners are the inputs whose work the running turn is.
 	turnOwners []string
 	// busyForGuests says that it is at work, and that some of that is a guest's.
@@ -157,7 +157,7 @@ func (s *session) flush() error {
 func (s *session) noteCommitted() {
 	s.guests = slices.DeleteFunc(s.guests, func(work state.Follower) bool { return !work.Unfinished(s.st) })
 	s.committed.Store(&committed{
-		seq: s.st.Seq, owned: s.owned(), workspace: s.st.Origin.GetWorkspacePath(), live: s.st.Live, fence: s.st.Fence,
+		seq: s.st.Seq, owned: s.owned(), origin: s.st.Origin, live: s.st.Live, fence: s.st.Fence,
 		busyForGuests: len(s.guests) > 0 && !s.st.Settled(), turnOwners: s.st.TurnOwners(),
 	})
 }
@@ -252,7 +252,13 @@ func (s *session) context() context.Context {
 }
 
 func (s *session) scope() *internalv1.Scope {
-	return &internalv1.Scope{Tenant: s.tenant, SessionId: s.id, TurnId: s.st.Turn.GetId(), WorkspacePath: s.st.Origin.GetWorkspacePath()}
+	scope := scopeOf(s.key, s.st.Origin)
+	scope.TurnId = s.st.Turn.GetId()
+	return scope
+}
+
+func scopeOf(k key, origin *reinsv1.SessionCreated) *internalv1.Scope {
+	return &internalv1.Scope{Tenant: k.tenant, SessionId: k.id, WorkspacePath: origin.GetWorkspacePath(), RepositoryPath: origin.GetRepositoryPath()}
 }
 
 func (s *session) takeSlot(tenant *config.Tenant) error {

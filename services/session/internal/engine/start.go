@@ -77,6 +77,11 @@ func (s *session) startTurn(ctx context.Context, o opening) (err error) {
 	}
 	s.emitWith(&reinsv1.Event{TurnId: d.scope.TurnId, Kind: &reinsv1.Event_TurnStarted{TurnStarted: d.started}},
 		&internalv1.HostData{Grant: d.grant, ModelText: header.String() + o.request, Request: o.request})
+	// Not with the session's creation: clients take the event after that for the one that names their input.
+	if top := d.created.RepositoryPath; top != "" && d.current == nil && d.tenant.Sandbox.EnclosingRepository {
+		s.notice("The workspace lies in the repository " + top + ". The agent can read all of it, history included, and must ask " +
+			"before it commits or writes above the workspace. Set sandbox.enclosing_repository = false to hide it.")
+	}
 	return nil
 }
 
@@ -145,7 +150,7 @@ func (d *draft) freezeBase(ctx context.Context, e *Engine, persona *prompt.Perso
 		}
 		d.next.Guidance = guidance.Text
 	}
-	base := prompt.Base{Persona: persona.Text, Workspace: d.created.WorkspacePath, Platform: d.created.Platform, Guidance: d.next.Guidance}
+	base := prompt.Base{Persona: persona.Text, Workspace: d.created.WorkspacePath, Repository: d.created.RepositoryPath, Platform: d.created.Platform, Guidance: d.next.Guidance}
 	if persona.Has(tools.UseSkill) {
 		base.Skills, _ = skills.List(d.tenant.Skills.Search) // use_skill reports those that can't be read
 	}

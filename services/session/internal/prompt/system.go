@@ -61,9 +61,11 @@ func FindPersona(tenant *config.Tenant, name string) (Persona, error) {
 type Base struct {
 	Persona   string
 	Workspace string
-	Platform  string
-	Skills    []skills.Skill
-	Guidance  string
+	// Repository is the top of the repository above the workspace, or empty.
+	Repository string
+	Platform   string
+	Skills     []skills.Skill
+	Guidance   string
 }
 
 func (b Base) String() string { return render("base", b) }
