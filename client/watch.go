@@ -24,17 +24,31 @@ const cursorHeader = "reins-cursor"
 // error ends the sequence. A lost connection is mended as Watch mends it, and the
 // prompt is never run twice. Leaving the loop does not cancel the work; CancelTurn does.
 func (c *Client) Run(ctx context.Context, req *reinsv1.RunRequest) iter.Seq2[*reinsv1.Event, error] {
+	return runToEnd(ctx, c, req, req.GetDeltas(), c.Sessions.Run, (*reinsv1.RunResponse).GetEvent)
+}
+
+// RunCommand is Run for a command line of the caller's own. Its result has the outcome
+// COMPLETED only if the command exited with 0, and the output in CommandResult.
+func (c *Client) RunCommand(ctx context.Context, req *reinsv1.RunCommandRequest) iter.Seq2[*reinsv1.Event, error] {
+	return runToEnd(ctx, c, req, false, c.Sessions.RunCommand, (*reinsv1.RunCommandResponse).GetEvent)
+}
+
+// runToEnd repeats a request until an event has named its work, and from then on watches that.
+func runToEnd[Req proto.Message, Res any](
+	ctx context.Context, c *Client, req Req, deltas bool,
+	open func(context.Context, Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Res], error), eventOf func(*Res) *reinsv1.Event,
+) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
 		req := withRequestID(req)
-		f := follower{client: c, at: &reinsv1.WatchSessionRequest{Deltas: req.GetDeltas(), UntilSettled: true}, yield: yield}
+		f := follower{client: c, at: &reinsv1.WatchSessionRequest{Deltas: deltas, UntilSettled: true}, yield: yield}
 		var named bool
 		f.follow(ctx, func(ctx context.Context) error {
 			if named {
 				return f.watch(ctx)
 			}
-			stream, err := c.Sessions.Run(ctx, req)
-			return each(stream, err, func(r *reinsv1.RunResponse) bool {
-				e := r.GetEvent()
+			stream, err := open(ctx, req)
+			return each(stream, err, func(r *Res) bool {
+				e := eventOf(r)
 				// These can precede the event that names the prompt's input or Goal.
 				if !named && e.GetSessionCreated() == nil && e.GetInteractionClosed() == nil && e.GetPromptChanged() == nil {
 					named, f.at.InputId = true, cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput()).GetId()

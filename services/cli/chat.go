@@ -24,7 +24,8 @@ func chatCommand(start Start) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "chat [PROMPT]...",
 		Short: "Work with an agent, at a terminal or from a pipe",
-		Long: `Work with an agent. /help lists the slash commands.
+		Long: `Work with an agent. /help lists the slash commands, and !COMMAND runs a
+command of your own in the sandbox.
 
 From a pipe, each line is a prompt, an answer or a slash command, and is
 finished before the next is read. A line that is refused does not end the chat.
@@ -141,7 +142,7 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 	if strings.TrimSpace(line) == "" {
 		return nil
 	}
-	if p.flags.goal && p.pending == nil && !console.IsCommand(line) {
+	if p.flags.goal && p.pending == nil && !console.IsCommand(line) && !console.IsShell(line) {
 		line, p.flags.goal = "/goal "+line, false
 	}
 	con := console.Console{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets}

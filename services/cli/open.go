@@ -34,7 +34,7 @@ func (f *controlFlags) add(cmd *cobra.Command, l *link) {
 	flags.StringVar(&f.posture, "posture", "", "apply the posture [modes.`NAME`] of the config")
 	permissionFlag(cmd, &f.permission)
 	flags.BoolVar(&f.plan, "plan", false, "write nothing until a plan is approved")
-	flags.StringArrayVar(&l.local.AllowHosts, "allow-host", nil, "let the agent reach `HOST`, or the registry of go or npm; may be repeated")
+	l.addNetwork(cmd)
 	flags.BoolVarP(&f.resume, "continue", "c", false, "use this workspace's latest session")
 	flags.StringVar(&f.session, "session", "", "use the session with this `ID`")
 	completeFlag(cmd, "mode", names.Words[reinsv1.Mode]())

@@ -169,7 +169,7 @@ func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Inte
 		fallthrough
 	case r.prompt == "":
 		return con.ResumeGoal(ctx)
-	case console.IsCommand(r.prompt), pending.GetClientTool() != nil,
+	case console.IsCommand(r.prompt), console.IsShell(r.prompt), pending.GetClientTool() != nil,
 		pending.GetPermission() != nil && answer != reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY:
 		f.progress(render.Lines(f.stderr.Interaction(pending),
 			f.stderr.Unwrapped().Warning("`reins run` approves nothing, and sent nothing. To answer: "+r.link.command("chat", f.session))))

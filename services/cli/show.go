@@ -34,6 +34,8 @@ func (f *follower) showAll(events []*reinsv1.Event) (err error) {
 		switch {
 		case f.transcript:
 			err = f.print(f.stdout.Transcript(e))
+		case e.GetToolFinished().GetByClient() && f.input != "" && !f.queued:
+			err = f.showOwnCommand(e.GetToolFinished().GetResult())
 		case e.GetResult() != nil:
 			err = f.answer(e.GetResult())
 		default:
@@ -55,10 +57,10 @@ func (f *follower) showProgress(e *reinsv1.Event) {
 	case f.input == "":
 	case e.GetInputQueued().GetInput().GetId() == f.input:
 		f.queued = true
-		f.progress(f.stderr.Note("The session is busy, so the prompt is queued. Until its turn, what follows is other work."))
+		f.progress(f.stderr.Note("The session is busy, so the " + noun(e.GetInputQueued().GetInput()) + " is queued. Until its turn, what follows is other work."))
 	case f.queued && started.GetId() == f.input:
 		f.queued = false
-		f.progress(f.stderr.Note("The prompt's turn starts."))
+		f.progress(f.stderr.Note("The " + noun(started) + "'s turn starts."))
 	}
 	f.progress(f.stderr.Event(e))
 }
@@ -92,4 +94,11 @@ func (f *follower) summary(r *reinsv1.Result) string {
 		note = fmt.Sprintf("%s has used %s", note, spend)
 	}
 	return render.Lines(f.stderr.Facts(r.GetFacts()), f.stderr.Note(note+"."))
+}
+
+func noun(input *reinsv1.Input) string {
+	if input.GetCommand() != nil {
+		return "command"
+	}
+	return "prompt"
 }

@@ -56,6 +56,9 @@ func (s *Service) Freeze(_ context.Context, req *internalv1.FreezeRequest) (*int
 	// The model may leave its plan phase within the turn; a crew of its may not.
 	own.PlanPhase = own.PlanPhase && len(req.GetParentGrant()) > 0
 	own.ReadOnly, g.Round = req.GetReadOnly(), req.GetRound()
+	if g.ForClient = req.GetForClient(); g.ForClient {
+		own = own.ForClient()
+	}
 	for _, tool := range req.GetTools() {
 		g.Tools = append(g.Tools, tool.GetName())
 		if tool.GetKind() == reinsv1.ToolKind_TOOL_KIND_PERMISSION_REQUEST {
@@ -141,15 +144,20 @@ func (s *Service) ListCallable(_ context.Context, req *internalv1.ListCallableRe
 
 // ReviewProfiles implements internalv1.PolicyServiceServer.
 func (s *Service) ReviewProfiles(_ context.Context, req *internalv1.ReviewProfilesRequest) (*internalv1.ReviewProfilesResponse, error) {
-	var j *judge.Judge
+	var ofModel, ofClient *judge.Judge
 	// Controls that cannot be read allow nothing to go on.
 	if g, side, err := s.suppose(req.GetScope(), req.GetLive()); err == nil {
 		// The model's plan phase is met on each call, and ends nothing that runs.
 		side.PlanPhase = false
-		j = judge.New(g, []judge.Side{side}, req.GetLive().GetHumanGrants())
+		ofModel = judge.New(g, []judge.Side{side}, req.GetLive().GetHumanGrants())
+		ofClient = judge.New(g, []judge.Side{side.ForClient()}, req.GetLive().GetHumanGrants())
 	}
 	var revoked []string
 	for _, running := range req.GetRunning() {
+		j := ofModel
+		if running.GetProfile().GetForClient() {
+			j = ofClient
+		}
 		if j == nil || !j.Tolerates(running) {
 			revoked = append(revoked, running.GetId())
 		}

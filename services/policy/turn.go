@@ -87,6 +87,9 @@ func (s *Service) judgeUnder(t *turn, live *internalv1.LiveControls) (*judge.Jud
 	if err != nil {
 		return nil, err
 	}
+	if t.grant.ForClient {
+		now = now.ForClient()
+	}
 	sides := t.frozen
 	if now.Tenant != sides[0].Tenant || !reflect.DeepEqual(now, sides[0]) {
 		sides = append(slices.Clip(sides), now)

@@ -307,7 +307,9 @@ type Profile struct {
 	// Absolute doublestar patterns that may be neither read nor written.
 	DeniedPaths []string `protobuf:"bytes,4,rep,name=denied_paths,json=deniedPaths,proto3" json:"denied_paths,omitempty"`
 	// Host patterns within reach; empty is offline. Policy still judges each connection.
-	Hosts         []string `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Hosts []string `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// It is for a client's own command, so a change of mode does not end what runs under it.
+	ForClient     bool `protobuf:"varint,6,opt,name=for_client,json=forClient,proto3" json:"for_client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +379,13 @@ func (x *Profile) GetHosts() []string {
 	return nil
 }
 
+func (x *Profile) GetForClient() bool {
+	if x != nil {
+		return x.ForClient
+	}
+	return false
+}
+
 var File_reins_internal_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_authority_proto_rawDesc = "" +
@@ -403,7 +412,7 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\x05grant\x18\x02 \x01(\fR\x05grant\x123\n" +
 	"\x04live\x18\x03 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12\x1d\n" +
 	"\n" +
-	"call_count\x18\x04 \x01(\rR\tcallCount\"\xa4\x01\n" +
+	"call_count\x18\x04 \x01(\rR\tcallCount\"\xc3\x01\n" +
 	"\aProfile\x12 \n" +
 	"\vunsandboxed\x18\x01 \x01(\bR\vunsandboxed\x12\x1d\n" +
 	"\n" +
@@ -411,7 +420,9 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\vwrite_paths\x18\x03 \x03(\tR\n" +
 	"writePaths\x12!\n" +
 	"\fdenied_paths\x18\x04 \x03(\tR\vdeniedPaths\x12\x14\n" +
-	"\x05hosts\x18\x05 \x03(\tR\x05hostsB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"\x05hosts\x18\x05 \x03(\tR\x05hosts\x12\x1d\n" +
+	"\n" +
+	"for_client\x18\x06 \x01(\bR\tforClientB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_authority_proto_rawDescOnce sync.Once

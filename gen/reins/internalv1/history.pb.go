@@ -273,7 +273,9 @@ type HostData struct {
 	// For a notice: how long the turn waited for a service, which no budget counts.
 	Outage *durationpb.Duration `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
 	// For a survey: the last event before the workspace was looked at.
-	AsOf          uint64 `protobuf:"varint,9,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	AsOf uint64 `protobuf:"varint,9,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// For the turn of a client's own command: its one call.
+	Call          *v1.ToolCall `protobuf:"bytes,10,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *HostData) GetAsOf() uint64 {
 		return x.AsOf
 	}
 	return 0
+}
+
+func (x *HostData) GetCall() *v1.ToolCall {
+	if x != nil {
+		return x.Call
+	}
+	return nil
 }
 
 // What precedes the history in every request.
@@ -534,7 +543,7 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xdc\x02\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\x84\x03\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
@@ -545,7 +554,9 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\x04jobs\x18\x06 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12&\n" +
 	"\x0ftells_lost_jobs\x18\a \x01(\bR\rtellsLostJobs\x121\n" +
 	"\x06outage\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06outage\x12\x13\n" +
-	"\x05as_of\x18\t \x01(\x04R\x04asOf\"\xce\x01\n" +
+	"\x05as_of\x18\t \x01(\x04R\x04asOf\x12&\n" +
+	"\x04call\x18\n" +
+	" \x01(\v2\x12.reins.v1.ToolCallR\x04call\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
 	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +
@@ -580,23 +591,25 @@ var file_reins_internal_v1_history_proto_goTypes = []any{
 	(*v1.Reply)(nil),            // 6: reins.v1.Reply
 	(*Jobs)(nil),                // 7: reins.internal.v1.Jobs
 	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
-	(*v1.ToolSpec)(nil),         // 9: reins.v1.ToolSpec
+	(*v1.ToolCall)(nil),         // 9: reins.v1.ToolCall
+	(*v1.ToolSpec)(nil),         // 10: reins.v1.ToolSpec
 }
 var file_reins_internal_v1_history_proto_depIdxs = []int32{
-	6, // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
-	2, // 1: reins.internal.v1.Item.output:type_name -> reins.internal.v1.CallOutput
-	0, // 2: reins.internal.v1.Item.replay:type_name -> reins.internal.v1.Replay
-	0, // 3: reins.internal.v1.HostData.replay:type_name -> reins.internal.v1.Replay
-	4, // 4: reins.internal.v1.HostData.prompt:type_name -> reins.internal.v1.Prompt
-	7, // 5: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
-	8, // 6: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
-	9, // 7: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	3, // 8: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	6,  // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
+	2,  // 1: reins.internal.v1.Item.output:type_name -> reins.internal.v1.CallOutput
+	0,  // 2: reins.internal.v1.Item.replay:type_name -> reins.internal.v1.Replay
+	0,  // 3: reins.internal.v1.HostData.replay:type_name -> reins.internal.v1.Replay
+	4,  // 4: reins.internal.v1.HostData.prompt:type_name -> reins.internal.v1.Prompt
+	7,  // 5: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
+	8,  // 6: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
+	9,  // 7: reins.internal.v1.HostData.call:type_name -> reins.v1.ToolCall
+	10, // 8: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
+	3,  // 9: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_history_proto_init() }

@@ -35,7 +35,9 @@ type FreezeRequest struct {
 	// The conversation's tools. Any other is not callable under this grant.
 	Tools []*ToolRef `protobuf:"bytes,6,rep,name=tools,proto3" json:"tools,omitempty"`
 	// For a crew: it may neither write nor ask a human.
-	ReadOnly      bool `protobuf:"varint,7,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool `protobuf:"varint,7,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The turn is a client's own command, which neither the mode nor the plan phase binds.
+	ForClient     bool `protobuf:"varint,8,opt,name=for_client,json=forClient,proto3" json:"for_client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -115,6 +117,13 @@ func (x *FreezeRequest) GetTools() []*ToolRef {
 func (x *FreezeRequest) GetReadOnly() bool {
 	if x != nil {
 		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *FreezeRequest) GetForClient() bool {
+	if x != nil {
+		return x.ForClient
 	}
 	return false
 }
@@ -937,7 +946,7 @@ var File_reins_internal_v1_policy_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1ereins/internal/v1/policy.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xa6\x02\n" +
+	"\x1ereins/internal/v1/policy.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xc5\x02\n" +
 	"\rFreezeRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12(\n" +
@@ -945,7 +954,9 @@ const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\x05round\x18\x04 \x01(\bR\x05round\x12!\n" +
 	"\fparent_grant\x18\x05 \x01(\fR\vparentGrant\x120\n" +
 	"\x05tools\x18\x06 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\x12\x1b\n" +
-	"\tread_only\x18\a \x01(\bR\breadOnly\"\xa0\x01\n" +
+	"\tread_only\x18\a \x01(\bR\breadOnly\x12\x1d\n" +
+	"\n" +
+	"for_client\x18\b \x01(\bR\tforClient\"\xa0\x01\n" +
 	"\x0eFreezeResponse\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1a\n" +
 	"\bcallable\x18\x02 \x03(\tR\bcallable\x12#\n" +

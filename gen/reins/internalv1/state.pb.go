@@ -303,7 +303,9 @@ type ConversationState struct {
 	// The input in whose turn the model set the Goal, if it did.
 	GoalInputId string `protobuf:"bytes,17,opt,name=goal_input_id,json=goalInputId,proto3" json:"goal_input_id,omitempty"`
 	// The last turn that worked on the Goal since it was armed.
-	GoalTurn      *v1.Turn `protobuf:"bytes,18,opt,name=goal_turn,json=goalTurn,proto3" json:"goal_turn,omitempty"`
+	GoalTurn *v1.Turn `protobuf:"bytes,18,opt,name=goal_turn,json=goalTurn,proto3" json:"goal_turn,omitempty"`
+	// That of the last turn that was the model's.
+	FinalText     string `protobuf:"bytes,19,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,6 +466,13 @@ func (x *ConversationState) GetGoalTurn() *v1.Turn {
 	return nil
 }
 
+func (x *ConversationState) GetFinalText() string {
+	if x != nil {
+		return x.FinalText
+	}
+	return ""
+}
+
 // One agent's view: what is sent to its model, and its ledger.
 type Thread struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -621,7 +630,9 @@ type TurnState struct {
 	// Set once the turn has been told to end.
 	Stopping *v1.StopRequested `protobuf:"bytes,21,opt,name=stopping,proto3" json:"stopping,omitempty"`
 	// By the interaction's id.
-	Questions     map[string]*Question `protobuf:"bytes,22,rep,name=questions,proto3" json:"questions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Questions map[string]*Question `protobuf:"bytes,22,rep,name=questions,proto3" json:"questions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// That of a client's own command, once it has one.
+	CommandResult *v1.ToolResult `protobuf:"bytes,23,opt,name=command_result,json=commandResult,proto3" json:"command_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +817,13 @@ func (x *TurnState) GetStopping() *v1.StopRequested {
 func (x *TurnState) GetQuestions() map[string]*Question {
 	if x != nil {
 		return x.Questions
+	}
+	return nil
+}
+
+func (x *TurnState) GetCommandResult() *v1.ToolResult {
+	if x != nil {
+		return x.CommandResult
 	}
 	return nil
 }
@@ -1136,7 +1154,7 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\flast_outcome\x18\x16 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12*\n" +
 	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\x12\x1f\n" +
 	"\vhas_granted\x18\x18 \x01(\bR\n" +
-	"hasGranted\"\xe8\a\n" +
+	"hasGranted\"\x87\b\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
@@ -1158,7 +1176,9 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\x0econtext_tokens\x18\x0f \x01(\x04R\rcontextTokens\x12.\n" +
 	"\x13goal_first_revision\x18\x10 \x01(\x04R\x11goalFirstRevision\x12\"\n" +
 	"\rgoal_input_id\x18\x11 \x01(\tR\vgoalInputId\x12+\n" +
-	"\tgoal_turn\x18\x12 \x01(\v2\x0e.reins.v1.TurnR\bgoalTurn\x1a:\n" +
+	"\tgoal_turn\x18\x12 \x01(\v2\x0e.reins.v1.TurnR\bgoalTurn\x12\x1d\n" +
+	"\n" +
+	"final_text\x18\x13 \x01(\tR\tfinalText\x1a:\n" +
 	"\fRepliesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
@@ -1176,7 +1196,7 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\x9b\t\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\xd8\t\n" +
 	"\tTurnState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x129\n" +
@@ -1205,7 +1225,8 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\vraised_plan\x18\x14 \x01(\bR\n" +
 	"raisedPlan\x123\n" +
 	"\bstopping\x18\x15 \x01(\v2\x17.reins.v1.StopRequestedR\bstopping\x12I\n" +
-	"\tquestions\x18\x16 \x03(\v2+.reins.internal.v1.TurnState.QuestionsEntryR\tquestions\x1aS\n" +
+	"\tquestions\x18\x16 \x03(\v2+.reins.internal.v1.TurnState.QuestionsEntryR\tquestions\x12;\n" +
+	"\x0ecommand_result\x18\x17 \x01(\v2\x14.reins.v1.ToolResultR\rcommandResult\x1aS\n" +
 	"\vAgentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
 	"\x05value\x18\x02 \x01(\v2\x18.reins.internal.v1.AgentR\x05value:\x028\x01\x1a8\n" +
@@ -1299,11 +1320,12 @@ var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*v1.TurnStarted)(nil),        // 35: reins.v1.TurnStarted
 	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
 	(*v1.StopRequested)(nil),      // 37: reins.v1.StopRequested
-	(*v1.Verdict)(nil),            // 38: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 39: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 40: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 41: reins.internal.v1.CallOutput
-	(v1.ChangeKind)(0),            // 42: reins.v1.ChangeKind
+	(*v1.ToolResult)(nil),         // 38: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 39: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 40: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 41: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 42: reins.internal.v1.CallOutput
+	(v1.ChangeKind)(0),            // 43: reins.v1.ChangeKind
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	15, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
@@ -1347,23 +1369,24 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	3,  // 38: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
 	37, // 39: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
 	13, // 40: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	27, // 41: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	38, // 42: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	2,  // 43: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	39, // 44: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	7,  // 45: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	20, // 46: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	14, // 47: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	40, // 48: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	41, // 49: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	42, // 50: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
-	6,  // 51: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	5,  // 52: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	38, // 41: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	27, // 42: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	39, // 43: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	2,  // 44: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	40, // 45: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	7,  // 46: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	20, // 47: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	14, // 48: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	41, // 49: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	42, // 50: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	43, // 51: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
+	6,  // 52: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	5,  // 53: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }

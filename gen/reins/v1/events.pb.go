@@ -154,6 +154,8 @@ const (
 	TurnOrigin_TURN_ORIGIN_PLAN_APPROVED TurnOrigin = 3
 	// A human asked for a summary of the conversation.
 	TurnOrigin_TURN_ORIGIN_COMPACTION TurnOrigin = 4
+	// RunCommand: the turn is one call of the client's, and has no model request.
+	TurnOrigin_TURN_ORIGIN_COMMAND TurnOrigin = 5
 )
 
 // Enum value maps for TurnOrigin.
@@ -164,6 +166,7 @@ var (
 		2: "TURN_ORIGIN_ROUND",
 		3: "TURN_ORIGIN_PLAN_APPROVED",
 		4: "TURN_ORIGIN_COMPACTION",
+		5: "TURN_ORIGIN_COMMAND",
 	}
 	TurnOrigin_value = map[string]int32{
 		"TURN_ORIGIN_UNSPECIFIED":   0,
@@ -171,6 +174,7 @@ var (
 		"TURN_ORIGIN_ROUND":         2,
 		"TURN_ORIGIN_PLAN_APPROVED": 3,
 		"TURN_ORIGIN_COMPACTION":    4,
+		"TURN_ORIGIN_COMMAND":       5,
 	}
 )
 
@@ -206,7 +210,7 @@ type StopReason int32
 
 const (
 	StopReason_STOP_REASON_UNSPECIFIED StopReason = 0
-	// The model stopped. Every other reason is the host's.
+	// The model stopped, or a client's own command succeeded. Every other reason is the host's.
 	StopReason_STOP_REASON_COMPLETED StopReason = 1
 	StopReason_STOP_REASON_CANCELLED StopReason = 2
 	// A model request or a service failed.
@@ -225,6 +229,8 @@ const (
 	StopReason_STOP_REASON_SCHEMA_MISMATCH StopReason = 10
 	// The server stopped or crashed, or storage failed.
 	StopReason_STOP_REASON_INTERRUPTED StopReason = 11
+	// A client's own command was refused, or did not exit with 0.
+	StopReason_STOP_REASON_COMMAND_FAILED StopReason = 12
 )
 
 // Enum value maps for StopReason.
@@ -242,6 +248,7 @@ var (
 		9:  "STOP_REASON_REFUSAL",
 		10: "STOP_REASON_SCHEMA_MISMATCH",
 		11: "STOP_REASON_INTERRUPTED",
+		12: "STOP_REASON_COMMAND_FAILED",
 	}
 	StopReason_value = map[string]int32{
 		"STOP_REASON_UNSPECIFIED":      0,
@@ -256,6 +263,7 @@ var (
 		"STOP_REASON_REFUSAL":          9,
 		"STOP_REASON_SCHEMA_MISMATCH":  10,
 		"STOP_REASON_INTERRUPTED":      11,
+		"STOP_REASON_COMMAND_FAILED":   12,
 	}
 )
 
@@ -1584,7 +1592,9 @@ type Input struct {
 	Steer        bool         `protobuf:"varint,3,opt,name=steer,proto3" json:"steer,omitempty"`
 	RequestClass RequestClass `protobuf:"varint,4,opt,name=request_class,json=requestClass,proto3,enum=reins.v1.RequestClass" json:"request_class,omitempty"`
 	// A JSON Schema that the turn's final answer must match, as JSON text.
-	OutputSchema  string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	OutputSchema string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// Present if the text is no message, but a command line from RunCommand.
+	Command       *CommandOptions `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1654,6 +1664,69 @@ func (x *Input) GetOutputSchema() string {
 	return ""
 }
 
+func (x *Input) GetCommand() *CommandOptions {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+// How a client's own command runs.
+type CommandOptions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// End it, and all that it started, after this long. 0 is limits.command_timeout,
+	// or no limit for a background job.
+	TimeoutSeconds uint32 `protobuf:"varint,1,opt,name=timeout_seconds,json=timeoutSeconds,proto3" json:"timeout_seconds,omitempty"`
+	// Leave it running as a job, and end its turn at once.
+	Background    bool `protobuf:"varint,2,opt,name=background,proto3" json:"background,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommandOptions) Reset() {
+	*x = CommandOptions{}
+	mi := &file_reins_v1_events_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommandOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommandOptions) ProtoMessage() {}
+
+func (x *CommandOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommandOptions.ProtoReflect.Descriptor instead.
+func (*CommandOptions) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CommandOptions) GetTimeoutSeconds() uint32 {
+	if x != nil {
+		return x.TimeoutSeconds
+	}
+	return 0
+}
+
+func (x *CommandOptions) GetBackground() bool {
+	if x != nil {
+		return x.Background
+	}
+	return false
+}
+
 // Input is stored and waits for its turn, or for the running turn's next step.
 type InputQueued struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1664,7 +1737,7 @@ type InputQueued struct {
 
 func (x *InputQueued) Reset() {
 	*x = InputQueued{}
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1749,7 @@ func (x *InputQueued) String() string {
 func (*InputQueued) ProtoMessage() {}
 
 func (x *InputQueued) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1762,7 @@ func (x *InputQueued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputQueued.ProtoReflect.Descriptor instead.
 func (*InputQueued) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InputQueued) GetInput() *Input {
@@ -1709,7 +1782,7 @@ type InputDelivered struct {
 
 func (x *InputDelivered) Reset() {
 	*x = InputDelivered{}
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +1794,7 @@ func (x *InputDelivered) String() string {
 func (*InputDelivered) ProtoMessage() {}
 
 func (x *InputDelivered) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +1807,7 @@ func (x *InputDelivered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputDelivered.ProtoReflect.Descriptor instead.
 func (*InputDelivered) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InputDelivered) GetInput() *Input {
@@ -1757,7 +1830,7 @@ type InputReturned struct {
 
 func (x *InputReturned) Reset() {
 	*x = InputReturned{}
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1842,7 @@ func (x *InputReturned) String() string {
 func (*InputReturned) ProtoMessage() {}
 
 func (x *InputReturned) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1855,7 @@ func (x *InputReturned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputReturned.ProtoReflect.Descriptor instead.
 func (*InputReturned) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InputReturned) GetInputs() []*Input {
@@ -1828,7 +1901,7 @@ type TurnStarted struct {
 
 func (x *TurnStarted) Reset() {
 	*x = TurnStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +1913,7 @@ func (x *TurnStarted) String() string {
 func (*TurnStarted) ProtoMessage() {}
 
 func (x *TurnStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +1926,7 @@ func (x *TurnStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnStarted.ProtoReflect.Descriptor instead.
 func (*TurnStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TurnStarted) GetOrigin() TurnOrigin {
@@ -1935,7 +2008,7 @@ type StopRequested struct {
 
 func (x *StopRequested) Reset() {
 	*x = StopRequested{}
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1947,7 +2020,7 @@ func (x *StopRequested) String() string {
 func (*StopRequested) ProtoMessage() {}
 
 func (x *StopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1960,7 +2033,7 @@ func (x *StopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequested.ProtoReflect.Descriptor instead.
 func (*StopRequested) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StopRequested) GetStopReason() StopReason {
@@ -1993,7 +2066,7 @@ type HandedOver struct {
 
 func (x *HandedOver) Reset() {
 	*x = HandedOver{}
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2078,7 @@ func (x *HandedOver) String() string {
 func (*HandedOver) ProtoMessage() {}
 
 func (x *HandedOver) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2091,7 @@ func (x *HandedOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandedOver.ProtoReflect.Descriptor instead.
 func (*HandedOver) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 // A server went on with the work that was handed over.
@@ -2030,7 +2103,7 @@ type TakenOver struct {
 
 func (x *TakenOver) Reset() {
 	*x = TakenOver{}
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2042,7 +2115,7 @@ func (x *TakenOver) String() string {
 func (*TakenOver) ProtoMessage() {}
 
 func (x *TakenOver) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2055,7 +2128,7 @@ func (x *TakenOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakenOver.ProtoReflect.Descriptor instead.
 func (*TakenOver) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 // A turn ended. The model's word and the host's facts stand side by side.
@@ -2070,14 +2143,16 @@ type TurnEnded struct {
 	Facts *Facts `protobuf:"bytes,4,opt,name=facts,proto3" json:"facts,omitempty"`
 	Usage *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Its length, less time spent waiting for a human.
-	Duration      *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
+	// For a client's own command: its status, exit code and output.
+	CommandResult *ToolResult `protobuf:"bytes,7,opt,name=command_result,json=commandResult,proto3" json:"command_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TurnEnded) Reset() {
 	*x = TurnEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2164,7 @@ func (x *TurnEnded) String() string {
 func (*TurnEnded) ProtoMessage() {}
 
 func (x *TurnEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2177,7 @@ func (x *TurnEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnded.ProtoReflect.Descriptor instead.
 func (*TurnEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TurnEnded) GetStopReason() StopReason {
@@ -2147,6 +2222,13 @@ func (x *TurnEnded) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *TurnEnded) GetCommandResult() *ToolResult {
+	if x != nil {
+		return x.CommandResult
+	}
+	return nil
+}
+
 // What precedes the history changed, so the provider's cache starts again.
 type PromptChanged struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2158,7 +2240,7 @@ type PromptChanged struct {
 
 func (x *PromptChanged) Reset() {
 	*x = PromptChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2170,7 +2252,7 @@ func (x *PromptChanged) String() string {
 func (*PromptChanged) ProtoMessage() {}
 
 func (x *PromptChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2183,7 +2265,7 @@ func (x *PromptChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromptChanged.ProtoReflect.Descriptor instead.
 func (*PromptChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PromptChanged) GetReason() string {
@@ -2206,7 +2288,7 @@ type ModelReplied struct {
 
 func (x *ModelReplied) Reset() {
 	*x = ModelReplied{}
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2218,7 +2300,7 @@ func (x *ModelReplied) String() string {
 func (*ModelReplied) ProtoMessage() {}
 
 func (x *ModelReplied) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2313,7 @@ func (x *ModelReplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelReplied.ProtoReflect.Descriptor instead.
 func (*ModelReplied) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ModelReplied) GetReply() *Reply {
@@ -2276,7 +2358,7 @@ type ReplyDiscarded struct {
 
 func (x *ReplyDiscarded) Reset() {
 	*x = ReplyDiscarded{}
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2370,7 @@ func (x *ReplyDiscarded) String() string {
 func (*ReplyDiscarded) ProtoMessage() {}
 
 func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2383,7 @@ func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyDiscarded.ProtoReflect.Descriptor instead.
 func (*ReplyDiscarded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReplyDiscarded) GetUsage() *Usage {
@@ -2335,7 +2417,7 @@ type HostMessage struct {
 
 func (x *HostMessage) Reset() {
 	*x = HostMessage{}
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2347,7 +2429,7 @@ func (x *HostMessage) String() string {
 func (*HostMessage) ProtoMessage() {}
 
 func (x *HostMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2360,7 +2442,7 @@ func (x *HostMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostMessage.ProtoReflect.Descriptor instead.
 func (*HostMessage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *HostMessage) GetText() string {
@@ -2382,7 +2464,7 @@ type ToolStarted struct {
 
 func (x *ToolStarted) Reset() {
 	*x = ToolStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2394,7 +2476,7 @@ func (x *ToolStarted) String() string {
 func (*ToolStarted) ProtoMessage() {}
 
 func (x *ToolStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2407,7 +2489,7 @@ func (x *ToolStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolStarted.ProtoReflect.Descriptor instead.
 func (*ToolStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ToolStarted) GetCall() *ToolCall {
@@ -2425,14 +2507,16 @@ type ToolFinished struct {
 	Result   *ToolResult            `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	Verdicts []*Verdict             `protobuf:"bytes,4,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	// How many background jobs the session has, if the call reached dispatch.
-	RunningJobs   *uint32 `protobuf:"varint,5,opt,name=running_jobs,json=runningJobs,proto3,oneof" json:"running_jobs,omitempty"`
+	RunningJobs *uint32 `protobuf:"varint,5,opt,name=running_jobs,json=runningJobs,proto3,oneof" json:"running_jobs,omitempty"`
+	// The call was a client's own command, and not the model's.
+	ByClient      bool `protobuf:"varint,6,opt,name=by_client,json=byClient,proto3" json:"by_client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolFinished) Reset() {
 	*x = ToolFinished{}
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2528,7 @@ func (x *ToolFinished) String() string {
 func (*ToolFinished) ProtoMessage() {}
 
 func (x *ToolFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2541,7 @@ func (x *ToolFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolFinished.ProtoReflect.Descriptor instead.
 func (*ToolFinished) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ToolFinished) GetCallId() string {
@@ -2495,6 +2579,13 @@ func (x *ToolFinished) GetRunningJobs() uint32 {
 	return 0
 }
 
+func (x *ToolFinished) GetByClient() bool {
+	if x != nil {
+		return x.ByClient
+	}
+	return false
+}
+
 // The session now waits for an answer.
 type InteractionRaised struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -2507,7 +2598,7 @@ type InteractionRaised struct {
 
 func (x *InteractionRaised) Reset() {
 	*x = InteractionRaised{}
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2519,7 +2610,7 @@ func (x *InteractionRaised) String() string {
 func (*InteractionRaised) ProtoMessage() {}
 
 func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2532,7 +2623,7 @@ func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionRaised.ProtoReflect.Descriptor instead.
 func (*InteractionRaised) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *InteractionRaised) GetInteraction() *Interaction {
@@ -2563,7 +2654,7 @@ type InteractionClosed struct {
 
 func (x *InteractionClosed) Reset() {
 	*x = InteractionClosed{}
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2575,7 +2666,7 @@ func (x *InteractionClosed) String() string {
 func (*InteractionClosed) ProtoMessage() {}
 
 func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2588,7 +2679,7 @@ func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionClosed.ProtoReflect.Descriptor instead.
 func (*InteractionClosed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *InteractionClosed) GetInteractionId() string {
@@ -2622,7 +2713,7 @@ type LedgerChanged struct {
 
 func (x *LedgerChanged) Reset() {
 	*x = LedgerChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2725,7 @@ func (x *LedgerChanged) String() string {
 func (*LedgerChanged) ProtoMessage() {}
 
 func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2738,7 @@ func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChanged.ProtoReflect.Descriptor instead.
 func (*LedgerChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LedgerChanged) GetSteps() []*PlanStep {
@@ -2667,7 +2758,7 @@ type StyleSelected struct {
 
 func (x *StyleSelected) Reset() {
 	*x = StyleSelected{}
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2679,7 +2770,7 @@ func (x *StyleSelected) String() string {
 func (*StyleSelected) ProtoMessage() {}
 
 func (x *StyleSelected) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2692,7 +2783,7 @@ func (x *StyleSelected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StyleSelected.ProtoReflect.Descriptor instead.
 func (*StyleSelected) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StyleSelected) GetStyle() Mode {
@@ -2712,7 +2803,7 @@ type PlanPhaseChanged struct {
 
 func (x *PlanPhaseChanged) Reset() {
 	*x = PlanPhaseChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2724,7 +2815,7 @@ func (x *PlanPhaseChanged) String() string {
 func (*PlanPhaseChanged) ProtoMessage() {}
 
 func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2737,7 +2828,7 @@ func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanPhaseChanged.ProtoReflect.Descriptor instead.
 func (*PlanPhaseChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PlanPhaseChanged) GetActive() bool {
@@ -2762,7 +2853,7 @@ type GoalChanged struct {
 
 func (x *GoalChanged) Reset() {
 	*x = GoalChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2774,7 +2865,7 @@ func (x *GoalChanged) String() string {
 func (*GoalChanged) ProtoMessage() {}
 
 func (x *GoalChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2787,7 +2878,7 @@ func (x *GoalChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalChanged.ProtoReflect.Descriptor instead.
 func (*GoalChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GoalChanged) GetGoal() *Goal {
@@ -2827,7 +2918,7 @@ type WorkspaceSurveyed struct {
 
 func (x *WorkspaceSurveyed) Reset() {
 	*x = WorkspaceSurveyed{}
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2839,7 +2930,7 @@ func (x *WorkspaceSurveyed) String() string {
 func (*WorkspaceSurveyed) ProtoMessage() {}
 
 func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2852,7 +2943,7 @@ func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSurveyed.ProtoReflect.Descriptor instead.
 func (*WorkspaceSurveyed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WorkspaceSurveyed) GetFingerprint() uint64 {
@@ -2903,7 +2994,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2915,7 +3006,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2928,7 +3019,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -2983,7 +3074,7 @@ type CrewStarted struct {
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2995,7 +3086,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3008,7 +3099,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -3086,7 +3177,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3098,7 +3189,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3111,7 +3202,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -3148,7 +3239,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3160,7 +3251,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3173,7 +3264,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Notice) GetText() string {
@@ -3203,7 +3294,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3215,7 +3306,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3228,7 +3319,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Delta) GetText() string {
@@ -3287,14 +3378,16 @@ type Turn struct {
 	// The sequence number of its turn_started event.
 	FirstSeq uint64 `protobuf:"varint,15,opt,name=first_seq,json=firstSeq,proto3" json:"first_seq,omitempty"`
 	// That of its turn_ended event, or 0.
-	LastSeq       uint64 `protobuf:"varint,16,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	LastSeq uint64 `protobuf:"varint,16,opt,name=last_seq,json=lastSeq,proto3" json:"last_seq,omitempty"`
+	// For a client's own command: its status, exit code and output.
+	CommandResult *ToolResult `protobuf:"bytes,17,opt,name=command_result,json=commandResult,proto3" json:"command_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3306,7 +3399,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3319,7 +3412,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Turn) GetId() string {
@@ -3434,6 +3527,13 @@ func (x *Turn) GetLastSeq() uint64 {
 	return 0
 }
 
+func (x *Turn) GetCommandResult() *ToolResult {
+	if x != nil {
+		return x.CommandResult
+	}
+	return nil
+}
+
 // Ends a stream that follows an input, a Goal or a whole session until it settles.
 type Result struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -3452,14 +3552,16 @@ type Result struct {
 	// The sequence number of the last event.
 	Cursor uint64 `protobuf:"varint,9,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// The turn that final_text is from. Empty if none ran.
-	TurnId        string `protobuf:"bytes,10,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	TurnId string `protobuf:"bytes,10,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// For a client's own command: its status, exit code and output.
+	CommandResult *ToolResult `protobuf:"bytes,11,opt,name=command_result,json=commandResult,proto3" json:"command_result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3471,7 +3573,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3484,7 +3586,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3555,6 +3657,13 @@ func (x *Result) GetTurnId() string {
 		return x.TurnId
 	}
 	return ""
+}
+
+func (x *Result) GetCommandResult() *ToolResult {
+	if x != nil {
+		return x.CommandResult
+	}
+	return nil
 }
 
 var File_reins_v1_events_proto protoreflect.FileDescriptor
@@ -3653,13 +3762,19 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x0egrants_cleared\x18\x03 \x01(\bR\rgrantsCleared\"[\n" +
 	"\x0fSettingsChanged\x12.\n" +
 	"\bsettings\x18\x01 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12\x18\n" +
-	"\asetting\x18\x02 \x01(\tR\asetting\"\xa3\x01\n" +
+	"\asetting\x18\x02 \x01(\tR\asetting\"\xd7\x01\n" +
 	"\x05Input\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x14\n" +
 	"\x05steer\x18\x03 \x01(\bR\x05steer\x12;\n" +
 	"\rrequest_class\x18\x04 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
-	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\"4\n" +
+	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\x122\n" +
+	"\acommand\x18\x06 \x01(\v2\x18.reins.v1.CommandOptionsR\acommand\"Y\n" +
+	"\x0eCommandOptions\x12'\n" +
+	"\x0ftimeout_seconds\x18\x01 \x01(\rR\x0etimeoutSeconds\x12\x1e\n" +
+	"\n" +
+	"background\x18\x02 \x01(\bR\n" +
+	"background\"4\n" +
 	"\vInputQueued\x12%\n" +
 	"\x05input\x18\x01 \x01(\v2\x0f.reins.v1.InputR\x05input\"7\n" +
 	"\x0eInputDelivered\x12%\n" +
@@ -3685,7 +3800,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x04jobs\x18\x03 \x01(\bR\x04jobs\"\f\n" +
 	"\n" +
 	"HandedOver\"\v\n" +
-	"\tTakenOver\"\xfe\x01\n" +
+	"\tTakenOver\"\xbb\x02\n" +
 	"\tTurnEnded\x125\n" +
 	"\vstop_reason\x18\x01 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
 	"stopReason\x12\x16\n" +
@@ -3694,7 +3809,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"final_text\x18\x03 \x01(\tR\tfinalText\x12%\n" +
 	"\x05facts\x18\x04 \x01(\v2\x0f.reins.v1.FactsR\x05facts\x12%\n" +
 	"\x05usage\x18\x05 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x125\n" +
-	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\"'\n" +
+	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12;\n" +
+	"\x0ecommand_result\x18\a \x01(\v2\x14.reins.v1.ToolResultR\rcommandResult\"'\n" +
 	"\rPromptChanged\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x8c\x01\n" +
 	"\fModelReplied\x12%\n" +
@@ -3709,13 +3825,14 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\vHostMessage\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"5\n" +
 	"\vToolStarted\x12&\n" +
-	"\x04call\x18\x01 \x01(\v2\x12.reins.v1.ToolCallR\x04call\"\xd1\x01\n" +
+	"\x04call\x18\x01 \x01(\v2\x12.reins.v1.ToolCallR\x04call\"\xee\x01\n" +
 	"\fToolFinished\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12,\n" +
 	"\x06result\x18\x03 \x01(\v2\x14.reins.v1.ToolResultR\x06result\x12-\n" +
 	"\bverdicts\x18\x04 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12&\n" +
-	"\frunning_jobs\x18\x05 \x01(\rH\x00R\vrunningJobs\x88\x01\x01B\x0f\n" +
+	"\frunning_jobs\x18\x05 \x01(\rH\x00R\vrunningJobs\x88\x01\x01\x12\x1b\n" +
+	"\tby_client\x18\x06 \x01(\bR\bbyClientB\x0f\n" +
 	"\r_running_jobs\"y\n" +
 	"\x11InteractionRaised\x127\n" +
 	"\vinteraction\x18\x01 \x01(\v2\x15.reins.v1.InteractionR\vinteraction\x12+\n" +
@@ -3769,7 +3886,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\treasoning\x18\x02 \x01(\tR\treasoning\x12\x18\n" +
-	"\arestart\x18\x03 \x01(\bR\arestart\"\xf9\x04\n" +
+	"\arestart\x18\x03 \x01(\bR\arestart\"\xb6\x05\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x06origin\x18\x02 \x01(\x0e2\x14.reins.v1.TurnOriginR\x06origin\x12%\n" +
@@ -3790,7 +3907,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x125\n" +
 	"\bduration\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x1b\n" +
 	"\tfirst_seq\x18\x0f \x01(\x04R\bfirstSeq\x12\x19\n" +
-	"\blast_seq\x18\x10 \x01(\x04R\alastSeq\"\xf7\x02\n" +
+	"\blast_seq\x18\x10 \x01(\x04R\alastSeq\x12;\n" +
+	"\x0ecommand_result\x18\x11 \x01(\v2\x14.reins.v1.ToolResultR\rcommandResult\"\xb4\x03\n" +
 	"\x06Result\x12+\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x11.reins.v1.OutcomeR\aoutcome\x125\n" +
 	"\vstop_reason\x18\x02 \x01(\x0e2\x14.reins.v1.StopReasonR\n" +
@@ -3804,7 +3922,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x05usage\x18\b \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x16\n" +
 	"\x06cursor\x18\t \x01(\x04R\x06cursor\x12\x17\n" +
 	"\aturn_id\x18\n" +
-	" \x01(\tR\x06turnId*P\n" +
+	" \x01(\tR\x06turnId\x12;\n" +
+	"\x0ecommand_result\x18\v \x01(\v2\x14.reins.v1.ToolResultR\rcommandResult*P\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCAUSE_HUMAN\x10\x01\x12\x0f\n" +
@@ -3817,14 +3936,15 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x16SESSION_STATUS_RUNNING\x10\x02\x12\x1a\n" +
 	"\x16SESSION_STATUS_WAITING\x10\x03\x12\x1d\n" +
 	"\x19SESSION_STATUS_CONTINUING\x10\x04\x12\x1a\n" +
-	"\x16SESSION_STATUS_DAMAGED\x10\x05*\x92\x01\n" +
+	"\x16SESSION_STATUS_DAMAGED\x10\x05*\xab\x01\n" +
 	"\n" +
 	"TurnOrigin\x12\x1b\n" +
 	"\x17TURN_ORIGIN_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11TURN_ORIGIN_INPUT\x10\x01\x12\x15\n" +
 	"\x11TURN_ORIGIN_ROUND\x10\x02\x12\x1d\n" +
 	"\x19TURN_ORIGIN_PLAN_APPROVED\x10\x03\x12\x1a\n" +
-	"\x16TURN_ORIGIN_COMPACTION\x10\x04*\xdf\x02\n" +
+	"\x16TURN_ORIGIN_COMPACTION\x10\x04\x12\x17\n" +
+	"\x13TURN_ORIGIN_COMMAND\x10\x05*\xff\x02\n" +
 	"\n" +
 	"StopReason\x12\x1b\n" +
 	"\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
@@ -3839,7 +3959,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x13STOP_REASON_REFUSAL\x10\t\x12\x1f\n" +
 	"\x1bSTOP_REASON_SCHEMA_MISMATCH\x10\n" +
 	"\x12\x1b\n" +
-	"\x17STOP_REASON_INTERRUPTED\x10\v*\xaf\x01\n" +
+	"\x17STOP_REASON_INTERRUPTED\x10\v\x12\x1e\n" +
+	"\x1aSTOP_REASON_COMMAND_FAILED\x10\f*\xaf\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OUTCOME_COMPLETED\x10\x01\x12\x16\n" +
@@ -3862,7 +3983,7 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_reins_v1_events_proto_goTypes = []any{
 	(Cause)(0),                    // 0: reins.v1.Cause
 	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
@@ -3880,161 +4001,166 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*ControlsChanged)(nil),       // 13: reins.v1.ControlsChanged
 	(*SettingsChanged)(nil),       // 14: reins.v1.SettingsChanged
 	(*Input)(nil),                 // 15: reins.v1.Input
-	(*InputQueued)(nil),           // 16: reins.v1.InputQueued
-	(*InputDelivered)(nil),        // 17: reins.v1.InputDelivered
-	(*InputReturned)(nil),         // 18: reins.v1.InputReturned
-	(*TurnStarted)(nil),           // 19: reins.v1.TurnStarted
-	(*StopRequested)(nil),         // 20: reins.v1.StopRequested
-	(*HandedOver)(nil),            // 21: reins.v1.HandedOver
-	(*TakenOver)(nil),             // 22: reins.v1.TakenOver
-	(*TurnEnded)(nil),             // 23: reins.v1.TurnEnded
-	(*PromptChanged)(nil),         // 24: reins.v1.PromptChanged
-	(*ModelReplied)(nil),          // 25: reins.v1.ModelReplied
-	(*ReplyDiscarded)(nil),        // 26: reins.v1.ReplyDiscarded
-	(*HostMessage)(nil),           // 27: reins.v1.HostMessage
-	(*ToolStarted)(nil),           // 28: reins.v1.ToolStarted
-	(*ToolFinished)(nil),          // 29: reins.v1.ToolFinished
-	(*InteractionRaised)(nil),     // 30: reins.v1.InteractionRaised
-	(*InteractionClosed)(nil),     // 31: reins.v1.InteractionClosed
-	(*LedgerChanged)(nil),         // 32: reins.v1.LedgerChanged
-	(*StyleSelected)(nil),         // 33: reins.v1.StyleSelected
-	(*PlanPhaseChanged)(nil),      // 34: reins.v1.PlanPhaseChanged
-	(*GoalChanged)(nil),           // 35: reins.v1.GoalChanged
-	(*WorkspaceSurveyed)(nil),     // 36: reins.v1.WorkspaceSurveyed
-	(*Compacted)(nil),             // 37: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 38: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 39: reins.v1.CrewEnded
-	(*Notice)(nil),                // 40: reins.v1.Notice
-	(*Delta)(nil),                 // 41: reins.v1.Delta
-	(*Turn)(nil),                  // 42: reins.v1.Turn
-	(*Result)(nil),                // 43: reins.v1.Result
-	nil,                           // 44: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 45: reins.v1.SessionForked.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 46: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 47: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 48: reins.v1.ToolSpec
-	(*Controls)(nil),              // 49: reins.v1.Controls
-	(RequestClass)(0),             // 50: reins.v1.RequestClass
-	(*Intake)(nil),                // 51: reins.v1.Intake
-	(*Facts)(nil),                 // 52: reins.v1.Facts
-	(*Usage)(nil),                 // 53: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 54: google.protobuf.Duration
-	(*Reply)(nil),                 // 55: reins.v1.Reply
-	(*ToolCall)(nil),              // 56: reins.v1.ToolCall
-	(*ToolResult)(nil),            // 57: reins.v1.ToolResult
-	(*Verdict)(nil),               // 58: reins.v1.Verdict
-	(*Interaction)(nil),           // 59: reins.v1.Interaction
-	(*Answer)(nil),                // 60: reins.v1.Answer
-	(*HumanGrant)(nil),            // 61: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 62: reins.v1.PlanStep
-	(Mode)(0),                     // 63: reins.v1.Mode
-	(*Goal)(nil),                  // 64: reins.v1.Goal
-	(*FileChange)(nil),            // 65: reins.v1.FileChange
-	(*Check)(nil),                 // 66: reins.v1.Check
+	(*CommandOptions)(nil),        // 16: reins.v1.CommandOptions
+	(*InputQueued)(nil),           // 17: reins.v1.InputQueued
+	(*InputDelivered)(nil),        // 18: reins.v1.InputDelivered
+	(*InputReturned)(nil),         // 19: reins.v1.InputReturned
+	(*TurnStarted)(nil),           // 20: reins.v1.TurnStarted
+	(*StopRequested)(nil),         // 21: reins.v1.StopRequested
+	(*HandedOver)(nil),            // 22: reins.v1.HandedOver
+	(*TakenOver)(nil),             // 23: reins.v1.TakenOver
+	(*TurnEnded)(nil),             // 24: reins.v1.TurnEnded
+	(*PromptChanged)(nil),         // 25: reins.v1.PromptChanged
+	(*ModelReplied)(nil),          // 26: reins.v1.ModelReplied
+	(*ReplyDiscarded)(nil),        // 27: reins.v1.ReplyDiscarded
+	(*HostMessage)(nil),           // 28: reins.v1.HostMessage
+	(*ToolStarted)(nil),           // 29: reins.v1.ToolStarted
+	(*ToolFinished)(nil),          // 30: reins.v1.ToolFinished
+	(*InteractionRaised)(nil),     // 31: reins.v1.InteractionRaised
+	(*InteractionClosed)(nil),     // 32: reins.v1.InteractionClosed
+	(*LedgerChanged)(nil),         // 33: reins.v1.LedgerChanged
+	(*StyleSelected)(nil),         // 34: reins.v1.StyleSelected
+	(*PlanPhaseChanged)(nil),      // 35: reins.v1.PlanPhaseChanged
+	(*GoalChanged)(nil),           // 36: reins.v1.GoalChanged
+	(*WorkspaceSurveyed)(nil),     // 37: reins.v1.WorkspaceSurveyed
+	(*Compacted)(nil),             // 38: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 39: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 40: reins.v1.CrewEnded
+	(*Notice)(nil),                // 41: reins.v1.Notice
+	(*Delta)(nil),                 // 42: reins.v1.Delta
+	(*Turn)(nil),                  // 43: reins.v1.Turn
+	(*Result)(nil),                // 44: reins.v1.Result
+	nil,                           // 45: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 46: reins.v1.SessionForked.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 48: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 49: reins.v1.ToolSpec
+	(*Controls)(nil),              // 50: reins.v1.Controls
+	(RequestClass)(0),             // 51: reins.v1.RequestClass
+	(*Intake)(nil),                // 52: reins.v1.Intake
+	(*Facts)(nil),                 // 53: reins.v1.Facts
+	(*Usage)(nil),                 // 54: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 55: google.protobuf.Duration
+	(*ToolResult)(nil),            // 56: reins.v1.ToolResult
+	(*Reply)(nil),                 // 57: reins.v1.Reply
+	(*ToolCall)(nil),              // 58: reins.v1.ToolCall
+	(*Verdict)(nil),               // 59: reins.v1.Verdict
+	(*Interaction)(nil),           // 60: reins.v1.Interaction
+	(*Answer)(nil),                // 61: reins.v1.Answer
+	(*HumanGrant)(nil),            // 62: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 63: reins.v1.PlanStep
+	(Mode)(0),                     // 64: reins.v1.Mode
+	(*Goal)(nil),                  // 65: reins.v1.Goal
+	(*FileChange)(nil),            // 66: reins.v1.FileChange
+	(*Check)(nil),                 // 67: reins.v1.Check
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	46, // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
-	0,  // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
-	8,  // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
-	9,  // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
-	10, // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
-	11, // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
-	12, // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
-	13, // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
-	14, // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
-	16, // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
-	17, // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
-	18, // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
-	19, // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
-	23, // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
-	24, // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
-	25, // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
-	27, // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
-	28, // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
-	29, // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
-	30, // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
-	31, // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
-	32, // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
-	33, // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
-	34, // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
-	35, // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
-	36, // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	37, // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	38, // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	39, // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	40, // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	41, // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	43, // 31: reins.v1.Event.result:type_name -> reins.v1.Result
-	26, // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
-	20, // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
-	21, // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
-	22, // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
-	47, // 36: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	48, // 37: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	44, // 38: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	49, // 39: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	6,  // 40: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	7,  // 41: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	49, // 42: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	45, // 43: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	1,  // 44: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	49, // 45: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	6,  // 46: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	50, // 47: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	15, // 48: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	15, // 49: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	15, // 50: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,  // 51: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,  // 52: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	15, // 53: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	51, // 54: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	49, // 55: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,  // 56: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,  // 57: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	52, // 58: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	53, // 59: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	54, // 60: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	55, // 61: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	53, // 62: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	53, // 63: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	56, // 64: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	57, // 65: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	58, // 66: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	59, // 67: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	58, // 68: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	60, // 69: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	61, // 70: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	62, // 71: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	63, // 72: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	64, // 73: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	52, // 74: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	65, // 75: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	66, // 76: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	53, // 77: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	58, // 78: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,  // 79: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	53, // 80: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	46, // 81: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,  // 82: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	15, // 83: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,  // 84: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,  // 85: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	52, // 86: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	53, // 87: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	46, // 88: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	46, // 89: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	54, // 90: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	4,  // 91: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,  // 92: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	52, // 93: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	64, // 94: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	59, // 95: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	53, // 96: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	97, // [97:97] is the sub-list for method output_type
-	97, // [97:97] is the sub-list for method input_type
-	97, // [97:97] is the sub-list for extension type_name
-	97, // [97:97] is the sub-list for extension extendee
-	0,  // [0:97] is the sub-list for field type_name
+	47,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	0,   // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
+	8,   // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
+	9,   // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
+	10,  // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
+	11,  // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
+	12,  // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
+	13,  // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
+	14,  // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
+	17,  // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
+	18,  // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
+	19,  // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
+	20,  // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
+	24,  // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
+	25,  // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
+	26,  // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
+	28,  // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
+	29,  // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
+	30,  // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
+	31,  // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
+	32,  // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
+	33,  // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
+	34,  // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
+	35,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
+	36,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
+	37,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
+	38,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	39,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	40,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	41,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	42,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	44,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	27,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
+	21,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
+	22,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
+	23,  // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
+	48,  // 36: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	49,  // 37: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	45,  // 38: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	50,  // 39: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,   // 40: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,   // 41: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	50,  // 42: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	46,  // 43: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	1,   // 44: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	50,  // 45: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,   // 46: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	51,  // 47: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	16,  // 48: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
+	15,  // 49: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	15,  // 50: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	15,  // 51: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 52: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 53: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 54: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	52,  // 55: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	50,  // 56: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 57: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 58: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	53,  // 59: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	54,  // 60: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	55,  // 61: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	56,  // 62: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	57,  // 63: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	54,  // 64: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	54,  // 65: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	58,  // 66: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	56,  // 67: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	59,  // 68: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	60,  // 69: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	59,  // 70: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	61,  // 71: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	62,  // 72: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	63,  // 73: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	64,  // 74: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	65,  // 75: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	53,  // 76: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	66,  // 77: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	67,  // 78: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	54,  // 79: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	59,  // 80: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 81: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	54,  // 82: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	47,  // 83: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 84: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 85: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 86: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 87: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	53,  // 88: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	54,  // 89: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	47,  // 90: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	47,  // 91: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	55,  // 92: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	56,  // 93: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 94: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 95: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	53,  // 96: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	65,  // 97: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	60,  // 98: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	54,  // 99: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	56,  // 100: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	101, // [101:101] is the sub-list for method output_type
+	101, // [101:101] is the sub-list for method input_type
+	101, // [101:101] is the sub-list for extension type_name
+	101, // [101:101] is the sub-list for extension extendee
+	0,   // [0:101] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4084,14 +4210,14 @@ func file_reins_v1_events_proto_init() {
 		(*Event_HandedOver)(nil),
 		(*Event_TakenOver)(nil),
 	}
-	file_reins_v1_events_proto_msgTypes[24].OneofWrappers = []any{}
+	file_reins_v1_events_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   41,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -504,7 +504,9 @@ type Check struct {
 	LastStatus CheckStatus `protobuf:"varint,4,opt,name=last_status,json=lastStatus,proto3,enum=reins.v1.CheckStatus" json:"last_status,omitempty"`
 	CallId     string      `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	// Identifies the state of the workspace that it ran on.
-	Fingerprint   uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// A client ran it with RunCommand, so the model had no say in its command line.
+	ByClient      bool `protobuf:"varint,7,opt,name=by_client,json=byClient,proto3" json:"by_client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -579,6 +581,13 @@ func (x *Check) GetFingerprint() uint64 {
 		return x.Fingerprint
 	}
 	return 0
+}
+
+func (x *Check) GetByClient() bool {
+	if x != nil {
+		return x.ByClient
+	}
+	return false
 }
 
 // A step of the plan ledger, which is also a todo.
@@ -830,7 +839,7 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x04kind\x12\x12\n" +
-	"\x04diff\x18\x03 \x01(\tR\x04diff\"\xec\x01\n" +
+	"\x04diff\x18\x03 \x01(\tR\x04diff\"\x89\x02\n" +
 	"\x05Check\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.reins.v1.CheckKindR\x04kind\x12-\n" +
@@ -838,7 +847,8 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\vlast_status\x18\x04 \x01(\x0e2\x15.reins.v1.CheckStatusR\n" +
 	"lastStatus\x12\x17\n" +
 	"\acall_id\x18\x05 \x01(\tR\x06callId\x12 \n" +
-	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\"L\n" +
+	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\x12\x1b\n" +
+	"\tby_client\x18\a \x01(\bR\bbyClient\"L\n" +
 	"\bPlanStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12,\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.reins.v1.StepStatusR\x06status\"\xc6\x01\n" +

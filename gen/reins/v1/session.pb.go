@@ -559,6 +559,132 @@ func (x *RunResponse) GetEvent() *Event {
 	return nil
 }
 
+type RunCommandRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// An existing session. Give this or session.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// How to open a new one.
+	Session *SessionOptions `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
+	// A shell command line. It starts in the workspace.
+	Command string `protobuf:"bytes,4,opt,name=command,proto3" json:"command,omitempty"`
+	// Its time limit, and whether it is a job.
+	Options       *CommandOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunCommandRequest) Reset() {
+	*x = RunCommandRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunCommandRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunCommandRequest) ProtoMessage() {}
+
+func (x *RunCommandRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunCommandRequest.ProtoReflect.Descriptor instead.
+func (*RunCommandRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RunCommandRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RunCommandRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *RunCommandRequest) GetSession() *SessionOptions {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *RunCommandRequest) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *RunCommandRequest) GetOptions() *CommandOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+type RunCommandResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last one is a result, with the command's own in command_result.
+	Event         *Event `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunCommandResponse) Reset() {
+	*x = RunCommandResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunCommandResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunCommandResponse) ProtoMessage() {}
+
+func (x *RunCommandResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunCommandResponse.ProtoReflect.Descriptor instead.
+func (*RunCommandResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RunCommandResponse) GetEvent() *Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
 type CreateSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -569,7 +695,7 @@ type CreateSessionRequest struct {
 
 func (x *CreateSessionRequest) Reset() {
 	*x = CreateSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[5]
+	mi := &file_reins_v1_session_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +707,7 @@ func (x *CreateSessionRequest) String() string {
 func (*CreateSessionRequest) ProtoMessage() {}
 
 func (x *CreateSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[5]
+	mi := &file_reins_v1_session_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +720,7 @@ func (x *CreateSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSessionRequest.ProtoReflect.Descriptor instead.
 func (*CreateSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateSessionRequest) GetRequestId() string {
@@ -620,7 +746,7 @@ type CreateSessionResponse struct {
 
 func (x *CreateSessionResponse) Reset() {
 	*x = CreateSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[6]
+	mi := &file_reins_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +758,7 @@ func (x *CreateSessionResponse) String() string {
 func (*CreateSessionResponse) ProtoMessage() {}
 
 func (x *CreateSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[6]
+	mi := &file_reins_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +771,7 @@ func (x *CreateSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSessionResponse.ProtoReflect.Descriptor instead.
 func (*CreateSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateSessionResponse) GetSession() *Session {
@@ -664,7 +790,7 @@ type GetSessionRequest struct {
 
 func (x *GetSessionRequest) Reset() {
 	*x = GetSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[7]
+	mi := &file_reins_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +802,7 @@ func (x *GetSessionRequest) String() string {
 func (*GetSessionRequest) ProtoMessage() {}
 
 func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[7]
+	mi := &file_reins_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +815,7 @@ func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionRequest.ProtoReflect.Descriptor instead.
 func (*GetSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetSessionRequest) GetSessionId() string {
@@ -708,7 +834,7 @@ type GetSessionResponse struct {
 
 func (x *GetSessionResponse) Reset() {
 	*x = GetSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[8]
+	mi := &file_reins_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +846,7 @@ func (x *GetSessionResponse) String() string {
 func (*GetSessionResponse) ProtoMessage() {}
 
 func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[8]
+	mi := &file_reins_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +859,7 @@ func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionResponse.ProtoReflect.Descriptor instead.
 func (*GetSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetSessionResponse) GetSession() *Session {
@@ -761,7 +887,7 @@ type SessionFilter struct {
 
 func (x *SessionFilter) Reset() {
 	*x = SessionFilter{}
-	mi := &file_reins_v1_session_proto_msgTypes[9]
+	mi := &file_reins_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +899,7 @@ func (x *SessionFilter) String() string {
 func (*SessionFilter) ProtoMessage() {}
 
 func (x *SessionFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[9]
+	mi := &file_reins_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +912,7 @@ func (x *SessionFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionFilter.ProtoReflect.Descriptor instead.
 func (*SessionFilter) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SessionFilter) GetStatus() SessionStatus {
@@ -844,7 +970,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[10]
+	mi := &file_reins_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +982,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[10]
+	mi := &file_reins_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +995,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListSessionsRequest) GetFilter() *SessionFilter {
@@ -904,7 +1030,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[11]
+	mi := &file_reins_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1042,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[11]
+	mi := &file_reins_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1055,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionSummary {
@@ -956,7 +1082,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[12]
+	mi := &file_reins_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1094,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[12]
+	mi := &file_reins_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1107,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteSessionRequest) GetRequestId() string {
@@ -1006,7 +1132,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[13]
+	mi := &file_reins_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1144,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[13]
+	mi := &file_reins_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1157,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 type ForkSessionRequest struct {
@@ -1048,7 +1174,7 @@ type ForkSessionRequest struct {
 
 func (x *ForkSessionRequest) Reset() {
 	*x = ForkSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[14]
+	mi := &file_reins_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1186,7 @@ func (x *ForkSessionRequest) String() string {
 func (*ForkSessionRequest) ProtoMessage() {}
 
 func (x *ForkSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[14]
+	mi := &file_reins_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1199,7 @@ func (x *ForkSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSessionRequest.ProtoReflect.Descriptor instead.
 func (*ForkSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ForkSessionRequest) GetRequestId() string {
@@ -1114,7 +1240,7 @@ type ForkSessionResponse struct {
 
 func (x *ForkSessionResponse) Reset() {
 	*x = ForkSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[15]
+	mi := &file_reins_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1252,7 @@ func (x *ForkSessionResponse) String() string {
 func (*ForkSessionResponse) ProtoMessage() {}
 
 func (x *ForkSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[15]
+	mi := &file_reins_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1265,7 @@ func (x *ForkSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSessionResponse.ProtoReflect.Descriptor instead.
 func (*ForkSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ForkSessionResponse) GetSession() *Session {
@@ -1164,7 +1290,7 @@ type SendInputRequest struct {
 
 func (x *SendInputRequest) Reset() {
 	*x = SendInputRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[16]
+	mi := &file_reins_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1302,7 @@ func (x *SendInputRequest) String() string {
 func (*SendInputRequest) ProtoMessage() {}
 
 func (x *SendInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[16]
+	mi := &file_reins_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1315,7 @@ func (x *SendInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendInputRequest.ProtoReflect.Descriptor instead.
 func (*SendInputRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SendInputRequest) GetRequestId() string {
@@ -1243,7 +1369,7 @@ type CancelTurnRequest struct {
 
 func (x *CancelTurnRequest) Reset() {
 	*x = CancelTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[17]
+	mi := &file_reins_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1381,7 @@ func (x *CancelTurnRequest) String() string {
 func (*CancelTurnRequest) ProtoMessage() {}
 
 func (x *CancelTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[17]
+	mi := &file_reins_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1394,7 @@ func (x *CancelTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTurnRequest.ProtoReflect.Descriptor instead.
 func (*CancelTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CancelTurnRequest) GetRequestId() string {
@@ -1303,7 +1429,7 @@ type CancelTurnResponse struct {
 
 func (x *CancelTurnResponse) Reset() {
 	*x = CancelTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[18]
+	mi := &file_reins_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1441,7 @@ func (x *CancelTurnResponse) String() string {
 func (*CancelTurnResponse) ProtoMessage() {}
 
 func (x *CancelTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[18]
+	mi := &file_reins_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1454,7 @@ func (x *CancelTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTurnResponse.ProtoReflect.Descriptor instead.
 func (*CancelTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CancelTurnResponse) GetSession() *Session {
@@ -1356,7 +1482,7 @@ type SendInputResponse struct {
 
 func (x *SendInputResponse) Reset() {
 	*x = SendInputResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[19]
+	mi := &file_reins_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1494,7 @@ func (x *SendInputResponse) String() string {
 func (*SendInputResponse) ProtoMessage() {}
 
 func (x *SendInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[19]
+	mi := &file_reins_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1507,7 @@ func (x *SendInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendInputResponse.ProtoReflect.Descriptor instead.
 func (*SendInputResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SendInputResponse) GetSession() *Session {
@@ -1409,7 +1535,7 @@ type SteerTurnRequest struct {
 
 func (x *SteerTurnRequest) Reset() {
 	*x = SteerTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[20]
+	mi := &file_reins_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1547,7 @@ func (x *SteerTurnRequest) String() string {
 func (*SteerTurnRequest) ProtoMessage() {}
 
 func (x *SteerTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[20]
+	mi := &file_reins_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1560,7 @@ func (x *SteerTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerTurnRequest.ProtoReflect.Descriptor instead.
 func (*SteerTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SteerTurnRequest) GetRequestId() string {
@@ -1469,7 +1595,7 @@ type SteerTurnResponse struct {
 
 func (x *SteerTurnResponse) Reset() {
 	*x = SteerTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[21]
+	mi := &file_reins_v1_session_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1607,7 @@ func (x *SteerTurnResponse) String() string {
 func (*SteerTurnResponse) ProtoMessage() {}
 
 func (x *SteerTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[21]
+	mi := &file_reins_v1_session_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1620,7 @@ func (x *SteerTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerTurnResponse.ProtoReflect.Descriptor instead.
 func (*SteerTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SteerTurnResponse) GetSession() *Session {
@@ -1523,7 +1649,7 @@ type AnswerInteractionRequest struct {
 
 func (x *AnswerInteractionRequest) Reset() {
 	*x = AnswerInteractionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[22]
+	mi := &file_reins_v1_session_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1661,7 @@ func (x *AnswerInteractionRequest) String() string {
 func (*AnswerInteractionRequest) ProtoMessage() {}
 
 func (x *AnswerInteractionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[22]
+	mi := &file_reins_v1_session_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1674,7 @@ func (x *AnswerInteractionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerInteractionRequest.ProtoReflect.Descriptor instead.
 func (*AnswerInteractionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AnswerInteractionRequest) GetRequestId() string {
@@ -1588,7 +1714,7 @@ type AnswerInteractionResponse struct {
 
 func (x *AnswerInteractionResponse) Reset() {
 	*x = AnswerInteractionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[23]
+	mi := &file_reins_v1_session_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1726,7 @@ func (x *AnswerInteractionResponse) String() string {
 func (*AnswerInteractionResponse) ProtoMessage() {}
 
 func (x *AnswerInteractionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[23]
+	mi := &file_reins_v1_session_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1739,7 @@ func (x *AnswerInteractionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerInteractionResponse.ProtoReflect.Descriptor instead.
 func (*AnswerInteractionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AnswerInteractionResponse) GetSession() *Session {
@@ -1633,7 +1759,7 @@ type ResumeSessionRequest struct {
 
 func (x *ResumeSessionRequest) Reset() {
 	*x = ResumeSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[24]
+	mi := &file_reins_v1_session_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1771,7 @@ func (x *ResumeSessionRequest) String() string {
 func (*ResumeSessionRequest) ProtoMessage() {}
 
 func (x *ResumeSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[24]
+	mi := &file_reins_v1_session_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1784,7 @@ func (x *ResumeSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSessionRequest.ProtoReflect.Descriptor instead.
 func (*ResumeSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ResumeSessionRequest) GetRequestId() string {
@@ -1684,7 +1810,7 @@ type ResumeSessionResponse struct {
 
 func (x *ResumeSessionResponse) Reset() {
 	*x = ResumeSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[25]
+	mi := &file_reins_v1_session_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +1822,7 @@ func (x *ResumeSessionResponse) String() string {
 func (*ResumeSessionResponse) ProtoMessage() {}
 
 func (x *ResumeSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[25]
+	mi := &file_reins_v1_session_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +1835,7 @@ func (x *ResumeSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSessionResponse.ProtoReflect.Descriptor instead.
 func (*ResumeSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ResumeSessionResponse) GetSession() *Session {
@@ -1729,7 +1855,7 @@ type StopSessionRequest struct {
 
 func (x *StopSessionRequest) Reset() {
 	*x = StopSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[26]
+	mi := &file_reins_v1_session_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +1867,7 @@ func (x *StopSessionRequest) String() string {
 func (*StopSessionRequest) ProtoMessage() {}
 
 func (x *StopSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[26]
+	mi := &file_reins_v1_session_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +1880,7 @@ func (x *StopSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSessionRequest.ProtoReflect.Descriptor instead.
 func (*StopSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StopSessionRequest) GetRequestId() string {
@@ -1780,7 +1906,7 @@ type StopSessionResponse struct {
 
 func (x *StopSessionResponse) Reset() {
 	*x = StopSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[27]
+	mi := &file_reins_v1_session_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1918,7 @@ func (x *StopSessionResponse) String() string {
 func (*StopSessionResponse) ProtoMessage() {}
 
 func (x *StopSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[27]
+	mi := &file_reins_v1_session_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +1931,7 @@ func (x *StopSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSessionResponse.ProtoReflect.Descriptor instead.
 func (*StopSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StopSessionResponse) GetSession() *Session {
@@ -1825,7 +1951,7 @@ type NewConversationRequest struct {
 
 func (x *NewConversationRequest) Reset() {
 	*x = NewConversationRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[28]
+	mi := &file_reins_v1_session_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1963,7 @@ func (x *NewConversationRequest) String() string {
 func (*NewConversationRequest) ProtoMessage() {}
 
 func (x *NewConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[28]
+	mi := &file_reins_v1_session_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +1976,7 @@ func (x *NewConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewConversationRequest.ProtoReflect.Descriptor instead.
 func (*NewConversationRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NewConversationRequest) GetRequestId() string {
@@ -1876,7 +2002,7 @@ type NewConversationResponse struct {
 
 func (x *NewConversationResponse) Reset() {
 	*x = NewConversationResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[29]
+	mi := &file_reins_v1_session_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1888,7 +2014,7 @@ func (x *NewConversationResponse) String() string {
 func (*NewConversationResponse) ProtoMessage() {}
 
 func (x *NewConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[29]
+	mi := &file_reins_v1_session_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1901,7 +2027,7 @@ func (x *NewConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewConversationResponse.ProtoReflect.Descriptor instead.
 func (*NewConversationResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NewConversationResponse) GetSession() *Session {
@@ -1923,7 +2049,7 @@ type CompactRequest struct {
 
 func (x *CompactRequest) Reset() {
 	*x = CompactRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[30]
+	mi := &file_reins_v1_session_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +2061,7 @@ func (x *CompactRequest) String() string {
 func (*CompactRequest) ProtoMessage() {}
 
 func (x *CompactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[30]
+	mi := &file_reins_v1_session_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2074,7 @@ func (x *CompactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
 func (*CompactRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CompactRequest) GetRequestId() string {
@@ -1981,7 +2107,7 @@ type CompactResponse struct {
 
 func (x *CompactResponse) Reset() {
 	*x = CompactResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[31]
+	mi := &file_reins_v1_session_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1993,7 +2119,7 @@ func (x *CompactResponse) String() string {
 func (*CompactResponse) ProtoMessage() {}
 
 func (x *CompactResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[31]
+	mi := &file_reins_v1_session_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2006,7 +2132,7 @@ func (x *CompactResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactResponse.ProtoReflect.Descriptor instead.
 func (*CompactResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CompactResponse) GetSession() *Session {
@@ -2027,7 +2153,7 @@ type SetModeRequest struct {
 
 func (x *SetModeRequest) Reset() {
 	*x = SetModeRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[32]
+	mi := &file_reins_v1_session_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2165,7 @@ func (x *SetModeRequest) String() string {
 func (*SetModeRequest) ProtoMessage() {}
 
 func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[32]
+	mi := &file_reins_v1_session_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2178,7 @@ func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeRequest.ProtoReflect.Descriptor instead.
 func (*SetModeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetModeRequest) GetRequestId() string {
@@ -2085,7 +2211,7 @@ type SetModeResponse struct {
 
 func (x *SetModeResponse) Reset() {
 	*x = SetModeResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[33]
+	mi := &file_reins_v1_session_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2097,7 +2223,7 @@ func (x *SetModeResponse) String() string {
 func (*SetModeResponse) ProtoMessage() {}
 
 func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[33]
+	mi := &file_reins_v1_session_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2110,7 +2236,7 @@ func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeResponse.ProtoReflect.Descriptor instead.
 func (*SetModeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetModeResponse) GetSession() *Session {
@@ -2131,7 +2257,7 @@ type SetPermissionRequest struct {
 
 func (x *SetPermissionRequest) Reset() {
 	*x = SetPermissionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[34]
+	mi := &file_reins_v1_session_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2269,7 @@ func (x *SetPermissionRequest) String() string {
 func (*SetPermissionRequest) ProtoMessage() {}
 
 func (x *SetPermissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[34]
+	mi := &file_reins_v1_session_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2282,7 @@ func (x *SetPermissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPermissionRequest.ProtoReflect.Descriptor instead.
 func (*SetPermissionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SetPermissionRequest) GetRequestId() string {
@@ -2189,7 +2315,7 @@ type SetPermissionResponse struct {
 
 func (x *SetPermissionResponse) Reset() {
 	*x = SetPermissionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[35]
+	mi := &file_reins_v1_session_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2327,7 @@ func (x *SetPermissionResponse) String() string {
 func (*SetPermissionResponse) ProtoMessage() {}
 
 func (x *SetPermissionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[35]
+	mi := &file_reins_v1_session_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2340,7 @@ func (x *SetPermissionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPermissionResponse.ProtoReflect.Descriptor instead.
 func (*SetPermissionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetPermissionResponse) GetSession() *Session {
@@ -2236,7 +2362,7 @@ type SetPostureRequest struct {
 
 func (x *SetPostureRequest) Reset() {
 	*x = SetPostureRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[36]
+	mi := &file_reins_v1_session_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2374,7 @@ func (x *SetPostureRequest) String() string {
 func (*SetPostureRequest) ProtoMessage() {}
 
 func (x *SetPostureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[36]
+	mi := &file_reins_v1_session_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2387,7 @@ func (x *SetPostureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPostureRequest.ProtoReflect.Descriptor instead.
 func (*SetPostureRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetPostureRequest) GetRequestId() string {
@@ -2294,7 +2420,7 @@ type SetPostureResponse struct {
 
 func (x *SetPostureResponse) Reset() {
 	*x = SetPostureResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[37]
+	mi := &file_reins_v1_session_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2432,7 @@ func (x *SetPostureResponse) String() string {
 func (*SetPostureResponse) ProtoMessage() {}
 
 func (x *SetPostureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[37]
+	mi := &file_reins_v1_session_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2445,7 @@ func (x *SetPostureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPostureResponse.ProtoReflect.Descriptor instead.
 func (*SetPostureResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SetPostureResponse) GetSession() *Session {
@@ -2340,7 +2466,7 @@ type SetPlanGateRequest struct {
 
 func (x *SetPlanGateRequest) Reset() {
 	*x = SetPlanGateRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[38]
+	mi := &file_reins_v1_session_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2478,7 @@ func (x *SetPlanGateRequest) String() string {
 func (*SetPlanGateRequest) ProtoMessage() {}
 
 func (x *SetPlanGateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[38]
+	mi := &file_reins_v1_session_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2491,7 @@ func (x *SetPlanGateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPlanGateRequest.ProtoReflect.Descriptor instead.
 func (*SetPlanGateRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SetPlanGateRequest) GetRequestId() string {
@@ -2398,7 +2524,7 @@ type SetPlanGateResponse struct {
 
 func (x *SetPlanGateResponse) Reset() {
 	*x = SetPlanGateResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[39]
+	mi := &file_reins_v1_session_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2536,7 @@ func (x *SetPlanGateResponse) String() string {
 func (*SetPlanGateResponse) ProtoMessage() {}
 
 func (x *SetPlanGateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[39]
+	mi := &file_reins_v1_session_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2549,7 @@ func (x *SetPlanGateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPlanGateResponse.ProtoReflect.Descriptor instead.
 func (*SetPlanGateResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{39}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetPlanGateResponse) GetSession() *Session {
@@ -2444,7 +2570,7 @@ type SetProhibitionsRequest struct {
 
 func (x *SetProhibitionsRequest) Reset() {
 	*x = SetProhibitionsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[40]
+	mi := &file_reins_v1_session_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2456,7 +2582,7 @@ func (x *SetProhibitionsRequest) String() string {
 func (*SetProhibitionsRequest) ProtoMessage() {}
 
 func (x *SetProhibitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[40]
+	mi := &file_reins_v1_session_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2469,7 +2595,7 @@ func (x *SetProhibitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProhibitionsRequest.ProtoReflect.Descriptor instead.
 func (*SetProhibitionsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{40}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetProhibitionsRequest) GetRequestId() string {
@@ -2502,7 +2628,7 @@ type SetProhibitionsResponse struct {
 
 func (x *SetProhibitionsResponse) Reset() {
 	*x = SetProhibitionsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[41]
+	mi := &file_reins_v1_session_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2514,7 +2640,7 @@ func (x *SetProhibitionsResponse) String() string {
 func (*SetProhibitionsResponse) ProtoMessage() {}
 
 func (x *SetProhibitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[41]
+	mi := &file_reins_v1_session_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2527,7 +2653,7 @@ func (x *SetProhibitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProhibitionsResponse.ProtoReflect.Descriptor instead.
 func (*SetProhibitionsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{41}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetProhibitionsResponse) GetSession() *Session {
@@ -2549,7 +2675,7 @@ type SetPersonaRequest struct {
 
 func (x *SetPersonaRequest) Reset() {
 	*x = SetPersonaRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[42]
+	mi := &file_reins_v1_session_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2687,7 @@ func (x *SetPersonaRequest) String() string {
 func (*SetPersonaRequest) ProtoMessage() {}
 
 func (x *SetPersonaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[42]
+	mi := &file_reins_v1_session_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2700,7 @@ func (x *SetPersonaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPersonaRequest.ProtoReflect.Descriptor instead.
 func (*SetPersonaRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{42}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetPersonaRequest) GetRequestId() string {
@@ -2607,7 +2733,7 @@ type SetPersonaResponse struct {
 
 func (x *SetPersonaResponse) Reset() {
 	*x = SetPersonaResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[43]
+	mi := &file_reins_v1_session_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +2745,7 @@ func (x *SetPersonaResponse) String() string {
 func (*SetPersonaResponse) ProtoMessage() {}
 
 func (x *SetPersonaResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[43]
+	mi := &file_reins_v1_session_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +2758,7 @@ func (x *SetPersonaResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPersonaResponse.ProtoReflect.Descriptor instead.
 func (*SetPersonaResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{43}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetPersonaResponse) GetSession() *Session {
@@ -2656,7 +2782,7 @@ type SetBackendRequest struct {
 
 func (x *SetBackendRequest) Reset() {
 	*x = SetBackendRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[44]
+	mi := &file_reins_v1_session_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2794,7 @@ func (x *SetBackendRequest) String() string {
 func (*SetBackendRequest) ProtoMessage() {}
 
 func (x *SetBackendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[44]
+	mi := &file_reins_v1_session_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2807,7 @@ func (x *SetBackendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBackendRequest.ProtoReflect.Descriptor instead.
 func (*SetBackendRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{44}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetBackendRequest) GetRequestId() string {
@@ -2721,7 +2847,7 @@ type SetBackendResponse struct {
 
 func (x *SetBackendResponse) Reset() {
 	*x = SetBackendResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[45]
+	mi := &file_reins_v1_session_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2733,7 +2859,7 @@ func (x *SetBackendResponse) String() string {
 func (*SetBackendResponse) ProtoMessage() {}
 
 func (x *SetBackendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[45]
+	mi := &file_reins_v1_session_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +2872,7 @@ func (x *SetBackendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBackendResponse.ProtoReflect.Descriptor instead.
 func (*SetBackendResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{45}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetBackendResponse) GetSession() *Session {
@@ -2767,7 +2893,7 @@ type SetTaskContractRequest struct {
 
 func (x *SetTaskContractRequest) Reset() {
 	*x = SetTaskContractRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[46]
+	mi := &file_reins_v1_session_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2779,7 +2905,7 @@ func (x *SetTaskContractRequest) String() string {
 func (*SetTaskContractRequest) ProtoMessage() {}
 
 func (x *SetTaskContractRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[46]
+	mi := &file_reins_v1_session_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2792,7 +2918,7 @@ func (x *SetTaskContractRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTaskContractRequest.ProtoReflect.Descriptor instead.
 func (*SetTaskContractRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{46}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetTaskContractRequest) GetRequestId() string {
@@ -2825,7 +2951,7 @@ type SetTaskContractResponse struct {
 
 func (x *SetTaskContractResponse) Reset() {
 	*x = SetTaskContractResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[47]
+	mi := &file_reins_v1_session_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2837,7 +2963,7 @@ func (x *SetTaskContractResponse) String() string {
 func (*SetTaskContractResponse) ProtoMessage() {}
 
 func (x *SetTaskContractResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[47]
+	mi := &file_reins_v1_session_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2850,7 +2976,7 @@ func (x *SetTaskContractResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTaskContractResponse.ProtoReflect.Descriptor instead.
 func (*SetTaskContractResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{47}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SetTaskContractResponse) GetSession() *Session {
@@ -2871,7 +2997,7 @@ type SetClientToolsRequest struct {
 
 func (x *SetClientToolsRequest) Reset() {
 	*x = SetClientToolsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[48]
+	mi := &file_reins_v1_session_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2883,7 +3009,7 @@ func (x *SetClientToolsRequest) String() string {
 func (*SetClientToolsRequest) ProtoMessage() {}
 
 func (x *SetClientToolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[48]
+	mi := &file_reins_v1_session_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2896,7 +3022,7 @@ func (x *SetClientToolsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClientToolsRequest.ProtoReflect.Descriptor instead.
 func (*SetClientToolsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{48}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SetClientToolsRequest) GetRequestId() string {
@@ -2929,7 +3055,7 @@ type SetClientToolsResponse struct {
 
 func (x *SetClientToolsResponse) Reset() {
 	*x = SetClientToolsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[49]
+	mi := &file_reins_v1_session_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2941,7 +3067,7 @@ func (x *SetClientToolsResponse) String() string {
 func (*SetClientToolsResponse) ProtoMessage() {}
 
 func (x *SetClientToolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[49]
+	mi := &file_reins_v1_session_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2954,7 +3080,7 @@ func (x *SetClientToolsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClientToolsResponse.ProtoReflect.Descriptor instead.
 func (*SetClientToolsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{49}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SetClientToolsResponse) GetSession() *Session {
@@ -2978,7 +3104,7 @@ type SetGoalRequest struct {
 
 func (x *SetGoalRequest) Reset() {
 	*x = SetGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[50]
+	mi := &file_reins_v1_session_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2990,7 +3116,7 @@ func (x *SetGoalRequest) String() string {
 func (*SetGoalRequest) ProtoMessage() {}
 
 func (x *SetGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[50]
+	mi := &file_reins_v1_session_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3003,7 +3129,7 @@ func (x *SetGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGoalRequest.ProtoReflect.Descriptor instead.
 func (*SetGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{50}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SetGoalRequest) GetRequestId() string {
@@ -3050,7 +3176,7 @@ type SetGoalResponse struct {
 
 func (x *SetGoalResponse) Reset() {
 	*x = SetGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[51]
+	mi := &file_reins_v1_session_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3062,7 +3188,7 @@ func (x *SetGoalResponse) String() string {
 func (*SetGoalResponse) ProtoMessage() {}
 
 func (x *SetGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[51]
+	mi := &file_reins_v1_session_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3075,7 +3201,7 @@ func (x *SetGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGoalResponse.ProtoReflect.Descriptor instead.
 func (*SetGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{51}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SetGoalResponse) GetSession() *Session {
@@ -3095,7 +3221,7 @@ type PauseGoalRequest struct {
 
 func (x *PauseGoalRequest) Reset() {
 	*x = PauseGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[52]
+	mi := &file_reins_v1_session_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3233,7 @@ func (x *PauseGoalRequest) String() string {
 func (*PauseGoalRequest) ProtoMessage() {}
 
 func (x *PauseGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[52]
+	mi := &file_reins_v1_session_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3246,7 @@ func (x *PauseGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseGoalRequest.ProtoReflect.Descriptor instead.
 func (*PauseGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{52}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *PauseGoalRequest) GetRequestId() string {
@@ -3146,7 +3272,7 @@ type PauseGoalResponse struct {
 
 func (x *PauseGoalResponse) Reset() {
 	*x = PauseGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[53]
+	mi := &file_reins_v1_session_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3158,7 +3284,7 @@ func (x *PauseGoalResponse) String() string {
 func (*PauseGoalResponse) ProtoMessage() {}
 
 func (x *PauseGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[53]
+	mi := &file_reins_v1_session_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3171,7 +3297,7 @@ func (x *PauseGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseGoalResponse.ProtoReflect.Descriptor instead.
 func (*PauseGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{53}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *PauseGoalResponse) GetSession() *Session {
@@ -3191,7 +3317,7 @@ type ResumeGoalRequest struct {
 
 func (x *ResumeGoalRequest) Reset() {
 	*x = ResumeGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[54]
+	mi := &file_reins_v1_session_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3203,7 +3329,7 @@ func (x *ResumeGoalRequest) String() string {
 func (*ResumeGoalRequest) ProtoMessage() {}
 
 func (x *ResumeGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[54]
+	mi := &file_reins_v1_session_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3216,7 +3342,7 @@ func (x *ResumeGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeGoalRequest.ProtoReflect.Descriptor instead.
 func (*ResumeGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{54}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ResumeGoalRequest) GetRequestId() string {
@@ -3242,7 +3368,7 @@ type ResumeGoalResponse struct {
 
 func (x *ResumeGoalResponse) Reset() {
 	*x = ResumeGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[55]
+	mi := &file_reins_v1_session_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3254,7 +3380,7 @@ func (x *ResumeGoalResponse) String() string {
 func (*ResumeGoalResponse) ProtoMessage() {}
 
 func (x *ResumeGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[55]
+	mi := &file_reins_v1_session_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3267,7 +3393,7 @@ func (x *ResumeGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeGoalResponse.ProtoReflect.Descriptor instead.
 func (*ResumeGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{55}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ResumeGoalResponse) GetSession() *Session {
@@ -3287,7 +3413,7 @@ type ClearGoalRequest struct {
 
 func (x *ClearGoalRequest) Reset() {
 	*x = ClearGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[56]
+	mi := &file_reins_v1_session_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3299,7 +3425,7 @@ func (x *ClearGoalRequest) String() string {
 func (*ClearGoalRequest) ProtoMessage() {}
 
 func (x *ClearGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[56]
+	mi := &file_reins_v1_session_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3312,7 +3438,7 @@ func (x *ClearGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearGoalRequest.ProtoReflect.Descriptor instead.
 func (*ClearGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{56}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ClearGoalRequest) GetRequestId() string {
@@ -3338,7 +3464,7 @@ type ClearGoalResponse struct {
 
 func (x *ClearGoalResponse) Reset() {
 	*x = ClearGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[57]
+	mi := &file_reins_v1_session_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3476,7 @@ func (x *ClearGoalResponse) String() string {
 func (*ClearGoalResponse) ProtoMessage() {}
 
 func (x *ClearGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[57]
+	mi := &file_reins_v1_session_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3489,7 @@ func (x *ClearGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearGoalResponse.ProtoReflect.Descriptor instead.
 func (*ClearGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{57}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ClearGoalResponse) GetSession() *Session {
@@ -3387,7 +3513,7 @@ type GetTurnRequest struct {
 
 func (x *GetTurnRequest) Reset() {
 	*x = GetTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3399,7 +3525,7 @@ func (x *GetTurnRequest) String() string {
 func (*GetTurnRequest) ProtoMessage() {}
 
 func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3412,7 +3538,7 @@ func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *GetTurnRequest) GetSessionId() string {
@@ -3445,7 +3571,7 @@ type GetTurnResponse struct {
 
 func (x *GetTurnResponse) Reset() {
 	*x = GetTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3457,7 +3583,7 @@ func (x *GetTurnResponse) String() string {
 func (*GetTurnResponse) ProtoMessage() {}
 
 func (x *GetTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3470,7 +3596,7 @@ func (x *GetTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnResponse.ProtoReflect.Descriptor instead.
 func (*GetTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *GetTurnResponse) GetTurn() *Turn {
@@ -3493,7 +3619,7 @@ type ListTurnsRequest struct {
 
 func (x *ListTurnsRequest) Reset() {
 	*x = ListTurnsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3505,7 +3631,7 @@ func (x *ListTurnsRequest) String() string {
 func (*ListTurnsRequest) ProtoMessage() {}
 
 func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3518,7 +3644,7 @@ func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
 func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *ListTurnsRequest) GetSessionId() string {
@@ -3553,7 +3679,7 @@ type ListTurnsResponse struct {
 
 func (x *ListTurnsResponse) Reset() {
 	*x = ListTurnsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3565,7 +3691,7 @@ func (x *ListTurnsResponse) String() string {
 func (*ListTurnsResponse) ProtoMessage() {}
 
 func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3578,7 +3704,7 @@ func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
 func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ListTurnsResponse) GetTurns() []*Turn {
@@ -3604,7 +3730,7 @@ type GetFactsRequest struct {
 
 func (x *GetFactsRequest) Reset() {
 	*x = GetFactsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3616,7 +3742,7 @@ func (x *GetFactsRequest) String() string {
 func (*GetFactsRequest) ProtoMessage() {}
 
 func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3629,7 +3755,7 @@ func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsRequest.ProtoReflect.Descriptor instead.
 func (*GetFactsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *GetFactsRequest) GetSessionId() string {
@@ -3651,7 +3777,7 @@ type GetFactsResponse struct {
 
 func (x *GetFactsResponse) Reset() {
 	*x = GetFactsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3663,7 +3789,7 @@ func (x *GetFactsResponse) String() string {
 func (*GetFactsResponse) ProtoMessage() {}
 
 func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3676,7 +3802,7 @@ func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsResponse.ProtoReflect.Descriptor instead.
 func (*GetFactsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *GetFactsResponse) GetFacts() *Facts {
@@ -3709,7 +3835,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3721,7 +3847,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3734,7 +3860,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *GetUsageRequest) GetSessionId() string {
@@ -3760,7 +3886,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3772,7 +3898,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3785,7 +3911,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *GetUsageResponse) GetUsage() *Usage {
@@ -3832,7 +3958,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3844,7 +3970,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3857,7 +3983,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ExplainRequest) GetSessionId() string {
@@ -3897,7 +4023,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3909,7 +4035,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3922,7 +4048,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -3940,7 +4066,7 @@ type ListChoicesRequest struct {
 
 func (x *ListChoicesRequest) Reset() {
 	*x = ListChoicesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3952,7 +4078,7 @@ func (x *ListChoicesRequest) String() string {
 func (*ListChoicesRequest) ProtoMessage() {}
 
 func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3965,7 +4091,7 @@ func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesRequest.ProtoReflect.Descriptor instead.
 func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
 }
 
 // Something that can be chosen by name.
@@ -3979,7 +4105,7 @@ type Choice struct {
 
 func (x *Choice) Reset() {
 	*x = Choice{}
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3991,7 +4117,7 @@ func (x *Choice) String() string {
 func (*Choice) ProtoMessage() {}
 
 func (x *Choice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4004,7 +4130,7 @@ func (x *Choice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Choice.ProtoReflect.Descriptor instead.
 func (*Choice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *Choice) GetName() string {
@@ -4033,7 +4159,7 @@ type ListChoicesResponse struct {
 
 func (x *ListChoicesResponse) Reset() {
 	*x = ListChoicesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4045,7 +4171,7 @@ func (x *ListChoicesResponse) String() string {
 func (*ListChoicesResponse) ProtoMessage() {}
 
 func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4058,7 +4184,7 @@ func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesResponse.ProtoReflect.Descriptor instead.
 func (*ListChoicesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListChoicesResponse) GetModes() []*Choice {
@@ -4097,7 +4223,7 @@ type CheckHealthRequest struct {
 
 func (x *CheckHealthRequest) Reset() {
 	*x = CheckHealthRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4109,7 +4235,7 @@ func (x *CheckHealthRequest) String() string {
 func (*CheckHealthRequest) ProtoMessage() {}
 
 func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4122,7 +4248,7 @@ func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthRequest.ProtoReflect.Descriptor instead.
 func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
 }
 
 type CheckHealthResponse struct {
@@ -4135,7 +4261,7 @@ type CheckHealthResponse struct {
 
 func (x *CheckHealthResponse) Reset() {
 	*x = CheckHealthResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4147,7 +4273,7 @@ func (x *CheckHealthResponse) String() string {
 func (*CheckHealthResponse) ProtoMessage() {}
 
 func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4160,7 +4286,7 @@ func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthResponse.ProtoReflect.Descriptor instead.
 func (*CheckHealthResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *CheckHealthResponse) GetSandbox() *InspectResponse {
@@ -4190,7 +4316,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4202,7 +4328,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4215,7 +4341,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *ListEventsRequest) GetSessionId() string {
@@ -4250,7 +4376,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4262,7 +4388,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4275,7 +4401,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -4311,7 +4437,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4323,7 +4449,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4336,7 +4462,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -4390,7 +4516,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4402,7 +4528,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4415,7 +4541,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *WatchSessionResponse) GetEvent() *Event {
@@ -4435,7 +4561,7 @@ type WatchTenantRequest struct {
 
 func (x *WatchTenantRequest) Reset() {
 	*x = WatchTenantRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4447,7 +4573,7 @@ func (x *WatchTenantRequest) String() string {
 func (*WatchTenantRequest) ProtoMessage() {}
 
 func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4460,7 +4586,7 @@ func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantRequest.ProtoReflect.Descriptor instead.
 func (*WatchTenantRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *WatchTenantRequest) GetCursor() string {
@@ -4481,7 +4607,7 @@ type WatchTenantResponse struct {
 
 func (x *WatchTenantResponse) Reset() {
 	*x = WatchTenantResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4493,7 +4619,7 @@ func (x *WatchTenantResponse) String() string {
 func (*WatchTenantResponse) ProtoMessage() {}
 
 func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4506,7 +4632,7 @@ func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantResponse.ProtoReflect.Descriptor instead.
 func (*WatchTenantResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *WatchTenantResponse) GetSession() *SessionSummary {
@@ -4598,6 +4724,16 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\routput_schema\x18\a \x01(\tR\foutputSchema\x12\x16\n" +
 	"\x06deltas\x18\b \x01(\bR\x06deltas\"4\n" +
 	"\vRunResponse\x12%\n" +
+	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"\xd3\x01\n" +
+	"\x11RunCommandRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x122\n" +
+	"\asession\x18\x03 \x01(\v2\x18.reins.v1.SessionOptionsR\asession\x12\x18\n" +
+	"\acommand\x18\x04 \x01(\tR\acommand\x122\n" +
+	"\aoptions\x18\x05 \x01(\v2\x18.reins.v1.CommandOptionsR\aoptions\";\n" +
+	"\x12RunCommandResponse\x12%\n" +
 	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"i\n" +
 	"\x14CreateSessionRequest\x12\x1d\n" +
 	"\n" +
@@ -4898,9 +5034,11 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xd6\x15\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xa1\x16\n" +
 	"\x0eSessionService\x124\n" +
-	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12P\n" +
+	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
+	"\n" +
+	"RunCommand\x12\x1b.reins.v1.RunCommandRequest\x1a\x1c.reins.v1.RunCommandResponse0\x01\x12P\n" +
 	"\rCreateSession\x12\x1e.reins.v1.CreateSessionRequest\x1a\x1f.reins.v1.CreateSessionResponse\x12G\n" +
 	"\n" +
 	"GetSession\x12\x1b.reins.v1.GetSessionRequest\x1a\x1c.reins.v1.GetSessionResponse\x12M\n" +
@@ -4957,283 +5095,291 @@ func file_reins_v1_session_proto_rawDescGZIP() []byte {
 	return file_reins_v1_session_proto_rawDescData
 }
 
-var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
+var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
 var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionSummary)(nil),            // 0: reins.v1.SessionSummary
 	(*Session)(nil),                   // 1: reins.v1.Session
 	(*SessionOptions)(nil),            // 2: reins.v1.SessionOptions
 	(*RunRequest)(nil),                // 3: reins.v1.RunRequest
 	(*RunResponse)(nil),               // 4: reins.v1.RunResponse
-	(*CreateSessionRequest)(nil),      // 5: reins.v1.CreateSessionRequest
-	(*CreateSessionResponse)(nil),     // 6: reins.v1.CreateSessionResponse
-	(*GetSessionRequest)(nil),         // 7: reins.v1.GetSessionRequest
-	(*GetSessionResponse)(nil),        // 8: reins.v1.GetSessionResponse
-	(*SessionFilter)(nil),             // 9: reins.v1.SessionFilter
-	(*ListSessionsRequest)(nil),       // 10: reins.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),      // 11: reins.v1.ListSessionsResponse
-	(*DeleteSessionRequest)(nil),      // 12: reins.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil),     // 13: reins.v1.DeleteSessionResponse
-	(*ForkSessionRequest)(nil),        // 14: reins.v1.ForkSessionRequest
-	(*ForkSessionResponse)(nil),       // 15: reins.v1.ForkSessionResponse
-	(*SendInputRequest)(nil),          // 16: reins.v1.SendInputRequest
-	(*CancelTurnRequest)(nil),         // 17: reins.v1.CancelTurnRequest
-	(*CancelTurnResponse)(nil),        // 18: reins.v1.CancelTurnResponse
-	(*SendInputResponse)(nil),         // 19: reins.v1.SendInputResponse
-	(*SteerTurnRequest)(nil),          // 20: reins.v1.SteerTurnRequest
-	(*SteerTurnResponse)(nil),         // 21: reins.v1.SteerTurnResponse
-	(*AnswerInteractionRequest)(nil),  // 22: reins.v1.AnswerInteractionRequest
-	(*AnswerInteractionResponse)(nil), // 23: reins.v1.AnswerInteractionResponse
-	(*ResumeSessionRequest)(nil),      // 24: reins.v1.ResumeSessionRequest
-	(*ResumeSessionResponse)(nil),     // 25: reins.v1.ResumeSessionResponse
-	(*StopSessionRequest)(nil),        // 26: reins.v1.StopSessionRequest
-	(*StopSessionResponse)(nil),       // 27: reins.v1.StopSessionResponse
-	(*NewConversationRequest)(nil),    // 28: reins.v1.NewConversationRequest
-	(*NewConversationResponse)(nil),   // 29: reins.v1.NewConversationResponse
-	(*CompactRequest)(nil),            // 30: reins.v1.CompactRequest
-	(*CompactResponse)(nil),           // 31: reins.v1.CompactResponse
-	(*SetModeRequest)(nil),            // 32: reins.v1.SetModeRequest
-	(*SetModeResponse)(nil),           // 33: reins.v1.SetModeResponse
-	(*SetPermissionRequest)(nil),      // 34: reins.v1.SetPermissionRequest
-	(*SetPermissionResponse)(nil),     // 35: reins.v1.SetPermissionResponse
-	(*SetPostureRequest)(nil),         // 36: reins.v1.SetPostureRequest
-	(*SetPostureResponse)(nil),        // 37: reins.v1.SetPostureResponse
-	(*SetPlanGateRequest)(nil),        // 38: reins.v1.SetPlanGateRequest
-	(*SetPlanGateResponse)(nil),       // 39: reins.v1.SetPlanGateResponse
-	(*SetProhibitionsRequest)(nil),    // 40: reins.v1.SetProhibitionsRequest
-	(*SetProhibitionsResponse)(nil),   // 41: reins.v1.SetProhibitionsResponse
-	(*SetPersonaRequest)(nil),         // 42: reins.v1.SetPersonaRequest
-	(*SetPersonaResponse)(nil),        // 43: reins.v1.SetPersonaResponse
-	(*SetBackendRequest)(nil),         // 44: reins.v1.SetBackendRequest
-	(*SetBackendResponse)(nil),        // 45: reins.v1.SetBackendResponse
-	(*SetTaskContractRequest)(nil),    // 46: reins.v1.SetTaskContractRequest
-	(*SetTaskContractResponse)(nil),   // 47: reins.v1.SetTaskContractResponse
-	(*SetClientToolsRequest)(nil),     // 48: reins.v1.SetClientToolsRequest
-	(*SetClientToolsResponse)(nil),    // 49: reins.v1.SetClientToolsResponse
-	(*SetGoalRequest)(nil),            // 50: reins.v1.SetGoalRequest
-	(*SetGoalResponse)(nil),           // 51: reins.v1.SetGoalResponse
-	(*PauseGoalRequest)(nil),          // 52: reins.v1.PauseGoalRequest
-	(*PauseGoalResponse)(nil),         // 53: reins.v1.PauseGoalResponse
-	(*ResumeGoalRequest)(nil),         // 54: reins.v1.ResumeGoalRequest
-	(*ResumeGoalResponse)(nil),        // 55: reins.v1.ResumeGoalResponse
-	(*ClearGoalRequest)(nil),          // 56: reins.v1.ClearGoalRequest
-	(*ClearGoalResponse)(nil),         // 57: reins.v1.ClearGoalResponse
-	(*GetTurnRequest)(nil),            // 58: reins.v1.GetTurnRequest
-	(*GetTurnResponse)(nil),           // 59: reins.v1.GetTurnResponse
-	(*ListTurnsRequest)(nil),          // 60: reins.v1.ListTurnsRequest
-	(*ListTurnsResponse)(nil),         // 61: reins.v1.ListTurnsResponse
-	(*GetFactsRequest)(nil),           // 62: reins.v1.GetFactsRequest
-	(*GetFactsResponse)(nil),          // 63: reins.v1.GetFactsResponse
-	(*GetUsageRequest)(nil),           // 64: reins.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),          // 65: reins.v1.GetUsageResponse
-	(*ExplainRequest)(nil),            // 66: reins.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 67: reins.v1.ExplainResponse
-	(*ListChoicesRequest)(nil),        // 68: reins.v1.ListChoicesRequest
-	(*Choice)(nil),                    // 69: reins.v1.Choice
-	(*ListChoicesResponse)(nil),       // 70: reins.v1.ListChoicesResponse
-	(*CheckHealthRequest)(nil),        // 71: reins.v1.CheckHealthRequest
-	(*CheckHealthResponse)(nil),       // 72: reins.v1.CheckHealthResponse
-	(*ListEventsRequest)(nil),         // 73: reins.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),        // 74: reins.v1.ListEventsResponse
-	(*WatchSessionRequest)(nil),       // 75: reins.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),      // 76: reins.v1.WatchSessionResponse
-	(*WatchTenantRequest)(nil),        // 77: reins.v1.WatchTenantRequest
-	(*WatchTenantResponse)(nil),       // 78: reins.v1.WatchTenantResponse
-	nil,                               // 79: reins.v1.SessionSummary.LabelsEntry
-	nil,                               // 80: reins.v1.SessionOptions.LabelsEntry
-	nil,                               // 81: reins.v1.SessionFilter.LabelsEntry
-	nil,                               // 82: reins.v1.ForkSessionRequest.LabelsEntry
-	(SessionStatus)(0),                // 83: reins.v1.SessionStatus
-	(*timestamppb.Timestamp)(nil),     // 84: google.protobuf.Timestamp
-	(GoalPhase)(0),                    // 85: reins.v1.GoalPhase
-	(Outcome)(0),                      // 86: reins.v1.Outcome
-	(*Controls)(nil),                  // 87: reins.v1.Controls
-	(*Settings)(nil),                  // 88: reins.v1.Settings
-	(*HumanGrant)(nil),                // 89: reins.v1.HumanGrant
-	(Mode)(0),                         // 90: reins.v1.Mode
-	(*PlanStep)(nil),                  // 91: reins.v1.PlanStep
-	(*Goal)(nil),                      // 92: reins.v1.Goal
-	(*Interaction)(nil),               // 93: reins.v1.Interaction
-	(*Input)(nil),                     // 94: reins.v1.Input
-	(*Usage)(nil),                     // 95: reins.v1.Usage
-	(*SpendCaps)(nil),                 // 96: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 97: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 98: reins.v1.RequestClass
-	(*Event)(nil),                     // 99: reins.v1.Event
-	(*Answer)(nil),                    // 100: reins.v1.Answer
-	(PermissionLevel)(0),              // 101: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 102: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 103: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 104: reins.v1.ToolSpec
-	(*Turn)(nil),                      // 105: reins.v1.Turn
-	(*Facts)(nil),                     // 106: reins.v1.Facts
-	(*Action)(nil),                    // 107: reins.v1.Action
-	(*Explanation)(nil),               // 108: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 109: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 110: reins.v1.Finding
+	(*RunCommandRequest)(nil),         // 5: reins.v1.RunCommandRequest
+	(*RunCommandResponse)(nil),        // 6: reins.v1.RunCommandResponse
+	(*CreateSessionRequest)(nil),      // 7: reins.v1.CreateSessionRequest
+	(*CreateSessionResponse)(nil),     // 8: reins.v1.CreateSessionResponse
+	(*GetSessionRequest)(nil),         // 9: reins.v1.GetSessionRequest
+	(*GetSessionResponse)(nil),        // 10: reins.v1.GetSessionResponse
+	(*SessionFilter)(nil),             // 11: reins.v1.SessionFilter
+	(*ListSessionsRequest)(nil),       // 12: reins.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),      // 13: reins.v1.ListSessionsResponse
+	(*DeleteSessionRequest)(nil),      // 14: reins.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil),     // 15: reins.v1.DeleteSessionResponse
+	(*ForkSessionRequest)(nil),        // 16: reins.v1.ForkSessionRequest
+	(*ForkSessionResponse)(nil),       // 17: reins.v1.ForkSessionResponse
+	(*SendInputRequest)(nil),          // 18: reins.v1.SendInputRequest
+	(*CancelTurnRequest)(nil),         // 19: reins.v1.CancelTurnRequest
+	(*CancelTurnResponse)(nil),        // 20: reins.v1.CancelTurnResponse
+	(*SendInputResponse)(nil),         // 21: reins.v1.SendInputResponse
+	(*SteerTurnRequest)(nil),          // 22: reins.v1.SteerTurnRequest
+	(*SteerTurnResponse)(nil),         // 23: reins.v1.SteerTurnResponse
+	(*AnswerInteractionRequest)(nil),  // 24: reins.v1.AnswerInteractionRequest
+	(*AnswerInteractionResponse)(nil), // 25: reins.v1.AnswerInteractionResponse
+	(*ResumeSessionRequest)(nil),      // 26: reins.v1.ResumeSessionRequest
+	(*ResumeSessionResponse)(nil),     // 27: reins.v1.ResumeSessionResponse
+	(*StopSessionRequest)(nil),        // 28: reins.v1.StopSessionRequest
+	(*StopSessionResponse)(nil),       // 29: reins.v1.StopSessionResponse
+	(*NewConversationRequest)(nil),    // 30: reins.v1.NewConversationRequest
+	(*NewConversationResponse)(nil),   // 31: reins.v1.NewConversationResponse
+	(*CompactRequest)(nil),            // 32: reins.v1.CompactRequest
+	(*CompactResponse)(nil),           // 33: reins.v1.CompactResponse
+	(*SetModeRequest)(nil),            // 34: reins.v1.SetModeRequest
+	(*SetModeResponse)(nil),           // 35: reins.v1.SetModeResponse
+	(*SetPermissionRequest)(nil),      // 36: reins.v1.SetPermissionRequest
+	(*SetPermissionResponse)(nil),     // 37: reins.v1.SetPermissionResponse
+	(*SetPostureRequest)(nil),         // 38: reins.v1.SetPostureRequest
+	(*SetPostureResponse)(nil),        // 39: reins.v1.SetPostureResponse
+	(*SetPlanGateRequest)(nil),        // 40: reins.v1.SetPlanGateRequest
+	(*SetPlanGateResponse)(nil),       // 41: reins.v1.SetPlanGateResponse
+	(*SetProhibitionsRequest)(nil),    // 42: reins.v1.SetProhibitionsRequest
+	(*SetProhibitionsResponse)(nil),   // 43: reins.v1.SetProhibitionsResponse
+	(*SetPersonaRequest)(nil),         // 44: reins.v1.SetPersonaRequest
+	(*SetPersonaResponse)(nil),        // 45: reins.v1.SetPersonaResponse
+	(*SetBackendRequest)(nil),         // 46: reins.v1.SetBackendRequest
+	(*SetBackendResponse)(nil),        // 47: reins.v1.SetBackendResponse
+	(*SetTaskContractRequest)(nil),    // 48: reins.v1.SetTaskContractRequest
+	(*SetTaskContractResponse)(nil),   // 49: reins.v1.SetTaskContractResponse
+	(*SetClientToolsRequest)(nil),     // 50: reins.v1.SetClientToolsRequest
+	(*SetClientToolsResponse)(nil),    // 51: reins.v1.SetClientToolsResponse
+	(*SetGoalRequest)(nil),            // 52: reins.v1.SetGoalRequest
+	(*SetGoalResponse)(nil),           // 53: reins.v1.SetGoalResponse
+	(*PauseGoalRequest)(nil),          // 54: reins.v1.PauseGoalRequest
+	(*PauseGoalResponse)(nil),         // 55: reins.v1.PauseGoalResponse
+	(*ResumeGoalRequest)(nil),         // 56: reins.v1.ResumeGoalRequest
+	(*ResumeGoalResponse)(nil),        // 57: reins.v1.ResumeGoalResponse
+	(*ClearGoalRequest)(nil),          // 58: reins.v1.ClearGoalRequest
+	(*ClearGoalResponse)(nil),         // 59: reins.v1.ClearGoalResponse
+	(*GetTurnRequest)(nil),            // 60: reins.v1.GetTurnRequest
+	(*GetTurnResponse)(nil),           // 61: reins.v1.GetTurnResponse
+	(*ListTurnsRequest)(nil),          // 62: reins.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),         // 63: reins.v1.ListTurnsResponse
+	(*GetFactsRequest)(nil),           // 64: reins.v1.GetFactsRequest
+	(*GetFactsResponse)(nil),          // 65: reins.v1.GetFactsResponse
+	(*GetUsageRequest)(nil),           // 66: reins.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),          // 67: reins.v1.GetUsageResponse
+	(*ExplainRequest)(nil),            // 68: reins.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 69: reins.v1.ExplainResponse
+	(*ListChoicesRequest)(nil),        // 70: reins.v1.ListChoicesRequest
+	(*Choice)(nil),                    // 71: reins.v1.Choice
+	(*ListChoicesResponse)(nil),       // 72: reins.v1.ListChoicesResponse
+	(*CheckHealthRequest)(nil),        // 73: reins.v1.CheckHealthRequest
+	(*CheckHealthResponse)(nil),       // 74: reins.v1.CheckHealthResponse
+	(*ListEventsRequest)(nil),         // 75: reins.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),        // 76: reins.v1.ListEventsResponse
+	(*WatchSessionRequest)(nil),       // 77: reins.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),      // 78: reins.v1.WatchSessionResponse
+	(*WatchTenantRequest)(nil),        // 79: reins.v1.WatchTenantRequest
+	(*WatchTenantResponse)(nil),       // 80: reins.v1.WatchTenantResponse
+	nil,                               // 81: reins.v1.SessionSummary.LabelsEntry
+	nil,                               // 82: reins.v1.SessionOptions.LabelsEntry
+	nil,                               // 83: reins.v1.SessionFilter.LabelsEntry
+	nil,                               // 84: reins.v1.ForkSessionRequest.LabelsEntry
+	(SessionStatus)(0),                // 85: reins.v1.SessionStatus
+	(*timestamppb.Timestamp)(nil),     // 86: google.protobuf.Timestamp
+	(GoalPhase)(0),                    // 87: reins.v1.GoalPhase
+	(Outcome)(0),                      // 88: reins.v1.Outcome
+	(*Controls)(nil),                  // 89: reins.v1.Controls
+	(*Settings)(nil),                  // 90: reins.v1.Settings
+	(*HumanGrant)(nil),                // 91: reins.v1.HumanGrant
+	(Mode)(0),                         // 92: reins.v1.Mode
+	(*PlanStep)(nil),                  // 93: reins.v1.PlanStep
+	(*Goal)(nil),                      // 94: reins.v1.Goal
+	(*Interaction)(nil),               // 95: reins.v1.Interaction
+	(*Input)(nil),                     // 96: reins.v1.Input
+	(*Usage)(nil),                     // 97: reins.v1.Usage
+	(*SpendCaps)(nil),                 // 98: reins.v1.SpendCaps
+	(*GoalBudgets)(nil),               // 99: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 100: reins.v1.RequestClass
+	(*Event)(nil),                     // 101: reins.v1.Event
+	(*CommandOptions)(nil),            // 102: reins.v1.CommandOptions
+	(*Answer)(nil),                    // 103: reins.v1.Answer
+	(PermissionLevel)(0),              // 104: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 105: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 106: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 107: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 108: reins.v1.Turn
+	(*Facts)(nil),                     // 109: reins.v1.Facts
+	(*Action)(nil),                    // 110: reins.v1.Action
+	(*Explanation)(nil),               // 111: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 112: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 113: reins.v1.Finding
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
-	79,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
-	83,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
-	84,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
-	85,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
-	84,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
-	86,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
+	81,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
+	85,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
+	86,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
+	87,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
+	86,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
+	88,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
 	0,   // 6: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
-	87,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
-	88,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
-	89,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
-	90,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
-	91,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
-	92,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
-	93,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
-	94,  // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
-	95,  // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
-	96,  // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	87,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	88,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	80,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	96,  // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	89,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
+	90,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
+	91,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
+	92,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
+	93,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
+	94,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
+	95,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
+	96,  // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
+	97,  // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
+	98,  // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
+	89,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	90,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	82,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	98,  // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
 	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	97,  // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	98,  // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	99,  // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
-	2,   // 25: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
-	1,   // 26: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 27: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	83,  // 28: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	85,  // 29: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	81,  // 30: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	86,  // 31: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
-	9,   // 32: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	0,   // 33: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	82,  // 34: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
-	1,   // 35: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	98,  // 36: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
-	1,   // 37: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	94,  // 38: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
-	1,   // 39: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
-	1,   // 40: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	100, // 41: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
-	1,   // 42: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
-	1,   // 43: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 44: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 45: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
-	1,   // 46: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	90,  // 47: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
-	1,   // 48: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	101, // 49: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
-	1,   // 50: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
-	1,   // 51: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
-	1,   // 52: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	102, // 53: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
-	1,   // 54: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
-	1,   // 55: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
-	1,   // 56: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	103, // 57: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
-	1,   // 58: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	104, // 59: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
-	1,   // 60: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	97,  // 61: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
-	1,   // 62: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 63: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 64: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 65: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	105, // 66: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
-	105, // 67: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
-	106, // 68: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	92,  // 69: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	95,  // 70: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 71: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	107, // 72: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	108, // 73: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	69,  // 74: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	69,  // 75: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	69,  // 76: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	69,  // 77: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	109, // 78: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	110, // 79: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	99,  // 80: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	99,  // 81: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 82: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 83: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 84: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	7,   // 85: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	10,  // 86: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	12,  // 87: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	24,  // 88: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	14,  // 89: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	26,  // 90: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	28,  // 91: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	30,  // 92: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	16,  // 93: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	20,  // 94: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	17,  // 95: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	22,  // 96: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	32,  // 97: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	34,  // 98: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	36,  // 99: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	38,  // 100: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	40,  // 101: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	42,  // 102: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	44,  // 103: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	46,  // 104: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	48,  // 105: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	50,  // 106: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	52,  // 107: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	54,  // 108: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	56,  // 109: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	58,  // 110: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
-	60,  // 111: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
-	62,  // 112: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	64,  // 113: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	66,  // 114: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	68,  // 115: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	71,  // 116: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	73,  // 117: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	75,  // 118: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	77,  // 119: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	4,   // 120: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 121: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	8,   // 122: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	11,  // 123: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	13,  // 124: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	25,  // 125: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	15,  // 126: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	27,  // 127: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	29,  // 128: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	31,  // 129: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	19,  // 130: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	21,  // 131: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	18,  // 132: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	23,  // 133: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	33,  // 134: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	35,  // 135: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	37,  // 136: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	39,  // 137: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	41,  // 138: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	43,  // 139: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	45,  // 140: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	47,  // 141: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	49,  // 142: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	51,  // 143: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	53,  // 144: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	55,  // 145: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	57,  // 146: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	59,  // 147: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	61,  // 148: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	63,  // 149: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	65,  // 150: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	67,  // 151: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	70,  // 152: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	72,  // 153: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	74,  // 154: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	76,  // 155: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	78,  // 156: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	120, // [120:157] is the sub-list for method output_type
-	83,  // [83:120] is the sub-list for method input_type
-	83,  // [83:83] is the sub-list for extension type_name
-	83,  // [83:83] is the sub-list for extension extendee
-	0,   // [0:83] is the sub-list for field type_name
+	99,  // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	100, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	101, // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	2,   // 25: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
+	102, // 26: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
+	101, // 27: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
+	2,   // 28: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
+	1,   // 29: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 30: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
+	85,  // 31: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	87,  // 32: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	83,  // 33: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	88,  // 34: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	11,  // 35: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	0,   // 36: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	84,  // 37: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	1,   // 38: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
+	100, // 39: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	1,   // 40: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
+	96,  // 41: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	1,   // 42: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
+	1,   // 43: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
+	103, // 44: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	1,   // 45: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
+	1,   // 46: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 47: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 48: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
+	1,   // 49: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
+	92,  // 50: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	1,   // 51: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
+	104, // 52: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	1,   // 53: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
+	1,   // 54: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
+	1,   // 55: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
+	105, // 56: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	1,   // 57: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
+	1,   // 58: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
+	1,   // 59: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
+	106, // 60: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	1,   // 61: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
+	107, // 62: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	1,   // 63: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
+	99,  // 64: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	1,   // 65: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 66: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 67: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 68: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
+	108, // 69: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	108, // 70: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	109, // 71: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	94,  // 72: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	97,  // 73: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 74: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	110, // 75: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	111, // 76: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	71,  // 77: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	71,  // 78: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	71,  // 79: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	71,  // 80: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	112, // 81: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	113, // 82: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	101, // 83: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	101, // 84: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 85: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 86: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 87: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
+	7,   // 88: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	9,   // 89: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	12,  // 90: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	14,  // 91: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	26,  // 92: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	16,  // 93: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	28,  // 94: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	30,  // 95: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	32,  // 96: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	18,  // 97: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	22,  // 98: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	19,  // 99: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	24,  // 100: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	34,  // 101: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	36,  // 102: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	38,  // 103: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	40,  // 104: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	42,  // 105: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	44,  // 106: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	46,  // 107: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	48,  // 108: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	50,  // 109: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	52,  // 110: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	54,  // 111: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	56,  // 112: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	58,  // 113: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	60,  // 114: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	62,  // 115: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	64,  // 116: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	66,  // 117: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	68,  // 118: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	70,  // 119: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	73,  // 120: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	75,  // 121: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	77,  // 122: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	79,  // 123: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	4,   // 124: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 125: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 126: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 127: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 128: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 129: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	27,  // 130: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	17,  // 131: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	29,  // 132: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	31,  // 133: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	33,  // 134: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	21,  // 135: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	23,  // 136: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	20,  // 137: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	25,  // 138: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	35,  // 139: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	37,  // 140: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	39,  // 141: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	41,  // 142: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	43,  // 143: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	45,  // 144: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	47,  // 145: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	49,  // 146: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	51,  // 147: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	53,  // 148: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	55,  // 149: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	57,  // 150: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	59,  // 151: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	61,  // 152: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	63,  // 153: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	65,  // 154: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	67,  // 155: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	69,  // 156: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	72,  // 157: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	74,  // 158: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	76,  // 159: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	78,  // 160: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	80,  // 161: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	124, // [124:162] is the sub-list for method output_type
+	86,  // [86:124] is the sub-list for method input_type
+	86,  // [86:86] is the sub-list for extension type_name
+	86,  // [86:86] is the sub-list for extension extendee
+	0,   // [0:86] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -5255,7 +5401,7 @@ func file_reins_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_session_proto_rawDesc), len(file_reins_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   83,
+			NumMessages:   85,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

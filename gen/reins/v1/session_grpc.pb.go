@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	SessionService_Run_FullMethodName               = "/reins.v1.SessionService/Run"
+	SessionService_RunCommand_FullMethodName        = "/reins.v1.SessionService/RunCommand"
 	SessionService_CreateSession_FullMethodName     = "/reins.v1.SessionService/CreateSession"
 	SessionService_GetSession_FullMethodName        = "/reins.v1.SessionService/GetSession"
 	SessionService_ListSessions_FullMethodName      = "/reins.v1.SessionService/ListSessions"
@@ -73,6 +74,11 @@ type SessionServiceClient interface {
 	// one is its result, also when the request is repeated. Leaving the stream does
 	// not cancel the work.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunResponse], error)
+	// RunCommand is Run for a command line of the client's own. It runs in the session's
+	// sandbox as a turn with no model request, after any work that is ahead of it. The
+	// level, posture, Plan gate and prohibitions apply, and the mode does not. The outcome
+	// is COMPLETED only if it exits with 0. It never runs twice, even after a crash.
+	RunCommand(ctx context.Context, in *RunCommandRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunCommandResponse], error)
 	// CreateSession opens a session on a workspace.
 	CreateSession(ctx context.Context, in *CreateSessionRequest, opts ...grpc.CallOption) (*CreateSessionResponse, error)
 	// GetSession returns a session's state.
@@ -190,6 +196,25 @@ func (c *sessionServiceClient) Run(ctx context.Context, in *RunRequest, opts ...
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_RunClient = grpc.ServerStreamingClient[RunResponse]
+
+func (c *sessionServiceClient) RunCommand(ctx context.Context, in *RunCommandRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunCommandResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[1], SessionService_RunCommand_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RunCommandRequest, RunCommandResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_RunCommandClient = grpc.ServerStreamingClient[RunCommandResponse]
 
 func (c *sessionServiceClient) CreateSession(ctx context.Context, in *CreateSessionRequest, opts ...grpc.CallOption) (*CreateSessionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -533,7 +558,7 @@ func (c *sessionServiceClient) ListEvents(ctx context.Context, in *ListEventsReq
 
 func (c *sessionServiceClient) WatchSession(ctx context.Context, in *WatchSessionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSessionResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[1], SessionService_WatchSession_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[2], SessionService_WatchSession_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -552,7 +577,7 @@ type SessionService_WatchSessionClient = grpc.ServerStreamingClient[WatchSession
 
 func (c *sessionServiceClient) WatchTenant(ctx context.Context, in *WatchTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTenantResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[2], SessionService_WatchTenant_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[3], SessionService_WatchTenant_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -584,6 +609,11 @@ type SessionServiceServer interface {
 	// one is its result, also when the request is repeated. Leaving the stream does
 	// not cancel the work.
 	Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error
+	// RunCommand is Run for a command line of the client's own. It runs in the session's
+	// sandbox as a turn with no model request, after any work that is ahead of it. The
+	// level, posture, Plan gate and prohibitions apply, and the mode does not. The outcome
+	// is COMPLETED only if it exits with 0. It never runs twice, even after a crash.
+	RunCommand(*RunCommandRequest, grpc.ServerStreamingServer[RunCommandResponse]) error
 	// CreateSession opens a session on a workspace.
 	CreateSession(context.Context, *CreateSessionRequest) (*CreateSessionResponse, error)
 	// GetSession returns a session's state.
@@ -685,6 +715,9 @@ type UnimplementedSessionServiceServer struct{}
 
 func (UnimplementedSessionServiceServer) Run(*RunRequest, grpc.ServerStreamingServer[RunResponse]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
+}
+func (UnimplementedSessionServiceServer) RunCommand(*RunCommandRequest, grpc.ServerStreamingServer[RunCommandResponse]) error {
+	return status.Error(codes.Unimplemented, "method RunCommand not implemented")
 }
 func (UnimplementedSessionServiceServer) CreateSession(context.Context, *CreateSessionRequest) (*CreateSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateSession not implemented")
@@ -825,6 +858,17 @@ func _SessionService_Run_Handler(srv interface{}, stream grpc.ServerStream) erro
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_RunServer = grpc.ServerStreamingServer[RunResponse]
+
+func _SessionService_RunCommand_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RunCommandRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(SessionServiceServer).RunCommand(m, &grpc.GenericServerStream[RunCommandRequest, RunCommandResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_RunCommandServer = grpc.ServerStreamingServer[RunCommandResponse]
 
 func _SessionService_CreateSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateSessionRequest)
@@ -1608,6 +1652,11 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Run",
 			Handler:       _SessionService_Run_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "RunCommand",
+			Handler:       _SessionService_RunCommand_Handler,
 			ServerStreams: true,
 		},
 		{

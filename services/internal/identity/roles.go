@@ -28,6 +28,7 @@ func RolesFor(method string) []Role {
 		return []Role{Viewer}
 
 	case reinsv1.SessionService_Run_FullMethodName,
+		reinsv1.SessionService_RunCommand_FullMethodName,
 		reinsv1.SessionService_CreateSession_FullMethodName,
 		reinsv1.SessionService_DeleteSession_FullMethodName,
 		reinsv1.SessionService_ResumeSession_FullMethodName,

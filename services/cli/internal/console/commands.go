@@ -72,6 +72,7 @@ func (c Console) help(context.Context, string) (Reply, error) {
 		usage := c.Screen.Paint(render.Accent, command.Name) + " " + command.Arguments
 		rows = append(rows, []string{strings.TrimSpace(usage), command.Summary})
 	}
+	rows = append(rows, []string{c.Screen.Paint(render.Accent, "!") + "COMMAND", "Run a command of your own in the sandbox"})
 	return Reply{Text: c.Screen.Table(rows)}, nil
 }
 

@@ -47,6 +47,9 @@ func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(for
 
 // Submit acts on one line, and does not wait for the work that it starts.
 func (c Console) Submit(ctx context.Context, line string) (Reply, error) {
+	if IsShell(line) {
+		return c.shell(ctx, line[1:])
+	}
 	if !IsCommand(line) {
 		return c.say(ctx, line)
 	}

@@ -35,27 +35,44 @@ func (s Screen) callStarted(call *reinsv1.ToolCall) string {
 // callFinished shows what a human needs: exit codes, diffs and why a call
 // failed. What the model merely read is left out.
 func (s Screen) callFinished(r *reinsv1.ToolResult) string {
-	ok := r.GetStatus() == reinsv1.CallStatus_CALL_STATUS_OK
-	style := Bad
-	if ok {
-		style = Good
-	}
 	body := s.inset(4)
 	switch {
 	case r.ExitCode != nil:
-		head := s.Paint(style, fmt.Sprintf("exit %d", r.GetExitCode())) + s.Paint(Dim, " in "+Duration(r.GetDuration().AsDuration()))
-		output := strings.TrimSuffix(r.GetOutput(), fmt.Sprintf("[exit code %d]", r.GetExitCode()))
-		return s.outcome(head, s.Paint(Dim, body.excerpt(output, 1)))
+		return s.outcome(s.exit(r), s.Paint(Dim, body.excerpt(Printed(r), 1)))
 	case r.GetStatus() == reinsv1.CallStatus_CALL_STATUS_DENIED:
 		return s.Hang(s.Paint(Dim, "  └ "), Warn, strings.TrimSpace(Clean(r.GetOutput())))
-	case !ok:
-		return s.outcome(s.Paint(style, strings.ReplaceAll(names.Of(r.GetStatus()), "-", " ")), s.Paint(Dim, body.excerpt(r.GetOutput(), sentenceRows)))
+	case r.GetStatus() != reinsv1.CallStatus_CALL_STATUS_OK:
+		return s.outcome(s.Paint(Bad, strings.ReplaceAll(names.Of(r.GetStatus()), "-", " ")), s.Paint(Dim, body.excerpt(r.GetOutput(), sentenceRows)))
 	}
 	var changes []string
 	for _, c := range r.GetChanges() {
 		changes = append(changes, s.outcome(s.Paint(Good, names.Of(c.GetKind()))+" "+OneLine(c.GetPath()), body.diff(c.GetDiff())))
 	}
 	return Lines(changes...)
+}
+
+// commandFinished shows all the output of a human's own command.
+func (s Screen) commandFinished(r *reinsv1.ToolResult) string {
+	return s.outcome(s.exit(r), s.inset(4).wrap(strings.TrimRight(expandTabs(Clean(Printed(r))), "\n ")))
+}
+
+// Exit says in a line how a command ended.
+func (s Screen) Exit(r *reinsv1.ToolResult) string { return s.outcome(s.exit(r), "") }
+
+func (s Screen) exit(r *reinsv1.ToolResult) string {
+	style, word := Bad, strings.ReplaceAll(names.Of(r.GetStatus()), "-", " ")
+	if r.GetStatus() == reinsv1.CallStatus_CALL_STATUS_OK {
+		style = Good
+	}
+	if r.ExitCode == nil {
+		return s.Paint(style, word)
+	}
+	return s.Paint(style, fmt.Sprintf("exit %d", r.GetExitCode())) + s.Paint(Dim, " in "+Duration(r.GetDuration().AsDuration()))
+}
+
+// Printed is a command's output, without the host's note of its exit code.
+func Printed(r *reinsv1.ToolResult) string {
+	return strings.TrimSuffix(r.GetOutput(), fmt.Sprintf("[exit code %d]", r.GetExitCode()))
 }
 
 func (s Screen) outcome(head, body string) string {

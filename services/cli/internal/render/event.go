@@ -17,7 +17,7 @@ func (s Screen) Transcript(e *reinsv1.Event) string {
 	var words string
 	switch input := cmp.Or(e.GetTurnStarted().GetInput(), e.GetInputDelivered().GetInput()); {
 	case e.GetDepth() > 0:
-	case input.GetText() != "":
+	case input.GetText() != "" && input.GetCommand() == nil: // a command is shown when it starts
 		words = s.Input(input.GetText())
 	case e.GetModelReplied() != nil:
 		words = s.Reply(e.GetModelReplied().GetReply().GetText())
@@ -49,8 +49,14 @@ func (s Screen) Event(e *reinsv1.Event) string {
 func (s Screen) event(e *reinsv1.Event) string {
 	switch kind := e.GetKind().(type) {
 	case *reinsv1.Event_ToolStarted:
+		if e.GetCause() == reinsv1.Cause_CAUSE_HUMAN {
+			return s.Hang(s.Paint(Accent, "$ "), Plain, subject(kind.ToolStarted.GetCall()))
+		}
 		return s.callStarted(kind.ToolStarted.GetCall())
 	case *reinsv1.Event_ToolFinished:
+		if kind.ToolFinished.GetByClient() {
+			return s.commandFinished(kind.ToolFinished.GetResult())
+		}
 		return s.callFinished(kind.ToolFinished.GetResult())
 	case *reinsv1.Event_TurnStarted:
 		return s.turnStarted(kind.TurnStarted)
@@ -77,7 +83,7 @@ func (s Screen) event(e *reinsv1.Event) string {
 	case *reinsv1.Event_InputReturned:
 		var lines []string
 		for _, input := range kind.InputReturned.GetInputs() {
-			lines = append(lines, s.mark("!", Warn, Plain, "Not run: "+s.inset(11).clip(OneLine(input.GetText()))))
+			lines = append(lines, s.mark("!", Warn, Plain, "Not run: "+s.inset(11).clip(OneLine(Typed(input)))))
 		}
 		return Lines(lines...)
 	case *reinsv1.Event_Notice:
@@ -93,6 +99,14 @@ func (s Screen) event(e *reinsv1.Event) string {
 		return s.Note("A server has taken the work over.")
 	}
 	return ""
+}
+
+// Typed is an input as a human would type it in the chat.
+func Typed(input *reinsv1.Input) string {
+	if input.GetCommand() != nil {
+		return "!" + input.GetText()
+	}
+	return input.GetText()
 }
 
 // Input shows a human's message.
@@ -134,7 +148,7 @@ func (s Screen) turnStarted(t *reinsv1.TurnStarted) string {
 
 func (s Screen) stopped(who string, reason reinsv1.StopReason, detail string) string {
 	switch reason {
-	case reinsv1.StopReason_STOP_REASON_COMPLETED:
+	case reinsv1.StopReason_STOP_REASON_COMPLETED, reinsv1.StopReason_STOP_REASON_COMMAND_FAILED:
 		return ""
 	case reinsv1.StopReason_STOP_REASON_CANCELLED:
 		return s.Warning(who + " was cancelled.")

@@ -16,7 +16,12 @@ func (s Screen) Facts(f *reinsv1.Facts) string {
 	var rows [][]string
 	row := func(label, text string) { rows = append(rows, []string{"  " + s.Paint(Dim, label), text}) }
 	for _, check := range f.GetChecks() {
-		row("check", s.checkStatus(check)+"  "+OneLine(check.GetCommand()))
+		text := s.checkStatus(check) + "  " + OneLine(check.GetCommand())
+		if check.GetByClient() {
+			row("your check", text)
+		} else {
+			row("check", text)
+		}
 	}
 	if len(f.GetChecks()) == 0 {
 		row("checks", "none ran")

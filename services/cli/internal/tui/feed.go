@@ -94,12 +94,17 @@ func (m *model) event(e *reinsv1.Event) {
 	if m.session.asked() != asked {
 		m.selected = none
 	}
-	if text := e.GetTurnStarted().GetInput().GetText(); replaying && text != "" {
+	if text := render.Typed(e.GetTurnStarted().GetInput()); replaying && text != "" {
 		m.composer.remember(text)
 	}
 	if returned := e.GetInputReturned(); !replaying && returned != nil {
 		for _, input := range slices.Backward(returned.GetInputs()) {
-			m.composer.restore(input.GetText())
+			if input.GetCommand() == nil {
+				m.composer.restore(input.GetText())
+			} else {
+				// In the composer it would make a command of the messages beneath it.
+				m.scrollback.add(blockNote, s.Warning("Not run: "+render.OneLine(render.Typed(input))))
+			}
 		}
 		return
 	}

@@ -86,7 +86,7 @@ func (m *model) submit() tea.Cmd {
 }
 
 func (m *model) steer() tea.Cmd {
-	if text := m.composer.text(); !m.session.working() || console.IsCommand(text) || strings.TrimSpace(text) == "" {
+	if text := m.composer.text(); !m.session.working() || console.IsCommand(text) || console.IsShell(text) || strings.TrimSpace(text) == "" {
 		return m.submit()
 	}
 	text := m.composer.take()

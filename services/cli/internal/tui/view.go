@@ -95,7 +95,7 @@ func (m *model) queue() (lines []string) {
 		if i == queueLines {
 			return append(lines, m.screen.Paint(render.Dim, fmt.Sprintf("  and %d more", len(m.session.GetQueue())-i)))
 		}
-		first, _, _ := strings.Cut(input.GetText(), "\n")
+		first, _, _ := strings.Cut(render.Typed(input), "\n")
 		lines = append(lines, m.screen.Paint(render.Dim, "  "+label+": "+render.OneLine(first)))
 	}
 	return lines

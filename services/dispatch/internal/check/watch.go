@@ -21,6 +21,8 @@ const maxRecordBytes = 256 << 10
 type Watch struct {
 	// Prepared holds the names of files that only the steps before the checks mention.
 	Prepared []string
+	// ByClient says that the line is a client's own. It is set before Start.
+	ByClient bool
 
 	command, workspace string
 	cfg                config.Checks
@@ -130,7 +132,7 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 	defer w.mu.Unlock()
 	add := func(label string, kind reinsv1.CheckKind, status reinsv1.CheckStatus) {
 		all = slices.DeleteFunc(all, func(old *reinsv1.Check) bool { return old.GetCommand() == label })
-		all = append(all, &reinsv1.Check{Command: label, Kind: kind, Status: status})
+		all = append(all, &reinsv1.Check{Command: label, Kind: kind, Status: status, ByClient: w.ByClient})
 	}
 	for _, c := range find(w.parsed.Programs, w.cfg, shell.Yes) {
 		if !slices.Contains(w.script.Sites, c.Offset) || w.log.Damaged && len(w.log.Runs) == 0 {

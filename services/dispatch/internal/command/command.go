@@ -86,6 +86,9 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 		ReadOnly:   args.ReadOnly,
 		OnlyReads:  func() bool { return args.ReadOnly || shell.ReadsOnly(args.Command) },
 		Run: func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
+			if w := watch(); w != nil {
+				w.ByClient = permit.Profile.GetForClient()
+			}
 			return run(ctx, call, permit, &job{line: args.Command, timeout: timeout, watch: watch()})
 		},
 	}, nil

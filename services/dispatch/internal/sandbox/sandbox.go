@@ -37,6 +37,8 @@ type Spec struct {
 	Hosts []string
 	// Unconfined asks for no walls at all. It is refused when there are several tenants.
 	Unconfined bool
+	// ForClient keeps a client's own commands out of the model's sandbox, which a change of mode ends.
+	ForClient bool
 
 	// Proxy serves a connection to the sandbox's HTTP proxy, its only way out, and closes it. It
 	// is not part of a sandbox's identity: the latest one given is used.
@@ -59,13 +61,14 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 		Hidden:     slices.Clip(profile.GetDeniedPaths()),
 		Hosts:      slices.Clip(profile.GetHosts()),
 		Unconfined: profile.GetUnsandboxed(),
+		ForClient:  profile.GetForClient(),
 	}
 }
 
 // Equal reports whether commands under the two specs share a sandbox.
 func (s Spec) Equal(o Spec) bool {
 	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
-		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined &&
+		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) && slices.Equal(s.Hosts, o.Hosts)
 }
 

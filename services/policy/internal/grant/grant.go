@@ -24,6 +24,8 @@ type Grant struct {
 	Tools []string `json:"tools"`
 	// Asker is the tool that requests permissions, if the turn has one.
 	Asker string `json:"asker,omitzero"`
+	// ForClient marks the turn of a client's own command.
+	ForClient bool `json:"for_client,omitzero"`
 	// Terms holds the agent's own terms, then those of each agent above it.
 	Terms []Terms `json:"terms"`
 }

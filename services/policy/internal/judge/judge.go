@@ -89,6 +89,9 @@ func (j *Judge) callOf(tool *internalv1.ToolRef, actions []*reinsv1.Action, coun
 func (j *Judge) Authorize(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) (*reinsv1.Verdict, *internalv1.Profile) {
 	c := j.callOf(tool, actions, count)
 	verdict := j.decide(c)
+	if j.grant.ForClient && verdict.WayOut != "" && verdict.WayOut != spellItOut {
+		verdict.WayOut = clientsWayOut
+	}
 	if j.strays(verdict.Action) {
 		verdict.WayOut += " If you meant a file of the workspace, give its path relative to the workspace."
 	}

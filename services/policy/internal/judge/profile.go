@@ -58,6 +58,7 @@ func (j *Judge) DeniedDigest() []byte { return j.walls().deniedDigest }
 func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	w := j.walls()
 	p := &internalv1.Profile{Unsandboxed: w.unsandboxed, ReadPaths: w.read, WritePaths: w.processWrite, DeniedPaths: w.denied, Hosts: w.processHosts}
+	p.ForClient = j.grant.ForClient
 	switch tool {
 	case canWrite:
 		p.WritePaths = w.write

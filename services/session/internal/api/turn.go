@@ -13,6 +13,13 @@ func (s *Sessions) Run(req *reinsv1.RunRequest, stream reinsv1.SessionService_Ru
 	})
 }
 
+func (s *Sessions) RunCommand(req *reinsv1.RunCommandRequest, stream reinsv1.SessionService_RunCommandServer) error {
+	ctx := stream.Context()
+	return s.engine.RunCommand(ctx, mutation(ctx, req), req, func(event *reinsv1.Event) error {
+		return stream.Send(&reinsv1.RunCommandResponse{Event: event})
+	})
+}
+
 func (s *Sessions) SendInput(ctx context.Context, req *reinsv1.SendInputRequest) (*reinsv1.SendInputResponse, error) {
 	return s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
 }

@@ -30,6 +30,8 @@ func (a *agent) work() *stop {
 		switch {
 		case len(a.state().Calls) > 0:
 			a.runCalls()
+		case a.st.InCommand():
+			return endOfCommand(a.st.Turn.CommandResult)
 		case a.e.draining.Load():
 			a.drained = true
 		default:

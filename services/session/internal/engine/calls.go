@@ -111,6 +111,9 @@ func (a *agent) start(call *internalv1.Call) {
 // runCall takes a call that has started as far as it can go: to its result, to a
 // question, or to where its crew stops working.
 func (a *agent) runCall(call *internalv1.Call, besideOthers bool) report {
+	if a.st.InCommand() {
+		return a.execute(call, false)
+	}
 	if call.CrewId == "" {
 		plan, own := a.prepare(call.Call)
 		if !own {

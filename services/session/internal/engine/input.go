@@ -51,6 +51,9 @@ func (s *session) send(ctx context.Context, input *reinsv1.Input) error {
 
 // startInput starts a human's turn. While a plan waits, any message asks for a revision.
 func (s *session) startInput(ctx context.Context, input *reinsv1.Input) error {
+	if input.Command != nil {
+		return s.startCommand(ctx, input)
+	}
 	turn := opening{origin: reinsv1.TurnOrigin_TURN_ORIGIN_INPUT, input: input}
 	if plan := s.st.Conversation.Plan; plan != nil {
 		answer := &reinsv1.PlanAnswer{Revision: plan.GetPlan().Revision, Decision: reinsv1.PlanDecision_PLAN_DECISION_REVISE, Feedback: input.Text}

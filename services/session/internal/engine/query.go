@@ -31,7 +31,7 @@ func (e *Engine) Facts(ctx context.Context, call Call) (*reinsv1.GetFactsRespons
 	response, err := with(ctx, e, call, reading, func(s *session) (*reinsv1.GetFactsResponse, error) {
 		c := s.st.Conversation
 		look = s.surveyRequest()
-		return &reinsv1.GetFactsResponse{Facts: s.st.Facts(c.Tally), FinalText: c.LastTurn.GetFinalText(), Goal: c.Goal}, nil
+		return &reinsv1.GetFactsResponse{Facts: s.st.Facts(c.Tally), FinalText: c.FinalText, Goal: c.Goal}, nil
 	})
 	if err == nil && look != nil {
 		state.Refresh(response.Facts, e.peek(ctx, look))

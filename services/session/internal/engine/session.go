@@ -102,6 +102,9 @@ func (s *session) emit(e *reinsv1.Event) { s.emitWith(e, nil) }
 func (s *session) emitWith(e *reinsv1.Event, host *internalv1.HostData) {
 	e.Seq, e.Time, e.Actor = s.st.Seq+1, timestamppb.Now(), s.actor
 	e.TurnId, e.Cause = cmp.Or(e.TurnId, s.st.Turn.GetId()), state.CauseOf(e)
+	if s.st.InCommand() {
+		markAsClients(e)
+	}
 	if agent := s.st.Agent(e.AgentId); agent != nil {
 		e.Depth = agent.Depth
 	}

@@ -51,20 +51,12 @@ type draft struct {
 
 // startTurn freezes a grant and emits the turn's first events. If it fails it has
 // emitted nothing.
-func (s *session) startTurn(ctx context.Context, o opening) (err error) {
-	d, seq := &draft{
+func (s *session) startTurn(ctx context.Context, o opening) error {
+	d := &draft{
 		opening: o, scope: s.scope(), live: s.st.Live, settings: s.st.Settings, created: s.st.Origin, used: s.st.Usage,
 		pick: s.st.Conversation.PickedStyle, current: s.st.Thread(state.Root).Prompt,
-	}, s.st.Seq
-	switch gone := s.outside(func() { err = d.prepare(ctx, s.e) }); {
-	case gone != nil || s.st.Seq != seq:
-		return errStale
-	case s.e.draining.Load():
-		return errStopping()
-	case err != nil:
-		return err
 	}
-	if err := s.takeSlot(d.tenant); err != nil {
+	if err := s.admitTurn(func() error { return d.prepare(ctx, s.e) }); err != nil {
 		return err
 	}
 	if o.before != nil {
@@ -83,6 +75,21 @@ func (s *session) startTurn(ctx context.Context, o opening) (err error) {
 			"before it commits or writes above the workspace. Set sandbox.enclosing_repository = false to hide it.")
 	}
 	return nil
+}
+
+// admitTurn runs prepare without the lock, and then finds room for the turn if the
+// session is still as prepare saw it.
+func (s *session) admitTurn(prepare func() error) (err error) {
+	seq := s.st.Seq
+	switch gone := s.outside(func() { err = prepare() }); {
+	case gone != nil || s.st.Seq != seq:
+		return errStale
+	case s.e.draining.Load():
+		return errStopping()
+	case err != nil:
+		return err
+	}
+	return s.takeSlot(s.e.Config.Current().For(s.tenant))
 }
 
 // prepare reads the request into an intake, has policy freeze the grant, and composes the prompt.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -148,12 +149,16 @@ func (s *session) endTurn(end *stop) {
 	normal := end.is(reinsv1.StopReason_STOP_REASON_COMPLETED)
 	ended := &reinsv1.TurnEnded{
 		StopReason: end.reason, Detail: end.detail, FinalText: root.FinalText,
-		Facts: s.st.Facts(turn.Tally), Usage: root.Usage, Duration: turn.Elapsed,
+		Facts: s.st.Facts(turn.Tally), Usage: root.Usage, Duration: turn.Elapsed, CommandResult: turn.CommandResult,
+	}
+	if s.st.InCommand() {
+		s.endCommand(ended)
+		return
 	}
 	if normal && turn.Started.Input.GetOutputSchema() != "" {
 		ended.FinalText = schema.Unfence(ended.FinalText)
 	}
-	if normal && s.st.Controls().PlanGateClosed && len(s.st.Queue) == 0 && !s.compacting() {
+	if normal && s.st.Controls().PlanGateClosed && !slices.ContainsFunc(s.st.Queue, isPrompt) && !s.compacting() {
 		plan := &reinsv1.PlanRevision{Revision: s.st.PlanRevision + 1, Steps: s.st.Thread(state.Root).Ledger, Text: ended.FinalText}
 		s.raise(state.Root, &reinsv1.Interaction{Kind: &reinsv1.Interaction_Plan{Plan: plan}}, nil)
 	}

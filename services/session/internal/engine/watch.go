@@ -45,30 +45,35 @@ func (e *Engine) Watch(ctx context.Context, call Call, req *reinsv1.WatchSession
 
 // Run sends a prompt, to a new session if the request names none, and follows its
 // turn or Goal to the end.
-func (e *Engine) Run(ctx context.Context, call Call, req *reinsv1.RunRequest, send Send) (err error) {
-	begin := func(s *session) error {
+func (e *Engine) Run(ctx context.Context, call Call, req *reinsv1.RunRequest, send Send) error {
+	if req.Goal != nil && (req.OutputSchema != "" || req.RequestClass != 0) {
+		return fault.New(fault.InvalidArgument, "output_schema and request_class are for one turn, and do not go with a Goal")
+	}
+	return e.runToEnd(ctx, call, req.Session, req.Deltas, send, func(s *session) error {
 		if req.Goal != nil {
 			return s.setRunnableGoal(ctx, req.Prompt, req.Goal)
 		}
 		return s.send(ctx, &reinsv1.Input{Text: req.Prompt, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
-	}
+	})
+}
+
+// runToEnd begins work in the call's session, or in a new one with the options, and streams it.
+func (e *Engine) runToEnd(ctx context.Context, call Call, options *reinsv1.SessionOptions, deltas bool, send Send, begin change) (err error) {
 	follow := func(s *session, cursor uint64) (*stream, error) {
 		work, err := s.workAfter(ctx, call, cursor)
 		if err != nil {
 			return nil, err
 		}
-		return s.openStream(cursor, req.Deltas, &work), nil
+		return s.openStream(cursor, deltas, &work), nil
 	}
 	var st *stream
 	switch {
-	case (req.SessionId == "") == (req.Session == nil):
+	case (call.Session == "") == (options == nil):
 		return fault.New(fault.InvalidArgument, "give either session_id, or session with the workspace of a new one")
-	case req.Goal != nil && (req.OutputSchema != "" || req.RequestClass != 0):
-		return fault.New(fault.InvalidArgument, "output_schema and request_class are for one turn, and do not go with a Goal")
-	case req.Session != nil:
+	case options != nil:
 		// One commit has both, so that a prompt that is refused leaves no empty session behind.
 		st, err = insert(ctx, e, call, func(s *session) error {
-			if err := e.creating(ctx, req.Session)(s); err != nil {
+			if err := e.creating(ctx, options)(s); err != nil {
 				return err
 			}
 			return begin(s)

@@ -1,6 +1,10 @@
 package prompt
 
-import reinsv1 "github.com/reins/reins/gen/reins/v1"
+import (
+	"strings"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+)
 
 // Header is the block of facts that opens a turn's input. Because the facts go
 // here and not into the system prompt, changing them costs no cache.
@@ -36,6 +40,19 @@ func Steer() string { return render("steer", "") }
 
 // LostJobs names the background jobs that a restart ended.
 func LostJobs(commands []string) string { return render("lost", commands) }
+
+// Command reports a command that the client ran itself.
+type Command struct {
+	Line   string
+	Status reinsv1.CallStatus
+	Output string
+}
+
+func (c Command) String() string {
+	// The report has the user's role, so the output must not be able to leave its block.
+	c.Output = "| " + strings.NewReplacer("\r\n", "\n| ", "\r", "\n| ", "\n", "\n| ").Replace(c.Output)
+	return render("command", c)
+}
 
 // Empty asks again after a reply with nothing in it.
 func Empty() string { return render("empty", "") }

@@ -37,6 +37,10 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	s.Call(e.AgentId, finished.CallId).Output = &internalv1.CallOutput{
 		CallId: finished.CallId, Text: result.Output, IsError: result.Status != reinsv1.CallStatus_CALL_STATUS_OK,
 	}
+	if s.InCommand() {
+		// The model made no call, so it is told in other words when the turn ends.
+		s.Agent(Root).Calls, s.Turn.CommandResult = nil, result
+	}
 	s.deliverResults(s.Agent(e.AgentId))
 	switch result.Status {
 	case reinsv1.CallStatus_CALL_STATUS_UNKNOWN, reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED:

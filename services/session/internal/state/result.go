@@ -80,7 +80,8 @@ func (f *Follower) Result(s State) *reinsv1.Result {
 	switch {
 	case *f == Follower{} && s.Settled():
 		return s.result(cmp.Or(s.RunningTurn(), c.LastTurn), c.OnGoal)
-	case *f == Follower{}, unfinished && s.Status != Waiting:
+	// A plan that waits does not hold up a command that was queued.
+	case *f == Follower{}, unfinished && (s.Status != Waiting || s.Turn == nil && len(s.Queue) > 0):
 		return nil
 	case f.ownsGoal(s) && s.Turn.GetOnGoal():
 		return s.result(s.RunningTurn(), true)
@@ -104,6 +105,7 @@ func (s State) result(turn *reinsv1.Turn, onGoal bool) *reinsv1.Result {
 	result := &reinsv1.Result{
 		Outcome: s.outcome(turn, onGoal), Goal: s.Goal(), Pending: s.Pending(), Usage: s.Usage, Cursor: s.Seq,
 		TurnId: turn.GetId(), StopReason: turn.GetStopReason(), Detail: turn.GetDetail(), FinalText: turn.GetFinalText(),
+		CommandResult: turn.GetCommandResult(),
 	}
 	if onGoal {
 		result.Facts = s.Facts(s.Conversation.GoalTally)
@@ -116,10 +118,12 @@ func (s State) result(turn *reinsv1.Turn, onGoal bool) *reinsv1.Result {
 	return result
 }
 
-// resultOfEnded leaves out whatever waits now, unless that is the turn's own plan.
+// resultOfEnded leaves out whatever waits now, unless that is the turn's own plan,
+// or one that a client's command has left waiting.
 func (s State) resultOfEnded(turn *reinsv1.Turn) *reinsv1.Result {
 	result := s.result(turn, false)
-	if result.Outcome = turn.GetOutcome(); result.Outcome != reinsv1.Outcome_OUTCOME_PLAN_READY && result.Outcome != reinsv1.Outcome_OUTCOME_NEEDS_HUMAN {
+	result.Outcome = turn.GetOutcome()
+	if turn.GetCommandResult() == nil && result.Outcome != reinsv1.Outcome_OUTCOME_PLAN_READY && result.Outcome != reinsv1.Outcome_OUTCOME_NEEDS_HUMAN {
 		result.Pending = nil
 	}
 	return result

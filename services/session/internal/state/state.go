@@ -25,7 +25,7 @@ const (
 
 // version must grow whenever the fold, the state's messages or the kinds of event
 // change. A snapshot of another version is ignored, and the log is folded anew.
-const version = 2
+const version = 3
 
 // Root is the id of the session's own agent.
 const Root = ""
@@ -135,6 +135,9 @@ func (s State) NeedsOwner() bool { return s.Status == Running || goal.Runnable(s
 
 // InRound reports whether the running turn was started by the driver.
 func (s State) InRound() bool { return s.Turn.GetStarted().GetRound() != 0 }
+
+// InCommand reports whether the running turn is a client's own command.
+func (s State) InCommand() bool { return s.Turn.GetStarted().GetInput().GetCommand() != nil }
 
 // DueStatus is the status that the rest of the state implies. Its order is the
 // order of precedence: a pending answer, a turn and queued input all hold a Goal.

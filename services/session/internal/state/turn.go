@@ -20,8 +20,11 @@ func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 		Agents: map[string]*internalv1.Agent{Root: root}, Tally: &internalv1.Tally{},
 		OnGoal: goal.Runnable(c.Goal), KnowsGoal: goal.Open(c.Goal), GoalFirstRevision: c.GoalFirstRevision,
 	}
+	if s.InCommand() {
+		root.Calls, s.Turn.OnGoal = []*internalv1.Call{{Call: e.Host.GetCall()}}, false
+	}
 	c.OnGoal = s.Turn.OnGoal
-	if started.Origin == reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION {
+	if s.InCommand() || started.Origin == reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION {
 		return
 	}
 	root.Brief = e.Host.GetRequest() + started.Input.GetText()
@@ -43,6 +46,11 @@ func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	turn, c, record := s.Turn, s.Conversation, s.turnSoFar()
 	record.StopReason, record.Detail, record.FinalText, record.Facts = ended.StopReason, ended.Detail, ended.FinalText, ended.Facts
 	record.EndedAt, record.Duration, record.LastSeq, record.Outcome = e.Time, ended.Duration, e.Seq, outcomeOf(ended.StopReason)
+	if !s.InCommand() {
+		c.FinalText = ended.FinalText
+	} else if report := e.Host.GetModelText(); report != "" {
+		s.tell(Root, report)
+	}
 	if turn.RaisedPlan {
 		record.Outcome = s.outcomeOfPlan(turn.OnGoal)
 	}
@@ -73,6 +81,7 @@ func (s State) turnSoFar() *reinsv1.Turn {
 	return &reinsv1.Turn{
 		Id: turn.Id, Origin: turn.Started.Origin, Input: turn.Started.Input, Round: turn.Started.Round, SteeringInputIds: turn.SteeringInputIds,
 		FinalText: root.FinalText, Usage: root.Usage, StartedAt: turn.StartedAt, Duration: turn.Elapsed, FirstSeq: turn.FirstSeq,
+		CommandResult: turn.CommandResult,
 	}
 }
 

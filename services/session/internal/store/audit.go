@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"math/rand/v2"
@@ -27,6 +28,12 @@ func auditRecord(event *reinsv1.Event) *reinsv1.AuditRecord {
 		r.Controls, r.SubjectId = e.SessionForked.GetControls(), e.SessionForked.GetParentSessionId()
 	case *reinsv1.Event_ConversationRestored:
 		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "resumed")
+	case *reinsv1.Event_InputQueued, *reinsv1.Event_TurnStarted:
+		// The first of the two has the actor.
+		if input := cmp.Or(event.GetInputQueued().GetInput(), event.GetTurnStarted().GetInput()); input.GetCommand() != nil && event.GetActor() != "" {
+			r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "command")
+			r.SubjectId = input.GetId()
+		}
 	case *reinsv1.Event_ControlsChanged:
 		r = record(reinsv1.AuditKind_AUDIT_KIND_CONTROL, e.ControlsChanged.GetControl())
 		r.Controls = e.ControlsChanged.GetControls()

@@ -91,6 +91,7 @@ func scanTurn(rows *sql.Rows) (*reinsv1.Turn, place, error) {
 	started, ended := first.GetTurnStarted(), last.GetTurnEnded()
 	turn.Id, turn.Origin, turn.Input, turn.Round = first.TurnId, started.GetOrigin(), started.GetInput(), started.GetRound()
 	turn.StopReason, turn.Detail, turn.FinalText, turn.Facts = ended.GetStopReason(), ended.GetDetail(), ended.GetFinalText(), ended.GetFacts()
+	turn.CommandResult = ended.GetCommandResult()
 	turn.StartedAt, turn.FirstSeq, turn.EndedAt, turn.LastSeq = first.Time, first.Seq, last.Time, last.Seq
 	return turn, place{number: int64(turn.LastSeq)}, err
 }

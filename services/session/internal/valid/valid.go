@@ -28,8 +28,14 @@ var clientToolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 // Limit is the most bytes that one text or message may have: limits.input_bytes.
 type Limit int
 
-// Input checks a human's message.
+// Input checks a human's message or command.
 func (l Limit) Input(input *reinsv1.Input) error {
+	if input.Command != nil {
+		if strings.ContainsRune(input.Text, 0) {
+			return fault.New(fault.InvalidArgument, `the command holds a NUL character; have printf '\0' write one`)
+		}
+		return l.Text("the command", input.Text)
+	}
 	return cmp.Or(l.Text("the prompt", input.Text), OptionalEnum("request_class", input.RequestClass), schema.Check("output_schema", input.OutputSchema))
 }
 

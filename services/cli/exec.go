@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/render"
+)
+
+func sessionsExec(start Start) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "exec SESSION [--] COMMAND...",
+		Short: "Run your own command in a session's sandbox, with no model request",
+		Long: `Run your own command in a session's sandbox. One argument is a shell command
+line; several are a program and its arguments. The level, posture, Plan gate and
+prohibitions apply, and the mode does not. It is in the log and the facts.
+
+The output goes to stdout, and the exit code is the command's. One that was
+refused, timed out or cut off gives 1, and one that was cancelled 130.`,
+		Example: "  reins sessions exec SESSION --allow-host npm 'npm ci && npm test'\n  reins sessions exec SESSION -- go test -run 'A|B' ./...",
+		Args:    needs(2, -1),
+	}
+	takesText(cmd)
+	l := &link{start: start}
+	timeout := cmd.Flags().Duration("timeout", 0, "end the command after this `TIME` (default: limits.command_timeout)")
+	background := cmd.Flags().Bool("background", false, "leave the command running as a job; needs --server")
+	l.addNetwork(cmd)
+	l.add(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		line, err := commandLine(args[1:])
+		switch {
+		case err != nil:
+			return err
+		case *timeout < 0 || *timeout > math.MaxInt32*time.Second:
+			return console.Usagef("--timeout is out of range; write a time such as 90s or 1h30m")
+		case *background && l.server == "":
+			return console.Usagef("a job would end with this command; start `reins serve`, and add --server")
+		}
+		request := &reinsv1.RunCommandRequest{
+			SessionId: args[0], Command: line,
+			Options: &reinsv1.CommandOptions{TimeoutSeconds: uint32(math.Ceil(timeout.Seconds())), Background: *background},
+		}
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		return l.do(ctx, args, func(interrupted context.Context, c call) error { return execute(interrupted, c, request) })
+	}
+	return cmd
+}
+
+// commandLine keeps each of several arguments one word.
+func commandLine(args []string) (string, error) {
+	if len(args) == 1 && strings.ToValidUTF8(args[0], "") == args[0] {
+		return args[0], nil
+	} else if len(args) == 1 {
+		return "", console.Usagef("the command line is not valid UTF-8; give the program and its arguments one by one")
+	}
+	words := make([]string, len(args))
+	for i, arg := range args {
+		var err error
+		if words[i], err = syntax.Quote(arg, syntax.LangBash); err != nil {
+			return "", console.Usagef("argument %d: %w", i+1, err)
+		}
+	}
+	return strings.Join(words, " "), nil
+}
+
+func execute(interrupted context.Context, c call, request *reinsv1.RunCommandRequest) error {
+	f := &follower{call: c, session: request.GetSessionId(), unnamed: true}
+	result, err := f.follow(interrupted, c.RunCommand(context.WithoutCancel(interrupted), request))
+	switch ran := result.GetCommandResult(); {
+	case interrupted.Err() != nil:
+		return exitCancelled
+	case err != nil:
+		return err
+	case ran == nil && result.GetPending() != nil:
+		c.progress(c.stderr.Note("The command stays queued, and runs once that is answered."))
+	case ran == nil:
+		c.progress(c.stderr.Failure("The command did not run: " + result.GetDetail()))
+	case !c.json && len(ran.GetChecks())+len(result.GetFacts().GetFilesChanged()) > 0:
+		c.progress(c.stderr.Facts(result.GetFacts()))
+	}
+	if code := result.GetCommandResult().GetExitCode(); code != 0 {
+		return exitStatus(code)
+	}
+	return outcomeStatus(result.GetOutcome())
+}
+
+// showOwnCommand prints the result of the command that is followed. Its output is what
+// was asked for, so that goes to stdout, and whole.
+func (f *follower) showOwnCommand(result *reinsv1.ToolResult) error {
+	if result.ExitCode == nil && result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_OK {
+		f.progress(f.stderr.Failure(result.GetOutput()))
+		return nil
+	}
+	defer f.progress(f.stderr.Exit(result))
+	return f.content(result, render.Printed(result), render.Clean)
+}
