@@ -66,7 +66,7 @@ const (
 	ErrorReason_ERROR_REASON_REQUEST_ID_REUSED ErrorReason = 18
 	// RESOURCE_EXHAUSTED: the watcher fell behind; metadata "cursor" says where to go on.
 	ErrorReason_ERROR_REASON_WATCHER_TOO_SLOW ErrorReason = 19
-	// FAILED_PRECONDITION: git refused a clone, diff or push.
+	// FAILED_PRECONDITION: git failed for a cause that has no reason of its own.
 	ErrorReason_ERROR_REASON_GIT_FAILED ErrorReason = 20
 	// UNAVAILABLE: the model backend failed.
 	ErrorReason_ERROR_REASON_MODEL_FAILED ErrorReason = 21
@@ -77,6 +77,28 @@ const (
 	ErrorReason_ERROR_REASON_NOT_ENFORCED ErrorReason = 23
 	// FAILED_PRECONDITION: a newer Reins wrote to the session; upgrade this replica.
 	ErrorReason_ERROR_REASON_UPGRADE_NEEDED ErrorReason = 24
+	// FAILED_PRECONDITION: the git server wants a credential, or one that may do this.
+	ErrorReason_ERROR_REASON_GIT_AUTH_FAILED ErrorReason = 25
+	// FAILED_PRECONDITION: the URL leads to no git repository that the credential can see.
+	ErrorReason_ERROR_REASON_GIT_REPOSITORY_NOT_FOUND ErrorReason = 26
+	// FAILED_PRECONDITION: the repository has no such branch, tag or commit.
+	ErrorReason_ERROR_REASON_GIT_REF_NOT_FOUND ErrorReason = 27
+	// FAILED_PRECONDITION: the git server did not answer, or is failing or overloaded; try again later.
+	ErrorReason_ERROR_REASON_GIT_UNREACHABLE ErrorReason = 28
+	// FAILED_PRECONDITION: the git URL leads to an address that is not in network.allow_private.
+	ErrorReason_ERROR_REASON_GIT_ADDRESS_REFUSED ErrorReason = 29
+	// FAILED_PRECONDITION: the branch has commits that the workspace lacks; call SyncWorkspace with it.
+	ErrorReason_ERROR_REASON_GIT_BRANCH_MOVED ErrorReason = 30
+	// FAILED_PRECONDITION: the git server's own rules, such as a hook or a protected branch, refused the push.
+	ErrorReason_ERROR_REASON_GIT_PUSH_REJECTED ErrorReason = 31
+	// FAILED_PRECONDITION: the workspace's files are those of its base.
+	ErrorReason_ERROR_REASON_NOTHING_TO_PUSH ErrorReason = 32
+	// FAILED_PRECONDITION: the files are not those of expected_tree; metadata "tree" has the present one.
+	ErrorReason_ERROR_REASON_TREE_CHANGED ErrorReason = 33
+	// FAILED_PRECONDITION: a command, a job or an unfinished git operation may be halfway through a change.
+	ErrorReason_ERROR_REASON_WORKSPACE_BUSY ErrorReason = 34
+	// FAILED_PRECONDITION: a sync was cut off; call SyncWorkspace again.
+	ErrorReason_ERROR_REASON_SYNC_UNFINISHED ErrorReason = 35
 )
 
 // Enum value maps for ErrorReason.
@@ -107,33 +129,55 @@ var (
 		22: "ERROR_REASON_INTERNAL",
 		23: "ERROR_REASON_NOT_ENFORCED",
 		24: "ERROR_REASON_UPGRADE_NEEDED",
+		25: "ERROR_REASON_GIT_AUTH_FAILED",
+		26: "ERROR_REASON_GIT_REPOSITORY_NOT_FOUND",
+		27: "ERROR_REASON_GIT_REF_NOT_FOUND",
+		28: "ERROR_REASON_GIT_UNREACHABLE",
+		29: "ERROR_REASON_GIT_ADDRESS_REFUSED",
+		30: "ERROR_REASON_GIT_BRANCH_MOVED",
+		31: "ERROR_REASON_GIT_PUSH_REJECTED",
+		32: "ERROR_REASON_NOTHING_TO_PUSH",
+		33: "ERROR_REASON_TREE_CHANGED",
+		34: "ERROR_REASON_WORKSPACE_BUSY",
+		35: "ERROR_REASON_SYNC_UNFINISHED",
 	}
 	ErrorReason_value = map[string]int32{
-		"ERROR_REASON_UNSPECIFIED":           0,
-		"ERROR_REASON_INVALID_ARGUMENT":      1,
-		"ERROR_REASON_UNAUTHENTICATED":       2,
-		"ERROR_REASON_FORBIDDEN":             3,
-		"ERROR_REASON_NOT_FOUND":             4,
-		"ERROR_REASON_LIMIT_EXCEEDED":        5,
-		"ERROR_REASON_QUOTA_EXCEEDED":        6,
-		"ERROR_REASON_RATE_LIMITED":          7,
-		"ERROR_REASON_SESSION_BUSY":          8,
-		"ERROR_REASON_SESSION_DAMAGED":       9,
-		"ERROR_REASON_STORAGE_FAILED":        10,
-		"ERROR_REASON_SERVICE_UNAVAILABLE":   11,
-		"ERROR_REASON_OWNER_CHANGED":         12,
-		"ERROR_REASON_POSTURE_UNRESOLVED":    13,
-		"ERROR_REASON_BACKEND_UNRESOLVED":    14,
-		"ERROR_REASON_WORKSPACE_UNAVAILABLE": 15,
-		"ERROR_REASON_NOT_PENDING":           16,
-		"ERROR_REASON_GOAL_STATE":            17,
-		"ERROR_REASON_REQUEST_ID_REUSED":     18,
-		"ERROR_REASON_WATCHER_TOO_SLOW":      19,
-		"ERROR_REASON_GIT_FAILED":            20,
-		"ERROR_REASON_MODEL_FAILED":          21,
-		"ERROR_REASON_INTERNAL":              22,
-		"ERROR_REASON_NOT_ENFORCED":          23,
-		"ERROR_REASON_UPGRADE_NEEDED":        24,
+		"ERROR_REASON_UNSPECIFIED":              0,
+		"ERROR_REASON_INVALID_ARGUMENT":         1,
+		"ERROR_REASON_UNAUTHENTICATED":          2,
+		"ERROR_REASON_FORBIDDEN":                3,
+		"ERROR_REASON_NOT_FOUND":                4,
+		"ERROR_REASON_LIMIT_EXCEEDED":           5,
+		"ERROR_REASON_QUOTA_EXCEEDED":           6,
+		"ERROR_REASON_RATE_LIMITED":             7,
+		"ERROR_REASON_SESSION_BUSY":             8,
+		"ERROR_REASON_SESSION_DAMAGED":          9,
+		"ERROR_REASON_STORAGE_FAILED":           10,
+		"ERROR_REASON_SERVICE_UNAVAILABLE":      11,
+		"ERROR_REASON_OWNER_CHANGED":            12,
+		"ERROR_REASON_POSTURE_UNRESOLVED":       13,
+		"ERROR_REASON_BACKEND_UNRESOLVED":       14,
+		"ERROR_REASON_WORKSPACE_UNAVAILABLE":    15,
+		"ERROR_REASON_NOT_PENDING":              16,
+		"ERROR_REASON_GOAL_STATE":               17,
+		"ERROR_REASON_REQUEST_ID_REUSED":        18,
+		"ERROR_REASON_WATCHER_TOO_SLOW":         19,
+		"ERROR_REASON_GIT_FAILED":               20,
+		"ERROR_REASON_MODEL_FAILED":             21,
+		"ERROR_REASON_INTERNAL":                 22,
+		"ERROR_REASON_NOT_ENFORCED":             23,
+		"ERROR_REASON_UPGRADE_NEEDED":           24,
+		"ERROR_REASON_GIT_AUTH_FAILED":          25,
+		"ERROR_REASON_GIT_REPOSITORY_NOT_FOUND": 26,
+		"ERROR_REASON_GIT_REF_NOT_FOUND":        27,
+		"ERROR_REASON_GIT_UNREACHABLE":          28,
+		"ERROR_REASON_GIT_ADDRESS_REFUSED":      29,
+		"ERROR_REASON_GIT_BRANCH_MOVED":         30,
+		"ERROR_REASON_GIT_PUSH_REJECTED":        31,
+		"ERROR_REASON_NOTHING_TO_PUSH":          32,
+		"ERROR_REASON_TREE_CHANGED":             33,
+		"ERROR_REASON_WORKSPACE_BUSY":           34,
+		"ERROR_REASON_SYNC_UNFINISHED":          35,
 	}
 )
 
@@ -168,7 +212,7 @@ var File_reins_v1_errors_proto protoreflect.FileDescriptor
 
 const file_reins_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/errors.proto\x12\breins.v1*\xbc\x06\n" +
+	"\x15reins/v1/errors.proto\x12\breins.v1*\xc0\t\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12 \n" +
@@ -195,7 +239,18 @@ const file_reins_v1_errors_proto_rawDesc = "" +
 	"\x19ERROR_REASON_MODEL_FAILED\x10\x15\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x16\x12\x1d\n" +
 	"\x19ERROR_REASON_NOT_ENFORCED\x10\x17\x12\x1f\n" +
-	"\x1bERROR_REASON_UPGRADE_NEEDED\x10\x18B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x1bERROR_REASON_UPGRADE_NEEDED\x10\x18\x12 \n" +
+	"\x1cERROR_REASON_GIT_AUTH_FAILED\x10\x19\x12)\n" +
+	"%ERROR_REASON_GIT_REPOSITORY_NOT_FOUND\x10\x1a\x12\"\n" +
+	"\x1eERROR_REASON_GIT_REF_NOT_FOUND\x10\x1b\x12 \n" +
+	"\x1cERROR_REASON_GIT_UNREACHABLE\x10\x1c\x12$\n" +
+	" ERROR_REASON_GIT_ADDRESS_REFUSED\x10\x1d\x12!\n" +
+	"\x1dERROR_REASON_GIT_BRANCH_MOVED\x10\x1e\x12\"\n" +
+	"\x1eERROR_REASON_GIT_PUSH_REJECTED\x10\x1f\x12 \n" +
+	"\x1cERROR_REASON_NOTHING_TO_PUSH\x10 \x12\x1d\n" +
+	"\x19ERROR_REASON_TREE_CHANGED\x10!\x12\x1f\n" +
+	"\x1bERROR_REASON_WORKSPACE_BUSY\x10\"\x12 \n" +
+	"\x1cERROR_REASON_SYNC_UNFINISHED\x10#B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_errors_proto_rawDescOnce sync.Once

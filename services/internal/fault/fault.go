@@ -50,6 +50,18 @@ const (
 	NotEnforced          = reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED
 	UpgradeNeeded        = reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED
 	Internal             = reinsv1.ErrorReason_ERROR_REASON_INTERNAL
+
+	GitAuthFailed         = reinsv1.ErrorReason_ERROR_REASON_GIT_AUTH_FAILED
+	GitRepositoryNotFound = reinsv1.ErrorReason_ERROR_REASON_GIT_REPOSITORY_NOT_FOUND
+	GitRefNotFound        = reinsv1.ErrorReason_ERROR_REASON_GIT_REF_NOT_FOUND
+	GitUnreachable        = reinsv1.ErrorReason_ERROR_REASON_GIT_UNREACHABLE
+	GitAddressRefused     = reinsv1.ErrorReason_ERROR_REASON_GIT_ADDRESS_REFUSED
+	GitBranchMoved        = reinsv1.ErrorReason_ERROR_REASON_GIT_BRANCH_MOVED
+	GitPushRejected       = reinsv1.ErrorReason_ERROR_REASON_GIT_PUSH_REJECTED
+	NothingToPush         = reinsv1.ErrorReason_ERROR_REASON_NOTHING_TO_PUSH
+	TreeChanged           = reinsv1.ErrorReason_ERROR_REASON_TREE_CHANGED
+	WorkspaceBusy         = reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_BUSY
+	SyncUnfinished        = reinsv1.ErrorReason_ERROR_REASON_SYNC_UNFINISHED
 )
 
 func code(r Reason) codes.Code {
@@ -64,7 +76,9 @@ func code(r Reason) codes.Code {
 		return codes.NotFound
 	case QuotaExceeded, RateLimited, WatcherTooSlow:
 		return codes.ResourceExhausted
-	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded:
+	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
+		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
+		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished:
 		return codes.FailedPrecondition
 	case SessionDamaged:
 		return codes.DataLoss

@@ -56,16 +56,23 @@ func TestAFailedCloneNamesItsCauseAndLeavesNothing(t *testing.T) {
 	server := gittest.Start(t, nil)
 	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }))
 	defer page.Close()
+	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	defer failing.Close()
+	hangingUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer hangingUp.Close()
 	for _, c := range []struct {
 		req    *reinsv1.CreateWorkspaceRequest
 		reason fault.Reason
 		text   string
 	}{
-		{fromURL(server.URL, "", ""), fault.GitFailed, "pass a credential"},
-		{fromURL(server.URL, "", "wrong"), fault.GitFailed, "refused access"},
-		{fromURL(server.URL+"-x", "", gittest.Token), fault.GitFailed, "no repository"},
-		{fromURL(page.URL, "", ""), fault.GitFailed, "clone URL"},
-		{fromGit(server, "nowhere"), fault.GitFailed, "nowhere"},
+		{fromURL(server.URL, "", ""), fault.GitAuthFailed, "pass a credential"},
+		{fromURL(server.URL, "", "wrong"), fault.GitAuthFailed, "refused access"},
+		{fromURL(server.URL+"-x", "", gittest.Token), fault.GitRepositoryNotFound, "no repository"},
+		{fromURL(page.URL, "", ""), fault.GitRepositoryNotFound, "clone URL"},
+		{fromGit(server, "nowhere"), fault.GitRefNotFound, "nowhere"},
+		{fromGit(server, strings.Repeat("12", 20)), fault.GitRefNotFound, "1212"},
+		{fromURL(failing.URL, "", ""), fault.GitUnreachable, "502"},
+		{fromURL(hangingUp.URL, "", ""), fault.GitUnreachable, "cannot reach"},
 		{fromGit(server, "--upload-pack=x"), fault.InvalidArgument, "ref"},
 		{fromGit(server, "trunk:refs/heads/x"), fault.InvalidArgument, "ref"},
 		{fromURL(server.Dir, "", ""), fault.InvalidArgument, "https://"},
@@ -85,11 +92,11 @@ func TestAPrivateAddressNeedsTheOperatorsListing(t *testing.T) {
 	listed := newRig(t, "")
 	other := listed.as("b")
 	server := gittest.Start(t, nil)
-	wantFault(t, failure(other.CreateWorkspace(other.ctx, fromGit(server, ""))), fault.GitFailed, "allow_private")
+	wantFault(t, failure(other.CreateWorkspace(other.ctx, fromGit(server, ""))), fault.GitAddressRefused, "allow_private")
 	id, _ := other.make(fromArchive(map[string]string{"f": "x"}))
 	req := push(id, "x")
 	req.Url = server.URL
-	wantFault(t, failure(other.PushBranch(other.ctx, req)), fault.GitFailed, "allow_private")
+	wantFault(t, failure(other.PushBranch(other.ctx, req)), fault.GitAddressRefused, "allow_private")
 	if server.Requests.Load() > 0 {
 		t.Error("the server was reached")
 	}
@@ -107,10 +114,10 @@ func TestARedirectIsCheckedAgainAndCarriesNoCredential(t *testing.T) {
 		defer moved.Close()
 		return failure(r.CreateWorkspace(r.ctx, fromURL(moved.URL, "", gittest.Token)))
 	}
-	wantFault(t, via(server.URL), fault.GitFailed, "refused access")
+	wantFault(t, via(server.URL), fault.GitAuthFailed, "refused access")
 	server.Public.Store(true)
 	must(t, via(server.URL))
-	wantFault(t, via(strings.Replace(server.URL, "127.0.0.1", "[::1]", 1)), fault.GitFailed, "allow_private")
+	wantFault(t, via(strings.Replace(server.URL, "127.0.0.1", "[::1]", 1)), fault.GitAddressRefused, "allow_private")
 }
 
 func TestACloneStopsAtTheLimits(t *testing.T) {
@@ -155,7 +162,7 @@ func TestPushesFollowEachOtherAndNeverForce(t *testing.T) {
 		must(t, err)
 		return resp.GetCommit()
 	}
-	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "fix"))), fault.GitFailed, "nothing to push")
+	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "fix"))), fault.NothingToPush, "nothing to push")
 
 	gittest.Write(t, dir, map[string]string{"f": "1", "extra": "x"})
 	req := push(id, "fix")
@@ -180,7 +187,7 @@ func TestPushesFollowEachOtherAndNeverForce(t *testing.T) {
 
 	theirs := server.Commit(map[string]string{"g": "x"})
 	server.Git("branch", "theirs")
-	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "theirs"))), fault.GitFailed, "push to a new branch")
+	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "theirs"))), fault.GitBranchMoved, "push to a new branch")
 	for _, branch := range []string{"", "+theirs", "a:theirs", "--force", "*"} {
 		wantFault(t, failure(r.PushBranch(r.ctx, push(id, branch))), fault.InvalidArgument, "branch")
 	}
@@ -228,5 +235,5 @@ func TestAServersRefusalIsPassedOnLessTheCredential(t *testing.T) {
 	gittest.Write(t, server.Dir, map[string]string{".git/hooks/pre-receive": "#!/bin/sh\necho no pushes with " + gittest.Token + "\nexit 1\n"})
 	id, dir := r.make(fromGit(server, ""))
 	gittest.Write(t, dir, map[string]string{"f": "1"})
-	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "fix"))), fault.GitFailed, "no pushes with [credential]")
+	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "fix"))), fault.GitPushRejected, "no pushes with [credential]")
 }

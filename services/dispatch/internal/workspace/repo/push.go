@@ -57,7 +57,7 @@ func (r Repo) Push(ctx context.Context, remote *Remote, p Push) (string, error) 
 	tree, before, _ := strings.Cut(trees, "\n")
 	switch {
 	case tree == before && parent == p.Base:
-		return "", fault.New(fault.GitFailed, "there is nothing to push: the workspace's files have not changed")
+		return "", fault.New(fault.NothingToPush, "there is nothing to push: the workspace's files have not changed")
 	case tree == before:
 		return tip, nil
 	}
@@ -69,8 +69,8 @@ func (r Repo) Push(ctx context.Context, remote *Remote, p Push) (string, error) 
 		return "", err
 	}
 	_, err = relay.git(ctx, "push", "--quiet", "--no-verify", "origin", commit+":"+branch)
-	if err != nil && strings.Contains(err.Error(), " ! [rejected]") {
-		return "", fault.New(fault.GitFailed, "branch %s has commits that this workspace lacks; push to a new branch", p.Branch)
+	if fault.ReasonOf(err) == fault.GitBranchMoved {
+		return "", fault.New(fault.GitBranchMoved, "branch %s has commits that this workspace lacks; push to a new branch", p.Branch)
 	}
 	return commit, err
 }

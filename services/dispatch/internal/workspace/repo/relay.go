@@ -4,12 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -75,13 +75,28 @@ func (l *relay) git(ctx context.Context, args ...string) (string, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	reason := fault.GitFailed
+	reason := reasonIn(err.Error())
 	if l.failure != nil {
-		if err = l.failure; fault.ReasonOf(err) == fault.LimitExceeded {
-			reason = fault.LimitExceeded
-		}
+		err, reason = l.failure, fault.ReasonOf(l.failure)
 	}
 	return "", fault.New(reason, "%s", l.remote.redact(strings.ReplaceAll(err.Error(), l.local, l.remote.String())))
+}
+
+// reasonIn reads the cause from what git printed, in the C locale.
+func reasonIn(said string) fault.Reason {
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
+	}
+	switch {
+	// The last two are a server's words for a branch that moved during the push.
+	case says(" ! [rejected]", "but expected", "(incorrect old value provided)"):
+		return fault.GitBranchMoved
+	case says(" ! [remote rejected]"):
+		return fault.GitPushRejected
+	case says("couldn't find remote ref", "not our ref", "unadvertised object"):
+		return fault.GitRefNotFound
+	}
+	return fault.GitFailed
 }
 
 func (l *relay) serve(w http.ResponseWriter, req *http.Request, service string) {
@@ -99,7 +114,9 @@ func (l *relay) serve(w http.ResponseWriter, req *http.Request, service string) 
 	}
 	if err != nil {
 		if req.Context().Err() == nil {
-			l.failure = err
+			if l.failure = err; fault.ReasonOf(err) == 0 {
+				l.failure = l.remote.unreachable(err)
+			}
 		}
 		panic(http.ErrAbortHandler)
 	}
@@ -121,7 +138,7 @@ func (l *relay) forward(in *http.Request, service string) (*http.Response, error
 	}
 	resp, err := client.Do(out)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w", l.remote, errors.Unwrap(err))
+		return nil, l.remote.unreachable(errors.Unwrap(err))
 	}
 	if err := l.refusal(resp); err != nil {
 		resp.Body.Close()
@@ -148,13 +165,17 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 func (l *relay) refusal(resp *http.Response) error {
 	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("%s refused access (HTTP %d); pass a credential that is allowed to do this", l.remote, status)
-	case status == http.StatusNotFound:
-		return fmt.Errorf("there is no repository at %s; check the URL, and pass a credential if it is private", l.remote)
+		return fault.New(fault.GitAuthFailed, "%s refused access (HTTP %d); pass a credential that is allowed to do this", l.remote, status)
+	case status == http.StatusNotFound || status == http.StatusGone:
+		return fault.New(fault.GitRepositoryNotFound, "there is no repository at %s; check the URL, and pass a credential if it is private", l.remote)
+	case status == http.StatusRequestEntityTooLarge:
+		return fault.New(fault.GitPushRejected, "%s takes no push of this size (HTTP %d); leave out the large files", l.remote, status)
+	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout:
+		return fault.New(fault.GitUnreachable, "%s answered HTTP %d; try again later", l.remote, status)
 	case status != http.StatusOK:
-		return fmt.Errorf("%s answered HTTP %d", l.remote, status)
+		return fault.New(fault.GitFailed, "%s answered HTTP %d", l.remote, status)
 	case !strings.HasPrefix(resp.Header.Get("Content-Type"), "application/x-git-"):
-		return fmt.Errorf("%s does not speak git's smart HTTP protocol; use the repository's clone URL", l.remote)
+		return fault.New(fault.GitRepositoryNotFound, "%s does not speak git's smart HTTP protocol; use the repository's clone URL", l.remote)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -53,7 +54,7 @@ func (r *Remote) String() string { return r.url.String() }
 func (r *Remote) check(ctx context.Context) error {
 	addrs, err := r.guard.Check(ctx, r.url.Hostname())
 	if err != nil {
-		return fault.New(fault.GitFailed, "cannot reach %s: %v", r, err)
+		return r.unreachable(err)
 	}
 	public := func(addr netip.Addr) bool {
 		return !slices.ContainsFunc(r.private, func(p netip.Prefix) bool { return p.Contains(addr.Unmap()) })
@@ -62,6 +63,14 @@ func (r *Remote) check(ctx context.Context) error {
 		return fault.New(fault.InvalidArgument, "a credential for %s would travel unencrypted; use an https URL", r.url.Host)
 	}
 	return nil
+}
+
+func (r *Remote) unreachable(err error) error {
+	reason := fault.GitUnreachable
+	if _, refused := errors.AsType[*egress.Refusal](err); refused {
+		reason = fault.GitAddressRefused
+	}
+	return fault.New(reason, "cannot reach %s: %v", r, err)
 }
 
 // redact removes the credential from what a server said, in case it was echoed.
