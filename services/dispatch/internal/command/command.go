@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,10 @@ var (
 	//go:embed job.txt
 	jobDescription string
 )
+
+// stragglers is how long a process may outlive its command without becoming a job. One at the end
+// of a process substitution, for example, needs a moment to finish.
+const stragglers = 50 * time.Millisecond
 
 var errTimedOut = errors.New("timed out")
 
@@ -106,7 +111,7 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 	spec.Proxy = guard.ServeConn
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
 
-	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output}
+	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output, Later: j.output}
 	if j.watch != nil && strings.HasSuffix(r.shell(), "bash") {
 		if cmd.Args[2], cmd.Report, err = j.watch.Start(sandbox.ReportFD); err != nil {
 			return err
@@ -126,26 +131,26 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 	if err := r.start(call, permit, j); err != nil {
 		return nil, err
 	}
-	j.wait(ctx)
-	keepSurvivors(permit, j)
-
+	limited, cancel := j.limit(ctx)
+	defer cancel()
+	j.wait(limited)
 	state := tool.State[jobs](call.Session)
-	notes := state.takeBlocked()
-	if j.output.size() > int64(room(call)) {
+	survivors := adoptSurvivors(call, permit, j)
+	if j.id == 0 && j.output.size() > int64(room(call)) {
 		j.output.shelve()
 		state.add(j) // so that the rest can be read
 	}
-	text, _ := j.excerpt(0, room(call))
-	text = annotate(text, append(notes, j.hints(text)...))
+	text := state.unseen(j, room(call))
+	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(text), survivors))
 	switch {
 	case j.exit.Stopped && ctx.Err() != nil:
 		return tool.Interrupted(ctx, text), nil
 	case j.timedOut:
-		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, annotate(text, []string{j.status()})), nil
+		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, annotate(text, []string{j.exitStatus()})), nil
 	case j.exit.Stopped:
-		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, annotate(text, []string{j.status()})), nil
+		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, annotate(text, []string{j.exitStatus()})), nil
 	}
-	result := toolspec.OK(annotate(text, []string{j.status()}))
+	result := toolspec.OK(annotate(text, []string{j.exitStatus()}))
 	if j.exit.Code != 0 {
 		result.Status = reinsv1.CallStatus_CALL_STATUS_FAILED
 	}
@@ -162,29 +167,46 @@ func (r *runner) background(_ context.Context, call *tool.Call, permit *tool.Per
 	if err := r.start(call, permit, j); err != nil {
 		return nil, err
 	}
-	j.ended = make(chan struct{})
-	gone := permit.Keep(tool.Resident{Job: j.line, Actions: permit.Actions, Stop: j.stop})
-	go func() {
-		j.wait(context.Background())
-		j.output.shelve()
-		keepSurvivors(permit, j)
-		gone()
-		close(j.ended)
-	}()
-	tool.State[jobs](call.Session).add(j)
+	j.exited = make(chan struct{})
+	keep(call, permit, j, func() {
+		ctx, cancel := j.limit(context.Background())
+		defer cancel()
+		j.wait(ctx)
+		close(j.exited)
+		j.awaitSurvivors(ctx)
+	})
 	return toolspec.OK(fmt.Sprintf("Started job %d. Read its output or stop it with the job tool.", j.id)), nil
 }
 
-// keepSurvivors keeps what a command left running under review, so that a later
-// prohibition of its program ends that too.
-func keepSurvivors(permit *tool.Permit, j *job) {
+// adoptSurvivors makes a job of what a command in the foreground has left running, with & or as a
+// daemon, and returns the note that says so.
+func adoptSurvivors(call *tool.Call, permit *tool.Permit, j *job) []string {
 	if !j.exit.Survivors || j.exit.Stopped {
-		return
+		return nil
 	}
-	gone := permit.Keep(tool.Resident{Actions: permit.Actions, Stop: j.process.Stop})
+	select {
+	case <-j.process.Gone():
+		return nil
+	case <-time.After(stragglers):
+	}
+	if most := call.Tenant.Limits.Jobs; len(call.Session.Jobs()) >= most {
+		j.process.Stop()
+		return []string{fmt.Sprintf("What the command left running was stopped: the session already has %d jobs, which is the limit (limits.jobs).", most)}
+	}
+	keep(call, permit, j, func() { j.awaitSurvivors(context.Background()) })
+	return []string{fmt.Sprintf("What the command left running is now job %d. Read its output or stop it with the job tool.", j.id)}
+}
+
+// keep lists a job, and keeps it under policy's review, until wait returns.
+func keep(call *tool.Call, permit *tool.Permit, j *job, wait func()) {
+	j.ended = make(chan struct{})
+	tool.State[jobs](call.Session).add(j)
+	gone := permit.Keep(tool.Resident{Job: j.line, Actions: permit.Actions, Stop: j.stop})
 	go func() {
-		<-j.process.SandboxGone()
+		wait()
+		j.output.shelve()
 		gone()
+		close(j.ended)
 	}()
 }
 

@@ -13,8 +13,8 @@ import (
 // hints explains the failures that a sandbox causes, since programs report them as faults of the
 // disk or the network, and a model would go looking for those.
 func (j *job) hints(text string) (hints []string) {
-	failed := !j.running() && j.exit.Code != 0
-	if !j.running() && j.exit.Note != "" {
+	failed := !isPending(j.exited) && j.exit.Code != 0
+	if !isPending(j.exited) && j.exit.Note != "" {
 		hints = append(hints, j.exit.Note)
 	}
 	if j.spec.Unconfined {

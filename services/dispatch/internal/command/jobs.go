@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -27,8 +28,8 @@ const (
 	maxWait         = 10 * time.Minute
 )
 
-// job is a command and its output. Only a background command, or one with more output than its
-// result holds, is given an id and kept.
+// job is a command and its output. Only a background command, one that leaves processes running, or
+// one with more output than its result holds, is given an id and kept.
 type job struct {
 	id      int
 	line    string
@@ -38,19 +39,27 @@ type job struct {
 	output  *output
 	watch   *check.Watch // nil if the line has no check
 
-	ended    chan struct{} // closed when exit and timedOut are set; nil in the foreground
+	exited   chan struct{} // closed when exit and timedOut are set; nil in the foreground
 	exit     sandbox.Exit
 	timedOut bool
+
+	ended    chan struct{} // closed when no process is left; nil unless it has been a job
+	stopping atomic.Bool   // it was told to stop while it ran
+	expired  bool          // its survivors ran into the timeout; set before ended is closed
 
 	seen int64 // how much output the job tool has shown; the session's jobs guard it
 }
 
-func (j *job) wait(ctx context.Context) {
-	if j.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, j.timeout, errTimedOut)
-		defer cancel()
+// limit applies the command's timeout.
+func (j *job) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if j.timeout == 0 {
+		return ctx, func() {}
 	}
+	return context.WithTimeoutCause(ctx, j.timeout, errTimedOut)
+}
+
+// wait waits for the command's own exit.
+func (j *job) wait(ctx context.Context) {
 	j.exit = j.process.Wait(ctx)
 	j.timedOut = j.exit.Stopped && errors.Is(context.Cause(ctx), errTimedOut)
 	if j.watch != nil {
@@ -63,30 +72,65 @@ func (j *job) wait(ctx context.Context) {
 	}
 }
 
+// awaitSurvivors waits for what the command has left running, and stops it when ctx is done.
+func (j *job) awaitSurvivors(ctx context.Context) {
+	select {
+	case <-j.process.Gone():
+	case <-ctx.Done():
+		j.expired = j.exit.Survivors
+		j.process.Stop()
+	}
+}
+
 func (j *job) stop() {
-	j.process.Stop()
-	if j.ended != nil {
+	if j.running() {
+		j.stopping.Store(true)
+		j.process.Stop()
 		<-j.ended
 	}
 }
 
-func (j *job) running() bool {
+func (j *job) running() bool { return isPending(j.ended) }
+
+// isPending reports whether a channel exists and has yet to be closed.
+func isPending(c chan struct{}) bool {
 	select {
-	case <-j.ended:
+	case <-c:
 		return false
 	default:
-		return j.ended != nil
+		return c != nil
 	}
 }
 
+// status describes a job as a whole, with all that its command left running.
 func (j *job) status() string {
 	switch {
 	case j.running():
 		return "still running"
+	case j.expired:
+		return j.timeoutStatus()
+	case !j.exit.Survivors || j.exit.Stopped:
+		return j.exitStatus()
+	case j.stopping.Load():
+		return stoppedStatus
+	default:
+		return "ended, with no exit code of its own; the command that left it running had " + j.exitStatus()
+	}
+}
+
+const stoppedStatus = "stopped, with all that it started; the output is partial"
+
+func (j *job) timeoutStatus() string {
+	return fmt.Sprintf("timed out after %v, and ended with all that it started; the output is partial. Raise timeout_seconds, or use background", j.timeout)
+}
+
+// exitStatus describes how the command itself ended.
+func (j *job) exitStatus() string {
+	switch {
 	case j.timedOut:
-		return fmt.Sprintf("timed out after %v, and ended with all that it started; the output is partial. Raise timeout_seconds, or use background", j.timeout)
+		return j.timeoutStatus()
 	case j.exit.Stopped:
-		return "stopped, with all that it started; the output is partial"
+		return stoppedStatus
 	case j.exit.Code < 0:
 		return "no exit code"
 	default:

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
+	"net/netip"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -16,7 +19,8 @@ const patience = 10 * time.Second
 type box struct {
 	link     *link
 	family   uint32
-	isolated bool
+	loopback *loopback // nil without namespaces
+	member   *member   // likewise
 	limits   limits
 	walls    Walls
 	guard    *guard   // nil without a sandbox
@@ -27,15 +31,28 @@ type box struct {
 
 	mu        sync.Mutex
 	lastID    uint32
-	commands  map[uint32]func(Exit) // nil once the guest is gone
-	kills     map[uint32]chan struct{}
+	commands  map[uint32]*command // nil once the guest is gone
+	answers   map[uint32]*awaited
 	lingering bool // processes have outlived their commands
 	closing   bool
 }
 
+// command is kept until nothing that it started is left.
+type command struct {
+	exited  func(Exit) // nil once it has been called
+	emptied func()
+}
+
+// awaited is the guest's answer to a request. The other fields are set before done is closed.
+type awaited struct {
+	done chan struct{}
+	text string
+	file *os.File
+}
+
 type limits struct{ processes, memory uint64 }
 
-func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, error) {
+func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func()) (uint32, error) {
 	fds := []int{int(files.stdout.Fd()), int(files.stderr.Fd())}
 	if files.stdin != nil {
 		fds = append(fds, int(files.stdin.Fd()))
@@ -56,7 +73,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 	}
 	b.lastID++
 	id := b.lastID
-	b.commands[id] = b.guard.watching(exited)
+	b.commands[id] = &command{b.guard.watching(exited), emptied}
 	b.mu.Unlock()
 
 	err := b.link.send(&guest.Request{Verb: guest.Start, ID: id, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Reports: cmd.Report != nil}, fds...)
@@ -68,7 +85,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 
 // shield covers the files that have appeared or been replaced since it was last called.
 func (b *box) shield() error {
-	if b.guard == nil || !b.isolated || !b.guard.stale() {
+	if b.guard == nil || b.loopback == nil || !b.guard.stale() {
 		return nil
 	}
 	mounts, forbidden := b.guard.survey()
@@ -90,25 +107,44 @@ func (b *box) tend() {
 	}
 }
 
-func (b *box) request(verb guest.Verb, id uint32) {
+func (b *box) send(r *guest.Request) {
 	b.sending.Lock()
 	defer b.sending.Unlock()
-	_ = b.link.send(&guest.Request{Verb: verb, ID: id}) // listen sees a dead guest
+	_ = b.link.send(r) // listen sees a dead guest
 }
 
-func (b *box) terminate(id uint32) { b.request(guest.Terminate, id) }
+func (b *box) terminate(id uint32) { b.send(&guest.Request{Verb: guest.Terminate, ID: id}) }
 
 // kill returns when nothing that the command started is left.
-func (b *box) kill(id uint32) {
+func (b *box) kill(id uint32) { b.ask(&guest.Request{Verb: guest.Kill, ID: id}) }
+
+// socket returns a TCP socket of the sandbox's network that suits an address.
+func (b *box) socket(ip netip.Addr) (*os.File, error) {
 	b.mu.Lock()
-	killed := b.kills[id]
-	if killed == nil {
-		killed = make(chan struct{})
-		b.kills[id] = killed
+	b.lastID++
+	id := b.lastID
+	b.mu.Unlock()
+	a := b.ask(&guest.Request{Verb: guest.Open, ID: id, IPv6: ip.Is6()})
+	if a.file == nil && a.text == "" {
+		return nil, errGone
+	} else if a.file == nil {
+		return nil, errors.New(a.text)
+	}
+	return a.file, nil
+}
+
+// ask sends a request and waits for the answer, which is empty if the guest is gone.
+func (b *box) ask(r *guest.Request) *awaited {
+	b.mu.Lock()
+	a := b.answers[r.ID]
+	if a == nil {
+		a = &awaited{done: make(chan struct{})}
+		b.answers[r.ID] = a
 	}
 	b.mu.Unlock()
-	b.request(guest.Kill, id)
-	b.await(killed)
+	b.send(r)
+	b.await(a.done)
+	return a
 }
 
 // close ends the sandbox, and returns when its processes are gone.
@@ -132,12 +168,12 @@ func (b *box) await(answer <-chan struct{}) {
 }
 
 // take removes a command, so that only one caller reports its end.
-func (b *box) take(id uint32) func(Exit) {
+func (b *box) take(id uint32) *command {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	exited := b.commands[id]
+	c := b.commands[id]
 	delete(b.commands, id)
-	return exited
+	return c
 }
 
 // listen delivers the guest's replies until it is gone.
@@ -145,40 +181,73 @@ func (b *box) listen() {
 	reason := "its first process was killed"
 	for {
 		var reply guest.Reply
-		if _, err := b.link.receive(&reply); err != nil {
+		fds, err := b.link.receive(&reply)
+		if err != nil {
 			break
 		}
 		b.mu.Lock()
 		b.lingering = reply.Lingering
-		closing := b.closing
-		if killed := b.kills[reply.ID]; killed != nil && reply.News == guest.Killed {
-			close(killed)
-			delete(b.kills, reply.ID)
-		}
 		b.mu.Unlock()
 		switch reply.News {
 		case guest.Failed:
 			reason = reply.Text
 		case guest.Exited:
-			if exited := b.take(reply.ID); exited != nil {
-				exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors, Note: b.explain(reply)})
+			b.reportExit(reply)
+		case guest.Emptied:
+			if c := b.take(reply.ID); c != nil {
+				c.emptied()
 			}
+		case guest.Killed, guest.Opened:
+			b.deliver(reply, fds)
 		}
 	}
 	b.cleanUp(reason)
 }
 
+func (b *box) reportExit(reply guest.Reply) {
+	b.mu.Lock()
+	c, closing := b.commands[reply.ID], b.closing
+	if c != nil && reply.Survivors {
+		b.commands[reply.ID] = &command{emptied: c.emptied}
+	} else {
+		delete(b.commands, reply.ID)
+	}
+	b.mu.Unlock()
+	if c == nil {
+		return
+	}
+	if !reply.Survivors {
+		c.emptied()
+	}
+	c.exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors, Note: b.explain(reply)})
+}
+
+func (b *box) deliver(reply guest.Reply, fds []int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if a := b.answers[reply.ID]; a != nil {
+		if a.text = reply.Text; len(fds) > 0 {
+			a.file = os.NewFile(uintptr(fds[0]), "socket")
+		}
+		close(a.done)
+		delete(b.answers, reply.ID)
+	}
+}
+
+// cleanUp follows the guest's end.
 func (b *box) cleanUp(reason string) {
 	b.link.abandon()
 	b.mu.Lock()
 	lost, closing, lingering := b.commands, b.closing, b.lingering
 	b.commands = nil
 	b.mu.Unlock()
-	if !b.isolated && (len(lost) > 0 || lingering) {
+	if b.loopback == nil && (len(lost) > 0 || lingering) {
 		guest.KillFamily(b.family)
 	}
-	for _, exited := range lost {
-		exited(Exit{Code: -1, Stopped: closing, Note: "The sandbox ended while the command ran (" + reason + "). The next command gets a new one."})
+	for _, c := range lost {
+		if c.emptied(); c.exited != nil {
+			c.exited(Exit{Code: -1, Stopped: closing, Note: "The sandbox ended while the command ran (" + reason + "). The next command gets a new one."})
+		}
 	}
 	for _, cleanup := range b.cleanups {
 		cleanup()

@@ -3,13 +3,16 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/reins/reins/services/internal/config"
 )
@@ -24,25 +27,28 @@ func newHost(env environ) *host { return &host{env: env} }
 
 func (h *host) close() {}
 
+func (h *host) dial(context.Context, string, string, uint16) (net.Conn, error) {
+	return nil, ErrNoLoopback
+}
+
 func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 	if !spec.Unconfined {
 		return nil, errNeedsLinux
 	}
-	return &box{env: h.env.public(cfg).unattended(), groups: map[uint32]bool{}, gone: make(chan struct{})}, nil
+	return &box{env: h.env.public(cfg).unattended(), groups: map[uint32]bool{}}, nil
 }
 
 // box runs unconfined commands, each as a process group whose id is the command's.
 type box struct {
 	env   environ
 	walls Walls
-	gone  chan struct{}
 
 	mu     sync.Mutex
 	groups map[uint32]bool // nil once closed
 	wg     sync.WaitGroup
 }
 
-func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, error) {
+func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func()) (uint32, error) {
 	c := exec.Command(cmd.Args[0], cmd.Args[1:]...)
 	c.Dir, c.Env = cmd.Dir, append(append([]string{}, b.env...), cmd.Env...)
 	c.Stdout, c.Stderr, c.SysProcAttr = files.stdout, files.stderr, &syscall.SysProcAttr{Setsid: true}
@@ -72,17 +78,22 @@ func (b *box) start(cmd Command, files streams, exited func(Exit)) (uint32, erro
 		exit.Stopped, exit.Survivors = b.groups == nil, b.groups[id]
 		b.mu.Unlock()
 		exited(exit)
+		for b.signal(id, 0) {
+			time.Sleep(100 * time.Millisecond)
+		}
+		emptied()
 	})
 	return id, nil
 }
 
 // signal forgets a group that has emptied, since its number may be given out again.
-func (b *box) signal(id uint32, signal syscall.Signal) {
+func (b *box) signal(id uint32, signal syscall.Signal) (alive bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.groups[id] && syscall.Kill(-int(id), signal) != nil {
 		delete(b.groups, id)
 	}
+	return b.groups[id]
 }
 
 func (b *box) terminate(id uint32) { b.signal(id, syscall.SIGTERM) }
@@ -95,23 +106,12 @@ func (b *box) busy() bool {
 	return len(b.groups) > 0
 }
 
-func (b *box) tend() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for id := range b.groups {
-		if syscall.Kill(-int(id), 0) != nil {
-			delete(b.groups, id)
-		}
-	}
-}
+func (b *box) tend() {}
 
 func (b *box) close() {
 	b.mu.Lock()
 	for id := range b.groups {
 		_ = syscall.Kill(-int(id), syscall.SIGKILL)
-	}
-	if b.groups != nil {
-		close(b.gone)
 	}
 	b.groups = nil
 	b.mu.Unlock()

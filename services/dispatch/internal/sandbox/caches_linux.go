@@ -71,7 +71,7 @@ func (l *layout) addGo(t *toolchains) {
 	if shared {
 		l.support = append(l.support, expose(modules)...)
 	}
-	if shared && (private || !l.online() && !exists(filepath.Join(l.home, "go", "pkg", "mod", "cache", "download"))) {
+	if shared && (private || !l.online() && !exists(filepath.Join(l.caches, "go", "pkg", "mod", "cache", "download"))) {
 		l.env = l.env.with("GOMODCACHE=" + modules)
 	} else {
 		// Without -modcacherw, a plain rm could not remove the data folder.
@@ -96,7 +96,7 @@ func addGoProxy(proxies, cache string, online bool) string {
 }
 
 func (l *layout) addCargo(host environ) {
-	theirs, ours := host.dir("CARGO_HOME", ".cargo"), filepath.Join(l.home, ".cargo")
+	theirs, ours := host.dir("CARGO_HOME", ".cargo"), filepath.Join(l.caches, ".cargo")
 	if theirs == "" || !exists(theirs) {
 		return
 	}
@@ -108,18 +108,19 @@ func (l *layout) addCargo(host environ) {
 		settings = ""
 	}
 	l.support = append(l.support, expose(settings)...)
-	if !l.online() && !exists(filepath.Join(ours, "registry")) {
+	if !l.online() && !exists(filepath.Join(ours, "registry", "index")) {
 		if exists(filepath.Join(theirs, "registry")) || settings != "" {
 			l.env = l.env.with("CARGO_HOME=" + theirs)
 		}
 	} else if exists(filepath.Join(l.spec.Workspace, "Cargo.toml")) {
 		seedCargo(l.home, theirs, settings)
+		seedCargo(l.caches, theirs, "", "registry/index", "registry/cache", "git/db")
 	}
 }
 
 // seedCargo gives the tenant's cache what the host's has and it lacks: links to the archives
 // and the settings, and copies of the small files that Cargo rewrites.
-func seedCargo(home, theirs, settings string) {
+func seedCargo(home, theirs, settings string, parts ...string) {
 	root, err := os.OpenRoot(home) // commands can write here, links too
 	if err != nil {
 		return
@@ -134,7 +135,7 @@ func seedCargo(home, theirs, settings string) {
 	if settings != "" {
 		add("config.toml", func(name string) error { return root.Symlink(settings, name) })
 	}
-	for _, part := range []string{"registry/index", "registry/cache", "git/db"} {
+	for _, part := range parts {
 		_ = fs.WalkDir(os.DirFS(theirs), part, func(path string, entry fs.DirEntry, err error) error {
 			if source := filepath.Join(theirs, path); err == nil {
 				add(path, func(name string) error {

@@ -5,23 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// connector gives the Landlock tier its way to the proxy. Landlock can limit a connection's
-// port but not its address, so no connect is ever made by a command: when one names the proxy,
+// connector gives the Landlock tier its way to the proxy and the host's ports. Landlock can limit a connection's
+// port but not its address, so no connect is ever made by a command: when one names either,
 // the server swaps the caller's socket for one that it has connected itself.
 type connector struct {
-	proxy func(net.Conn)
-	open  chan struct{}
+	spec Spec
+	open chan struct{}
 }
 
-func newConnector(proxy func(net.Conn)) *connector {
-	return &connector{proxy: proxy, open: make(chan struct{}, maxConnections)}
+func newConnector(spec Spec) *connector {
+	return &connector{spec: spec, open: make(chan struct{}, maxConnections)}
 }
 
 func connectRules() []rule {
@@ -38,8 +38,11 @@ func connectRules() []rule {
 
 func (s *connector) connect(listener uintptr, r *pausedCall) answer {
 	var buf [8]byte // the family, port and address of a sockaddr_in
-	if len(r.memory(1, buf[:])) < len(buf) || binary.NativeEndian.Uint16(buf[:]) != unix.AF_INET ||
-		netip.AddrPortFrom(netip.AddrFrom4([4]byte(buf[4:])), binary.BigEndian.Uint16(buf[2:])).String() != proxyAddress() {
+	if len(r.memory(1, buf[:])) < len(buf) || binary.NativeEndian.Uint16(buf[:]) != unix.AF_INET {
+		return answer{errno: unix.ENETUNREACH}
+	}
+	port := binary.BigEndian.Uint16(buf[2:])
+	if [4]byte(buf[4:]) != [4]byte{127, 0, 0, 1} || port != proxyPort && !slices.Contains(s.spec.HostPorts, port) {
 		return answer{errno: unix.ENETUNREACH}
 	}
 	select {
@@ -53,7 +56,7 @@ func (s *connector) connect(listener uintptr, r *pausedCall) answer {
 		return answer{errno: unix.ECONNREFUSED}
 	}
 	go func() {
-		s.proxy(ours)
+		s.spec.serve(port, ours)
 		<-s.open
 	}()
 	return answer{}

@@ -92,21 +92,6 @@ func TestEverydayScratchWorkNeedsNoSetUp(t *testing.T) {
 	})
 }
 
-func TestTmpBelongsToTheSessionAndHomeToTheTenant(t *testing.T) {
-	eachTier(t, func(t *testing.T, r *rig) {
-		r.mustRun(`echo tmp > $TMPDIR/f; echo cache > ~/f; mkdir -p $TMPDIR/locked/in; chmod 0 $TMPDIR/locked`)
-		if err := r.pool.Release(r.spec.Tenant, r.spec.Session, false); err != nil {
-			t.Fatal(err)
-		}
-		r.expect(`cat $TMPDIR/f ~/f`, "tmp\ncache")
-		r.spec.Session = "../one"
-		r.expect(`ls $TMPDIR | grep -x f; cat ~/f`, "cache")
-		if err := r.pool.Release(r.spec.Tenant, "one", true); err != nil || exists(r.pool.SessionDir(r.spec.Tenant, "one")) {
-			t.Errorf("the session's files outlived a purge: %v", err)
-		}
-	})
-}
-
 func TestTenantsShareNothing(t *testing.T) {
 	r := namespacesRig(t)
 	r.configure("[tenants.a]\n[tenants.b]", r.root)
@@ -117,11 +102,11 @@ func TestTenantsShareNothing(t *testing.T) {
 	}
 	as("a")
 	theirs := r.spec.Workspace
-	r.mustRun(`echo a | tee f ~/f /tmp/f /dev/shm/f; (exec -a marked-sleep sleep 300) &`)
+	r.mustRun(`echo a | tee f ~/f ~/.cache/f /tmp/f /dev/shm/f; (exec -a marked-sleep sleep 300) &`)
 	const find = `grep -la 'marked-[s]leep' /proc/[0-9]*/cmdline`
 	testkit.Eventually(r.t, "the tenant sees its own process", func() bool { _, exit := r.run(find); return exit.Code == 0 })
 	as("b")
-	r.mustFail("cat "+theirs+"/f", "cat ~/f", "cat /tmp/f", "cat /dev/shm/f", find)
+	r.mustFail("cat "+theirs+"/f", "cat ~/f", "cat ~/.cache/f", "cat /tmp/f", "cat /dev/shm/f", find)
 
 	r.spec.Unconfined = true
 	r.refuses("several tenants")

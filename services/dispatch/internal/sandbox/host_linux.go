@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,6 +22,7 @@ type host struct {
 	git        func() gitSettings
 	landlock   func() landlockABI
 	watcher    watcher
+	loopbacks  loopbacks
 
 	namespacesWork atomic.Bool
 	noNamespaces   atomic.Pointer[error] // why they do not, once that is known
@@ -32,6 +34,7 @@ func newHost(env environ) *host {
 		toolchains: sync.OnceValue(func() *toolchains { return findToolchains(env) }),
 		git:        sync.OnceValue(func() gitSettings { return readGitSettings(env, "/") }),
 		landlock:   sync.OnceValue(probeLandlock),
+		loopbacks:  loopbacks{inUse: map[loopbackKey]*loopback{}},
 	}
 }
 
@@ -40,11 +43,11 @@ func (h *host) close() { h.watcher.close() }
 // open builds a sandbox in the strongest tier that the host and the config allow.
 func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 	if spec.Unconfined {
-		return h.boot(cfg, spec, false, h.planUnconfined)
+		return h.boot(cfg, spec, nil, h.planUnconfined)
 	}
 	tier := cfg.For(spec.Tenant).Sandbox.Tier
 	if tier != config.TierLandlock && h.noNamespaces.Load() == nil {
-		b, err := h.boot(cfg, spec, true, h.planNamespaces)
+		b, err := h.bootIsolated(cfg, spec)
 		if err == nil {
 			h.namespacesWork.Store(true)
 		}
@@ -55,16 +58,16 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 	if err := h.refuseWeakerTier(cfg, tier); err != nil {
 		return nil, err
 	}
-	return h.boot(cfg, spec, false, h.planLandlock)
+	return h.boot(cfg, spec, nil, h.planLandlock)
 }
 
 // probeNamespaces tells a host without namespaces from a spec that cannot be built, which must
 // never lower the tier.
 func (h *host) probeNamespaces() error {
-	l, err := launch(true)
+	l, err := launch(true, nil)
 	if err == nil {
 		defer l.abandon()
-		plan := guest.Plan{Isolated: true, Mounts: []guest.Mount{{Op: guest.OpProc, Path: "/proc"}, device("/dev/null")}}
+		plan := guest.Plan{Isolated: true, NewNetwork: true, Mounts: []guest.Mount{{Op: guest.OpProc, Path: "/proc"}, device("/dev/null")}}
 		plan.UIDMap, plan.GIDMap = currentUser().maps()
 		var fds []int
 		fds, err = l.build(&plan)
@@ -101,25 +104,39 @@ func (h *host) refuseWeakerTier(cfg *config.Config, tier config.Tier) error {
 // planner fills in a plan, and whatever the box needs to go with it.
 type planner func(cfg *config.Config, spec Spec, plan *guest.Plan, b *box) (serve func(fds []int) error, err error)
 
-// boot starts the guest first, so that it loads while the plan is drawn up.
-func (h *host) boot(cfg *config.Config, spec Spec, isolated bool, draw planner) (*box, error) {
-	l, err := launch(isolated)
+// bootIsolated builds a sandbox of the namespaces tier on its session's loopback.
+func (h *host) bootIsolated(cfg *config.Config, spec Spec) (*box, error) {
+	n, release := h.loopbacks.acquire(loopbackKey{spec.Tenant, spec.Session, spec.Service})
+	defer release() // the sandbox takes a hold of its own
+	n.building.Lock()
+	defer n.building.Unlock()
+	return h.boot(cfg, spec, n, h.planNamespaces)
+}
+
+// boot starts the guest first, so that it loads while the plan is drawn up. Only a sandbox with
+// namespaces has a loopback.
+func (h *host) boot(cfg *config.Config, spec Spec, n *loopback, draw planner) (*box, error) {
+	var network *os.File
+	if n != nil {
+		network = n.namespace
+	}
+	l, err := launch(n != nil, network)
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox could not be built: %w", err)
 	}
 	b := &box{
 		link:     l,
 		family:   1 + rand.Uint32N(1<<31),
-		isolated: isolated,
+		loopback: n,
 		gone:     make(chan struct{}),
-		commands: map[uint32]func(Exit){},
-		kills:    map[uint32]chan struct{}{},
+		commands: map[uint32]*command{},
+		answers:  map[uint32]*awaited{},
 	}
 	if !spec.Unconfined {
 		most := cfg.For(spec.Tenant).Limits
 		b.limits = limits{processes: uint64(most.Processes), memory: uint64(most.MemoryBytes)}
 	}
-	plan := &guest.Plan{Isolated: isolated, Family: b.family, MaxProcesses: b.limits.processes, MaxMemory: b.limits.memory}
+	plan := &guest.Plan{Isolated: n != nil, NewNetwork: network == nil, Family: b.family, MaxProcesses: b.limits.processes, MaxMemory: b.limits.memory}
 	serve, err := draw(cfg, spec, plan, b)
 	if err != nil {
 		b.cleanUp("")
@@ -134,6 +151,12 @@ func (h *host) boot(cfg *config.Config, spec Spec, isolated bool, draw planner) 
 		return nil, fmt.Errorf("the sandbox could not be built: %w", err)
 	}
 	go b.listen()
+	if n != nil {
+		if err := n.add(b.member); err != nil {
+			b.close()
+			return nil, fmt.Errorf("the sandbox could not be built: %w", err)
+		}
+	}
 	return b, nil
 }
 

@@ -54,7 +54,12 @@ func (abi landlockABI) behind(v view) guest.Landlock {
 	if abi < abiRefer {
 		return guest.Landlock{}
 	}
-	ruleset := guest.Landlock{Handled: abi.writeRights(), Rules: []guest.Rule{{Path: "/dev", Access: abi.writeRights()}}}
+	ruleset := guest.Landlock{Handled: abi.writeRights(), Rules: []guest.Rule{
+		{Path: "/dev", Access: abi.writeRights()}, {Path: cachesInside, Access: abi.writeRights()},
+	}}
+	if abi >= abiScopes { // such sockets belong to the network, which the session's other sandboxes share
+		ruleset.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+	}
 	for _, m := range v {
 		if m.Op == guest.OpWritable {
 			ruleset.Rules = append(ruleset.Rules, guest.Rule{Path: m.Path, Access: ruleset.Handled})
@@ -87,6 +92,14 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	abi := h.landlock()
 	all := readRights | abi.writeRights()
 	plan.Landlock = guest.Landlock{Handled: all, Rules: []guest.Rule{{Path: l.tmp, Access: all}, {Path: l.home, Access: all}}}
+	l.linkCaches(l.caches)
+	if l.readOnly() {
+		own := l.ownCache()
+		l.env = l.env.with("XDG_CACHE_HOME=" + own)
+		plan.Landlock.Rules = append(plan.Landlock.Rules, guest.Rule{Path: l.caches, Access: readRights}, guest.Rule{Path: own, Access: all})
+	} else {
+		plan.Landlock.Rules = append(plan.Landlock.Rules, guest.Rule{Path: l.caches, Access: all})
+	}
 	if abi >= abiScopes {
 		plan.Landlock.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
@@ -127,8 +140,8 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	plan.Filter, plan.Supervised = compile(rules), compile(slices.Concat(connectRules(), rules))
 	return func(fds []int) error {
 		if len(fds) > 0 {
-			b.supervise(fds[0], newConnector(spec.Proxy).connect)
-		} else if l.online() {
+			b.supervise(fds[0], newConnector(spec).connect)
+		} else if l.online() || len(spec.HostPorts) > 0 {
 			return errors.New("the Landlock tier cannot limit hosts where another supervisor already filters system calls; allow no hosts, or use namespaces")
 		}
 		return nil

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -16,12 +17,14 @@ import (
 
 // link is the server's hold on a guest process.
 type link struct {
-	pid  int
-	conn *net.UnixConn
+	group int // the process group of the guest, which no command is in
+	left  int // how many of its processes have yet to be reaped, at most
+	conn  *net.UnixConn
 }
 
-// launch starts a guest, which then waits for its plan.
-func launch(isolated bool) (*link, error) {
+// launch starts a guest, which then waits for its plan. An isolated one joins the network
+// namespace that is given, or else makes one.
+func launch(isolated bool, network *os.File) (*link, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -33,25 +36,31 @@ func launch(isolated bool) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{conn: conn.(*net.UnixConn)}
+	l := &link{conn: conn.(*net.UnixConn), left: 1}
 
 	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
 	attr := &syscall.ProcAttr{
 		Dir:   "/",
-		Env:   []string{guest.Marker + "=1", "GOMAXPROCS=1", "GOGC=25"},
+		Env:   []string{guest.Marker + "=" + guest.Serve, "GOMAXPROCS=1", "GOGC=25"},
 		Files: []uintptr{closed, closed, closed, uintptr(pair[1])},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
-	if isolated {
+	if network != nil {
+		l.left += guest.JoinHelpers
+		attr.Env[0], attr.Files = guest.Marker+"="+guest.Join, append(attr.Files, network.Fd())
+	} else if isolated {
 		// Go would copy the server's page tables for a new user namespace, so that it can write the
 		// child's id maps before the exec. The guest writes its own, and can borrow the memory.
-		attr.Sys.Cloneflags = unix.CLONE_VM | unix.CLONE_VFORK |
-			unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWNET
-		attr.Sys.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_DAC_OVERRIDE}
+		attr.Sys.Cloneflags = unix.CLONE_VM | unix.CLONE_VFORK | guest.Namespaces | unix.CLONE_NEWNET
+		for capability := range uintptr(unix.CAP_LAST_CAP) {
+			if guest.Capabilities>>capability&uint64(1) != 0 {
+				attr.Sys.AmbientCaps = append(attr.Sys.AmbientCaps, capability)
+			}
+		}
 	}
 	// The kernel frees network namespaces late, so a burst of sandboxes can meet its limit.
 	for delay := 5 * time.Millisecond; ; delay *= 2 {
-		l.pid, err = startWithLateTimers(attr)
+		l.group, err = startWithLateTimers(attr)
 		if !errors.Is(err, unix.ENOSPC) || delay > 100*time.Millisecond {
 			break
 		}
@@ -61,7 +70,23 @@ func launch(isolated bool) (*link, error) {
 		_ = conn.Close()
 		return nil, fmt.Errorf("start its first process: %w", err)
 	}
+	for l.left > 1 {
+		l.left--
+		if status, err := l.reap(); err != nil || status != 0 {
+			l.abandon()
+			return nil, fmt.Errorf("join the session's loopback: %w", cmp.Or(err, error(unix.Errno(status.ExitStatus()))))
+		}
+	}
 	return l, nil
+}
+
+// reap waits for one process of the guest's group.
+func (l *link) reap() (status unix.WaitStatus, err error) {
+	for {
+		if _, err = unix.Wait4(-l.group, &status, 0, nil); !errors.Is(err, unix.EINTR) {
+			return status, err
+		}
+	}
 }
 
 // startWithLateTimers starts the guest with timers that may fire very late. Go's monitor thread polls at
@@ -71,7 +96,7 @@ func startWithLateTimers(attr *syscall.ProcAttr) (pid int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(50*time.Millisecond), 0, 0, 0)
-	pid, err = syscall.ForkExec("/proc/self/exe", []string{"reins-sandbox"}, attr)
+	pid, err = syscall.ForkExec("/proc/self/exe", []string{guest.Name}, attr)
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) // back to the thread's default
 	return pid, err
 }
@@ -107,12 +132,10 @@ func (l *link) receive(reply *guest.Reply) ([]int, error) {
 // namespaces apart keeps the kernel waiting for milliseconds.
 func (l *link) abandon() {
 	_ = l.conn.Close()
-	_ = unix.Kill(l.pid, unix.SIGKILL)
+	_ = unix.Kill(-l.group, unix.SIGKILL)
 	go func() {
-		for {
-			if _, err := unix.Wait4(l.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-				return
-			}
+		for range l.left {
+			_, _ = l.reap()
 		}
 	}()
 }

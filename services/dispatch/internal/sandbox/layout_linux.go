@@ -20,7 +20,9 @@ import (
 // space is. Both tiers are built from it.
 type layout struct {
 	spec        Spec
-	tmp, home   string        // on the host
+	tmp, home   string        // the session's, on the host
+	caches      string        // the tenant's, on the host
+	layers      string        // where overlays keep what is written to them: the tenant's only if commands may write
 	read, write []string      // without symbolic links
 	support     []guest.Mount // the system and the toolchains
 	sources     stamps        // the spec's roots as they were found
@@ -41,21 +43,15 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 	if spec.Workspace == dataDir {
 		return nil, errors.New("the workspace is the data folder of Reins, which commands may not see; choose another --data-dir")
 	}
-	suffix := ""
-	if spec.Service != "" {
-		suffix = "-" + fileName(spec.Service)
-	}
 	l := &layout{
 		host:        h.env,
 		spec:        spec,
-		tmp:         filepath.Join(sessionDir(dataDir, spec.Tenant, spec.Session), "tmp"+suffix),
-		home:        filepath.Join(tenantDir(dataDir, spec.Tenant), "home"+suffix),
 		hidden:      slices.Clone(cfg.PrivatePaths()),
 		shareCaches: spec.local() && !cfg.For(spec.Tenant).Sandbox.PrivateCaches,
 		sources:     stamps{},
 	}
-	if err := errors.Join(os.MkdirAll(l.tmp, 0o700), os.MkdirAll(l.home, 0o700)); err != nil {
-		return nil, fmt.Errorf("the sandbox needs scratch space in the data folder: %w", err)
+	if err := l.placeScratch(dataDir); err != nil {
+		return nil, err
 	}
 	for _, pattern := range spec.Hidden {
 		if path, plain := pathrule.Plain(strings.TrimSuffix(pattern, "/**")); plain {
@@ -69,7 +65,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 			return nil, fmt.Errorf("the prohibited path %q is not a valid pattern", pattern)
 		}
 	}
-	l.read, l.write = l.roots(spec.Read, false), l.roots(spec.Write, true)
+	l.read, l.write = l.roots(spec.Read), l.roots(spec.Write)
 	l.hidden = append(l.hidden, pathrule.Credentials(resolve(h.env.get("HOME")), slices.Concat(l.read, l.write))...)
 	l.addLinkedRepository()
 
@@ -87,11 +83,14 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 
 // roots returns those of the spec's paths that can be granted. A path through a symbolic link
 // cannot: an earlier command may have made the link, and nobody has agreed to where it leads.
-func (l *layout) roots(paths []string, writable bool) []string {
+func (l *layout) roots(paths []string) []string {
 	var roots []string
 	for _, path := range paths {
 		if path = filepath.Clean(path); path == "/" {
-			roots = append(roots, l.wholeHost(writable)...)
+			roots = append(roots, l.wholeHost()...)
+			continue
+		} else if path == "/tmp" && l.spec.Workspace != path { // that is the session's own, whatever is granted
+			roots = append(roots, l.aroundWorkspace()...)
 			continue
 		}
 		l.sources.note(path)
@@ -102,10 +101,10 @@ func (l *layout) roots(paths []string, writable bool) []string {
 	return roots
 }
 
-// wholeHost returns the roots that "/" stands for. The kernel's own trees and the sockets in /run
+// wholeHost returns the roots that "/" stands for. The kernel's own trees, /tmp and the sockets in /run
 // are never among them. A pattern that may match at any depth anywhere would take a search of
 // every disk, so under one the host shrinks to the workspace.
-func (l *layout) wholeHost(writable bool) []string {
+func (l *layout) wholeHost() []string {
 	roots := []string{l.spec.Workspace}
 	if l.spec.Workspace == "/" {
 		roots = nil
@@ -116,11 +115,19 @@ func (l *layout) wholeHost(writable bool) []string {
 	entries, _ := os.ReadDir("/")
 	for _, entry := range entries {
 		name := entry.Name()
-		if entry.IsDir() && !slices.Contains([]string{"proc", "sys", "dev", "run", "sandbox"}, name) && (name != "tmp" || writable) {
+		if entry.IsDir() && !slices.Contains([]string{"proc", "sys", "dev", "run", "sandbox", "tmp"}, name) {
 			roots = append(roots, "/"+name)
 		}
 	}
-	return roots
+	return append(roots, l.aroundWorkspace()...)
+}
+
+// aroundWorkspace returns the entry of the host's /tmp that holds the workspace, if one does.
+func (l *layout) aroundWorkspace() []string {
+	if entry := pathrule.TmpEntry(l.spec.Workspace); entry != "" {
+		return []string{entry}
+	}
+	return nil
 }
 
 func proxyAddress() string { return fmt.Sprint("127.0.0.1:", proxyPort) }

@@ -1,13 +1,10 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,11 +13,8 @@ import (
 )
 
 const (
-	homeInside      = "/sandbox/home"
 	gitConfigInside = "/sandbox/gitconfig"
-	proxyPort       = 61080 // above the ports that the kernel hands out by itself
-	maxConnections  = 256   // to the proxy from one sandbox, since each takes descriptors from the server
-	tasksPerProcess = 4     // the kernel's limit counts threads, and is only there to stop a runaway
+	tasksPerProcess = 4 // the kernel's limit counts threads, and is only there to stop a runaway
 )
 
 // planNamespaces draws up the stronger tier: a root that holds only what the spec allows.
@@ -53,12 +47,18 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	}
 	shields, forbidden := b.guard.survey()
 
+	l.linkCaches(cachesInside)
+	caches, cacheLayer := l.mountCaches()
 	buildCache := l.goBuildCache()
-	b.cleanups = append(b.cleanups, buildCache.release)
+	b.cleanups = append(b.cleanups, cacheLayer.release, buildCache.release)
+	if l.readOnly() {
+		// A layer remembers that a file was missing beneath it, and so would miss a download.
+		downloads := b.loopback.downloads.Load()
+		b.guard.missesDownloads = func() bool { return len(spec.Hosts) == 0 && b.loopback.downloads.Load() != downloads }
+	}
 
-	plan.Mounts, plan.Forbidden = slices.Concat(v, buildCache.mounts, v.seals(), shields), forbidden
+	plan.Mounts, plan.Forbidden = slices.Concat(v, caches, buildCache.mounts, v.seals(), shields), forbidden
 	plan.UIDMap, plan.GIDMap = who.maps()
-	plan.ProxyPort = proxyPort
 	plan.MaxTasks, plan.OwnPIDMax = max(1024, tasksPerProcess*b.limits.processes), os.Geteuid() == 0 && kernelAtLeast(6, 14)
 	plan.Env = l.environment(homeInside, "/tmp", gitConfigInside).with("USER="+who.name, "LOGNAME="+who.name)
 	plan.Landlock = h.landlock().behind(v)
@@ -76,38 +76,31 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 
 	return func(fds []int) error {
 		buildCache.mounted()
-		if len(fds) > 1 {
-			b.supervise(fds[1], pathChecker.judge)
+		cacheLayer.mounted()
+		if len(fds) > 2 {
+			b.supervise(fds[2], pathChecker.judge)
 		}
-		file := os.NewFile(uintptr(fds[0]), "proxy")
-		defer file.Close()
-		listener, err := net.FileListener(file)
-		if err != nil {
-			return err
-		}
-		b.cleanups = append(b.cleanups, func() { _ = listener.Close() })
-		go serveProxy(listener, spec.Proxy)
-		return nil
+		return h.enterLoopback(b, spec, fds[0], fds[1])
 	}, nil
 }
 
-func serveProxy(listener net.Listener, proxy func(net.Conn)) {
-	open := make(chan struct{}, maxConnections)
-	for {
-		open <- struct{}{}
-		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		go func() {
-			if err == nil {
-				proxy(conn)
-			} else { // out of descriptors, for now
-				time.Sleep(time.Second)
-			}
-			<-open
-		}()
+// enterLoopback takes over the two descriptors that an isolated guest hands back.
+func (h *host) enterLoopback(b *box, spec Spec, proc, network int) error {
+	n, release := h.loopbacks.acquire(loopbackKey{spec.Tenant, spec.Session, spec.Service})
+	b.cleanups = append(b.cleanups, release)
+	if n.namespace == nil {
+		n.namespace = os.NewFile(uintptr(network), "loopback")
+	} else {
+		_ = unix.Close(network)
 	}
+	defer unix.Close(proc)
+	root, err := os.OpenRoot("/proc/self/fd/" + strconv.Itoa(proc))
+	if err != nil {
+		return err
+	}
+	b.member = &member{box: b, spec: spec, proc: root}
+	b.cleanups = append(b.cleanups, func() { n.remove(b.member) })
+	return nil
 }
 
 func device(path string) guest.Mount {

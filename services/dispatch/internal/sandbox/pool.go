@@ -19,6 +19,10 @@ import (
 // errGone reports a sandbox that died, or went out of date, before a command reached it.
 var errGone = errors.New("the sandbox ended before the command could start")
 
+// ErrNoLoopback reports that a session has no loopback of its own: it has run nothing of late, or
+// only without namespaces.
+var ErrNoLoopback = errors.New("nothing runs in a sandbox of the session that has a loopback of its own")
+
 // maxWarm bounds the sandboxes that are kept, at about a megabyte each. Past it,
 // one is dropped as soon as it is idle, and its next command starts a new one.
 const maxWarm = 512
@@ -45,7 +49,8 @@ type slot struct {
 
 	retired   bool // it takes no more commands, but those it has may finish
 	proxy     func(net.Conn)
-	running   int
+	hostPort  func(uint16, net.Conn)
+	running   int // commands that have a process left
 	idleSince time.Time
 	timer     *time.Timer
 }
@@ -143,6 +148,9 @@ func (p *Pool) acquire(spec Spec) (*slot, error) {
 	if spec.Proxy != nil {
 		s.proxy = spec.Proxy
 	}
+	if spec.HostPort != nil {
+		s.hostPort = spec.HostPort
+	}
 	return s, nil
 }
 
@@ -165,6 +173,16 @@ func (p *Pool) newSlot(spec Spec, cfg *config.Config) *slot {
 		}
 		proxy(conn)
 	}
+	spec.HostPort = func(port uint16, conn net.Conn) {
+		p.mu.Lock()
+		serve := s.hostPort
+		p.mu.Unlock()
+		if serve == nil {
+			_ = conn.Close()
+			return
+		}
+		serve(port, conn)
+	}
 	spec.Keep = nil
 	s.spec = spec
 	s.open = sync.OnceValues(func() (*box, error) { return p.host.open(cfg, spec) })
@@ -179,15 +197,14 @@ func (p *Pool) release(s *slot) {
 	defer p.mu.Unlock()
 	s.running--
 	s.idleSince = time.Now()
-	if s.running == 0 && len(p.sessions) > p.warm {
+	unwanted := func() bool { return s.running == 0 && (s.retired || len(p.sessions) > p.warm) }
+	if unwanted() {
 		// Not on this goroutine, which has to read the guest's last words.
-		go p.drop(s.spec.Session, func(other *slot) bool {
-			return other == s && s.running == 0 && len(p.sessions) > p.warm && !s.busy()
-		})
+		go p.drop(s.spec.Session, func(other *slot) bool { return other == s && unwanted() && !s.busy() })
 	}
 }
 
-// busy reports whether processes have outlived their commands, as those started with & do.
+// busy reports whether any process is left, even one that cannot be traced to its command.
 func (s *slot) busy() bool {
 	b, err := s.open()
 	return err == nil && b.busy()
@@ -263,6 +280,12 @@ func (p *Pool) Walls(spec Spec) (Walls, error) {
 	return b.walls, nil
 }
 
+// Dial connects to a TCP port that a session's command listens on, at 127.0.0.1 or else ::1. The
+// ports on which the server itself answers commands are refused.
+func (p *Pool) Dial(ctx context.Context, tenant, session string, port uint16) (net.Conn, error) {
+	return p.host.dial(ctx, tenant, session, port)
+}
+
 // End ends the sandbox with this spec, and returns when its processes are gone.
 func (p *Pool) End(spec Spec) {
 	p.drop(spec.Session, func(s *slot) bool { return s.spec.Equal(spec) })
@@ -277,7 +300,7 @@ func (p *Pool) Release(tenant, session string, purge bool) error {
 	return nofollow.RemoveAll(p.SessionDir(tenant, session))
 }
 
-// SessionDir names the folder that holds a session's /tmp. Commands see nothing else in it, so
+// SessionDir names the folder that holds a session's /tmp and home. Commands see nothing else in it, so
 // other files that should go with the session can be kept there. It may not exist yet.
 func (p *Pool) SessionDir(tenant, session string) string {
 	return sessionDir(p.config.Current().DataDir, tenant, session)

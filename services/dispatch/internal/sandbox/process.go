@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,13 +25,16 @@ type Process struct {
 	pending atomic.Int32 // the exit, and each output until it is drained
 	exit    Exit
 	done    chan struct{}
+	pumps   sync.WaitGroup
+	gone    chan struct{}
 }
 
 // streams holds the files that a process is started with. stdin is nil for no input.
 type streams struct{ stdin, stdout, stderr *os.File }
 
-func startProcess(b *box, cmd Command, exited func()) (*Process, error) {
-	p := &Process{box: b, done: make(chan struct{})}
+// startProcess calls emptied once nothing that the command started is left, unless it returns an error.
+func startProcess(b *box, cmd Command, emptied func()) (*Process, error) {
+	p := &Process{box: b, done: make(chan struct{}), gone: make(chan struct{})}
 	p.pending.Store(1)
 	var theirs []*os.File
 	defer func() {
@@ -48,7 +52,7 @@ func startProcess(b *box, cmd Command, exited func()) (*Process, error) {
 		if err == nil {
 			theirs, p.outputs = append(theirs, their), append(p.outputs, ours)
 			p.pending.Add(1)
-			go p.pump(w, ours)
+			p.pumps.Go(func() { p.pump(w, cmp.Or(cmd.Later, io.Discard), ours) })
 		}
 		return their, err
 	}
@@ -71,9 +75,9 @@ func startProcess(b *box, cmd Command, exited func()) (*Process, error) {
 		theirs = append(theirs, files.stdin)
 	}
 
-	p.id, err = b.start(cmd, files, func(exit Exit) {
-		exited()
-		p.finish(exit)
+	p.id, err = b.start(cmd, files, p.finish, func() {
+		emptied()
+		go p.awaitLastOutput()
 	})
 	if feed != nil {
 		go func(started bool) {
@@ -98,6 +102,19 @@ func (p *Process) finish(exit Exit) {
 	p.countDown()
 }
 
+// awaitLastOutput does not wait long for a pipe's end, since a stranger may have been handed it.
+func (p *Process) awaitLastOutput() {
+	<-p.done
+	giveUp := time.AfterFunc(grace, func() {
+		for _, pipe := range p.outputs {
+			_ = pipe.Close()
+		}
+	})
+	p.pumps.Wait()
+	giveUp.Stop()
+	close(p.gone)
+}
+
 func (p *Process) countDown() {
 	if p.pending.Add(-1) == 0 {
 		close(p.done)
@@ -110,8 +127,8 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // pump copies output until the program has exited. The pipe's end may come much later, since
 // whatever the program left running holds it too, so the pipe is then emptied without waiting.
-// After that it is still read, or those processes would die at their next write.
-func (p *Process) pump(w io.Writer, pipe *os.File) {
+// What those processes write after that goes to later.
+func (p *Process) pump(w, later io.Writer, pipe *os.File) {
 	defer pipe.Close()
 	buf := buffers.Get().(*buffer)
 	var err error
@@ -125,7 +142,7 @@ func (p *Process) pump(w io.Writer, pipe *os.File) {
 	buffers.Put(buf)
 	p.countDown()
 	if open {
-		_, _ = io.Copy(io.Discard, pipe)
+		_, _ = io.Copy(later, pipe)
 	}
 }
 
@@ -150,8 +167,8 @@ func drain(w io.Writer, pipe *os.File, buf []byte) (open bool) {
 // Done is closed when the program has exited and its output has been written.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// SandboxGone is closed when the sandbox has ended, and with it any survivors.
-func (p *Process) SandboxGone() <-chan struct{} { return p.box.gone }
+// Gone is closed when all that the program left running has ended too, and its output has been written.
+func (p *Process) Gone() <-chan struct{} { return p.gone }
 
 // Wait waits for the exit. When ctx is done first, it stops the process.
 func (p *Process) Wait(ctx context.Context) Exit {
@@ -173,11 +190,11 @@ func (p *Process) Stop() {
 	p.stopped.Store(true)
 	p.box.terminate(p.id)
 	select {
-	case <-p.done:
+	case <-p.gone:
 	case <-time.After(grace):
 	}
 	p.box.kill(p.id)
-	<-p.done
+	<-p.gone
 }
 
 func exitCode(status syscall.WaitStatus) int {

@@ -194,7 +194,7 @@ func TestALostSandboxIsReportedAndReplaced(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig) {
 		job := r.start(daemon("orphan") + "; sleep 300")
 		r.await("orphan.up")
-		if err := unix.Kill(job.box.link.pid, unix.SIGKILL); err != nil {
+		if err := unix.Kill(job.box.link.group, unix.SIGKILL); err != nil {
 			t.Fatal(err)
 		}
 		if exit := job.Wait(t.Context()); exit.Code != -1 || exit.Stopped || !strings.Contains(exit.Note, "sandbox ended") {

@@ -16,11 +16,11 @@ import (
 )
 
 // Spec says whose sandbox this is and what it may touch. Paths are absolute, and each stands for
-// everything beneath it. Toolchains, a /tmp for the session and a home for the tenant come with
-// every sandbox; the private paths of Reins never do.
+// everything beneath it. Toolchains, the session's /tmp, home and loopback, and the tenant's caches
+// come with every sandbox; the private paths of Reins never do.
 type Spec struct {
 	Tenant, Session string
-	// Service names a program that must share no processes, /tmp or home with the agent's
+	// Service names a program that must share no processes, /tmp, home or loopback with the agent's
 	// commands, such as an MCP server. It is empty for those commands.
 	Service string
 	// Workspace is where commands start. It has no symbolic links in it, and it is only as visible
@@ -35,6 +35,8 @@ type Spec struct {
 	// Hosts holds the host patterns within reach. They tell toolchains whether to work offline;
 	// Proxy is what enforces them.
 	Hosts []string
+	// HostPorts holds the ports of the sandbox's loopback that HostPort serves.
+	HostPorts []uint16
 	// Unconfined asks for no walls at all. It is refused when there are several tenants.
 	Unconfined bool
 	// ForClient keeps a client's own commands out of the model's sandbox, which a change of mode ends.
@@ -43,6 +45,8 @@ type Spec struct {
 	// Proxy serves a connection to the sandbox's HTTP proxy, its only way out, and closes it. It
 	// is not part of a sandbox's identity: the latest one given is used.
 	Proxy func(net.Conn)
+	// HostPort is to a connection to one of HostPorts what Proxy is to the proxy.
+	HostPort func(port uint16, conn net.Conn)
 	// Keep, if set, is called once for each sandbox, before a command starts in it. It is given
 	// the means to end the sandbox with all its processes, and returns a function to be called,
 	// perhaps more than once, when the sandbox has ended.
@@ -69,7 +73,8 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 func (s Spec) Equal(o Spec) bool {
 	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
 		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
-		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) && slices.Equal(s.Hosts, o.Hosts)
+		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) &&
+		slices.Equal(s.Hosts, o.Hosts) && slices.Equal(s.HostPorts, o.HostPorts)
 }
 
 func (s Spec) local() bool { return s.Tenant == config.LocalTenant }
@@ -88,6 +93,8 @@ type Command struct {
 	// writes later. Give Stdout and Stderr the same writer to keep their order.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Later, if set, gets that later output.
+	Later io.Writer
 	// Report is optional, and becomes the program's descriptor [ReportFD].
 	Report *os.File
 }

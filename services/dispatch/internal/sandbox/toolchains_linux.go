@@ -22,8 +22,8 @@ type toolchains struct {
 
 // sharedCaches names the folders under the home folder that a tenant's sessions share.
 func sharedCaches() []string {
-	return strings.Fields(`go/pkg/mod .cache/go-build .cargo/registry .cargo/git .m2/repository .gradle/caches .gradle/wrapper
-		.npm/_cacache .local/share/pnpm/store .cache/yarn .cache/pip .cache/uv`)
+	return strings.Fields(`.cache go/pkg .cargo/registry .cargo/git .m2/repository .gradle/caches .gradle/wrapper
+		.npm/_cacache .npm/_npx .local/share/pnpm/store .yarn/berry/cache .bun/install/cache .nuget/packages`)
 }
 
 // systemPaths takes chosen files from /etc, since the rest may hold the server's secrets.

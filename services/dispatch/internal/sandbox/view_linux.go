@@ -44,8 +44,8 @@ func (l *layout) view(own []guest.Mount) view {
 		}
 	}
 	// Or a write beside a workspace in the host's /tmp would seem to work, and land in the private one.
-	top, _, deep := strings.Cut(strings.TrimPrefix(workspace, "/tmp/"), "/")
-	if top = "/tmp/" + top; deep && top != "/tmp/" && !pathname.WithinAny(top, roots) {
+	top := pathrule.TmpEntry(workspace)
+	if top != "" && top != workspace && !pathname.WithinAny(top, roots) {
 		candidates = append(candidates, blank(top))
 	}
 	for _, root := range roots {

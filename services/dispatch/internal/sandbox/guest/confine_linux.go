@@ -7,16 +7,26 @@ import (
 )
 
 // setUp makes the sandbox that the plan describes, and returns the descriptors for the server.
-func setUp(p *Plan) (handed []int, err error) {
+func (s *server) setUp() (handed []int, err error) {
 	const prSetChildSubreaper = 36
+	p := &s.plan
 	// When memory runs out, the kernel should take a command before it takes the server.
 	_ = writeFile("/proc/self/oom_score_adj", "500", 0, 0)
 	if p.Isolated {
-		listener, err := isolate(p)
-		if err != nil {
+		if err := isolate(p); err != nil {
 			return nil, err
 		}
-		handed = append(handed, listener)
+		for _, path := range []string{"/proc", "/proc/self/ns/net"} {
+			fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+			if err != nil {
+				return nil, failure(path, err)
+			}
+			handed = append(handed, fd)
+		}
+	}
+	// The sandbox's own, because the host's would let a command that runs as root change its mode.
+	if s.null, err = syscall.Open("/dev/null", syscall.O_RDONLY|syscall.O_CLOEXEC, 0); err != nil {
+		return nil, failure("/dev/null", err)
 	}
 	if err := errors.Join(prctl(prSetChildSubreaper, 1), prctl(syscall.PR_SET_DUMPABLE, 0)); err != nil {
 		return nil, failure("prctl", err)
@@ -40,25 +50,27 @@ func setUp(p *Plan) (handed []int, err error) {
 	return handed, err
 }
 
-// isolate furnishes the new namespaces, and returns the proxy's listener.
-func isolate(p *Plan) (int, error) {
+// isolate furnishes the new namespaces.
+func isolate(p *Plan) error {
 	for _, file := range [][2]string{{"uid_map", p.UIDMap}, {"setgroups", "deny"}, {"gid_map", p.GIDMap}} {
 		if err := writeFile("/proc/self/"+file[0], file[1], 0, 0); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	if err := buildTree(p); err != nil {
-		return 0, err
+		return err
 	}
 	var tasks syscall.Rlimit
 	if syscall.Getrlimit(rlimitProcesses, &tasks) == nil && p.MaxTasks > 0 && p.MaxTasks < tasks.Cur {
 		if err := syscall.Setrlimit(rlimitProcesses, &syscall.Rlimit{Cur: p.MaxTasks, Max: p.MaxTasks}); err != nil {
-			return 0, failure("limit processes", err)
+			return failure("limit processes", err)
 		}
 	}
 	dropSignalHandlers()
-	listener, err := listenOnLoopback(p.ProxyPort)
-	return listener, failure("bring up loopback", err)
+	if !p.NewNetwork {
+		return nil
+	}
+	return failure("bring up loopback", bringUpLoopback())
 }
 
 // dropSignalHandlers undoes the handlers with which Go would exit. The kernel gives PID 1 only
@@ -73,23 +85,19 @@ func dropSignalHandlers() {
 	}
 }
 
-func listenOnLoopback(port int) (int, error) {
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+func bringUpLoopback() error {
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return 0, err
+		return err
 	}
+	defer closeFD(fd)
 	request := struct {
 		name  [16]byte
 		flags uint16
 		_     [22]byte
 	}{name: [16]byte{'l', 'o'}, flags: syscall.IFF_UP | syscall.IFF_LOOPBACK | syscall.IFF_RUNNING}
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(fd), syscall.SIOCSIFFLAGS, uintptr(unsafe.Pointer(&request))); errno != 0 {
-		return 0, errno
-	}
-	if err := syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return 0, err
-	}
-	return fd, syscall.Listen(fd, syscall.SOMAXCONN)
+	_, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(fd), syscall.SIOCSIFFLAGS, uintptr(unsafe.Pointer(&request)))
+	return check(errno)
 }
 
 // confine puts the calling thread, and so every command, behind Landlock with no capabilities.
@@ -102,7 +110,7 @@ func confine(p *Plan) error {
 		return failure("Landlock", err)
 	}
 	// Under no_new_privs an empty permitted set stays empty, even when root executes a program.
-	header := struct{ version, pid uint32 }{version: 0x20080522}
+	header := struct{ version, pid uint32 }{version: capabilitiesVersion}
 	var none [6]uint32
 	_, _, errno := syscall.RawSyscall(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0)
 	return failure("drop capabilities", check(errno))

@@ -12,8 +12,17 @@
 // commands cannot reach them, because the process is not dumpable.
 package guest
 
+// Name is what a guest is called in a list of processes.
+const Name = "reins-sandbox"
+
 // Marker is the environment variable that turns the binary into a guest.
 const Marker = "REINS_SANDBOX_GUEST"
+
+// The values of [Marker].
+const (
+	Serve = "serve" // be the guest
+	Join  = "join"  // start the guest in the network namespace that is descriptor 4
+)
 
 // Blanks that a [Plan] creates for [OpMask] to put over a file or a folder.
 const (

@@ -44,11 +44,12 @@ type Landlock struct {
 
 // Plan is the first message to a guest: how to build the sandbox.
 type Plan struct {
-	// Isolated says that the guest is PID 1 of new namespaces. The next six fields need it.
+	// Isolated says that the guest is PID 1 of new namespaces. The next six fields need it. [Ready]
+	// then brings the sandbox's /proc and its network namespace.
 	Isolated       bool
+	NewNetwork     bool // its loopback is not up yet
 	UIDMap, GIDMap string
 	Mounts         []Mount
-	ProxyPort      int    // a loopback port whose listener is sent back with [Ready]
 	MaxTasks       uint64 // threads in the whole sandbox; 0 is no limit
 	OwnPIDMax      bool   // apply MaxTasks through pid_max, which this kernel keeps per namespace
 
@@ -75,6 +76,7 @@ const (
 	Terminate             // send SIGTERM to all that command ID started
 	Kill                  // kill all that command ID started, and answer [Killed]
 	Shield                // apply Mounts and replace the forbidden files
+	Open                  // make a TCP socket for IPv4 or IPv6, and answer [Opened]
 )
 
 // Request is every later message to a guest.
@@ -86,6 +88,7 @@ type Request struct {
 	Reports   bool // one more descriptor comes last, and becomes ReportFD
 	Mounts    []Mount
 	Forbidden []string
+	IPv6      bool
 }
 
 // ReportFD is the descriptor that a command may get beside the standard three.
@@ -96,10 +99,12 @@ type News uint8
 
 // The replies that a guest sends.
 const (
-	Ready  News = iota // the sandbox is built
-	Failed             // Text says why the guest is leaving
-	Exited             // command ID ended with Status
-	Killed             // nothing that command ID started is left
+	Ready   News = iota // the sandbox is built
+	Failed              // Text says why the guest is leaving
+	Exited              // command ID ended with Status
+	Emptied             // the survivors of command ID have ended too
+	Killed              // nothing that command ID started is left
+	Opened              // request ID's socket comes along, unless Text says why not
 )
 
 // Cause says why the guest itself killed a command.
@@ -140,7 +145,7 @@ func (p *Plan) code(c *codec) {
 	text(&p.UIDMap, c)
 	text(&p.GIDMap, c)
 	list(&p.Mounts, c, (*Mount).code)
-	number(&p.ProxyPort, c)
+	flag(&p.NewNetwork, c)
 	number(&p.MaxTasks, c)
 	flag(&p.OwnPIDMax, c)
 	number(&p.Landlock.Handled, c)
@@ -164,6 +169,7 @@ func (r *Request) code(c *codec) {
 	flag(&r.Reports, c)
 	list(&r.Mounts, c, (*Mount).code)
 	list(&r.Forbidden, c, text)
+	flag(&r.IPv6, c)
 }
 
 func (r *Reply) code(c *codec) {

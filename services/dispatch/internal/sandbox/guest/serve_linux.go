@@ -11,8 +11,10 @@ import (
 const control = 3
 
 func init() {
-	if _, ok := syscall.Getenv(Marker); !ok {
+	if role, ok := syscall.Getenv(Marker); !ok {
 		return
+	} else if role == Join {
+		syscall.Exit(int(join()))
 	}
 	// This also makes the runtime start later threads from one that is not confined.
 	runtime.LockOSThread()
@@ -28,17 +30,13 @@ func init() {
 }
 
 func run() error {
-	s := &server{commands: map[int]*command{}}
+	s := &server{commands: map[int]*command{}, survived: map[uint32]bool{}}
 	if _, err := Receive(&s.plan, readControl); err != nil {
 		return err
 	}
-	handed, err := setUp(&s.plan)
+	handed, err := s.setUp()
 	if err != nil {
 		return err
-	}
-	// The sandbox's own, because the host's would let a command that runs as root change its mode.
-	if s.null, err = syscall.Open("/dev/null", syscall.O_RDONLY|syscall.O_CLOEXEC, 0); err != nil {
-		return failure("/dev/null", err)
 	}
 	reply(&Reply{News: Ready}, handed...)
 	for _, fd := range handed {
@@ -54,6 +52,7 @@ type server struct {
 	plan      Plan
 	null      int
 	commands  map[int]*command // by process id, until they are reaped
+	survived  map[uint32]bool  // the commands that have ended and left processes running
 	lingering bool             // there is a child, be it a command or an orphan
 	measured  int64            // when the limits were last checked, in nanoseconds
 }
@@ -113,14 +112,32 @@ func (s *server) handle(r *Request, fds []int) error {
 		s.signal(r.ID, syscall.SIGTERM)
 	case Kill:
 		s.killUntilGone(func() bool { return s.signal(r.ID, syscall.SIGKILL) })
+		s.reportEmptied(func(id uint32) bool { return id == r.ID })
 		reply(&Reply{News: Killed, ID: r.ID, Lingering: s.lingering})
 	case Shield:
 		s.plan.Forbidden = r.Forbidden
 		done := make(chan error)
 		go func() { done <- apply(r.Mounts) }() // on a thread that may still mount
 		return <-done
+	case Open:
+		s.open(r)
 	}
 	return nil
+}
+
+// open makes a socket for the server, which cannot enter the sandbox's network itself.
+func (s *server) open(r *Request) {
+	family := syscall.AF_INET
+	if r.IPv6 {
+		family = syscall.AF_INET6
+	}
+	fd, err := syscall.Socket(family, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		reply(&Reply{News: Opened, ID: r.ID, Lingering: s.lingering, Text: err.Error()})
+		return
+	}
+	reply(&Reply{News: Opened, ID: r.ID, Lingering: s.lingering}, fd)
+	closeFD(fd)
 }
 
 func (s *server) start(r *Request, fds []int) {
@@ -161,6 +178,7 @@ func (s *server) start(r *Request, fds []int) {
 // reap collects every child that has ended, and reports those that were commands.
 func (s *server) reap() {
 	var ended []Reply
+	orphans := false
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
@@ -172,7 +190,17 @@ func (s *server) reap() {
 			ended = append(ended, Reply{News: Exited, ID: c.id, Status: uint32(status), Cause: c.cause, Text: c.detail})
 			delete(s.commands, pid)
 			closeFD(c.pidfd)
+		} else {
+			orphans = true
 		}
+	}
+	// The last of a command's survivors to end is always an orphan.
+	if orphans && len(s.survived) > 0 {
+		alive := map[uint32]bool{}
+		for _, m := range members(s.plan.Family, false) {
+			alive[m.id] = true
+		}
+		s.reportEmptied(func(id uint32) bool { return !alive[id] })
 	}
 	if len(ended) == 0 {
 		return
@@ -183,7 +211,19 @@ func (s *server) reap() {
 		if file != "" {
 			r.Cause, r.Text = ForbiddenFile, file
 		}
+		if r.Survivors {
+			s.survived[r.ID] = true
+		}
 		reply(&r)
+	}
+}
+
+func (s *server) reportEmptied(emptied func(id uint32) bool) {
+	for id := range s.survived {
+		if emptied(id) {
+			delete(s.survived, id)
+			reply(&Reply{News: Emptied, ID: id, Lingering: s.lingering})
+		}
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 
 	rlimitProcesses = 6
 	rlimitLocks     = 10
+
+	capabilitiesVersion = 0x20080522
 )
 
 // failure gives an error the step that met it, or returns nil for no error.

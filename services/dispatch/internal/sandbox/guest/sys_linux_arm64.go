@@ -2,4 +2,7 @@ package guest
 
 import "syscall"
 
-const sysSeccomp = syscall.SYS_SECCOMP
+const (
+	sysSetns   = syscall.SYS_SETNS
+	sysSeccomp = syscall.SYS_SECCOMP
+)
