@@ -42,3 +42,17 @@ func BenchmarkWarmAcrossSessions(b *testing.B) {
 		r.mustRun("echo hi")
 	}
 }
+
+// A prohibited path has the server look at each file that a command opens.
+func BenchmarkAThousandOpens(b *testing.B) {
+	for name, patterns := range map[string][]string{"plain": nil, "prohibited": {"**/.env"}} {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b, "")
+			r.hide(patterns...)
+			r.write("src/deep/file", "")
+			for b.Loop() {
+				r.mustRun("for i in {1..1000}; do : <src/deep/file; done")
+			}
+		})
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +30,8 @@ type guard struct {
 	applied    map[guest.Mount]stamp // shields, and the file that each was put on
 	wanted     map[guest.Mount]stamp // the same, during a survey
 	forbidden  []string
+
+	masked atomic.Pointer[map[string]bool] // the paths that the last survey masked, for other goroutines
 }
 
 // stamp tells one file at a path from the next. It is zero where there is none.
@@ -109,12 +112,15 @@ func (g *guard) survey() (mounts []guest.Mount, forbidden []string) {
 	g.protectGit()
 
 	maps.DeleteFunc(g.applied, func(m guest.Mount, was stamp) bool { return g.wanted[m] != was })
+	masked := map[string]bool{}
 	for m := range g.wanted {
+		masked[m.Path] = masked[m.Path] || m.Op == guest.OpMask
 		if _, ok := g.applied[m]; !ok {
 			mounts = append(mounts, m)
 		}
 	}
 	g.applied, g.wanted = g.wanted, nil
+	g.masked.Store(&masked)
 	// Innermost first: a pin copies the mounts beneath it, so a process that is already inside
 	// the folder and one that enters it later both meet them.
 	slices.SortFunc(mounts, func(a, b guest.Mount) int { return cmp.Or(cmp.Compare(b.Path, a.Path), cmp.Compare(a.Op, b.Op)) })

@@ -69,16 +69,17 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	rules := slices.Concat(who.rules(), commonRules())
 	plan.Filter = compile(rules)
 
-	pathChecker := newPathChecker(l, v, searches)
-	if pathChecker != nil {
-		plan.Supervised = compile(slices.Concat(creationRules(), rules))
+	checker := newPathChecker(b.guard, searches)
+	if checker != nil {
+		plan.Supervised = compile(slices.Concat(checker.rules(), rules))
 	}
 
 	return func(fds []int) error {
 		buildCache.mounted()
 		cacheLayer.mounted()
 		if len(fds) > 2 {
-			b.supervise(fds[2], pathChecker.judge)
+			b.supervise(fds[2], checker.judge)
+			b.cleanups = append(b.cleanups, checker.close)
 		}
 		return h.enterLoopback(b, spec, fds[0], fds[1])
 	}, nil

@@ -1,117 +1,155 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/reins/reins/services/internal/pathname"
 )
 
-// pathChecker stops commands from creating a hidden path, which no mount can cover until it exists.
-// The kernel reads a call's arguments again after the pathChecker has, so a program written for the
-// purpose can get a new file past it. That file is then masked like any other; nothing that
-// already exists depends on the pathChecker.
+// pathChecker refuses the system calls that name a hidden path. It closes the two gaps that the
+// guard's masks leave: no mount can cover a file until it exists, and one that the host replaces,
+// as editors do, is bare until the guard has noticed.
+//
+// The kernel reads a call's arguments again after the checker has, so a program written for the
+// purpose can get past it. The masks hold against such a program.
 type pathChecker struct {
-	view      view
-	paths     []string
-	searches  []search
-	creations []creation
+	guard    *guard
+	paths    []string
+	searches []search
+	calls    []pathCall
+	root     int // the sandbox's, once a call has been judged
 }
 
-// newPathChecker returns nil if commands can write nowhere that a hidden path could be.
-func newPathChecker(l *layout, v view, searches []search) *pathChecker {
-	d := &pathChecker{view: v, searches: searches, creations: creations()}
-	for _, path := range l.hidden {
-		if path = resolve(path); v.writable(path) {
-			d.paths = append(d.paths, path)
+// newPathChecker returns nil if commands can see no place where a hidden path could be.
+func newPathChecker(g *guard, searches []search) *pathChecker {
+	c := &pathChecker{guard: g, searches: searches, calls: pathCalls(), root: -1}
+	for _, path := range g.layout.hidden {
+		if path = resolve(path); g.view.shows(path) && !pathname.Within(g.layout.spec.Workspace, path) {
+			c.paths = append(c.paths, path)
 		}
 	}
-	if len(l.write) == 0 || len(d.paths)+len(searches) == 0 {
+	if len(c.paths)+len(searches) == 0 {
 		return nil
 	}
-	return d
+	return c
 }
 
-// creation is a system call that makes a name, and which of its arguments say what.
-type creation struct {
-	call      uint32
-	dir, path int
-	flags     uint32 // for an open, which creates only with O_CREAT; otherwise 0
+// pathCall is a system call that opens or makes a name, and which of its arguments say what.
+type pathCall struct {
+	number uint32
+	name   pathArg
+	source *pathArg // what a link or a rename gives that name to
+	opens  bool     // it follows a last link
+	flags  int      // the argument that may hold O_CREAT, or 0 for a call that always creates
 }
+
+// pathArg gives the positions of a path, and of the folder that it starts at.
+type pathArg struct{ dir, path int }
 
 const noArg = -1
 
-func creations() []creation {
-	return append(legacyCreations(),
-		creation{call: unix.SYS_OPENAT, dir: 0, path: 1, flags: 2},
-		creation{call: unix.SYS_MKDIRAT, dir: 0, path: 1},
-		creation{call: unix.SYS_MKNODAT, dir: 0, path: 1},
-		creation{call: unix.SYS_SYMLINKAT, dir: 1, path: 2},
-		creation{call: unix.SYS_LINKAT, dir: 2, path: 3},
-		creation{call: unix.SYS_RENAMEAT, dir: 2, path: 3},
-		creation{call: unix.SYS_RENAMEAT2, dir: 2, path: 3},
+func pathCalls() []pathCall {
+	return append(legacyPathCalls(),
+		pathCall{number: unix.SYS_OPENAT, name: pathArg{0, 1}, opens: true, flags: 2},
+		pathCall{number: unix.SYS_MKDIRAT, name: pathArg{0, 1}},
+		pathCall{number: unix.SYS_MKNODAT, name: pathArg{0, 1}},
+		pathCall{number: unix.SYS_SYMLINKAT, name: pathArg{1, 2}},
+		pathCall{number: unix.SYS_LINKAT, name: pathArg{2, 3}, source: &pathArg{0, 1}},
+		pathCall{number: unix.SYS_RENAMEAT, name: pathArg{2, 3}, source: &pathArg{0, 1}},
+		pathCall{number: unix.SYS_RENAMEAT2, name: pathArg{2, 3}, source: &pathArg{0, 1}},
 	)
 }
 
-func creationRules() []rule {
-	rules := always(absent, unix.SYS_OPENAT2) // its flags are out of a filter's sight
-	for _, c := range creations() {
-		if c.flags != 0 {
-			rules = append(rules, when(c.call, pause, has(c.flags, unix.O_CREAT)))
-		} else {
-			rules = append(rules, when(c.call, pause))
-		}
+func (c *pathChecker) rules() []rule {
+	rules := always(absent, unix.SYS_OPENAT2) // it has ways of its own to resolve a path
+	for _, call := range c.calls {
+		rules = append(rules, when(call.number, pause))
 	}
 	return rules
 }
 
-func (d *pathChecker) judge(_ uintptr, r *pausedCall) answer {
-	c := d.creations[slices.IndexFunc(d.creations, func(c creation) bool { return c.call == r.call })]
-	var buf [unix.PathMax]byte
-	path := unix.ByteSliceToString(r.memory(c.path, buf[:]))
-	if !filepath.IsAbs(path) {
-		start := "cwd"
-		if c.dir != noArg && int32(r.args[c.dir]) != unix.AT_FDCWD {
-			start = "fd/" + strconv.Itoa(int(int32(r.args[c.dir])))
-		}
-		dir, _ := os.Readlink(r.proc(start))
-		path = dir + "/" + path
+func (c *pathChecker) close() { _ = unix.Close(c.root) }
+
+func (c *pathChecker) judge(_ uintptr, r *pausedCall) answer {
+	if c.root < 0 {
+		c.root, _ = unix.Open(r.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	}
-	// An open follows a last link, even to a file that it must create.
-	for range 8 {
-		var target string
-		if path, target = locateInside(r, path); d.hides(path) {
+	call := c.calls[slices.IndexFunc(c.calls, func(call pathCall) bool { return call.number == r.call })]
+	if call.source != nil {
+		if path, _ := c.find(r, *call.source, call.number == unix.SYS_LINKAT); path != "" {
 			return answer{errno: unix.EACCES}
-		} else if target == "" || c.flags == 0 {
-			break
 		}
-		path = pathname.Absolute(filepath.Dir(path), target)
 	}
-	return answer{proceed: true}
+	path, beneath := c.find(r, call.name, call.opens)
+	if path == "" {
+		return answer{proceed: true}
+	} else if call.flags == 0 || r.args[call.flags]&unix.O_CREAT != 0 {
+		return answer{errno: unix.EACCES}
+	}
+	// Answer as the mask would: a folder is empty, and a file is missing or cannot be read.
+	switch info, err := os.Stat(path); {
+	case beneath || err != nil:
+		return answer{errno: unix.ENOENT}
+	case info.IsDir():
+		return answer{proceed: true}
+	default:
+		return answer{errno: unix.EACCES}
+	}
 }
 
-func (d *pathChecker) hides(path string) bool {
-	hidden, _ := match(d.searches, path)
-	return (hidden || slices.Contains(d.paths, path)) && d.view.writable(path)
+// find returns the hidden path that an argument leads to, or "". It may lie beneath a hidden folder.
+func (c *pathChecker) find(r *pausedCall, arg pathArg, follow bool) (hidden string, beneath bool) {
+	const mostLinks = 40
+	path := r.path(arg)
+	for range mostLinks {
+		var target string
+		path, target = c.locate(path)
+		for above := path; len(above) > 1 && c.guard.view.shows(above); above = filepath.Dir(above) {
+			if c.hides(above) {
+				return path, above != path
+			}
+		}
+		if target == "" || !follow {
+			break
+		} else if !filepath.IsAbs(target) {
+			target = filepath.Dir(path) + "/" + target
+		}
+		path = r.withoutProc(target)
+	}
+	return "", false
 }
 
-// locateInside resolves a path's folder as the caller would. It also returns where the path
-// leads if it is a link.
-func locateInside(r *pausedCall, path string) (located, target string) {
-	for len(path) > 1 && path[len(path)-1] == '/' {
-		path = path[:len(path)-1]
+func (c *pathChecker) hides(path string) bool {
+	if pathname.Within(c.guard.layout.spec.Workspace, path) {
+		return false
 	}
-	dir, name := filepath.Split(path)
-	root, err := unix.Open(r.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
+	matches, _ := match(c.searches, path)
+	return matches || slices.Contains(c.paths, path) || (*c.guard.masked.Load())[path]
+}
+
+// locate resolves a path's folder as the caller would. It also returns where the path leads if it
+// is a link.
+func (c *pathChecker) locate(path string) (located, target string) {
+	open := func(path string, resolve uint64) (int, error) {
+		return unix.Openat2(c.root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | resolve})
+	}
+	// Most paths go through no link, which one call can tell.
+	if fd, err := open(path, unix.RESOLVE_NO_SYMLINKS); err == nil || errors.Is(err, unix.ENOENT) {
+		_ = unix.Close(fd)
 		return filepath.Clean(path), ""
 	}
-	defer unix.Close(root)
-	fd, err := unix.Openat2(root, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+	dir, name := filepath.Split(strings.TrimRight(path, "/"))
+	fd, err := open(dir, 0)
+	for errors.Is(err, unix.EAGAIN) { // a rename anywhere made the kernel doubt a ".."
+		fd, err = open(dir, 0)
+	}
 	if err != nil {
 		return filepath.Clean(path), ""
 	}
@@ -120,4 +158,41 @@ func locateInside(r *pausedCall, path string) (located, target string) {
 	var buf [unix.PathMax]byte
 	n, _ := unix.Readlinkat(fd, name, buf[:])
 	return filepath.Join(dir, name), string(buf[:max(n, 0)])
+}
+
+// path returns an argument as an absolute path, with its links and dots.
+func (r *pausedCall) path(arg pathArg) string {
+	var buf [unix.PathMax]byte
+	text := r.memory(arg.path, buf[:256])
+	if !slices.Contains(text, 0) {
+		text = r.memory(arg.path, buf[:])
+	}
+	path := unix.ByteSliceToString(text)
+	switch {
+	case filepath.IsAbs(path):
+	case arg.dir == noArg || int32(r.args[arg.dir]) == unix.AT_FDCWD:
+		path = "/proc/self/cwd/" + path
+	default:
+		path = "/proc/self/fd/" + strconv.Itoa(int(int32(r.args[arg.dir]))) + "/" + path
+	}
+	return r.withoutProc(path)
+}
+
+// withoutProc replaces a start at one of the caller's own links in /proc, which would mean
+// something else to the server.
+func (r *pausedCall) withoutProc(path string) string {
+	for _, own := range [][2]string{{"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}} {
+		if rest, ok := strings.CutPrefix(path, own[0]); ok {
+			rest = own[1] + rest
+			link, rest, found := strings.Cut(rest, "/")
+			if link == "fd" {
+				link, rest, found = strings.Cut(rest, "/")
+				link = "fd/" + link
+			}
+			if dir, err := os.Readlink(r.proc(link)); found && err == nil {
+				return dir + "/" + rest
+			}
+		}
+	}
+	return path
 }

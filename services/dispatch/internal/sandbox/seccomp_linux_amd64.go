@@ -6,15 +6,16 @@ const auditArch = unix.AUDIT_ARCH_X86_64
 
 // Later architectures have these calls only in their "at" form.
 
-func legacyCreations() []creation {
-	return []creation{
-		{call: unix.SYS_OPEN, dir: noArg, path: 0, flags: 1},
-		{call: unix.SYS_CREAT, dir: noArg, path: 0},
-		{call: unix.SYS_MKDIR, dir: noArg, path: 0},
-		{call: unix.SYS_MKNOD, dir: noArg, path: 0},
-		{call: unix.SYS_LINK, dir: noArg, path: 1},
-		{call: unix.SYS_SYMLINK, dir: noArg, path: 1},
-		{call: unix.SYS_RENAME, dir: noArg, path: 1},
+func legacyPathCalls() []pathCall {
+	first, second := pathArg{noArg, 0}, pathArg{noArg, 1}
+	return []pathCall{
+		{number: unix.SYS_OPEN, name: first, opens: true, flags: 1},
+		{number: unix.SYS_CREAT, name: first, opens: true},
+		{number: unix.SYS_MKDIR, name: first},
+		{number: unix.SYS_MKNOD, name: first},
+		{number: unix.SYS_SYMLINK, name: second},
+		{number: unix.SYS_LINK, name: second, source: &first},
+		{number: unix.SYS_RENAME, name: second, source: &first},
 	}
 }
 

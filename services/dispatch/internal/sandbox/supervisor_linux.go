@@ -26,6 +26,10 @@ type answer struct {
 
 // supervise answers a filter's paused calls until the sandbox ends.
 func (b *box) supervise(listener int, judge func(listener uintptr, r *pausedCall) answer) {
+	// Calls come in bursts, during which this thread waits for the next one itself. From Linux 6.6
+	// the kernel then switches straight between it and the caller.
+	const burstMilliseconds = 2
+	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	_ = unix.SetNonblock(listener, true) // so that the runtime's poller takes it
 	file := os.NewFile(uintptr(listener), "seccomp")
 	b.cleanups = append(b.cleanups, func() { _ = file.Close() })
@@ -33,7 +37,7 @@ func (b *box) supervise(listener int, judge func(listener uintptr, r *pausedCall
 	go raw.Read(func(fd uintptr) (done bool) { //nolint:errcheck // it ends when the file is closed
 		// Receiving would block, whatever the descriptor's flags.
 		for events := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}; ; {
-			if _, err := unix.Poll(events, 0); err != nil {
+			if _, err := unix.Poll(events, burstMilliseconds); err != nil {
 				continue
 			} else if events[0].Revents&unix.POLLIN == 0 {
 				return events[0].Revents != 0
@@ -61,12 +65,9 @@ func (r *pausedCall) resume(listener uintptr, a answer) {
 
 // memory reads what an argument points to, as far as it is mapped.
 func (r *pausedCall) memory(arg int, buf []byte) []byte {
-	file, err := os.Open(r.proc("mem"))
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	n, _ := unix.Pread(int(file.Fd()), buf, int64(r.args[arg]))
+	local, remote := unix.Iovec{Base: &buf[0]}, unix.RemoteIovec{Base: uintptr(r.args[arg]), Len: len(buf)}
+	local.SetLen(len(buf))
+	n, _ := unix.ProcessVMReadv(int(r.pid), []unix.Iovec{local}, []unix.RemoteIovec{remote}, 0)
 	return buf[:max(n, 0)]
 }
 
