@@ -76,3 +76,28 @@ func TestAGrantOfTheRepositorysTopLeavesItsConfigAndHooksProtected(t *testing.T)
 		t.Error("the agent left a hook or a setting")
 	}
 }
+
+func TestATrackedProhibitedFileClosesGitUntilTheUserAllowsItsHistory(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "[prohibit]\npaths = ['**/.env']\n")
+	env.Workspace.Fill(map[string]string{".env": "dummy-secret\n", "a": "first\n"})
+	env.Workspace.Commit()
+	show := pt.Tool("read_git", pt.Args{"operation": "show"})
+	events := callTools(env, env.Serve().NewSession(nil), pt.Command("git log -p"), pt.Command("git show HEAD:.env"), show)
+	results := events.WantCalls(t, harness.Failed, harness.Failed, harness.OK)
+	harness.Contains(t, results[0].GetOutput(), "sandbox.show_prohibited_history")
+	harness.Contains(t, results[2].GetOutput(), "+first")
+	notices := harness.All(events, (*reinsv1.Event).GetNotice)
+	if len(notices) != 1 || env.Model.Last().Contains("dummy-secret") {
+		t.Fatalf("want one notice and no secret: %v", events)
+	}
+	harness.Contains(t, notices[0].GetText(), `".env"`, "sandbox.show_prohibited_history = true")
+
+	env.Config += "[sandbox]\nshow_prohibited_history = true\n"
+	env.Model.Enqueue(pt.Calls(pt.Command("echo second > a && git stash && git stash pop && git add -A && git commit -m second"), show), pt.Say("Done."))
+	env.CLI("run", "--data-dir", env.Home.Join("other"), "Go on.").Want(0)
+	harness.Contains(t, env.Model.Last().LastResult(), "+second")
+	if got := env.Workspace.Git("status", "--short") + env.Workspace.Read(".env"); strings.TrimSpace(got) != "dummy-secret" {
+		t.Errorf("the user finds %q", got)
+	}
+}

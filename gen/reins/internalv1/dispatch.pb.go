@@ -622,7 +622,9 @@ type ExecuteResponse struct {
 	// Command lines that were ended as no longer allowed, and not yet reported.
 	Revoked []string `protobuf:"bytes,5,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	// The call was denied only because policy did not answer. It may be sent again.
-	PolicySilent  bool `protobuf:"varint,6,opt,name=policy_silent,json=policySilent,proto3" json:"policy_silent,omitempty"`
+	PolicySilent bool `protobuf:"varint,6,opt,name=policy_silent,json=policySilent,proto3" json:"policy_silent,omitempty"`
+	// Sentences for the user that were not yet reported.
+	Notices       []string `protobuf:"bytes,9,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -690,6 +692,13 @@ func (x *ExecuteResponse) GetPolicySilent() bool {
 		return x.PolicySilent
 	}
 	return false
+}
+
+func (x *ExecuteResponse) GetNotices() []string {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
 }
 
 type EnforceRequest struct {
@@ -1057,13 +1066,14 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12.\n" +
 	"\x05fence\x18\x05 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x1b\n" +
-	"\tread_only\x18\x06 \x01(\bR\breadOnly\"\xee\x01\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\"\x88\x02\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\x06result\x18\x01 \x01(\v2\x14.reins.v1.ToolResultR\x06result\x12-\n" +
 	"\bverdicts\x18\x02 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12+\n" +
 	"\x04jobs\x18\x04 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
 	"\arevoked\x18\x05 \x03(\tR\arevoked\x12#\n" +
-	"\rpolicy_silent\x18\x06 \x01(\bR\fpolicySilentJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
+	"\rpolicy_silent\x18\x06 \x01(\bR\fpolicySilent\x12\x18\n" +
+	"\anotices\x18\t \x03(\tR\anoticesJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
 	"\x0eEnforceRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +

@@ -22,6 +22,8 @@ type Sandbox struct {
 	PrivateCaches bool `toml:"private_caches"`
 	// EnclosingRepository lets the local user's sessions read the repository above their workspace.
 	EnclosingRepository bool `toml:"enclosing_repository"`
+	// ShowProhibitedHistory lets commands use a repository whose history holds a prohibited path.
+	ShowProhibitedHistory bool `toml:"show_prohibited_history"`
 }
 
 func (b *Sandbox) resolve(s section, shared Sandbox) {
@@ -31,6 +33,7 @@ func (b *Sandbox) resolve(s section, shared Sandbox) {
 	inherit(s, "read_paths", &b.ReadPaths, shared.ReadPaths)
 	s.words("pass_env", b.PassEnv)
 	inherit(s, "enclosing_repository", &b.EnclosingRepository, true)
+	inherit(s, "show_prohibited_history", &b.ShowProhibitedHistory, shared.ShowProhibitedHistory)
 }
 
 // SecretVariables names the variables of Reins that hold its keys. No command

@@ -108,7 +108,7 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 
 	spec, guard := j.spec, permit.Guard(call.Tenant)
 	guard.Refused = state.refused
-	spec.Proxy = guard.ServeConn
+	spec.Proxy, spec.Notify = guard.ServeConn, call.Session.Notify
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
 
 	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output, Later: j.output}

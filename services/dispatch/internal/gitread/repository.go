@@ -31,7 +31,7 @@ type repository struct {
 
 func newRepository(pool *sandbox.Pool, call *tool.Call, permit *tool.Permit, top string) repository {
 	spec := sandbox.SpecFor(call.Scope, permit.Profile)
-	spec.Write, spec.Hosts = nil, nil
+	spec.Write, spec.Hosts, spec.WholeHistory = nil, nil, true
 	// Git needs its own folder even if only a part of the checkout may be read.
 	spec.Read = append(spec.Read, filepath.Join(top, ".git"))
 	spec.Unconfined = spec.Unconfined || runtime.GOOS != "linux"

@@ -25,6 +25,8 @@ type host struct{ env environ }
 
 func newHost(env environ) *host { return &host{env: env} }
 
+func (h *host) use(*Pool) {}
+
 func (h *host) close() {}
 
 func (h *host) dial(context.Context, string, string, uint16) (net.Conn, error) {

@@ -83,6 +83,11 @@ func GitControls(paths ...string) []string {
 	return controls
 }
 
+// unfrozenCommonDir is how git.sh spells the commondir of a worktree that a command has added. Such
+// a worktree is as untrusted as any repository that a command makes, so commands may remove it. The
+// user's own cannot be signed so, since their commondir is frozen.
+const unfrozenCommonDir = "../../."
+
 // checkout is a working tree, and the git folder that holds its config and objects.
 type checkout struct{ top, dir string }
 
@@ -175,6 +180,9 @@ func (s *gitSurvey) repository(dir, top string) {
 		if filepath.Base(pointer) != ".git" || !exists(pointer) {
 			continue // its checkout is in the sandbox's /tmp, or gone: the host has no use for it
 		}
+		if pointer != filepath.Join(top, ".git") && strings.TrimSpace(readSmall(filepath.Join(worktree, "commondir"))) == unfrozenCommonDir {
+			continue
+		}
 		s.add(optional, pointer, filepath.Join(worktree, "gitdir"), filepath.Join(worktree, "commondir"))
 		if perWorktree {
 			s.config(vitalFile, filepath.Join(worktree, "config.worktree"), settings)
@@ -184,6 +192,10 @@ func (s *gitSurvey) repository(dir, top string) {
 	for _, hooks := range settings["core.hookspath"] {
 		if path := relativeTo(top, hooks); !strings.HasPrefix(hooks, "~") && !pathname.Within(top, path) {
 			s.hooks(path)
+			// Husky's hooks only run the scripts of the same names in the folder above.
+			if above := filepath.Dir(path); filepath.Base(path) == "_" && above != top {
+				s.hooks(above)
+			}
 		}
 	}
 	s.submodules(filepath.Join(dir, "modules"))

@@ -36,8 +36,13 @@ func (l *layout) addLinkedRepository() {
 	}
 }
 
-// protectGit keeps commands from changing the config and hooks that git will use on the host.
-func (g *guard) protectGit() {
+// protectGit keeps commands from changing the config and hooks that git will use on the host, and
+// from reading prohibited files, such as the matches, in its history.
+func (g *guard) protectGit(matches []string) {
+	g.closed = g.layout.closedHistories(g.view, matches, g.seen)
+	for _, path := range g.closed {
+		g.shield(guest.OpMask, path)
+	}
 	if len(g.layout.write) == 0 {
 		return
 	}
@@ -49,7 +54,9 @@ func (g *guard) protectGit() {
 		}
 	}
 	for _, c := range survey.controls {
-		if c.kind == mustBeNone && g.view.writable(c.path) {
+		if pathname.WithinAny(c.path, g.closed) {
+			continue
+		} else if c.kind == mustBeNone && g.view.writable(c.path) {
 			g.forbidden = append(g.forbidden, c.path)
 		} else if c.kind != mustBeNone && filepath.IsAbs(c.path) {
 			g.create(c)

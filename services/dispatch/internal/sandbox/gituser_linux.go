@@ -19,8 +19,9 @@ type gitSettings struct {
 }
 
 // defaultGitConfig lets a commit succeed where nobody has set a name. Git's check of a folder's
-// owner guards against running its hooks, which the sandbox contains anyway.
-const defaultGitConfig = "[user]\n\tname = Reins\n\temail = reins@localhost\n[safe]\n\tdirectory = *\n"
+// owner guards against running its hooks, which the sandbox contains anyway. A worktree that the
+// sandbox does not show is not gone.
+const defaultGitConfig = "[user]\n\tname = Reins\n\temail = reins@localhost\n[safe]\n\tdirectory = *\n[gc]\n\tworktreePruneExpire = never\n"
 
 func (l *layout) addGitConfig(h *host) {
 	l.gitConfig = defaultGitConfig

@@ -32,6 +32,7 @@ type guard struct {
 	forbidden  []string
 
 	masked atomic.Pointer[map[string]bool] // the paths that the last survey masked, for other goroutines
+	closed []string                        // git folders whose history holds a prohibited path
 }
 
 // stamp tells one file at a path from the next. It is zero where there is none.
@@ -103,13 +104,15 @@ func (g *guard) survey() (mounts []guest.Mount, forbidden []string) {
 			g.shield(guest.OpMask, path)
 		}
 	}
+	var matches []string
 	if g.index != nil {
 		g.generation = g.index.update()
 		for path, byName := range g.index.snapshot() {
 			g.maskMatch(path, byName)
+			matches = append(matches, path)
 		}
 	}
-	g.protectGit()
+	g.protectGit(matches)
 
 	maps.DeleteFunc(g.applied, func(m guest.Mount, was stamp) bool { return g.wanted[m] != was })
 	masked := map[string]bool{}

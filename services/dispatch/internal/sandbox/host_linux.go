@@ -23,6 +23,7 @@ type host struct {
 	landlock   func() landlockABI
 	watcher    watcher
 	loopbacks  loopbacks
+	histories  histories
 
 	namespacesWork atomic.Bool
 	noNamespaces   atomic.Pointer[error] // why they do not, once that is known
@@ -37,6 +38,9 @@ func newHost(env environ) *host {
 		loopbacks:  loopbacks{inUse: map[loopbackKey]*loopback{}},
 	}
 }
+
+// use gives the host the pool in which it runs git.
+func (h *host) use(pool *Pool) { h.histories.run = pool.Run }
 
 func (h *host) close() { h.watcher.close() }
 

@@ -106,7 +106,8 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	for _, path := range []string{"/proc", "/sys/fs/cgroup", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf", gitConfig} {
 		plan.Landlock.Rules = append(plan.Landlock.Rules, guest.Rule{Path: resolve(path), Access: readRights})
 	}
-	var closed []string
+	closed := l.closedHistories(v, nil, l.sources)
+	l.doWithoutGit(closed)
 	for _, path := range l.hidden {
 		closed = append(closed, resolve(path))
 	}

@@ -28,7 +28,10 @@ type layout struct {
 	sources     stamps        // the spec's roots as they were found
 	hidden      []string      // paths
 	patterns    []string      // the spec's hidden patterns that are not plain paths
-	shareCaches bool          // the user's own caches may be read
+	prohibited  []string      // the spec's hidden patterns that git's history may not hold
+	histories   *histories
+	searched    string // the folder that records which commits are known not to
+	shareCaches bool   // the user's own caches may be read
 	hostGoCache string
 	gitConfig   string
 	host        environ // the server's
@@ -49,6 +52,9 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		hidden:      slices.Clone(cfg.PrivatePaths()),
 		shareCaches: spec.local() && !cfg.For(spec.Tenant).Sandbox.PrivateCaches,
 		sources:     stamps{},
+		prohibited:  prohibitions(cfg, spec),
+		histories:   &h.histories,
+		searched:    filepath.Join(tenantDir(dataDir, spec.Tenant), "searched"),
 	}
 	if err := l.placeScratch(dataDir); err != nil {
 		return nil, err

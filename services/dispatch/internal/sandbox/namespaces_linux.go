@@ -24,7 +24,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 		return nil, err
 	}
 	who := currentUser()
-	v := l.view(slices.Concat(devices(), who.files(), []guest.Mount{
+	v := l.view(slices.Concat(devices(), who.files(), l.addGitScript(), []guest.Mount{
 		{Op: guest.OpProc, Path: "/proc"},
 		{Op: guest.OpTerminals, Path: "/dev/pts", Source: "newinstance,ptmxmode=0666,mode=0620"},
 		{Op: guest.OpTmpfs, Path: "/dev/shm", Source: "size=" + strconv.FormatUint(b.limits.memory/2, 10)},
@@ -46,6 +46,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 		b.cleanups = append(b.cleanups, b.guard.index.release)
 	}
 	shields, forbidden := b.guard.survey()
+	l.doWithoutGit(b.guard.closed)
 
 	l.linkCaches(cachesInside)
 	caches, cacheLayer := l.mountCaches()

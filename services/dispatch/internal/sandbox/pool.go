@@ -59,7 +59,9 @@ type slot struct {
 func NewPool(source *config.Source) *Pool { return newPool(source, os.Environ()) }
 
 func newPool(source *config.Source, env environ) *Pool {
-	return &Pool{config: source, host: newHost(env), idle: 30 * time.Second, warm: maxWarm, sessions: map[string][]*slot{}}
+	p := &Pool{config: source, host: newHost(env), idle: 30 * time.Second, warm: maxWarm, sessions: map[string][]*slot{}}
+	p.host.use(p)
+	return p
 }
 
 // Run runs a command to its end. When ctx is done first, all that the command started is ended.

@@ -32,6 +32,9 @@ type Spec struct {
 	Read, Write []string
 	// Hidden holds doublestar patterns that may be neither read nor written.
 	Hidden []string
+	// WholeHistory shows a repository even if its history holds a hidden path. It is for Reins's own
+	// use of git, whose output the agent does not see unfiltered.
+	WholeHistory bool
 	// Hosts holds the host patterns within reach. They tell toolchains whether to work offline;
 	// Proxy is what enforces them.
 	Hosts []string
@@ -47,6 +50,8 @@ type Spec struct {
 	Proxy func(net.Conn)
 	// HostPort is to a connection to one of HostPorts what Proxy is to the proxy.
 	HostPort func(port uint16, conn net.Conn)
+	// Notify, if set, is given sentences for the user, perhaps the same one many times.
+	Notify func(text string)
 	// Keep, if set, is called once for each sandbox, before a command starts in it. It is given
 	// the means to end the sandbox with all its processes, and returns a function to be called,
 	// perhaps more than once, when the sandbox has ended.
@@ -73,6 +78,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 func (s Spec) Equal(o Spec) bool {
 	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
 		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
+		s.WholeHistory == o.WholeHistory &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) &&
 		slices.Equal(s.Hosts, o.Hosts) && slices.Equal(s.HostPorts, o.HostPorts)
 }

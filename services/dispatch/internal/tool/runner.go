@@ -98,6 +98,7 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 	resp.Result.Duration = durationpb.New(time.Since(started))
 	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent {
 		resp.Verdicts, resp.Revoked = append(resp.Verdicts, session.takeVerdicts()...), session.TakeRevoked()
+		resp.Notices = session.takeNotices()
 	}
 	return resp, nil
 }

@@ -46,6 +46,9 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	return func() {
 		result := &reinsv1.ToolFinished{Result: response.Result, Verdicts: response.Verdicts, RunningJobs: new(uint32(len(response.Jobs.GetRunning())))}
 		a.emitWith(finished(a.id, call.Call, result), a.newJobs(response.Jobs))
+		for _, text := range response.Notices {
+			a.notice(text)
+		}
 	}
 }
 

@@ -12,7 +12,7 @@ const (
 	OpProc                // mount the PID namespace's proc
 	OpTerminals           // mount a private devpts
 	OpLink                // make a symbolic link to Source
-	OpFile                // write Source as the file's content
+	OpFile                // write Source as the file's content, which can be run if it is a script
 	OpOverlay             // mount an overlay with the options in Source, if the kernel will
 	OpSeal                // make the mount at Path read-only
 )

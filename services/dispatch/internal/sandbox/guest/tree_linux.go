@@ -77,7 +77,11 @@ func (m Mount) apply() error {
 		}
 		return nil
 	case OpFile:
-		return errors.Join(makePoint(dir, true), writeFile(m.Path, m.Source, syscall.O_CREAT|syscall.O_EXCL, 0o644))
+		mode := uint32(0o644)
+		if len(m.Source) > 2 && m.Source[:2] == "#!" {
+			mode = 0o755
+		}
+		return errors.Join(makePoint(dir, true), writeFile(m.Path, m.Source, syscall.O_CREAT|syscall.O_EXCL, mode))
 	case OpSeal:
 		return seal(m.Path)
 	case OpPin, OpFreeze, OpMask:
