@@ -55,7 +55,7 @@ func New(opts Options) *Service {
 	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), surveyor: facts.NewSurveyor()}
 	tools := slices.Concat(
 		command.Tools(s.pool),
-		files.Tools(),
+		files.Tools(s.pool),
 		[]tool.Tool{gitread.Tool(s.pool), webfetch.Tool(), capability.Tool(s.pool)},
 	)
 	for i := range tools {

@@ -9,12 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -32,8 +34,8 @@ const (
 const noteBytes = 160
 
 // Tools returns the file tools.
-func Tools() []tool.Tool {
-	return []tool.Tool{
+func Tools(pool *sandbox.Pool) []tool.Tool {
+	tools := []tool.Tool{
 		define("read_file", reads, prepareRead),
 		define("write_file", writes, prepareWrite),
 		define("edit_file", writes, prepareEdit),
@@ -42,6 +44,13 @@ func Tools() []tool.Tool {
 		define("find_files", reads, prepareFind),
 		define("grep", reads, prepareGrep),
 	}
+	for i, t := range tools {
+		tools[i].Prepare = func(call *tool.Call, arguments string) (tool.Plan, error) {
+			call.Tmp.Inside, call.Tmp.Host = pool.Tmp(call.Scope.GetTenant(), call.Scope.GetSessionId())
+			return t.Prepare(call, arguments)
+		}
+	}
+	return tools
 }
 
 func define[A any](name string, kind reinsv1.ToolKind, prepare func(*tool.Call, A) (tool.Plan, error)) tool.Tool {
@@ -72,15 +81,40 @@ func planAt(call *tool.Call, path view.Path, run operation, actions ...func(stri
 	for _, action := range actions {
 		p.Actions = append(p.Actions, path.Actions(action)...)
 	}
+	workspace := call.Scope.GetWorkspacePath()
+	if call.Tmp.MayHold(path, workspace, call.Tenant.IsLocal()) {
+		p.NeedsNoActions = func(profile *internalv1.Profile) bool { return call.Tmp.Holds(path, profile) }
+	}
 	p.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
-		t := target{path, call, permit.Profile, view.New(call.Config, call.Scope.GetWorkspacePath(), permit.Profile)}
-		if err := t.view.Check(path); err != nil {
-			return nil, err
+		t := target{path, call, permit.Profile, view.New(call.Config, workspace, permit.Profile)}
+		// A permit without the actions is good for nothing else, whatever has changed on disk since.
+		if p.NeedsNoActions != nil && (len(permit.Actions) == 0 || p.NeedsNoActions(permit.Profile)) {
+			return t.runInTmp(ctx, run)
 		}
-		result, err := run(ctx, t)
-		return result, explain(err, path.Shown)
+		return t.run(ctx, run)
 	}
 	return p
+}
+
+func (t target) run(ctx context.Context, run operation) (*reinsv1.ToolResult, error) {
+	if err := t.view.Check(t.Path); err != nil {
+		return nil, err
+	}
+	result, err := run(ctx, t)
+	return result, explain(err, t.Shown)
+}
+
+// runInTmp works on the session's own temporary file, a change to which is none of the user's concern.
+func (t target) runInTmp(ctx context.Context, run operation) (result *reinsv1.ToolResult, err error) {
+	if t.Path, err = t.call.Tmp.Locate(t.Path, t.workspace()); err != nil {
+		return nil, err
+	}
+	t.view = t.view.In(t.call.Tmp)
+	if result, err = t.run(ctx, run); err == nil && len(result.GetChanges()) > 0 {
+		result.Changes = nil
+		result.Output = strings.TrimSuffix(result.GetOutput(), "\n") + "\n[This folder is the session's own: commands see it, and the user does not.]"
+	}
+	return result, err
 }
 
 func (t target) workspace() string { return t.call.Scope.GetWorkspacePath() }

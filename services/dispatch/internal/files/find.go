@@ -51,4 +51,6 @@ func (t target) listPaths(found *ranking) string {
 
 const noMatches = "[No matches. Files that git ignores were not searched.]"
 
-func (t target) name(h hit) string { return printable(pathname.Relative(t.workspace(), h.path)) }
+func (t target) name(h hit) string {
+	return printable(pathname.Relative(t.workspace(), t.call.Tmp.Name(h.path)))
+}

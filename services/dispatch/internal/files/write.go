@@ -172,13 +172,15 @@ type deleteArguments struct {
 
 func prepareDelete(call *tool.Call, args deleteArguments) (tool.Plan, error) {
 	path, err := view.Locate(call.Scope.GetWorkspacePath(), args.Path)
-	path.Real = path.Entry // A link goes; its target is not touched.
-	return planAt(call, path, guarded(remove), tool.Write), err
+	return planAt(call, path.Unfollowed(), guarded(remove), tool.Write), err // A link goes; its target is not touched.
 }
 
 func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
-	if t.Real == t.workspace() {
+	switch t.Real {
+	case t.workspace():
 		return nil, errors.New("the workspace itself cannot be deleted")
+	case t.call.Tmp.Host:
+		return nil, fmt.Errorf("%s itself cannot be deleted", t.Shown)
 	}
 	dir, err := nofollow.OpenDir(filepath.Dir(t.Real))
 	if err != nil {

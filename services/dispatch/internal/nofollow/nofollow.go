@@ -23,13 +23,16 @@ const maxLinks = 40
 // Resolve returns an absolute path without its links. What does not exist is
 // kept as it is, so a dangling link resolves to the file that it would create.
 // A loop is left unresolved, and then fails to open.
-func Resolve(path string) string {
+func Resolve(path string) string { return ResolveWith(path, os.Readlink) }
+
+// ResolveWith is Resolve in a tree whose links readlink reads.
+func ResolveWith(path string, readlink func(string) (string, error)) string {
 	resolved, rest := "/", path
 	for links := 0; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(resolved, name)
-		target, err := os.Readlink(next)
+		target, err := readlink(next)
 		if err != nil || links == maxLinks {
 			resolved = next
 			continue

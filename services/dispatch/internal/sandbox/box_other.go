@@ -29,6 +29,8 @@ func (h *host) use(*Pool) {}
 
 func (h *host) close() {}
 
+func (h *host) tier(config.Tier) config.Tier { return "" }
+
 func (h *host) dial(context.Context, string, string, uint16) (net.Conn, error) {
 	return nil, ErrNoLoopback
 }

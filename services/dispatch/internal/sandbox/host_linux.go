@@ -50,7 +50,7 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 		return h.boot(cfg, spec, nil, h.planUnconfined)
 	}
 	tier := cfg.For(spec.Tenant).Sandbox.Tier
-	if tier != config.TierLandlock && h.noNamespaces.Load() == nil {
+	if h.tier(tier) == config.TierNamespaces {
 		b, err := h.bootIsolated(cfg, spec)
 		if err == nil {
 			h.namespacesWork.Store(true)
@@ -63,6 +63,14 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 		return nil, err
 	}
 	return h.boot(cfg, spec, nil, h.planLandlock)
+}
+
+// tier returns the one that sandboxes get, as far as is known so far.
+func (h *host) tier(configured config.Tier) config.Tier {
+	if configured == config.TierLandlock || h.noNamespaces.Load() != nil {
+		return config.TierLandlock
+	}
+	return config.TierNamespaces
 }
 
 // probeNamespaces tells a host without namespaces from a spec that cannot be built, which must

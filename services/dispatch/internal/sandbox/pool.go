@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // errGone reports a sandbox that died, or went out of date, before a command reached it.
@@ -306,6 +308,21 @@ func (p *Pool) Release(tenant, session string, purge bool) error {
 // other files that should go with the session can be kept there. It may not exist yet.
 func (p *Pool) SessionDir(tenant, session string) string {
 	return sessionDir(p.config.Current().DataDir, tenant, session)
+}
+
+// Tmp names a session's folder for temporary files, as its sandboxed commands know it and as the
+// server does. Both are empty on a system with no sandbox.
+func (p *Pool) Tmp(tenant, session string) (inside, onHost string) {
+	cfg := p.config.Current()
+	onHost = filepath.Join(sessionDir(resolve(cfg.DataDir), tenant, session), "tmp")
+	switch p.host.tier(cfg.For(tenant).Sandbox.Tier) {
+	case config.TierNamespaces:
+		return pathrule.Tmp, onHost
+	case config.TierLandlock:
+		return onHost, onHost
+	default:
+		return "", ""
+	}
 }
 
 // Close ends every sandbox.

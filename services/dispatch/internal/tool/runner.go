@@ -123,6 +123,12 @@ func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRe
 			Authority: authority, Tool: ref, Actions: plan.Actions,
 			ReadOnly: ref.GetKind() == reinsv1.ToolKind_TOOL_KIND_COMMAND && (plan.ReadOnly || req.GetReadOnly()),
 		})
+		actions := plan.Actions
+		if answered && !Allowed(answer.GetVerdict()) && plan.NeedsNoActions != nil {
+			if bare, ok := r.authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref}); ok && plan.NeedsNoActions(bare.GetProfile()) {
+				answer, actions = bare, nil
+			}
+		}
 		verdict := answer.GetVerdict()
 		resp := &internalv1.ExecuteResponse{Verdicts: []*reinsv1.Verdict{verdict}, PolicySilent: !answered}
 		switch {
@@ -136,7 +142,7 @@ func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRe
 			return resp
 		}
 		permit := &Permit{
-			Profile: cmp.Or(answer.GetProfile(), &internalv1.Profile{}), Actions: plan.Actions,
+			Profile: cmp.Or(answer.GetProfile(), &internalv1.Profile{}), Actions: actions,
 			runner: r, session: call.Session, authority: authority, tool: ref, number: req.GetNumber(), verdict: verdict,
 		}
 		if call.Session.admit(entry, permit, mark) {

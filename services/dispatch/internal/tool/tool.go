@@ -12,6 +12,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/check"
+	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/toolspec"
 )
@@ -34,12 +35,17 @@ type Call struct {
 	Config  *config.Config
 	Tenant  *config.Tenant
 	Session *Session
+	// Tmp is set for the file tools.
+	Tmp view.Tmp
 }
 
 // A Plan is a call that is understood but not yet allowed.
 type Plan struct {
 	// Actions is everything that Run would do.
 	Actions []*reinsv1.Action
+	// NeedsNoActions, if set, says whether under a profile the call reaches only files that are the
+	// session's own. If Actions are refused, it is then judged as a call with none.
+	NeedsNoActions func(*internalv1.Profile) bool
 	// Run does it. Its context ends on an interrupt, on a narrowing of the
 	// controls that forbids the call, and when the caller is gone; Run must then
 	// end its processes and return promptly, with Interrupted. An error becomes

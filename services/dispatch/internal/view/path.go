@@ -20,8 +20,15 @@ type Path struct {
 	// Entry is Real, unless the last name is a link: then it is that link.
 	Entry string
 	// Shown is the path as typed, made relative if it is in the workspace.
-	Shown string
-	typed string // absolute, with its links
+	Shown      string
+	typed      string // absolute, with its links
+	unfollowed bool
+}
+
+// Unfollowed returns the path of the link itself, if the last name is one.
+func (p Path) Unfollowed() Path {
+	p.Real, p.unfollowed = p.Entry, true
+	return p
 }
 
 // Locate resolves a path that is absolute or starts at the workspace.

@@ -28,6 +28,7 @@ type View struct {
 	workspace string
 	private   pathrule.Private
 	denied    []pathrule.Pattern
+	tmp       string // the session's folder on the host, if the view is of that
 }
 
 // New returns the view of a workspace under a profile, which may be nil.
@@ -67,7 +68,7 @@ func New(cfg *config.Config, workspace string, profile *internalv1.Profile) *Vie
 
 // Hides reports whether a path, or a folder above it, is hidden.
 func (v *View) Hides(path string) bool {
-	path = pathname.Fold(path)
+	path = pathname.Fold(rebase(path, v.tmp, pathrule.Tmp))
 	for above := path; len(above) > 1; above = filepath.Dir(above) {
 		if v.prohibits(above) {
 			return true
@@ -78,7 +79,7 @@ func (v *View) Hides(path string) bool {
 
 // HidesEntry is Hides for an entry of a folder that is known not to be hidden.
 func (v *View) HidesEntry(path string) bool {
-	path = pathname.Fold(path)
+	path = pathname.Fold(rebase(path, v.tmp, pathrule.Tmp))
 	return v.prohibits(path) || v.private.Close(path, v.workspace)
 }
 
