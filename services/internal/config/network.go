@@ -14,6 +14,8 @@ import (
 type Network struct {
 	// Allow lists hosts in lower case: "a.example.com", "*.example.com", an address, or "*".
 	Allow []string `toml:"allow"`
+	// Ask lists, like Allow, the hosts that a member may grant when the agent asks for them.
+	Ask []string `toml:"ask"`
 	// AllowPrivate is the text of Private.
 	AllowPrivate []string `toml:"allow_private"`
 	// Private lists the loopback, private and link-local ranges that an
@@ -25,9 +27,11 @@ type Network struct {
 func (n *Network) resolve(s section, shared Network) {
 	s.hosts("allow", n.Allow)
 	inherit(s, "allow", &n.Allow, shared.Allow)
+	s.hosts("ask", n.Ask)
+	inherit(s, "ask", &n.Ask, shared.Ask)
 	inherit(s, "allow_private", &n.AllowPrivate, shared.AllowPrivate)
-	// An address that the operator spells out in allow need not be listed twice.
-	for _, host := range n.Allow {
+	// An address that the operator spells out in allow or ask need not be listed twice.
+	for _, host := range slices.Concat(n.Allow, n.Ask) {
 		n.Private = append(n.Private, parseRanges(host)...)
 	}
 	for _, text := range n.AllowPrivate {

@@ -30,7 +30,7 @@ type remote struct {
 	origin    *url.URL
 	headers   map[string]string
 	version   atomic.Pointer[string] // behind a tap, the SDK's transport does not learn it
-	transport *http.Transport
+	transport http.RoundTripper
 	open      context.Context // ends when the link is closed
 	abort     context.CancelFunc
 }
@@ -152,7 +152,6 @@ func (r *remote) close(session *mcp.ClientSession) {
 		_ = session.Close()
 	}
 	r.abort()
-	r.transport.CloseIdleConnections()
 }
 
 func (*remote) lastWords() string { return "" }

@@ -1,6 +1,10 @@
 package egress
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
 
 // public reports whether an address belongs to the Internet at large.
 func public(addr netip.Addr) bool {
@@ -34,4 +38,12 @@ func public(addr netip.Addr) bool {
 	default:
 		return in("2000::/3") && !in("2001::/32") // Teredo
 	}
+}
+
+// publicName reports whether a name could be one of the Internet's. Other resolvers
+// take a name such as "127.1" for an address, and complete one that has no dot.
+func publicName(host string) bool {
+	dot := strings.LastIndexByte(host, '.')
+	top := host[dot+1:]
+	return dot > 0 && top[0] >= 'a' && !slices.Contains([]string{"localhost", "localdomain", "local", "internal", "arpa"}, top)
 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // guardFor allows the hosts given, and resolves names from a table of its own.
@@ -36,10 +38,15 @@ func guardFor(names map[string]string, private string, hosts ...string) *Guard {
 			return addrs, nil
 		},
 	}
+	g.proxyFor = (&httpproxy.Config{}).ProxyFunc()
 	if private != "" {
 		g.Private = []netip.Prefix{netip.MustParsePrefix(private)}
 	}
 	return g
+}
+
+func urlOf(host string) *url.URL {
+	return &url.URL{Scheme: "https", Host: net.JoinHostPort(host, "443")}
 }
 
 func refused(err error) bool {
@@ -71,8 +78,8 @@ func TestAHostIsJudgedByNameAndThenByAddress(t *testing.T) {
 		"inner.test": "allow_private", "::ffff:127.0.0.1": "allow_private", "other.test": "not listed",
 		"a b": "not a host", "": "not a host", "fe80::1%lo": "not a host",
 	} {
-		addrs, err := g.Check(t.Context(), host)
-		if got := fmt.Sprint(addrs, err); !strings.Contains(got, want) || (err == nil) != (want[0] == '[') {
+		route, err := g.Check(t.Context(), urlOf(host))
+		if got := fmt.Sprint(route.Addrs, err); !strings.Contains(got, want) || (err == nil) != (want[0] == '[') {
 			t.Errorf("%q: got %s, want %s", host, got, want)
 		}
 	}
@@ -85,7 +92,7 @@ func TestARefusedNameIsNeverLookedUp(t *testing.T) {
 		t.Error("it was looked up")
 		return nil, nil
 	}
-	if _, err := g.Check(t.Context(), "secret.test"); !refused(err) {
+	if _, err := g.Check(t.Context(), urlOf("secret.test")); !refused(err) {
 		t.Errorf("got %v", err)
 	}
 }

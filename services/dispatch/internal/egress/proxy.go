@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"sync"
 	"time"
 )
@@ -28,11 +29,9 @@ func (g *Guard) ServeConn(conn net.Conn) {
 
 func (g *Guard) server() *http.Server {
 	quiet := log.New(io.Discard, "", 0) // what goes wrong is the client's to hear
-	transport := g.Transport()
-	transport.DisableCompression = true
 	forward := &httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
-		Transport:    transport,
+		Transport:    transport{guard: g, raw: true},
 		ErrorLog:     quiet,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 	}
@@ -62,7 +61,12 @@ func fail(w http.ResponseWriter, err error) {
 }
 
 func (g *Guard) tunnel(w http.ResponseWriter, r *http.Request) {
-	far, err := g.DialContext(r.Context(), "tcp", r.Host)
+	route, err := g.Check(r.Context(), &url.URL{Scheme: "https", Host: r.Host})
+	if err != nil {
+		fail(w, err)
+		return
+	}
+	far, err := route.dial(r.Context())
 	if err != nil {
 		fail(w, err)
 		return

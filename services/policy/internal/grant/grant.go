@@ -70,6 +70,8 @@ type Settings struct {
 	ReadOnlyTools []string        `json:"read_only_tools,omitzero"`
 	CrewDepth     int             `json:"crew_depth,omitzero"`
 	Prohibit      config.Prohibit `json:"prohibit,omitzero"`
+	// AskHosts are within the ceiling, and beyond the level until a human grants them.
+	AskHosts []string `json:"ask_hosts,omitzero"`
 	// RemoteTools gives the host of each MCP server that is reached by URL.
 	RemoteTools map[string]string `json:"remote_tools,omitzero"`
 	// ServerHosts gives the hosts that the operator listed for each local MCP server.

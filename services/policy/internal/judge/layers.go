@@ -94,6 +94,9 @@ func (s Side) ceiling(scope grant.Scope) layer {
 		caps.Read = lattice.NewPaths(scope.Workspace)
 		caps.Write, says = caps.Read, "gives a server's workspace no paths outside it"
 	}
+	if s.Tenant.Ceiling == workspaceWrite {
+		caps.Hosts = caps.Hosts.Join(lattice.NewHosts(s.Tenant.AskHosts...))
+	}
 	name := names.Of(s.Tenant.Ceiling)
 	return layer{byCeiling, name, "the tenant's ceiling, " + name + ", " + says,
 		"Do without it and tell the user; only the operator can change the ceiling.", caps}

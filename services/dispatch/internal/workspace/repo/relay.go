@@ -27,7 +27,7 @@ type relay struct {
 	mayPush   bool
 	local     string // the URL that git is given
 	server    *http.Server
-	transport *http.Transport
+	transport http.RoundTripper
 
 	mu       sync.Mutex // git sends one request at a time
 	upstream *url.URL   // moves with a redirect of the first request
@@ -62,7 +62,6 @@ func (r *Remote) open(ctx context.Context, repo Repo, mayPush bool) (*relay, err
 
 func (l *relay) close() {
 	_ = l.server.Close()
-	l.transport.CloseIdleConnections()
 }
 
 // git runs a command for which the remote is "origin".

@@ -52,14 +52,14 @@ func (r *Remote) String() string { return r.url.String() }
 // check refuses an address that is out of bounds, and a credential that would
 // cross a public network in the clear.
 func (r *Remote) check(ctx context.Context) error {
-	addrs, err := r.guard.Check(ctx, r.url.Hostname())
+	route, err := r.guard.Check(ctx, r.url)
 	if err != nil {
 		return r.unreachable(err)
 	}
 	public := func(addr netip.Addr) bool {
 		return !slices.ContainsFunc(r.private, func(p netip.Prefix) bool { return p.Contains(addr.Unmap()) })
 	}
-	if r.url.Scheme == "http" && r.token.Reveal() != "" && slices.ContainsFunc(addrs, public) {
+	if r.url.Scheme == "http" && r.token.Reveal() != "" && (route.Proxy != nil || slices.ContainsFunc(route.Addrs, public)) {
 		return fault.New(fault.InvalidArgument, "a credential for %s would travel unencrypted; use an https URL", r.url.Host)
 	}
 	return nil
