@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -153,15 +154,19 @@ func sessionsFork(start Start) *cobra.Command {
 		Args:    needs(1, 1),
 	}
 	turn := cmd.Flags().String("turn", "", "copy only up to the end of this `TURN`: its number, from 1, or its id")
+	files := cmd.Flags().Bool("copy", false, "give it a workspace of its own, with the files as they were then")
 	labels := labelFlag(cmd, "in place of the parent's labels, tag the copy with")
 	return connected(cmd, start, func(ctx context.Context, c call) error {
 		id, err := console.Console{Client: c.Client, Session: c.args[0]}.TurnID(ctx, *turn)
 		if err != nil {
 			return err
 		}
-		r, err := c.Sessions.ForkSession(ctx, &reinsv1.ForkSessionRequest{SessionId: c.args[0], TurnId: id, Labels: labels})
+		r, err := c.Sessions.ForkSession(ctx, &reinsv1.ForkSessionRequest{SessionId: c.args[0], TurnId: id, Labels: labels, CopyWorkspace: *files})
 		if err != nil {
 			return err
+		}
+		if workspace := r.GetSession().GetSummary().GetWorkspace(); *files && !c.json {
+			c.progress(render.OneLine(fmt.Sprintf("Its workspace is %s, in %s. See its changes with: reins workspaces diff %[1]s", workspace, r.GetSession().GetWorkspacePath())))
 		}
 		return c.show(r.GetSession(), render.OneLine(r.GetSession().GetId()))
 	})

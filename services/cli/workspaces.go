@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ const (
 
 func workspacesCommand(start Start) *cobra.Command {
 	return group("workspaces", "Create workspaces on a server, read their files and push their changes",
-		workspacesCreate(start), workspacesList(start), workspacesFiles(start), workspacesCat(start),
+		workspacesCreate(start), workspacesCopy(start), workspacesList(start), workspacesFiles(start), workspacesCat(start),
 		workspacesDiff(start), workspacesPush(start), workspacesDelete(start))
 }
 
@@ -100,6 +101,18 @@ func upload(ctx context.Context, c call, path string, labels map[string]string) 
 	}
 }
 
+func workspacesCopy(start Start) *cobra.Command {
+	cmd := &cobra.Command{Use: "copy WORKSPACE", Short: "Copy a workspace with its installed dependencies, and print the copy's id", Args: needs(1, 1)}
+	labels := labelFlag(cmd, "in place of the source's labels, tag the copy with")
+	return connected(cmd, start, func(ctx context.Context, c call) error {
+		r, err := c.Workspaces.CopyWorkspace(ctx, &reinsv1.CopyWorkspaceRequest{WorkspaceId: c.args[0], Labels: labels})
+		if err != nil {
+			return err
+		}
+		return c.show(r.GetWorkspace(), render.OneLine(r.GetWorkspace().GetId()))
+	})
+}
+
 func workspacesList(start Start) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List workspaces", Args: cobra.NoArgs}
 	labels := labelFlag(cmd, "only those with the label")
@@ -112,7 +125,7 @@ func workspacesList(start Start) *cobra.Command {
 				return r.GetWorkspaces(), r.GetNextPageToken(), err
 			},
 			row: func(w *reinsv1.Workspace) []string {
-				source := w.GetSource() + " " + w.GetGitUrl() + " " + w.GetGitRef()
+				source := w.GetSource() + " " + cmp.Or(w.GetGitUrl(), w.GetCopiedFrom()) + " " + w.GetGitRef()
 				return []string{w.GetId(), render.Ago(w.GetCreatedAt()), source, render.Labels(w.GetLabels())}
 			},
 		}.print(c.output)

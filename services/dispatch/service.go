@@ -46,6 +46,8 @@ type Service struct {
 	pool     *sandbox.Pool
 	surveyor *facts.Surveyor
 
+	workspaces *workspace.Service
+
 	inspections singleflight.Group // by tenant
 }
 
@@ -53,6 +55,7 @@ type Service struct {
 func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), surveyor: facts.NewSurveyor()}
+	s.workspaces = workspace.New(opts.Config)
 	tools := slices.Concat(
 		command.Tools(s.pool),
 		files.Tools(s.pool),
@@ -68,7 +71,7 @@ func New(opts Options) *Service {
 // Register adds the service to a server.
 func (s *Service) Register(server grpc.ServiceRegistrar) {
 	internalv1.RegisterDispatchServiceServer(server, s)
-	reinsv1.RegisterWorkspaceServiceServer(server, workspace.New(s.config))
+	reinsv1.RegisterWorkspaceServiceServer(server, s.workspaces)
 }
 
 // InterruptCalls ends the calls that are still running when a drain is over, so that

@@ -42,11 +42,12 @@ type Options struct {
 
 // Service is one replica of session.
 type Service struct {
-	config    *config.Source
-	store     *store.Store
-	engine    *engine.Engine
-	forwarder *cluster.Forwarder
-	dispatch  *cluster.Router
+	config     *config.Source
+	store      *store.Store
+	engine     *engine.Engine
+	forwarder  *cluster.Forwarder
+	dispatch   *cluster.Router
+	workspaces *workspaces.Front
 }
 
 // New opens the database and starts a replica.
@@ -78,11 +79,13 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		store:    db,
 		dispatch: cluster.NewRouter(opts.Dispatch, opts.Dial, cfg.Server.DrainTimeout.Duration+cfg.Storage.Lease.Duration),
 	}
+	s.workspaces = workspaces.New(reinsv1.NewWorkspaceServiceClient(s.dispatch), db)
 	s.engine = engine.New(engine.Options{
 		Config:   opts.Config,
 		Store:    db,
 		Policy:   internalv1.NewPolicyServiceClient(opts.Policy),
 		Dispatch: internalv1.NewDispatchServiceClient(s.dispatch),
+		Copies:   s.workspaces,
 		Idle:     opts.Idle,
 		Log:      opts.Log,
 
@@ -106,7 +109,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 func (s *Service) Register(r grpc.ServiceRegistrar) {
 	reinsv1.RegisterSessionServiceServer(r, api.NewSessions(s.engine, s.store))
 	internalv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
-	reinsv1.RegisterWorkspaceServiceServer(r, workspaces.New(reinsv1.NewWorkspaceServiceClient(s.dispatch), s.store))
+	reinsv1.RegisterWorkspaceServiceServer(r, s.workspaces)
 	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, s.engine, s.forwarder))
 }
 

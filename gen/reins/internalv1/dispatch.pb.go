@@ -218,6 +218,130 @@ func (x *OpenWorkspaceResponse) GetRepositoryPath() string {
 	return ""
 }
 
+type ForkWorkspaceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The parent's, with a grant for tool.
+	Authority *Authority `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	// The copy is judged as this tool's read of the whole workspace.
+	Tool          *ToolRef `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	ForkId        string   `protobuf:"bytes,3,opt,name=fork_id,json=forkId,proto3" json:"fork_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkWorkspaceRequest) Reset() {
+	*x = ForkWorkspaceRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkWorkspaceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkWorkspaceRequest) ProtoMessage() {}
+
+func (x *ForkWorkspaceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkWorkspaceRequest.ProtoReflect.Descriptor instead.
+func (*ForkWorkspaceRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ForkWorkspaceRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *ForkWorkspaceRequest) GetTool() *ToolRef {
+	if x != nil {
+		return x.Tool
+	}
+	return nil
+}
+
+func (x *ForkWorkspaceRequest) GetForkId() string {
+	if x != nil {
+		return x.ForkId
+	}
+	return ""
+}
+
+type ForkWorkspaceResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Workspace *v1.Workspace          `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// As in OpenWorkspaceResponse.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// Rules that the fork needs, so that what was closed to its parent stays closed.
+	ProhibitedPaths []string `protobuf:"bytes,3,rep,name=prohibited_paths,json=prohibitedPaths,proto3" json:"prohibited_paths,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ForkWorkspaceResponse) Reset() {
+	*x = ForkWorkspaceResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkWorkspaceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkWorkspaceResponse) ProtoMessage() {}
+
+func (x *ForkWorkspaceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkWorkspaceResponse.ProtoReflect.Descriptor instead.
+func (*ForkWorkspaceResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ForkWorkspaceResponse) GetWorkspace() *v1.Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *ForkWorkspaceResponse) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ForkWorkspaceResponse) GetProhibitedPaths() []string {
+	if x != nil {
+		return x.ProhibitedPaths
+	}
+	return nil
+}
+
 type ReadGuidanceRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
@@ -227,7 +351,7 @@ type ReadGuidanceRequest struct {
 
 func (x *ReadGuidanceRequest) Reset() {
 	*x = ReadGuidanceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -239,7 +363,7 @@ func (x *ReadGuidanceRequest) String() string {
 func (*ReadGuidanceRequest) ProtoMessage() {}
 
 func (x *ReadGuidanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -252,7 +376,7 @@ func (x *ReadGuidanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadGuidanceRequest.ProtoReflect.Descriptor instead.
 func (*ReadGuidanceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{4}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadGuidanceRequest) GetAuthority() *Authority {
@@ -272,7 +396,7 @@ type ReadGuidanceResponse struct {
 
 func (x *ReadGuidanceResponse) Reset() {
 	*x = ReadGuidanceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +408,7 @@ func (x *ReadGuidanceResponse) String() string {
 func (*ReadGuidanceResponse) ProtoMessage() {}
 
 func (x *ReadGuidanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +421,7 @@ func (x *ReadGuidanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadGuidanceResponse.ProtoReflect.Descriptor instead.
 func (*ReadGuidanceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{5}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReadGuidanceResponse) GetText() string {
@@ -317,7 +441,7 @@ type ClassifyRequest struct {
 
 func (x *ClassifyRequest) Reset() {
 	*x = ClassifyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +453,7 @@ func (x *ClassifyRequest) String() string {
 func (*ClassifyRequest) ProtoMessage() {}
 
 func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +466,7 @@ func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyRequest.ProtoReflect.Descriptor instead.
 func (*ClassifyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClassifyRequest) GetAuthority() *Authority {
@@ -369,7 +493,7 @@ type ClassifyResponse struct {
 
 func (x *ClassifyResponse) Reset() {
 	*x = ClassifyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -381,7 +505,7 @@ func (x *ClassifyResponse) String() string {
 func (*ClassifyResponse) ProtoMessage() {}
 
 func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -394,7 +518,7 @@ func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyResponse.ProtoReflect.Descriptor instead.
 func (*ClassifyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClassifyResponse) GetReadOnly() []bool {
@@ -421,7 +545,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +557,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +570,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fence) GetCallsThrough() uint64 {
@@ -483,7 +607,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +619,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +632,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Jobs) GetInstance() string {
@@ -543,7 +667,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +679,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +692,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -631,7 +755,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +767,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,7 +780,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -716,7 +840,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +852,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +865,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -790,7 +914,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +926,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +939,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -846,7 +970,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +982,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +995,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -915,7 +1039,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1051,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1064,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SurveyResponse) GetFingerprint() uint64 {
@@ -994,7 +1118,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1130,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1143,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -1033,7 +1157,7 @@ var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x14reins/v1/facts.proto\"\x12\n" +
+	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x14reins/v1/facts.proto\x1a\x18reins/v1/workspace.proto\"\x12\n" +
 	"\x10ListToolsRequest\"=\n" +
 	"\x11ListToolsResponse\x12(\n" +
 	"\x05tools\x18\x01 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\"L\n" +
@@ -1043,7 +1167,15 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x15OpenWorkspaceResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12'\n" +
-	"\x0frepository_path\x18\x03 \x01(\tR\x0erepositoryPath\"Q\n" +
+	"\x0frepository_path\x18\x03 \x01(\tR\x0erepositoryPath\"\x9b\x01\n" +
+	"\x14ForkWorkspaceRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
+	"\x04tool\x18\x02 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x12\x17\n" +
+	"\afork_id\x18\x03 \x01(\tR\x06forkId\"\x89\x01\n" +
+	"\x15ForkWorkspaceResponse\x121\n" +
+	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12)\n" +
+	"\x10prohibited_paths\x18\x03 \x03(\tR\x0fprohibitedPaths\"Q\n" +
 	"\x13ReadGuidanceRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\"*\n" +
 	"\x14ReadGuidanceResponse\x12\x12\n" +
@@ -1097,10 +1229,11 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\arevoked\x18\x06 \x03(\tR\arevoked\x12'\n" +
 	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checksJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xbf\x05\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xa3\x06\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
-	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12_\n" +
+	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
+	"\rForkWorkspace\x12'.reins.internal.v1.ForkWorkspaceRequest\x1a(.reins.internal.v1.ForkWorkspaceResponse\x12_\n" +
 	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12S\n" +
 	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12P\n" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
@@ -1120,76 +1253,85 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ListToolsRequest)(nil),      // 0: reins.internal.v1.ListToolsRequest
 	(*ListToolsResponse)(nil),     // 1: reins.internal.v1.ListToolsResponse
 	(*OpenWorkspaceRequest)(nil),  // 2: reins.internal.v1.OpenWorkspaceRequest
 	(*OpenWorkspaceResponse)(nil), // 3: reins.internal.v1.OpenWorkspaceResponse
-	(*ReadGuidanceRequest)(nil),   // 4: reins.internal.v1.ReadGuidanceRequest
-	(*ReadGuidanceResponse)(nil),  // 5: reins.internal.v1.ReadGuidanceResponse
-	(*ClassifyRequest)(nil),       // 6: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),      // 7: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                 // 8: reins.internal.v1.Fence
-	(*Jobs)(nil),                  // 9: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),        // 10: reins.internal.v1.ExecuteRequest
-	(*ExecuteResponse)(nil),       // 11: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),        // 12: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),       // 13: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),         // 14: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),        // 15: reins.internal.v1.SurveyResponse
-	(*InspectRequest)(nil),        // 16: reins.internal.v1.InspectRequest
-	(*v1.ToolSpec)(nil),           // 17: reins.v1.ToolSpec
-	(*Authority)(nil),             // 18: reins.internal.v1.Authority
-	(*v1.ToolCall)(nil),           // 19: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),         // 20: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 21: reins.v1.Verdict
-	(*Scope)(nil),                 // 22: reins.internal.v1.Scope
-	(*LiveControls)(nil),          // 23: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),         // 24: reins.v1.FileChange
-	(*v1.Check)(nil),              // 25: reins.v1.Check
-	(*v1.InspectResponse)(nil),    // 26: reins.v1.InspectResponse
+	(*ForkWorkspaceRequest)(nil),  // 4: reins.internal.v1.ForkWorkspaceRequest
+	(*ForkWorkspaceResponse)(nil), // 5: reins.internal.v1.ForkWorkspaceResponse
+	(*ReadGuidanceRequest)(nil),   // 6: reins.internal.v1.ReadGuidanceRequest
+	(*ReadGuidanceResponse)(nil),  // 7: reins.internal.v1.ReadGuidanceResponse
+	(*ClassifyRequest)(nil),       // 8: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),      // 9: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                 // 10: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 11: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),        // 12: reins.internal.v1.ExecuteRequest
+	(*ExecuteResponse)(nil),       // 13: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),        // 14: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),       // 15: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),         // 16: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),        // 17: reins.internal.v1.SurveyResponse
+	(*InspectRequest)(nil),        // 18: reins.internal.v1.InspectRequest
+	(*v1.ToolSpec)(nil),           // 19: reins.v1.ToolSpec
+	(*Authority)(nil),             // 20: reins.internal.v1.Authority
+	(*ToolRef)(nil),               // 21: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),          // 22: reins.v1.Workspace
+	(*v1.ToolCall)(nil),           // 23: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),         // 24: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 25: reins.v1.Verdict
+	(*Scope)(nil),                 // 26: reins.internal.v1.Scope
+	(*LiveControls)(nil),          // 27: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),         // 28: reins.v1.FileChange
+	(*v1.Check)(nil),              // 29: reins.v1.Check
+	(*v1.InspectResponse)(nil),    // 30: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	17, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	18, // 1: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	18, // 2: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	19, // 3: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	18, // 4: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	19, // 5: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	8,  // 6: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	20, // 7: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	21, // 8: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	9,  // 9: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	22, // 10: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	23, // 11: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	8,  // 12: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	9,  // 13: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	22, // 14: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 15: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	9,  // 16: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	25, // 17: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	0,  // 18: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	2,  // 19: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	4,  // 20: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	6,  // 21: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 22: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	12, // 23: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	14, // 24: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	16, // 25: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	1,  // 26: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	3,  // 27: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	5,  // 28: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	7,  // 29: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 30: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	13, // 31: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	15, // 32: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	26, // 33: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	26, // [26:34] is the sub-list for method output_type
-	18, // [18:26] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	19, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	20, // 1: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	21, // 2: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	22, // 3: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	20, // 4: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	20, // 5: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	23, // 6: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	20, // 7: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	23, // 8: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	10, // 9: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	24, // 10: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	25, // 11: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	11, // 12: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	26, // 13: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	27, // 14: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	10, // 15: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	11, // 16: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	26, // 17: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	28, // 18: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	11, // 19: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	29, // 20: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	0,  // 21: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	2,  // 22: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	4,  // 23: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	6,  // 24: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	8,  // 25: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	12, // 26: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	14, // 27: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	16, // 28: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	18, // 29: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	1,  // 30: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	3,  // 31: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	5,  // 32: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	7,  // 33: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	9,  // 34: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	13, // 35: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	15, // 36: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	17, // 37: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	30, // 38: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -1204,7 +1346,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

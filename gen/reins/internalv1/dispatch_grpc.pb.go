@@ -22,6 +22,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	DispatchService_ListTools_FullMethodName     = "/reins.internal.v1.DispatchService/ListTools"
 	DispatchService_OpenWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/OpenWorkspace"
+	DispatchService_ForkWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/ForkWorkspace"
 	DispatchService_ReadGuidance_FullMethodName  = "/reins.internal.v1.DispatchService/ReadGuidance"
 	DispatchService_Classify_FullMethodName      = "/reins.internal.v1.DispatchService/Classify"
 	DispatchService_Execute_FullMethodName       = "/reins.internal.v1.DispatchService/Execute"
@@ -40,6 +41,8 @@ type DispatchServiceClient interface {
 	ListTools(ctx context.Context, in *ListToolsRequest, opts ...grpc.CallOption) (*ListToolsResponse, error)
 	// OpenWorkspace checks that a tenant may use a workspace, and finds its path.
 	OpenWorkspace(ctx context.Context, in *OpenWorkspaceRequest, opts ...grpc.CallOption) (*OpenWorkspaceResponse, error)
+	// ForkWorkspace copies a session's workspace for its fork. A repeat returns the same copy.
+	ForkWorkspace(ctx context.Context, in *ForkWorkspaceRequest, opts ...grpc.CallOption) (*ForkWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
@@ -79,6 +82,16 @@ func (c *dispatchServiceClient) OpenWorkspace(ctx context.Context, in *OpenWorks
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OpenWorkspaceResponse)
 	err := c.cc.Invoke(ctx, DispatchService_OpenWorkspace_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) ForkWorkspace(ctx context.Context, in *ForkWorkspaceRequest, opts ...grpc.CallOption) (*ForkWorkspaceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForkWorkspaceResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ForkWorkspace_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -155,6 +168,8 @@ type DispatchServiceServer interface {
 	ListTools(context.Context, *ListToolsRequest) (*ListToolsResponse, error)
 	// OpenWorkspace checks that a tenant may use a workspace, and finds its path.
 	OpenWorkspace(context.Context, *OpenWorkspaceRequest) (*OpenWorkspaceResponse, error)
+	// ForkWorkspace copies a session's workspace for its fork. A repeat returns the same copy.
+	ForkWorkspace(context.Context, *ForkWorkspaceRequest) (*ForkWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
@@ -185,6 +200,9 @@ func (UnimplementedDispatchServiceServer) ListTools(context.Context, *ListToolsR
 }
 func (UnimplementedDispatchServiceServer) OpenWorkspace(context.Context, *OpenWorkspaceRequest) (*OpenWorkspaceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method OpenWorkspace not implemented")
+}
+func (UnimplementedDispatchServiceServer) ForkWorkspace(context.Context, *ForkWorkspaceRequest) (*ForkWorkspaceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForkWorkspace not implemented")
 }
 func (UnimplementedDispatchServiceServer) ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadGuidance not implemented")
@@ -257,6 +275,24 @@ func _DispatchService_OpenWorkspace_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).OpenWorkspace(ctx, req.(*OpenWorkspaceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_ForkWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForkWorkspaceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ForkWorkspace(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ForkWorkspace_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ForkWorkspace(ctx, req.(*ForkWorkspaceRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -383,6 +419,10 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "OpenWorkspace",
 			Handler:    _DispatchService_OpenWorkspace_Handler,
+		},
+		{
+			MethodName: "ForkWorkspace",
+			Handler:    _DispatchService_ForkWorkspace_Handler,
 		},
 		{
 			MethodName: "ReadGuidance",

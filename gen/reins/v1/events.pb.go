@@ -1282,8 +1282,12 @@ type SessionForked struct {
 	// The last turn that was copied, or empty if there was none.
 	ParentTurnId string `protobuf:"bytes,2,opt,name=parent_turn_id,json=parentTurnId,proto3" json:"parent_turn_id,omitempty"`
 	// The parent's controls at the time of the fork.
-	Controls      *Controls         `protobuf:"bytes,3,opt,name=controls,proto3" json:"controls,omitempty"`
-	Labels        map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Controls *Controls         `protobuf:"bytes,3,opt,name=controls,proto3" json:"controls,omitempty"`
+	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The id of the workspace that was copied for the fork. Empty if it shares its parent's.
+	Workspace string `protobuf:"bytes,5,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// Where that workspace's files lie.
+	WorkspacePath string `protobuf:"bytes,6,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1344,6 +1348,20 @@ func (x *SessionForked) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *SessionForked) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *SessionForked) GetWorkspacePath() string {
+	if x != nil {
+		return x.WorkspacePath
+	}
+	return ""
 }
 
 // A new conversation begins, with no history, ledger, Goal, contract or facts.
@@ -2232,7 +2250,7 @@ func (x *TurnEnded) GetCommandResult() *ToolResult {
 // What precedes the history changed, so the provider's cache starts again.
 type PromptChanged struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "conversation", "persona", "backend", "guidance" or "callable".
+	// "conversation", "persona", "backend", "guidance", "callable" or "workspace".
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3743,12 +3761,14 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x0frepository_path\x18\t \x01(\tR\x0erepositoryPath\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x02\n" +
 	"\rSessionForked\x12*\n" +
 	"\x11parent_session_id\x18\x01 \x01(\tR\x0fparentSessionId\x12$\n" +
 	"\x0eparent_turn_id\x18\x02 \x01(\tR\fparentTurnId\x12.\n" +
 	"\bcontrols\x18\x03 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12;\n" +
-	"\x06labels\x18\x04 \x03(\v2#.reins.v1.SessionForked.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x04 \x03(\v2#.reins.v1.SessionForked.LabelsEntryR\x06labels\x12\x1c\n" +
+	"\tworkspace\x18\x05 \x01(\tR\tworkspace\x12%\n" +
+	"\x0eworkspace_path\x18\x06 \x01(\tR\rworkspacePath\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x15\n" +

@@ -185,8 +185,10 @@ type Session struct {
 	Caps   *SpendCaps `protobuf:"bytes,15,opt,name=caps,proto3" json:"caps,omitempty"`
 	// The session that this one was forked from, if any.
 	ParentSessionId string `protobuf:"bytes,16,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where the workspace's files lie on the server, as the agent sees them.
+	WorkspacePath string `protobuf:"bytes,20,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Session) Reset() {
@@ -327,6 +329,13 @@ func (x *Session) GetCaps() *SpendCaps {
 func (x *Session) GetParentSessionId() string {
 	if x != nil {
 		return x.ParentSessionId
+	}
+	return ""
+}
+
+func (x *Session) GetWorkspacePath() string {
+	if x != nil {
+		return x.WorkspacePath
 	}
 	return ""
 }
@@ -1167,7 +1176,10 @@ type ForkSessionRequest struct {
 	// The last turn to copy. Empty for everything up to the running turn, if any.
 	TurnId string `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// Empty to keep the parent's.
-	Labels        map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Give the fork a created workspace of its own, with the files as they were at the end
+	// of its last turn. With no turn_id and no turn running, they are the present files.
+	CopyWorkspace bool `protobuf:"varint,5,opt,name=copy_workspace,json=copyWorkspace,proto3" json:"copy_workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1228,6 +1240,13 @@ func (x *ForkSessionRequest) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *ForkSessionRequest) GetCopyWorkspace() bool {
+	if x != nil {
+		return x.CopyWorkspace
+	}
+	return false
 }
 
 type ForkSessionResponse struct {
@@ -4682,7 +4701,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"goalReason\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8d\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x05\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +
 	"\asummary\x18\x02 \x01(\v2\x18.reins.v1.SessionSummaryR\asummary\x12\x16\n" +
@@ -4701,7 +4720,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\aturn_id\x18\r \x01(\tR\x06turnId\x12%\n" +
 	"\x05usage\x18\x0e \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12'\n" +
 	"\x04caps\x18\x0f \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12*\n" +
-	"\x11parent_session_id\x18\x10 \x01(\tR\x0fparentSessionId\"\xb0\x02\n" +
+	"\x11parent_session_id\x18\x10 \x01(\tR\x0fparentSessionId\x12%\n" +
+	"\x0eworkspace_path\x18\x14 \x01(\tR\rworkspacePath\"\xb0\x02\n" +
 	"\x0eSessionOptions\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12.\n" +
 	"\bcontrols\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12.\n" +
@@ -4771,14 +4791,15 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\"\x17\n" +
-	"\x15DeleteSessionResponse\"\xe8\x01\n" +
+	"\x15DeleteSessionResponse\"\x8f\x02\n" +
 	"\x12ForkSessionRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12@\n" +
-	"\x06labels\x18\x04 \x03(\v2(.reins.v1.ForkSessionRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x04 \x03(\v2(.reins.v1.ForkSessionRequest.LabelsEntryR\x06labels\x12%\n" +
+	"\x0ecopy_workspace\x18\x05 \x01(\bR\rcopyWorkspace\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +

@@ -93,7 +93,7 @@ type SessionServiceClient interface {
 	// It fails with SESSION_BUSY while a turn is running.
 	ResumeSession(ctx context.Context, in *ResumeSessionRequest, opts ...grpc.CallOption) (*ResumeSessionResponse, error)
 	// ForkSession copies the history up to the end of a turn into a new session on
-	// the same workspace, with the parent's current controls but none of its
+	// the same workspace or a copy, with the parent's current controls but none of its
 	// human grants, queue or jobs. A Goal comes along disarmed.
 	ForkSession(ctx context.Context, in *ForkSessionRequest, opts ...grpc.CallOption) (*ForkSessionResponse, error)
 	// StopSession cancels as CancelTurn does, and also ends background jobs.
@@ -628,7 +628,7 @@ type SessionServiceServer interface {
 	// It fails with SESSION_BUSY while a turn is running.
 	ResumeSession(context.Context, *ResumeSessionRequest) (*ResumeSessionResponse, error)
 	// ForkSession copies the history up to the end of a turn into a new session on
-	// the same workspace, with the parent's current controls but none of its
+	// the same workspace or a copy, with the parent's current controls but none of its
 	// human grants, queue or jobs. A Goal comes along disarmed.
 	ForkSession(context.Context, *ForkSessionRequest) (*ForkSessionResponse, error)
 	// StopSession cancels as CancelTurn does, and also ends background jobs.

@@ -84,14 +84,16 @@ type Workspace struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Labels map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// "empty", "archive" or "git".
+	// "empty", "archive", "git", or "folder" for a copy of the local user's. A copy of a workspace has that one's.
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
 	// Where it was cloned from, and the ref that was asked for.
 	GitUrl string `protobuf:"bytes,4,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
 	GitRef string `protobuf:"bytes,5,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`
 	// The commit that diffs and pushes start from.
-	BaseCommit    string                 `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	BaseCommit string                 `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// The workspace's id, or the local user's folder, that this is a copy of.
+	CopiedFrom    string `protobuf:"bytes,8,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +175,13 @@ func (x *Workspace) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *Workspace) GetCopiedFrom() string {
+	if x != nil {
+		return x.CopiedFrom
+	}
+	return ""
 }
 
 // Signs in to a git server for one call. It is never stored.
@@ -558,6 +567,113 @@ func (x *UploadWorkspaceResponse) GetWorkspace() *Workspace {
 	return nil
 }
 
+type CopyWorkspaceRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The workspace to copy.
+	WorkspaceId string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	// Empty to keep those of the source.
+	Labels        map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyWorkspaceRequest) Reset() {
+	*x = CopyWorkspaceRequest{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyWorkspaceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyWorkspaceRequest) ProtoMessage() {}
+
+func (x *CopyWorkspaceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyWorkspaceRequest.ProtoReflect.Descriptor instead.
+func (*CopyWorkspaceRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CopyWorkspaceRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *CopyWorkspaceRequest) GetWorkspaceId() string {
+	if x != nil {
+		return x.WorkspaceId
+	}
+	return ""
+}
+
+func (x *CopyWorkspaceRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type CopyWorkspaceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The copy.
+	Workspace     *Workspace `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyWorkspaceResponse) Reset() {
+	*x = CopyWorkspaceResponse{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyWorkspaceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyWorkspaceResponse) ProtoMessage() {}
+
+func (x *CopyWorkspaceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyWorkspaceResponse.ProtoReflect.Descriptor instead.
+func (*CopyWorkspaceResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CopyWorkspaceResponse) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
 type GetWorkspaceRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	WorkspaceId   string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
@@ -567,7 +683,7 @@ type GetWorkspaceRequest struct {
 
 func (x *GetWorkspaceRequest) Reset() {
 	*x = GetWorkspaceRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[7]
+	mi := &file_reins_v1_workspace_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +695,7 @@ func (x *GetWorkspaceRequest) String() string {
 func (*GetWorkspaceRequest) ProtoMessage() {}
 
 func (x *GetWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[7]
+	mi := &file_reins_v1_workspace_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +708,7 @@ func (x *GetWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*GetWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{7}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetWorkspaceRequest) GetWorkspaceId() string {
@@ -611,7 +727,7 @@ type GetWorkspaceResponse struct {
 
 func (x *GetWorkspaceResponse) Reset() {
 	*x = GetWorkspaceResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[8]
+	mi := &file_reins_v1_workspace_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +739,7 @@ func (x *GetWorkspaceResponse) String() string {
 func (*GetWorkspaceResponse) ProtoMessage() {}
 
 func (x *GetWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[8]
+	mi := &file_reins_v1_workspace_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +752,7 @@ func (x *GetWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*GetWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{8}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetWorkspaceResponse) GetWorkspace() *Workspace {
@@ -660,7 +776,7 @@ type ListWorkspacesRequest struct {
 
 func (x *ListWorkspacesRequest) Reset() {
 	*x = ListWorkspacesRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[9]
+	mi := &file_reins_v1_workspace_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +788,7 @@ func (x *ListWorkspacesRequest) String() string {
 func (*ListWorkspacesRequest) ProtoMessage() {}
 
 func (x *ListWorkspacesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[9]
+	mi := &file_reins_v1_workspace_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +801,7 @@ func (x *ListWorkspacesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkspacesRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkspacesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{9}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListWorkspacesRequest) GetLabels() map[string]string {
@@ -720,7 +836,7 @@ type ListWorkspacesResponse struct {
 
 func (x *ListWorkspacesResponse) Reset() {
 	*x = ListWorkspacesResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[10]
+	mi := &file_reins_v1_workspace_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +848,7 @@ func (x *ListWorkspacesResponse) String() string {
 func (*ListWorkspacesResponse) ProtoMessage() {}
 
 func (x *ListWorkspacesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[10]
+	mi := &file_reins_v1_workspace_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +861,7 @@ func (x *ListWorkspacesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkspacesResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkspacesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{10}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListWorkspacesResponse) GetWorkspaces() []*Workspace {
@@ -772,7 +888,7 @@ type DeleteWorkspaceRequest struct {
 
 func (x *DeleteWorkspaceRequest) Reset() {
 	*x = DeleteWorkspaceRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[11]
+	mi := &file_reins_v1_workspace_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +900,7 @@ func (x *DeleteWorkspaceRequest) String() string {
 func (*DeleteWorkspaceRequest) ProtoMessage() {}
 
 func (x *DeleteWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[11]
+	mi := &file_reins_v1_workspace_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +913,7 @@ func (x *DeleteWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*DeleteWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{11}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteWorkspaceRequest) GetRequestId() string {
@@ -822,7 +938,7 @@ type DeleteWorkspaceResponse struct {
 
 func (x *DeleteWorkspaceResponse) Reset() {
 	*x = DeleteWorkspaceResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[12]
+	mi := &file_reins_v1_workspace_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +950,7 @@ func (x *DeleteWorkspaceResponse) String() string {
 func (*DeleteWorkspaceResponse) ProtoMessage() {}
 
 func (x *DeleteWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[12]
+	mi := &file_reins_v1_workspace_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +963,7 @@ func (x *DeleteWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*DeleteWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{12}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{14}
 }
 
 // An entry of a folder.
@@ -866,7 +982,7 @@ type FileInfo struct {
 
 func (x *FileInfo) Reset() {
 	*x = FileInfo{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[13]
+	mi := &file_reins_v1_workspace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +994,7 @@ func (x *FileInfo) String() string {
 func (*FileInfo) ProtoMessage() {}
 
 func (x *FileInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[13]
+	mi := &file_reins_v1_workspace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1007,7 @@ func (x *FileInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileInfo.ProtoReflect.Descriptor instead.
 func (*FileInfo) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FileInfo) GetPath() string {
@@ -946,7 +1062,7 @@ type ListFilesRequest struct {
 
 func (x *ListFilesRequest) Reset() {
 	*x = ListFilesRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[14]
+	mi := &file_reins_v1_workspace_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1074,7 @@ func (x *ListFilesRequest) String() string {
 func (*ListFilesRequest) ProtoMessage() {}
 
 func (x *ListFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[14]
+	mi := &file_reins_v1_workspace_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1087,7 @@ func (x *ListFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFilesRequest.ProtoReflect.Descriptor instead.
 func (*ListFilesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListFilesRequest) GetWorkspaceId() string {
@@ -1020,7 +1136,7 @@ type ListFilesResponse struct {
 
 func (x *ListFilesResponse) Reset() {
 	*x = ListFilesResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[15]
+	mi := &file_reins_v1_workspace_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1148,7 @@ func (x *ListFilesResponse) String() string {
 func (*ListFilesResponse) ProtoMessage() {}
 
 func (x *ListFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[15]
+	mi := &file_reins_v1_workspace_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1161,7 @@ func (x *ListFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFilesResponse.ProtoReflect.Descriptor instead.
 func (*ListFilesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListFilesResponse) GetFiles() []*FileInfo {
@@ -1075,7 +1191,7 @@ type ReadFileRequest struct {
 
 func (x *ReadFileRequest) Reset() {
 	*x = ReadFileRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[16]
+	mi := &file_reins_v1_workspace_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1203,7 @@ func (x *ReadFileRequest) String() string {
 func (*ReadFileRequest) ProtoMessage() {}
 
 func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[16]
+	mi := &file_reins_v1_workspace_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1216,7 @@ func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileRequest.ProtoReflect.Descriptor instead.
 func (*ReadFileRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReadFileRequest) GetWorkspaceId() string {
@@ -1143,7 +1259,7 @@ type ReadFileResponse struct {
 
 func (x *ReadFileResponse) Reset() {
 	*x = ReadFileResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[17]
+	mi := &file_reins_v1_workspace_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1271,7 @@ func (x *ReadFileResponse) String() string {
 func (*ReadFileResponse) ProtoMessage() {}
 
 func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[17]
+	mi := &file_reins_v1_workspace_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1284,7 @@ func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileResponse.ProtoReflect.Descriptor instead.
 func (*ReadFileResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReadFileResponse) GetContent() isReadFileResponse_Content {
@@ -1237,7 +1353,7 @@ type GetDiffRequest struct {
 
 func (x *GetDiffRequest) Reset() {
 	*x = GetDiffRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[18]
+	mi := &file_reins_v1_workspace_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1365,7 @@ func (x *GetDiffRequest) String() string {
 func (*GetDiffRequest) ProtoMessage() {}
 
 func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[18]
+	mi := &file_reins_v1_workspace_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1378,7 @@ func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffRequest.ProtoReflect.Descriptor instead.
 func (*GetDiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetDiffRequest) GetWorkspaceId() string {
@@ -1299,7 +1415,7 @@ type GetDiffResponse struct {
 
 func (x *GetDiffResponse) Reset() {
 	*x = GetDiffResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[19]
+	mi := &file_reins_v1_workspace_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1427,7 @@ func (x *GetDiffResponse) String() string {
 func (*GetDiffResponse) ProtoMessage() {}
 
 func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[19]
+	mi := &file_reins_v1_workspace_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1440,7 @@ func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffResponse.ProtoReflect.Descriptor instead.
 func (*GetDiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetDiffResponse) GetFiles() []*FileChange {
@@ -1403,7 +1519,7 @@ type PushBranchRequest struct {
 
 func (x *PushBranchRequest) Reset() {
 	*x = PushBranchRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	mi := &file_reins_v1_workspace_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1531,7 @@ func (x *PushBranchRequest) String() string {
 func (*PushBranchRequest) ProtoMessage() {}
 
 func (x *PushBranchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	mi := &file_reins_v1_workspace_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1544,7 @@ func (x *PushBranchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBranchRequest.ProtoReflect.Descriptor instead.
 func (*PushBranchRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PushBranchRequest) GetRequestId() string {
@@ -1497,7 +1613,7 @@ type PushBranchResponse struct {
 
 func (x *PushBranchResponse) Reset() {
 	*x = PushBranchResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	mi := &file_reins_v1_workspace_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1625,7 @@ func (x *PushBranchResponse) String() string {
 func (*PushBranchResponse) ProtoMessage() {}
 
 func (x *PushBranchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	mi := &file_reins_v1_workspace_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1638,7 @@ func (x *PushBranchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBranchResponse.ProtoReflect.Descriptor instead.
 func (*PushBranchResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PushBranchResponse) GetCommit() string {
@@ -1536,7 +1652,7 @@ var File_reins_v1_workspace_proto protoreflect.FileDescriptor
 
 const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\n" +
-	"\x18reins/v1/workspace.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14reins/v1/facts.proto\"\xb5\x02\n" +
+	"\x18reins/v1/workspace.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14reins/v1/facts.proto\"\xd6\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06labels\x18\x02 \x03(\v2\x1f.reins.v1.Workspace.LabelsEntryR\x06labels\x12\x16\n" +
@@ -1546,7 +1662,9 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\vbase_commit\x18\x06 \x01(\tR\n" +
 	"baseCommit\x129\n" +
 	"\n" +
-	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x1a9\n" +
+	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1f\n" +
+	"\vcopied_from\x18\b \x01(\tR\n" +
+	"copiedFrom\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"F\n" +
@@ -1581,6 +1699,16 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
 	"\x17UploadWorkspaceResponse\x121\n" +
+	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\"\xd7\x01\n" +
+	"\x14CopyWorkspaceRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12!\n" +
+	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12B\n" +
+	"\x06labels\x18\x03 \x03(\v2*.reins.v1.CopyWorkspaceRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
+	"\x15CopyWorkspaceResponse\x121\n" +
 	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\"8\n" +
 	"\x13GetWorkspaceRequest\x12!\n" +
 	"\fworkspace_id\x18\x01 \x01(\tR\vworkspaceId\"I\n" +
@@ -1664,10 +1792,11 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x0eFILE_KIND_FILE\x10\x01\x12\x14\n" +
 	"\x10FILE_KIND_FOLDER\x10\x02\x12\x12\n" +
 	"\x0eFILE_KIND_LINK\x10\x03\x12\x13\n" +
-	"\x0fFILE_KIND_OTHER\x10\x042\xd2\x05\n" +
+	"\x0fFILE_KIND_OTHER\x10\x042\xa4\x06\n" +
 	"\x10WorkspaceService\x12V\n" +
 	"\x0fCreateWorkspace\x12 .reins.v1.CreateWorkspaceRequest\x1a!.reins.v1.CreateWorkspaceResponse\x12X\n" +
-	"\x0fUploadWorkspace\x12 .reins.v1.UploadWorkspaceRequest\x1a!.reins.v1.UploadWorkspaceResponse(\x01\x12M\n" +
+	"\x0fUploadWorkspace\x12 .reins.v1.UploadWorkspaceRequest\x1a!.reins.v1.UploadWorkspaceResponse(\x01\x12P\n" +
+	"\rCopyWorkspace\x12\x1e.reins.v1.CopyWorkspaceRequest\x1a\x1f.reins.v1.CopyWorkspaceResponse\x12M\n" +
 	"\fGetWorkspace\x12\x1d.reins.v1.GetWorkspaceRequest\x1a\x1e.reins.v1.GetWorkspaceResponse\x12S\n" +
 	"\x0eListWorkspaces\x12\x1f.reins.v1.ListWorkspacesRequest\x1a .reins.v1.ListWorkspacesResponse\x12V\n" +
 	"\x0fDeleteWorkspace\x12 .reins.v1.DeleteWorkspaceRequest\x1a!.reins.v1.DeleteWorkspaceResponse\x12D\n" +
@@ -1690,7 +1819,7 @@ func file_reins_v1_workspace_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_workspace_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reins_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_reins_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_reins_v1_workspace_proto_goTypes = []any{
 	(FileKind)(0),                   // 0: reins.v1.FileKind
 	(*Workspace)(nil),               // 1: reins.v1.Workspace
@@ -1700,68 +1829,75 @@ var file_reins_v1_workspace_proto_goTypes = []any{
 	(*CreateWorkspaceResponse)(nil), // 5: reins.v1.CreateWorkspaceResponse
 	(*UploadWorkspaceRequest)(nil),  // 6: reins.v1.UploadWorkspaceRequest
 	(*UploadWorkspaceResponse)(nil), // 7: reins.v1.UploadWorkspaceResponse
-	(*GetWorkspaceRequest)(nil),     // 8: reins.v1.GetWorkspaceRequest
-	(*GetWorkspaceResponse)(nil),    // 9: reins.v1.GetWorkspaceResponse
-	(*ListWorkspacesRequest)(nil),   // 10: reins.v1.ListWorkspacesRequest
-	(*ListWorkspacesResponse)(nil),  // 11: reins.v1.ListWorkspacesResponse
-	(*DeleteWorkspaceRequest)(nil),  // 12: reins.v1.DeleteWorkspaceRequest
-	(*DeleteWorkspaceResponse)(nil), // 13: reins.v1.DeleteWorkspaceResponse
-	(*FileInfo)(nil),                // 14: reins.v1.FileInfo
-	(*ListFilesRequest)(nil),        // 15: reins.v1.ListFilesRequest
-	(*ListFilesResponse)(nil),       // 16: reins.v1.ListFilesResponse
-	(*ReadFileRequest)(nil),         // 17: reins.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),        // 18: reins.v1.ReadFileResponse
-	(*GetDiffRequest)(nil),          // 19: reins.v1.GetDiffRequest
-	(*GetDiffResponse)(nil),         // 20: reins.v1.GetDiffResponse
-	(*PushBranchRequest)(nil),       // 21: reins.v1.PushBranchRequest
-	(*PushBranchResponse)(nil),      // 22: reins.v1.PushBranchResponse
-	nil,                             // 23: reins.v1.Workspace.LabelsEntry
-	nil,                             // 24: reins.v1.CreateWorkspaceRequest.LabelsEntry
-	nil,                             // 25: reins.v1.UploadWorkspaceRequest.LabelsEntry
-	nil,                             // 26: reins.v1.ListWorkspacesRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil),   // 27: google.protobuf.Timestamp
-	(*FileChange)(nil),              // 28: reins.v1.FileChange
+	(*CopyWorkspaceRequest)(nil),    // 8: reins.v1.CopyWorkspaceRequest
+	(*CopyWorkspaceResponse)(nil),   // 9: reins.v1.CopyWorkspaceResponse
+	(*GetWorkspaceRequest)(nil),     // 10: reins.v1.GetWorkspaceRequest
+	(*GetWorkspaceResponse)(nil),    // 11: reins.v1.GetWorkspaceResponse
+	(*ListWorkspacesRequest)(nil),   // 12: reins.v1.ListWorkspacesRequest
+	(*ListWorkspacesResponse)(nil),  // 13: reins.v1.ListWorkspacesResponse
+	(*DeleteWorkspaceRequest)(nil),  // 14: reins.v1.DeleteWorkspaceRequest
+	(*DeleteWorkspaceResponse)(nil), // 15: reins.v1.DeleteWorkspaceResponse
+	(*FileInfo)(nil),                // 16: reins.v1.FileInfo
+	(*ListFilesRequest)(nil),        // 17: reins.v1.ListFilesRequest
+	(*ListFilesResponse)(nil),       // 18: reins.v1.ListFilesResponse
+	(*ReadFileRequest)(nil),         // 19: reins.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),        // 20: reins.v1.ReadFileResponse
+	(*GetDiffRequest)(nil),          // 21: reins.v1.GetDiffRequest
+	(*GetDiffResponse)(nil),         // 22: reins.v1.GetDiffResponse
+	(*PushBranchRequest)(nil),       // 23: reins.v1.PushBranchRequest
+	(*PushBranchResponse)(nil),      // 24: reins.v1.PushBranchResponse
+	nil,                             // 25: reins.v1.Workspace.LabelsEntry
+	nil,                             // 26: reins.v1.CreateWorkspaceRequest.LabelsEntry
+	nil,                             // 27: reins.v1.UploadWorkspaceRequest.LabelsEntry
+	nil,                             // 28: reins.v1.CopyWorkspaceRequest.LabelsEntry
+	nil,                             // 29: reins.v1.ListWorkspacesRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
+	(*FileChange)(nil),              // 31: reins.v1.FileChange
 }
 var file_reins_v1_workspace_proto_depIdxs = []int32{
-	23, // 0: reins.v1.Workspace.labels:type_name -> reins.v1.Workspace.LabelsEntry
-	27, // 1: reins.v1.Workspace.created_at:type_name -> google.protobuf.Timestamp
+	25, // 0: reins.v1.Workspace.labels:type_name -> reins.v1.Workspace.LabelsEntry
+	30, // 1: reins.v1.Workspace.created_at:type_name -> google.protobuf.Timestamp
 	2,  // 2: reins.v1.GitSource.credential:type_name -> reins.v1.GitCredential
-	24, // 3: reins.v1.CreateWorkspaceRequest.labels:type_name -> reins.v1.CreateWorkspaceRequest.LabelsEntry
+	26, // 3: reins.v1.CreateWorkspaceRequest.labels:type_name -> reins.v1.CreateWorkspaceRequest.LabelsEntry
 	3,  // 4: reins.v1.CreateWorkspaceRequest.git:type_name -> reins.v1.GitSource
 	1,  // 5: reins.v1.CreateWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	25, // 6: reins.v1.UploadWorkspaceRequest.labels:type_name -> reins.v1.UploadWorkspaceRequest.LabelsEntry
+	27, // 6: reins.v1.UploadWorkspaceRequest.labels:type_name -> reins.v1.UploadWorkspaceRequest.LabelsEntry
 	1,  // 7: reins.v1.UploadWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	1,  // 8: reins.v1.GetWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	26, // 9: reins.v1.ListWorkspacesRequest.labels:type_name -> reins.v1.ListWorkspacesRequest.LabelsEntry
-	1,  // 10: reins.v1.ListWorkspacesResponse.workspaces:type_name -> reins.v1.Workspace
-	0,  // 11: reins.v1.FileInfo.kind:type_name -> reins.v1.FileKind
-	27, // 12: reins.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
-	14, // 13: reins.v1.ListFilesResponse.files:type_name -> reins.v1.FileInfo
-	28, // 14: reins.v1.GetDiffResponse.files:type_name -> reins.v1.FileChange
-	2,  // 15: reins.v1.PushBranchRequest.credential:type_name -> reins.v1.GitCredential
-	4,  // 16: reins.v1.WorkspaceService.CreateWorkspace:input_type -> reins.v1.CreateWorkspaceRequest
-	6,  // 17: reins.v1.WorkspaceService.UploadWorkspace:input_type -> reins.v1.UploadWorkspaceRequest
-	8,  // 18: reins.v1.WorkspaceService.GetWorkspace:input_type -> reins.v1.GetWorkspaceRequest
-	10, // 19: reins.v1.WorkspaceService.ListWorkspaces:input_type -> reins.v1.ListWorkspacesRequest
-	12, // 20: reins.v1.WorkspaceService.DeleteWorkspace:input_type -> reins.v1.DeleteWorkspaceRequest
-	15, // 21: reins.v1.WorkspaceService.ListFiles:input_type -> reins.v1.ListFilesRequest
-	17, // 22: reins.v1.WorkspaceService.ReadFile:input_type -> reins.v1.ReadFileRequest
-	19, // 23: reins.v1.WorkspaceService.GetDiff:input_type -> reins.v1.GetDiffRequest
-	21, // 24: reins.v1.WorkspaceService.PushBranch:input_type -> reins.v1.PushBranchRequest
-	5,  // 25: reins.v1.WorkspaceService.CreateWorkspace:output_type -> reins.v1.CreateWorkspaceResponse
-	7,  // 26: reins.v1.WorkspaceService.UploadWorkspace:output_type -> reins.v1.UploadWorkspaceResponse
-	9,  // 27: reins.v1.WorkspaceService.GetWorkspace:output_type -> reins.v1.GetWorkspaceResponse
-	11, // 28: reins.v1.WorkspaceService.ListWorkspaces:output_type -> reins.v1.ListWorkspacesResponse
-	13, // 29: reins.v1.WorkspaceService.DeleteWorkspace:output_type -> reins.v1.DeleteWorkspaceResponse
-	16, // 30: reins.v1.WorkspaceService.ListFiles:output_type -> reins.v1.ListFilesResponse
-	18, // 31: reins.v1.WorkspaceService.ReadFile:output_type -> reins.v1.ReadFileResponse
-	20, // 32: reins.v1.WorkspaceService.GetDiff:output_type -> reins.v1.GetDiffResponse
-	22, // 33: reins.v1.WorkspaceService.PushBranch:output_type -> reins.v1.PushBranchResponse
-	25, // [25:34] is the sub-list for method output_type
-	16, // [16:25] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	28, // 8: reins.v1.CopyWorkspaceRequest.labels:type_name -> reins.v1.CopyWorkspaceRequest.LabelsEntry
+	1,  // 9: reins.v1.CopyWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	1,  // 10: reins.v1.GetWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	29, // 11: reins.v1.ListWorkspacesRequest.labels:type_name -> reins.v1.ListWorkspacesRequest.LabelsEntry
+	1,  // 12: reins.v1.ListWorkspacesResponse.workspaces:type_name -> reins.v1.Workspace
+	0,  // 13: reins.v1.FileInfo.kind:type_name -> reins.v1.FileKind
+	30, // 14: reins.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
+	16, // 15: reins.v1.ListFilesResponse.files:type_name -> reins.v1.FileInfo
+	31, // 16: reins.v1.GetDiffResponse.files:type_name -> reins.v1.FileChange
+	2,  // 17: reins.v1.PushBranchRequest.credential:type_name -> reins.v1.GitCredential
+	4,  // 18: reins.v1.WorkspaceService.CreateWorkspace:input_type -> reins.v1.CreateWorkspaceRequest
+	6,  // 19: reins.v1.WorkspaceService.UploadWorkspace:input_type -> reins.v1.UploadWorkspaceRequest
+	8,  // 20: reins.v1.WorkspaceService.CopyWorkspace:input_type -> reins.v1.CopyWorkspaceRequest
+	10, // 21: reins.v1.WorkspaceService.GetWorkspace:input_type -> reins.v1.GetWorkspaceRequest
+	12, // 22: reins.v1.WorkspaceService.ListWorkspaces:input_type -> reins.v1.ListWorkspacesRequest
+	14, // 23: reins.v1.WorkspaceService.DeleteWorkspace:input_type -> reins.v1.DeleteWorkspaceRequest
+	17, // 24: reins.v1.WorkspaceService.ListFiles:input_type -> reins.v1.ListFilesRequest
+	19, // 25: reins.v1.WorkspaceService.ReadFile:input_type -> reins.v1.ReadFileRequest
+	21, // 26: reins.v1.WorkspaceService.GetDiff:input_type -> reins.v1.GetDiffRequest
+	23, // 27: reins.v1.WorkspaceService.PushBranch:input_type -> reins.v1.PushBranchRequest
+	5,  // 28: reins.v1.WorkspaceService.CreateWorkspace:output_type -> reins.v1.CreateWorkspaceResponse
+	7,  // 29: reins.v1.WorkspaceService.UploadWorkspace:output_type -> reins.v1.UploadWorkspaceResponse
+	9,  // 30: reins.v1.WorkspaceService.CopyWorkspace:output_type -> reins.v1.CopyWorkspaceResponse
+	11, // 31: reins.v1.WorkspaceService.GetWorkspace:output_type -> reins.v1.GetWorkspaceResponse
+	13, // 32: reins.v1.WorkspaceService.ListWorkspaces:output_type -> reins.v1.ListWorkspacesResponse
+	15, // 33: reins.v1.WorkspaceService.DeleteWorkspace:output_type -> reins.v1.DeleteWorkspaceResponse
+	18, // 34: reins.v1.WorkspaceService.ListFiles:output_type -> reins.v1.ListFilesResponse
+	20, // 35: reins.v1.WorkspaceService.ReadFile:output_type -> reins.v1.ReadFileResponse
+	22, // 36: reins.v1.WorkspaceService.GetDiff:output_type -> reins.v1.GetDiffResponse
+	24, // 37: reins.v1.WorkspaceService.PushBranch:output_type -> reins.v1.PushBranchResponse
+	28, // [28:38] is the sub-list for method output_type
+	18, // [18:28] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_workspace_proto_init() }
@@ -1774,11 +1910,11 @@ func file_reins_v1_workspace_proto_init() {
 		(*CreateWorkspaceRequest_Archive)(nil),
 		(*CreateWorkspaceRequest_Git)(nil),
 	}
-	file_reins_v1_workspace_proto_msgTypes[17].OneofWrappers = []any{
+	file_reins_v1_workspace_proto_msgTypes[19].OneofWrappers = []any{
 		(*ReadFileResponse_Text)(nil),
 		(*ReadFileResponse_Data)(nil),
 	}
-	file_reins_v1_workspace_proto_msgTypes[19].OneofWrappers = []any{
+	file_reins_v1_workspace_proto_msgTypes[21].OneofWrappers = []any{
 		(*GetDiffResponse_Patch)(nil),
 		(*GetDiffResponse_PatchData)(nil),
 	}
@@ -1788,7 +1924,7 @@ func file_reins_v1_workspace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_workspace_proto_rawDesc), len(file_reins_v1_workspace_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

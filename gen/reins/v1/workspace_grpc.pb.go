@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	WorkspaceService_CreateWorkspace_FullMethodName = "/reins.v1.WorkspaceService/CreateWorkspace"
 	WorkspaceService_UploadWorkspace_FullMethodName = "/reins.v1.WorkspaceService/UploadWorkspace"
+	WorkspaceService_CopyWorkspace_FullMethodName   = "/reins.v1.WorkspaceService/CopyWorkspace"
 	WorkspaceService_GetWorkspace_FullMethodName    = "/reins.v1.WorkspaceService/GetWorkspace"
 	WorkspaceService_ListWorkspaces_FullMethodName  = "/reins.v1.WorkspaceService/ListWorkspaces"
 	WorkspaceService_DeleteWorkspace_FullMethodName = "/reins.v1.WorkspaceService/DeleteWorkspace"
@@ -46,6 +47,9 @@ type WorkspaceServiceClient interface {
 	CreateWorkspace(ctx context.Context, in *CreateWorkspaceRequest, opts ...grpc.CallOption) (*CreateWorkspaceResponse, error)
 	// UploadWorkspace is CreateWorkspace for an archive too large for one message.
 	UploadWorkspace(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[UploadWorkspaceRequest, UploadWorkspaceResponse], error)
+	// CopyWorkspace makes a workspace with the files of another, ignored ones included, and
+	// with its base and pushes. It fails with WORKSPACE_BUSY while a command or job may write there.
+	CopyWorkspace(ctx context.Context, in *CopyWorkspaceRequest, opts ...grpc.CallOption) (*CopyWorkspaceResponse, error)
 	// GetWorkspace returns a workspace's description.
 	GetWorkspace(ctx context.Context, in *GetWorkspaceRequest, opts ...grpc.CallOption) (*GetWorkspaceResponse, error)
 	// ListWorkspaces returns the tenant's workspaces, in the order of their ids.
@@ -96,6 +100,16 @@ func (c *workspaceServiceClient) UploadWorkspace(ctx context.Context, opts ...gr
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type WorkspaceService_UploadWorkspaceClient = grpc.ClientStreamingClient[UploadWorkspaceRequest, UploadWorkspaceResponse]
+
+func (c *workspaceServiceClient) CopyWorkspace(ctx context.Context, in *CopyWorkspaceRequest, opts ...grpc.CallOption) (*CopyWorkspaceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CopyWorkspaceResponse)
+	err := c.cc.Invoke(ctx, WorkspaceService_CopyWorkspace_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *workspaceServiceClient) GetWorkspace(ctx context.Context, in *GetWorkspaceRequest, opts ...grpc.CallOption) (*GetWorkspaceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -183,6 +197,9 @@ type WorkspaceServiceServer interface {
 	CreateWorkspace(context.Context, *CreateWorkspaceRequest) (*CreateWorkspaceResponse, error)
 	// UploadWorkspace is CreateWorkspace for an archive too large for one message.
 	UploadWorkspace(grpc.ClientStreamingServer[UploadWorkspaceRequest, UploadWorkspaceResponse]) error
+	// CopyWorkspace makes a workspace with the files of another, ignored ones included, and
+	// with its base and pushes. It fails with WORKSPACE_BUSY while a command or job may write there.
+	CopyWorkspace(context.Context, *CopyWorkspaceRequest) (*CopyWorkspaceResponse, error)
 	// GetWorkspace returns a workspace's description.
 	GetWorkspace(context.Context, *GetWorkspaceRequest) (*GetWorkspaceResponse, error)
 	// ListWorkspaces returns the tenant's workspaces, in the order of their ids.
@@ -216,6 +233,9 @@ func (UnimplementedWorkspaceServiceServer) CreateWorkspace(context.Context, *Cre
 }
 func (UnimplementedWorkspaceServiceServer) UploadWorkspace(grpc.ClientStreamingServer[UploadWorkspaceRequest, UploadWorkspaceResponse]) error {
 	return status.Error(codes.Unimplemented, "method UploadWorkspace not implemented")
+}
+func (UnimplementedWorkspaceServiceServer) CopyWorkspace(context.Context, *CopyWorkspaceRequest) (*CopyWorkspaceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CopyWorkspace not implemented")
 }
 func (UnimplementedWorkspaceServiceServer) GetWorkspace(context.Context, *GetWorkspaceRequest) (*GetWorkspaceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetWorkspace not implemented")
@@ -283,6 +303,24 @@ func _WorkspaceService_UploadWorkspace_Handler(srv interface{}, stream grpc.Serv
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type WorkspaceService_UploadWorkspaceServer = grpc.ClientStreamingServer[UploadWorkspaceRequest, UploadWorkspaceResponse]
+
+func _WorkspaceService_CopyWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CopyWorkspaceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkspaceServiceServer).CopyWorkspace(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkspaceService_CopyWorkspace_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkspaceServiceServer).CopyWorkspace(ctx, req.(*CopyWorkspaceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _WorkspaceService_GetWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetWorkspaceRequest)
@@ -420,6 +458,10 @@ var WorkspaceService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateWorkspace",
 			Handler:    _WorkspaceService_CreateWorkspace_Handler,
+		},
+		{
+			MethodName: "CopyWorkspace",
+			Handler:    _WorkspaceService_CopyWorkspace_Handler,
 		},
 		{
 			MethodName: "GetWorkspace",

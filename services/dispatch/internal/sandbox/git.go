@@ -29,6 +29,20 @@ func gitDirs(workspace string) (own, common string) {
 	return own, own
 }
 
+// LinkedRepository returns gitDirs for a linked worktree or a submodule whose repository lies
+// elsewhere. A command may have written the .git file, so the repository has to point back.
+func LinkedRepository(top string) (own, common string, ok bool) {
+	own, common = gitDirs(top)
+	if pathname.Within(own, top) || pathname.Within(top, own) || !exists(filepath.Join(common, "objects")) {
+		return "", "", false
+	}
+	back := relativeTo(own, readSmall(filepath.Join(own, "gitdir")))
+	if own == common {
+		back = filepath.Join(relativeTo(own, last(readGitConfig(filepath.Join(own, "config"))["core.worktree"])), ".git")
+	}
+	return own, common, resolve(back) == filepath.Join(top, ".git")
+}
+
 // EnclosingRepository returns the top of the checkout that holds a workspace which is not one
 // itself, or "". It passes over one that holds the home folder or is shared by all, since far more
 // than a project lies in it, and one that has another owner, as git does.

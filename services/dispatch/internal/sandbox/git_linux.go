@@ -14,21 +14,11 @@ import (
 func (s Spec) top() string { return cmp.Or(s.Repository, s.Workspace) }
 
 // addLinkedRepository gives a linked worktree or a submodule the repository that it belongs to, as
-// far as the spec gives its .git file. A command may have written that file, so the repository
-// has to point back; and only the local user has repositories outside a workspace.
+// far as the spec gives its .git file. Only the local user has repositories outside a workspace.
 func (l *layout) addLinkedRepository() {
-	top := l.spec.top()
-	pointer := filepath.Join(top, ".git")
-	own, common := gitDirs(top)
-	if !l.spec.local() || pathname.Within(own, top) || pathname.Within(top, own) || !exists(filepath.Join(common, "objects")) {
-		return
-	}
-	back := relativeTo(own, readSmall(filepath.Join(own, "gitdir")))
-	if own == common {
-		back = filepath.Join(relativeTo(own, last(readGitConfig(filepath.Join(own, "config"))["core.worktree"])), ".git")
-	}
-	switch {
-	case resolve(back) != pointer:
+	pointer := filepath.Join(l.spec.top(), ".git")
+	switch _, common, linked := LinkedRepository(l.spec.top()); {
+	case !linked || !l.spec.local():
 	case pathname.WithinAny(pointer, l.write):
 		l.write = append(l.write, common)
 	case pathname.WithinAny(pointer, l.read):

@@ -32,7 +32,11 @@ func (s *Service) CreateWorkspace(ctx context.Context, req *reinsv1.CreateWorksp
 	case *reinsv1.CreateWorkspaceRequest_Git:
 		from = &clone{GitSource: given.Git}
 	}
-	w, err := s.create(ctx, req.GetRequestId(), req.GetLabels(), from)
+	v, err := s.volume(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w, err := s.create(ctx, v, req.GetRequestId(), req.GetLabels(), from)
 	if err != nil {
 		return nil, err
 	}
@@ -41,11 +45,7 @@ func (s *Service) CreateWorkspace(ctx context.Context, req *reinsv1.CreateWorksp
 
 // create builds a workspace out of sight and then renames it into place, so that
 // it is either whole or absent, after a power failure too.
-func (s *Service) create(ctx context.Context, requestID string, labels map[string]string, from source) (*workspace, error) {
-	v, err := s.volume(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *Service) create(ctx context.Context, v volume, requestID string, labels map[string]string, from source) (_ *workspace, err error) {
 	if err := cmp.Or(label.CheckRequestID(requestID), label.Check(labels), v.prepare()); err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (v volume) publish(ctx context.Context, draft *workspace) (*workspace, erro
 	if err := cmp.Or(os.WriteFile(filepath.Join(draft.dir, recordFile), data, 0o600), flushAll(ctx, draft.dir)); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), errStorage(err))
 	}
-	unlock, err := lock(ctx, v.path(""))
+	unlock, err := lock(ctx, v.path(""), exclusive)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (s *Service) PushBranch(ctx context.Context, req *reinsv1.PushBranchRequest
 		return nil, err
 	}
 	defer done()
-	unlock, err := lock(ctx, w.dir)
+	unlock, err := lock(ctx, w.dir, exclusive)
 	if err != nil {
 		return nil, err
 	}

@@ -63,8 +63,12 @@ func Find(tenant *config.Tenant, id string) (string, error) {
 }
 
 func (s *Service) volume(ctx context.Context) (volume, error) {
+	return s.volumeOf(identity.BehalfOf(ctx))
+}
+
+func (s *Service) volumeOf(name string) (volume, error) {
 	cfg := s.config.Current()
-	tenant, ok := cfg.Tenant(identity.BehalfOf(ctx))
+	tenant, ok := cfg.Tenant(name)
 	if !ok {
 		return volume{}, fault.New(fault.Forbidden, "the caller's tenant is not in dispatch's config; ask the operator")
 	}

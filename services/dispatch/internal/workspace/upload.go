@@ -27,7 +27,11 @@ func (s *Service) UploadWorkspace(stream uploadStream) error {
 	} else if err != nil {
 		return err
 	}
-	w, err := s.create(stream.Context(), first.GetRequestId(), first.GetLabels(), upload{first.GetChunk(), stream})
+	v, err := s.volume(stream.Context())
+	if err != nil {
+		return err
+	}
+	w, err := s.create(stream.Context(), v, first.GetRequestId(), first.GetLabels(), upload{first.GetChunk(), stream})
 	if err != nil {
 		return err
 	}
@@ -103,6 +107,16 @@ func (upload) fill(ctx context.Context, w *workspace) error {
 	if err := archive.Unpack(ctx, io.NewSectionReader(file, 0, size), root, w.volume.limits); err != nil {
 		return err
 	}
+	return w.importBase(ctx)
+}
+
+// importBase makes a draft's files its base.
+func (w *workspace) importBase(ctx context.Context) error {
+	root, err := os.OpenRoot(w.files())
+	if err != nil {
+		return errStorage(err)
+	}
+	defer root.Close()
 	changes, err := w.changes(ctx, root, nil)
 	if err != nil {
 		return err

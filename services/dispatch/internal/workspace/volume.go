@@ -54,6 +54,7 @@ type record struct {
 	GitURL     string            `json:"git_url,omitempty"`
 	GitRef     string            `json:"git_ref,omitempty"`
 	BaseCommit string            `json:"base_commit,omitempty"`
+	CopiedFrom string            `json:"copied_from,omitempty"`
 	CreatedAt  time.Time         `json:"created_at"`
 	// Request is a digest of what was asked for, to tell a repeat from a reused request id.
 	Request string `json:"request"`
@@ -62,7 +63,7 @@ type record struct {
 func (r record) describe() *reinsv1.Workspace {
 	return &reinsv1.Workspace{
 		Id: r.ID, Labels: r.Labels, Source: r.Source, GitUrl: r.GitURL, GitRef: r.GitRef,
-		BaseCommit: r.BaseCommit, CreatedAt: timestamppb.New(r.CreatedAt),
+		BaseCommit: r.BaseCommit, CopiedFrom: r.CopiedFrom, CreatedAt: timestamppb.New(r.CreatedAt),
 	}
 }
 
@@ -154,15 +155,37 @@ func (v volume) prepare() error {
 // is in the temporary folder, where a later sweep tries again.
 func removeAll(dir string) { _ = nofollow.RemoveAll(dir) }
 
-// lock excludes every replica's other holders of the lock on dir.
-func lock(ctx context.Context, dir string) (unlock func(), err error) {
+// A lockMode says whether others may hold a lock too.
+type lockMode int
+
+const (
+	shared    lockMode = syscall.LOCK_SH
+	exclusive lockMode = syscall.LOCK_EX
+)
+
+// openLocked opens a workspace, whose base and pushes then stay as they are for everyone else.
+func (v volume) openLocked(ctx context.Context, id string, mode lockMode) (w *workspace, unlock func(), err error) {
+	if w, err = v.open(id); err != nil {
+		return nil, nil, err
+	}
+	if unlock, err = lock(ctx, w.dir, mode); err != nil {
+		return nil, nil, err
+	}
+	if w, err = v.open(id); err != nil {
+		unlock()
+	}
+	return w, unlock, err
+}
+
+// lock takes the lock on dir, which all replicas share.
+func lock(ctx context.Context, dir string, mode lockMode) (unlock func(), err error) {
 	file, err := os.OpenFile(filepath.Join(dir, ".lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, errStorage(err)
 	}
 	// A blocking flock could not be cancelled.
 	for {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		err := syscall.Flock(int(file.Fd()), int(mode)|syscall.LOCK_NB)
 		switch {
 		case err == nil:
 			return func() {
@@ -191,18 +214,33 @@ func flush(path string) error {
 	return file.Sync()
 }
 
-// flushAll flushes a folder and all beneath it. Flushes that overlap share the
-// file system's journal commits.
+// flushAll flushes a folder and all beneath it. Flushes that overlap share the file
+// system's journal commits. For many files one flush of the whole volume is far quicker,
+// but it also waits for what others have written.
 func flushAll(ctx context.Context, dir string) error {
+	const many = 500
+	var paths []string
+	var flushed bool
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() && !entry.Type().IsRegular() {
+			return err
+		}
+		if paths = append(paths, path); len(paths) == many {
+			if flushed = flushVolume(dir); flushed {
+				return fs.SkipAll
+			}
+		}
+		return ctx.Err()
+	})
+	if err != nil || flushed {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
-			group.Go(func() error { return flush(path) })
-		}
-		return cmp.Or(err, ctx.Err())
-	})
-	return cmp.Or(group.Wait(), err)
+	for _, path := range paths {
+		group.Go(func() error { return cmp.Or(ctx.Err(), flush(path)) })
+	}
+	return group.Wait()
 }
 
 func errNotFound(id string) error {

@@ -17,7 +17,7 @@ func (s *Sessions) ResumeSession(ctx context.Context, req *reinsv1.ResumeSession
 }
 
 func (s *Sessions) ForkSession(ctx context.Context, req *reinsv1.ForkSessionRequest) (*reinsv1.ForkSessionResponse, error) {
-	session, err := s.engine.Fork(ctx, mutation(ctx, req), req.TurnId, req.Labels)
+	session, err := s.engine.Fork(ctx, mutation(ctx, req), req)
 	return &reinsv1.ForkSessionResponse{Session: session}, err
 }
 

@@ -140,7 +140,8 @@ func (e *Engine) describe(ctx context.Context, tenantName string, options *reins
 }
 
 // Fork copies a session's history, through the end of a turn, into a new session.
-func (e *Engine) Fork(ctx context.Context, call Call, turnID string, labels map[string]string) (*reinsv1.Session, error) {
+func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRequest) (*reinsv1.Session, error) {
+	labels := req.GetLabels()
 	if err := label.Check(labels); err != nil {
 		return nil, err
 	}
@@ -151,22 +152,30 @@ func (e *Engine) Fork(ctx context.Context, call Call, turnID string, labels map[
 	if len(labels) == 0 {
 		labels = view.Summary.Labels
 	}
-	return insert(ctx, e, call, func(s *session) error {
-		forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels}
-		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, turnID); err != nil {
+	forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels}
+	fork, err := insert(ctx, e, call, func(s *session) error {
+		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, req.GetTurnId()); err != nil {
 			return err
 		}
 		through := s.st.Seq
 		s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
 			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
-		s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
+		if !req.GetCopyWorkspace() {
+			s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
+		} else if err := s.forkOntoCopy(ctx, forked); err != nil {
+			return err
+		}
 		// An interrupted Goal's reason must not pass to the fork, or an operator would arm both.
 		if g := s.st.Goal(); goal.Runnable(g) || goal.Interrupted(g) {
 			s.haltGoal(state.GoalDisarmed, goal.Disarm, goal.Forked)
 		}
 		return nil
 	}, viewOf)
+	if err != nil && forked.Workspace != "" {
+		e.Copies.Discard(ctx, forked.Workspace)
+	}
+	return fork, err
 }
 
 // foldForFork folds into st as much of the parent's log as a fork takes, and

@@ -40,6 +40,7 @@ type Options struct {
 	Store    *store.Store
 	Policy   internalv1.PolicyServiceClient
 	Dispatch internalv1.DispatchServiceClient
+	Copies   Copies
 	Idle     IdlePublisher
 	Log      *slog.Logger
 	// HandoverWindow is how old a handover may be for this replica to go on with its

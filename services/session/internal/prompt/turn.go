@@ -54,6 +54,9 @@ func (c Command) String() string {
 	return render("command", c)
 }
 
+// Copied tells a fork that its files are now a copy.
+func Copied(from, to string) string { return render("copied", struct{ From, To string }{from, to}) }
+
 // Empty asks again after a reply with nothing in it.
 func Empty() string { return render("empty", "") }
 

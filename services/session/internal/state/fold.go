@@ -187,6 +187,12 @@ func (s State) changeControls(e Entry, changed *reinsv1.ControlsChanged) {
 func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	s.Origin = proto.CloneOf(s.Origin)
 	s.Origin.Labels = forked.Labels
+	if forked.Workspace != "" {
+		s.Origin.Workspace, s.Origin.WorkspacePath, s.Origin.RepositoryPath = forked.Workspace, forked.WorkspacePath, ""
+	}
+	if text := e.Host.GetModelText(); text != "" {
+		s.tell(Root, text)
+	}
 	s.CreatedAt, s.ParentSessionId = e.Time, forked.ParentSessionId
 	s.Queue, s.Usage, s.Fence, s.HasCalled = nil, nil, nil, false
 	s.RunningJobs, s.Jobs, s.LostJobs = 0, nil, nil

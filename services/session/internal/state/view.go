@@ -73,5 +73,6 @@ func (s State) View(id string) *reinsv1.Session {
 		Usage:           s.Usage,
 		Caps:            s.Origin.GetCaps(),
 		ParentSessionId: s.ParentSessionId,
+		WorkspacePath:   s.Origin.GetWorkspacePath(),
 	}
 }

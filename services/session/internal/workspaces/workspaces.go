@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -34,7 +35,27 @@ func (f *Front) CreateWorkspace(ctx context.Context, req *reinsv1.CreateWorkspac
 	if err != nil {
 		return nil, err
 	}
-	return resp, f.store.RecordWorkspace(ctx, identity.From(ctx).Tenant, resp.GetWorkspace())
+	return resp, f.Record(ctx, resp.GetWorkspace())
+}
+
+func (f *Front) CopyWorkspace(ctx context.Context, req *reinsv1.CopyWorkspaceRequest) (*reinsv1.CopyWorkspaceResponse, error) {
+	resp, err := f.dispatch.CopyWorkspace(identity.OnBehalf(ctx), req)
+	if err != nil {
+		return nil, err
+	}
+	return resp, f.Record(ctx, resp.GetWorkspace())
+}
+
+// Record notes that the caller created a workspace.
+func (f *Front) Record(ctx context.Context, made *reinsv1.Workspace) error {
+	return f.store.RecordWorkspace(ctx, identity.From(ctx).Tenant, made)
+}
+
+// Discard deletes a workspace that was made for a session that then was not. If that fails, the client can list and delete it.
+func (f *Front) Discard(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	_, _ = f.DeleteWorkspace(ctx, &reinsv1.DeleteWorkspaceRequest{WorkspaceId: id})
 }
 
 func (f *Front) UploadWorkspace(in grpc.ClientStreamingServer[reinsv1.UploadWorkspaceRequest, reinsv1.UploadWorkspaceResponse]) error {
@@ -59,7 +80,7 @@ func (f *Front) UploadWorkspace(in grpc.ClientStreamingServer[reinsv1.UploadWork
 	if err != nil {
 		return err
 	}
-	if err := f.store.RecordWorkspace(ctx, identity.From(ctx).Tenant, resp.GetWorkspace()); err != nil {
+	if err := f.Record(ctx, resp.GetWorkspace()); err != nil {
 		return err
 	}
 	return in.SendAndClose(resp)

@@ -1,0 +1,195 @@
+package workspace
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/sandbox"
+	"github.com/reins/reins/services/dispatch/internal/view"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/pathrule"
+	"github.com/reins/reins/services/internal/toolspec"
+)
+
+// prohibitedFile keeps a fork's added prohibitions, for a repeat of its request.
+const prohibitedFile = "prohibited.json"
+
+// Fork copies a session's workspace for its fork. The profile is that of a read of the whole workspace.
+func (s *Service) Fork(ctx context.Context, req *internalv1.ForkWorkspaceRequest, profile *internalv1.Profile) (*internalv1.ForkWorkspaceResponse, error) {
+	scope := req.GetAuthority().GetScope()
+	v, err := s.volumeOf(scope.GetTenant())
+	if err != nil {
+		return nil, err
+	}
+	f := &fork{cfg: s.config.Current(), from: scope.GetWorkspacePath(), profile: profile}
+	w, err := s.create(ctx, v, "fork "+req.GetForkId(), nil, f)
+	if err != nil {
+		return nil, err
+	}
+	resp := &internalv1.ForkWorkspaceResponse{Workspace: w.describe(), Path: w.finalPath()}
+	data, err := os.ReadFile(filepath.Join(w.dir, prohibitedFile))
+	if err == nil {
+		err = json.Unmarshal(data, &resp.ProhibitedPaths)
+	}
+	return resp, errStorage(err)
+}
+
+// A fork is a copy of a created workspace or of the local user's folder.
+type fork struct {
+	cfg     *config.Config
+	from    string
+	profile *internalv1.Profile
+
+	hidden, private *view.View
+	mu              sync.Mutex
+	found           []string // the hidden paths, relative, less those that are private
+}
+
+func (f *fork) receive(context.Context, *workspace) (string, error) {
+	return digest(append([]string{f.from}, f.profile.GetDeniedPaths()...)...), nil
+}
+
+func (f *fork) fill(ctx context.Context, w *workspace) (err error) {
+	f.hidden, f.private = view.New(f.cfg, f.from, f.profile), view.New(f.cfg, f.from, nil)
+	if source, created := w.volume.owner(f.from); created {
+		// Its prohibited files may be in the base, and a push of the copy must not delete them.
+		err = duplicate{id: source, visit: func(name string) { f.hides(name) }}.fill(ctx, w)
+	} else {
+		err = f.fillFromFolder(ctx, w)
+	}
+	if err != nil {
+		return err
+	}
+	data, _ := json.Marshal(f.prohibitions(w)) // strings, which cannot fail
+	return errStorage(os.WriteFile(filepath.Join(w.dir, prohibitedFile), data, 0o600))
+}
+
+func (f *fork) hides(name string) bool {
+	path := filepath.Join(f.from, name)
+	if !f.hidden.HidesEntry(path) {
+		return false
+	}
+	if !f.private.HidesEntry(path) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.found = append(f.found, name)
+	}
+	return true
+}
+
+// fillFromFolder leaves out all that is hidden, since any key of the tenant can read a created workspace.
+func (f *fork) fillFromFolder(ctx context.Context, w *workspace) error {
+	if !w.volume.tenant.IsLocal() {
+		return fault.New(fault.WorkspaceUnavailable, "the session's workspace is no longer on the tenant's volume")
+	}
+	w.Source, w.CopiedFrom = "folder", f.from
+	err := w.copyFiles(ctx, f.from, w.files(), f.hides)
+	if _, gone := os.Stat(f.from); gone != nil {
+		return fault.New(fault.WorkspaceUnavailable, "the workspace %s cannot be copied: %v", f.from, cause(gone))
+	}
+	if err == nil {
+		err = f.takeLinkedRepository(ctx, w)
+	}
+	if err == nil {
+		err = w.relocate(ctx, f.from)
+	}
+	if err != nil {
+		return err
+	}
+	return w.importBase(ctx)
+}
+
+// takeLinkedRepository gives the copy of a linked worktree or a submodule a repository of its own.
+func (f *fork) takeLinkedRepository(ctx context.Context, w *workspace) error {
+	own, common, ok := sandbox.LinkedRepository(f.from)
+	if !ok || f.hidden.Hides(common) {
+		return nil
+	}
+	dir := filepath.Join(w.files(), ".git")
+	if err := os.RemoveAll(dir); err != nil {
+		return errStorage(err)
+	}
+	// All else in the common folder is the state of another working tree.
+	sharedByAll := []string{"objects", "refs", "packed-refs", "reftable", "shallow", "config", "hooks", "info", "logs/refs", "lfs"}
+	err := w.copyFiles(ctx, common, dir, func(name string) bool {
+		return f.hidden.HidesEntry(filepath.Join(common, name)) || own != common && name != "logs" && !pathname.WithinAny(name, sharedByAll)
+	})
+	if err == nil && own != common {
+		err = w.copyFiles(ctx, own, dir, func(name string) bool {
+			return f.hidden.HidesEntry(filepath.Join(own, name)) || pathname.WithinAny(name, append([]string{"commondir", "gitdir", "locked"}, sharedByAll...))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return errStorage(err)
+	}
+	defer root.Close()
+	elsewhere := regexp.MustCompile(`(?im)^[ \t]*(worktree|bare)[ \t]*=.*\n?`)
+	for _, name := range []string{"config", "config.worktree"} {
+		settings, err := root.ReadFile(name)
+		if err == nil {
+			err = root.WriteFile(name, elsewhere.ReplaceAll(settings, nil), 0o644)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return errStorage(err)
+		}
+	}
+	return nil
+}
+
+// prohibitions returns the path rules that keep closed to the fork what was closed to its parent.
+// A relative rule now starts at the copy, but an absolute one still names the source.
+func (f *fork) prohibitions(w *workspace) (rules []string) {
+	to := w.finalPath()
+	moved := &internalv1.Profile{}
+	for _, pattern := range f.profile.GetDeniedPaths() {
+		relative, inside := strings.CutPrefix(pattern, pathname.Quote(f.from)+"/")
+		if path, plain := pathrule.Plain(pattern); plain && f.private.Hides(path) {
+			continue
+		}
+		if !inside {
+			moved.DeniedPaths = append(moved.DeniedPaths, pattern)
+			continue
+		}
+		moved.DeniedPaths = append(moved.DeniedPaths, pathname.Quote(to)+"/"+relative)
+		rules = append(rules, relativeRule(relative))
+	}
+	// Some rules reach the source through a link, or with a wildcard above it.
+	covered := view.New(f.cfg, to, moved)
+	for _, name := range f.found {
+		if !covered.Hides(filepath.Join(to, name)) {
+			rules = append(rules, relativeRule(strings.ReplaceAll(toolspec.Valid(pathname.Quote(name)), "\uFFFD", "*")))
+		}
+	}
+	slices.Sort(rules)
+	return slices.DeleteFunc(slices.Compact(rules), func(rule string) bool { return slices.Contains(w.volume.tenant.Prohibit.Paths, rule) })
+}
+
+// relativeRule escapes a first character that has a meaning of its own in a rule.
+func relativeRule(pattern string) string {
+	if strings.IndexAny(pattern, "!~ ") == 0 {
+		return `\` + pattern
+	}
+	return pattern
+}
+
+// owner returns the id of the volume's workspace whose files lie at a resolved path.
+func (v volume) owner(path string) (id string, ok bool) {
+	id = filepath.Base(filepath.Dir(path))
+	return id, isID(id) && nofollow.Resolve(filepath.Join(v.path(id), "files")) == path
+}

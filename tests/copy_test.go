@@ -1,0 +1,155 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/internal/gittest"
+	pt "github.com/reins/reins/internal/providertest"
+	"github.com/reins/reins/tests/harness"
+)
+
+// A gitLab is a workspace that was cloned from origin, with a session on it.
+type gitLab struct {
+	*harness.Client
+	t       *testing.T
+	env     *harness.Env
+	origin  *gittest.Server
+	id      string
+	session *harness.Session
+	// server has the flags that take a command to the same services.
+	server []string
+}
+
+// withGitLab runs a test with the services in one process, and with them apart.
+func withGitLab(t *testing.T, files map[string]string, test func(*gitLab)) {
+	t.Parallel()
+	for _, layout := range []string{"embedded", "apart"} {
+		t.Run(layout, func(t *testing.T) {
+			t.Parallel()
+			l := &gitLab{t: t, origin: gittest.Start(t, files), env: harness.New(t, "[tenants.acme]\nnetwork.allow_private = [\"127.0.0.1\"]")}
+			var srv *harness.Server
+			if layout == "apart" {
+				srv = l.env.Cluster(harness.Replicas{Dispatch: 2}).Session[0]
+			} else {
+				srv = l.env.Serve()
+			}
+			l.Client, l.server = srv.As("acme", reinsv1.Role_ROLE_MEMBER), []string{"--server", srv.Addr}
+			l.env.Vars = append(l.env.Vars, "REINS_API_KEY="+l.Key, "REINS_GIT_TOKEN="+gittest.Token)
+			l.id = strings.TrimSpace(l.cli("workspaces", "create", "--git", l.origin.URL).Want(0).Stdout)
+			l.session = l.NewSession(&reinsv1.SessionOptions{Workspace: l.id})
+			test(l)
+		})
+	}
+}
+
+func (l *gitLab) cli(args ...string) harness.Output {
+	l.t.Helper()
+	return l.env.CLI(append(args, l.server...)...)
+}
+
+// agentRuns has the model run one command, which must succeed, and returns its output.
+func agentRuns(env *harness.Env, s *harness.Session, command string) string {
+	env.T.Helper()
+	env.Model.Enqueue(pt.Run(command), pt.Say("Done."))
+	return s.Send("Go on.").WantCalls(env.T, harness.OK)[0].GetOutput()
+}
+
+func TestACopyHasTheDependenciesAndGoesItsOwnWay(t *testing.T) {
+	withGitLab(t, map[string]string{".gitignore": "deps\n", "answer": "base\n"}, func(l *gitLab) {
+		agentRuns(l.env, l.session, `mkdir -p deps/bin && printf '#!/bin/sh\ncat %s/answer\n' "$PWD" > deps/bin/tool && chmod +x deps/bin/tool && echo prepared > note`)
+		request := &reinsv1.CopyWorkspaceRequest{RequestId: "once", WorkspaceId: l.id}
+		first := harness.Call(l.t, l.Workspaces.CopyWorkspace, request).GetWorkspace()
+		if again := harness.Call(l.t, l.Workspaces.CopyWorkspace, request).GetWorkspace(); again.GetId() != first.GetId() || first.GetCopiedFrom() != l.id {
+			l.t.Errorf("the first copy is %v, and its repeat %v", first, again)
+		}
+		second := strings.TrimSpace(l.cli("workspaces", "copy", l.id).Want(0).Stdout)
+
+		for i, id := range []string{first.GetId(), second} {
+			s, branch := l.NewSession(&reinsv1.SessionOptions{Workspace: id}), fmt.Sprint("try", i)
+			harness.Contains(l.t, agentRuns(l.env, s, fmt.Sprintf("echo attempt-%d >> answer && git commit -qam Try && deps/bin/tool", i)), fmt.Sprintf("base\nattempt-%d", i))
+			l.cli("workspaces", "push", id, branch, "-m", "Try").Want(0)
+			if changed := l.origin.Git("diff", "--name-only", "trunk", branch); changed != "answer\nnote" {
+				l.t.Errorf("%s changes %q", branch, changed)
+			}
+		}
+		if seen := agentRuns(l.env, l.session, "deps/bin/tool; git log --oneline"); strings.Contains(seen, "attempt") || strings.Contains(seen, "Try") {
+			l.t.Errorf("the source has changed:\n%s", seen)
+		}
+	})
+}
+
+func TestAForkOfAFolderGetsFilesOfItsOwnAndNothingThatWasClosed(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, `prohibit.paths = ["**/.env"]`)
+	env.Workspace.Fill(map[string]string{"a.txt": "one\n", "sub/.env": "secret-1", "keys/k": "secret-2", "wild/w": "secret-3", "top": "secret-4"})
+	env.WriteConfig()
+	// The config file is private to Reins wherever it lies.
+	harness.Must(t, os.Rename(env.ConfigPath, env.Workspace.Join("reins.toml")))
+	harness.Must(t, os.Symlink(env.Workspace.Join("reins.toml"), env.ConfigPath))
+	srv := env.Serve()
+	parent := srv.NewSession(&reinsv1.SessionOptions{Workspace: env.Workspace.Path, Controls: &reinsv1.Controls{
+		Permission:   reinsv1.PermissionLevel_PERMISSION_LEVEL_FULL_ACCESS,
+		Prohibitions: &reinsv1.Prohibitions{Paths: []string{env.Workspace.Join("keys"), "/**/wild", "top"}},
+	}})
+	agentRuns(env, parent, "echo two >> a.txt")
+
+	forked := env.CLI("sessions", "fork", "--copy", parent.ID, "--server", srv.Addr).Want(0)
+	fork := srv.Session(strings.TrimSpace(forked.Stdout)).Skip()
+	id, path := fork.Get().GetSummary().GetWorkspace(), fork.Get().GetWorkspacePath()
+	harness.Contains(t, forked.Stderr, id, path)
+	if files := harness.DirAt(t, path).Snapshot(); files["a.txt"] == "" || strings.Contains(fmt.Sprint(files), "secret-") || strings.Contains(fmt.Sprint(files), "prohibit") {
+		t.Errorf("the copy has %v", files)
+	}
+
+	read := func(name string) pt.Call { return pt.Tool("read_file", pt.Args{"path": name}) }
+	env.Model.Enqueue(pt.Calls(pt.Command("echo three >> a.txt"), read("a.txt"), read(env.Workspace.Join("a.txt")), read("top"), read("keys/k")), pt.Say("Done."))
+	fork.Send("Go on.").WantCalls(t, harness.OK, harness.OK, harness.Denied, harness.Denied, harness.Denied)
+	if last := env.Model.Last(); !strings.Contains(last.System, path) || strings.Contains(last.System, env.Workspace.Path) || !last.Contains("its workspace is now "+path) {
+		t.Errorf("the model was sent:\n%s", last.Body)
+	}
+	harness.Contains(t, harness.Call(t, srv.Workspaces.GetDiff, &reinsv1.GetDiffRequest{WorkspaceId: id}).GetPatch(), " two\n+three\n")
+	if got := env.Workspace.Read("a.txt"); got != "one\ntwo\n" {
+		t.Errorf("the parent's file has %q", got)
+	}
+
+	srv.Restart()
+	harness.Contains(t, agentRuns(env, fork.Skip(), "pwd"), path)
+	_, err := srv.Workspaces.DeleteWorkspace(harness.Context(t), &reinsv1.DeleteWorkspaceRequest{WorkspaceId: id})
+	harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE", "sessions")
+}
+
+func TestAForkOfALinkedWorktreeCommitsToARepositoryOfItsOwn(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	main := gittest.Start(t, map[string]string{"f": "1"})
+	main.Git("worktree", "add", "--quiet", "-b", "topic", env.Workspace.Path)
+	srv := env.Serve()
+	parent := srv.NewSession(&reinsv1.SessionOptions{Workspace: env.Workspace.Path})
+	agentRuns(env, parent, "echo 2 > g && git add g")
+
+	fork := srv.Session(harness.Call(t, srv.Sessions.ForkSession, &reinsv1.ForkSessionRequest{SessionId: parent.ID, CopyWorkspace: true}).GetSession().GetId()).Skip()
+	harness.Contains(t, agentRuns(env, fork, "git commit -qm Forked && git status -sb && git log --stat"), "## topic\ncommit", "Forked", " g |", "Change the files")
+	if log := main.Git("log", "--all", "--oneline"); strings.Contains(log, "Forked") || env.Workspace.Git("status", "--short") == "" {
+		t.Errorf("the user's repository has:\n%s", log)
+	}
+}
+
+func TestAForkThatIsRefusedLeavesNoCopy(t *testing.T) {
+	t.Parallel()
+	srv := harness.New(t, "quotas = { sessions = 2, workspaces = 3 }").Serve()
+	parent := srv.NewSession(&reinsv1.SessionOptions{Workspace: srv.NewWorkspace()})
+	fork := func(request string) error {
+		_, err := srv.Sessions.ForkSession(harness.Context(t), &reinsv1.ForkSessionRequest{RequestId: request, SessionId: parent.ID, CopyWorkspace: true})
+		return err
+	}
+	harness.Must(t, fork("one"))
+	harness.Must(t, fork("one"))
+	harness.WantReason(t, fork("two"), "QUOTA_EXCEEDED", "sessions")
+	last := srv.NewWorkspace()
+	_, err := srv.Workspaces.CopyWorkspace(harness.Context(t), &reinsv1.CopyWorkspaceRequest{WorkspaceId: last})
+	harness.WantReason(t, err, "QUOTA_EXCEEDED", "workspaces")
+}
