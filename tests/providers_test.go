@@ -241,15 +241,20 @@ func TestProviderErrorEndsTheTurnAndNotTheSession(t *testing.T) {
 // wantNowhere stops the server, and looks for the secrets in all that it has shown, sent or stored.
 func wantNowhere(t *testing.T, env *harness.Env, srv *harness.Server, s *harness.Session, secrets ...string) {
 	t.Helper()
-	places := []string{s.History().String(), srv.Log(), string(env.Model.Last().Body)}
+	places := []string{s.History().String(), srv.Log()}
+	for _, request := range env.Model.Requests() {
+		places = append(places, string(request.Body))
+	}
 	srv.Stop()
-	harness.Must(t, filepath.WalkDir(env.DataDir.Path, func(path string, entry fs.DirEntry, _ error) error {
-		if entry.Type().IsRegular() {
-			data, _ := os.ReadFile(path)
-			places = append(places, string(data))
-		}
-		return nil
-	}))
+	for _, dir := range []harness.Dir{env.DataDir, env.Workspace} {
+		harness.Must(t, filepath.WalkDir(dir.Path, func(path string, entry fs.DirEntry, _ error) error {
+			if entry.Type().IsRegular() {
+				data, _ := os.ReadFile(path)
+				places = append(places, string(data))
+			}
+			return nil
+		}))
+	}
 	for _, secret := range secrets {
 		if i := slices.IndexFunc(places, func(text string) bool { return strings.Contains(text, secret) }); i >= 0 {
 			t.Errorf("%s is in place %d: %.2000s", secret, i, places[i])

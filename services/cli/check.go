@@ -69,6 +69,14 @@ func configCommand() *cobra.Command {
 		if _, err := cfg.Local().Backend(""); err != nil && !cfg.MultiTenant() {
 			warnings = append(slices.Clip(warnings), err.Error())
 		}
+		for _, tenant := range cfg.TenantNames() {
+			secrets := cfg.For(tenant).Secrets
+			for _, name := range config.Names(secrets) {
+				if _, err := secrets[name].Value(); err != nil {
+					warnings = append(slices.Clip(warnings), "tenant "+tenant+": "+err.Error())
+				}
+			}
+		}
 		for _, warning := range warnings {
 			out.progress(out.stderr.Warning(warning))
 		}
@@ -107,6 +115,7 @@ func configSummary(cfg *config.Config) (rows [][]string) {
 	row("Personas", config.Names(local.Personas)...)
 	row("MCP servers", config.Names(local.MCP)...)
 	row("Hosts", local.Network.Allow...)
+	row("Secrets", config.Names(local.Secrets)...)
 	row("Tenants", cfg.TenantNames()...)
 	return rows
 }

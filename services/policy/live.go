@@ -132,6 +132,7 @@ func settingsOf(cfg *config.Config, t *config.Tenant) *grant.Settings {
 		HostPaths:  t.IsLocal(),
 		SoleTenant: !cfg.MultiTenant(),
 		Hosts:      t.Network.Allow,
+		HasSecrets: len(t.Secrets) > 0,
 		AskHosts:   t.Network.Ask,
 		Prohibit:   t.Prohibit,
 		Private:    cfg.PrivatePathsFor(t),

@@ -273,7 +273,9 @@ type Action struct {
 	Target isAction_Target `protobuf_oneof:"target"`
 	// With a host: the MCP server whose process connects. A host that the operator
 	// listed for it needs no other leave, but prohibitions and postures still deny.
-	McpServer     string `protobuf:"bytes,8,opt,name=mcp_server,json=mcpServer,proto3" json:"mcp_server,omitempty"`
+	McpServer string `protobuf:"bytes,8,opt,name=mcp_server,json=mcpServer,proto3" json:"mcp_server,omitempty"`
+	// With a host: the name of the secret that the proxy puts into a request to it.
+	Secret        string `protobuf:"bytes,9,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +383,13 @@ func (x *Action) GetCompletion() string {
 func (x *Action) GetMcpServer() string {
 	if x != nil {
 		return x.McpServer
+	}
+	return ""
+}
+
+func (x *Action) GetSecret() string {
+	if x != nil {
+		return x.Secret
 	}
 	return ""
 }
@@ -516,7 +525,9 @@ type Verdict struct {
 	// The action that was refused, if one was.
 	Action *Action `protobuf:"bytes,6,opt,name=action,proto3" json:"action,omitempty"`
 	// Grants given for one call that this call has used up.
-	UsedGrantIds  []string `protobuf:"bytes,7,rep,name=used_grant_ids,json=usedGrantIds,proto3" json:"used_grant_ids,omitempty"`
+	UsedGrantIds []string `protobuf:"bytes,7,rep,name=used_grant_ids,json=usedGrantIds,proto3" json:"used_grant_ids,omitempty"`
+	// For an action with a secret: how many requests it stands for.
+	Uses          uint32 `protobuf:"varint,8,opt,name=uses,proto3" json:"uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +609,13 @@ func (x *Verdict) GetUsedGrantIds() []string {
 		return x.UsedGrantIds
 	}
 	return nil
+}
+
+func (x *Verdict) GetUses() uint32 {
+	if x != nil {
+		return x.Uses
+	}
+	return 0
 }
 
 // One layer's part in an explanation.
@@ -719,7 +737,7 @@ var File_reins_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x18reins/v1/authority.proto\x12\breins.v1\"\x85\x02\n" +
+	"\x18reins/v1/authority.proto\x12\breins.v1\"\x9d\x02\n" +
 	"\x06Action\x12\x1d\n" +
 	"\tread_path\x18\x01 \x01(\tH\x00R\breadPath\x12\x1f\n" +
 	"\n" +
@@ -733,13 +751,14 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"completion\x18\a \x01(\tH\x00R\n" +
 	"completion\x12\x1d\n" +
 	"\n" +
-	"mcp_server\x18\b \x01(\tR\tmcpServerB\b\n" +
+	"mcp_server\x18\b \x01(\tR\tmcpServer\x12\x16\n" +
+	"\x06secret\x18\t \x01(\tR\x06secretB\b\n" +
 	"\x06target\"Z\n" +
 	"\n" +
 	"HumanGrant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x06action\x18\x02 \x01(\v2\x10.reins.v1.ActionR\x06action\x12\x12\n" +
-	"\x04once\x18\x03 \x01(\bR\x04once\"\xf5\x01\n" +
+	"\x04once\x18\x03 \x01(\bR\x04once\"\x89\x02\n" +
 	"\aVerdict\x12.\n" +
 	"\bdecision\x18\x01 \x01(\x0e2\x12.reins.v1.DecisionR\bdecision\x12%\n" +
 	"\x05layer\x18\x02 \x01(\x0e2\x0f.reins.v1.LayerR\x05layer\x12\x12\n" +
@@ -747,7 +766,8 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x17\n" +
 	"\away_out\x18\x05 \x01(\tR\x06wayOut\x12(\n" +
 	"\x06action\x18\x06 \x01(\v2\x10.reins.v1.ActionR\x06action\x12$\n" +
-	"\x0eused_grant_ids\x18\a \x03(\tR\fusedGrantIds\"e\n" +
+	"\x0eused_grant_ids\x18\a \x03(\tR\fusedGrantIds\x12\x12\n" +
+	"\x04uses\x18\b \x01(\rR\x04uses\"e\n" +
 	"\fLayerVerdict\x12%\n" +
 	"\x05layer\x18\x01 \x01(\x0e2\x0f.reins.v1.LayerR\x05layer\x12\x16\n" +
 	"\x06allows\x18\x02 \x01(\bR\x06allows\x12\x16\n" +

@@ -21,6 +21,8 @@ type Network struct {
 	// Private lists the loopback, private and link-local ranges that an
 	// allowed host may resolve to.
 	Private []netip.Prefix `toml:"-"`
+	// Trusted is the part of Private that allow_private lists. A secret may go there unencrypted.
+	Trusted []netip.Prefix `toml:"-"`
 }
 
 // resolve inherits each list that the tenant does not write for itself.
@@ -39,7 +41,7 @@ func (n *Network) resolve(s section, shared Network) {
 		if prefixes == nil && s.has("allow_private") {
 			s.in("allow_private").fail("%q is not an address or a range such as 10.0.0.0/8", text)
 		}
-		n.Private = append(n.Private, prefixes...)
+		n.Private, n.Trusted = append(n.Private, prefixes...), append(n.Trusted, prefixes...)
 	}
 }
 

@@ -32,17 +32,18 @@ type Tenant struct {
 	Prohibit Prohibit `toml:"prohibit"`
 
 	// DefaultBackend is a key of Backends, or empty if there are none.
-	DefaultBackend string              `toml:"default_backend"`
-	Backends       map[string]*Backend `toml:"backends"`
-	Postures       map[string]*Posture `toml:"modes"`
-	Presets        map[string]*Preset  `toml:"permission_presets"`
-	Personas       map[string]*Persona `toml:"personas"`
-	MCP            map[string]*MCP     `toml:"mcp"`
-	Network        Network             `toml:"network"`
-	Skills         Skills              `toml:"skills"`
-	Sandbox        Sandbox             `toml:"sandbox"`
-	Checks         Checks              `toml:"checks"`
-	Limits         Limits              `toml:"limits"`
+	DefaultBackend string                 `toml:"default_backend"`
+	Backends       map[string]*Backend    `toml:"backends"`
+	Postures       map[string]*Posture    `toml:"modes"`
+	Presets        map[string]*Preset     `toml:"permission_presets"`
+	Personas       map[string]*Persona    `toml:"personas"`
+	MCP            map[string]*MCP        `toml:"mcp"`
+	Network        Network                `toml:"network"`
+	Skills         Skills                 `toml:"skills"`
+	Sandbox        Sandbox                `toml:"sandbox"`
+	Checks         Checks                 `toml:"checks"`
+	Limits         Limits                 `toml:"limits"`
+	Secrets        map[string]*HostSecret `toml:"secrets"`
 	// Orchestration is nil when crew is off.
 	Orchestration *Orchestration `toml:"orchestration"`
 }
@@ -96,7 +97,7 @@ func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Op
 }
 
 // resolve checks the tenant's own keys and merges in those of shared. The
-// ceiling, MCP servers and pass_env are never inherited: the first is wide for the
+// ceiling, MCP servers, secrets and pass_env are never inherited: the first is wide for the
 // local user, and the others carry credentials and host paths.
 func (t *Tenant) resolve(s section, shared *Tenant) {
 	if strings.EqualFold(t.Ceiling, "yolo") {
@@ -116,6 +117,7 @@ func (t *Tenant) resolve(s section, shared *Tenant) {
 	each(s.in("permission_presets"), t.Presets, (*Preset).resolve)
 	each(s.in("personas"), t.Personas, (*Persona).resolve)
 	each(s.in("mcp"), t.MCP, (*MCP).resolve)
+	each(s.in("secrets"), t.Secrets, (*HostSecret).resolve)
 	t.Presets = overlay(shared.Presets, t.Presets)
 	t.Personas = overlay(shared.Personas, t.Personas)
 	each(s.in("modes"), t.Postures, func(p *Posture, s section, name string) { p.resolve(s, name, t) })

@@ -106,9 +106,11 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 		return state.outputDir(r.pool.SessionDir(j.spec.Tenant, j.spec.Session))
 	})
 
-	spec, guard := j.spec, permit.Guard(call.Tenant)
-	guard.Refused = state.refused
-	spec.Proxy, spec.Notify = guard.ServeConn, call.Session.Notify
+	if err := connect(&j.spec, call, permit); err != nil {
+		return err
+	}
+	spec := j.spec
+	spec.Notify = call.Session.Notify
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
 
 	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output, Later: j.output}

@@ -148,7 +148,11 @@ func TestTheProxyForwardsAndTunnelsOnlyWhatIsAllowed(t *testing.T) {
 			return nil
 		}
 		listener := listen(t)
-		go func() { _ = g.Serve(listener) }()
+		go func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				go g.ServeConn(conn)
+			}
+		}()
 		client := server.Client()
 		client.Transport.(*http.Transport).Proxy = http.ProxyURL(&url.URL{Scheme: "http", User: url.User("u"), Host: listener.Addr().String()})
 		post := func() string {

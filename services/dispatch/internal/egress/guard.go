@@ -34,6 +34,8 @@ type Guard struct {
 	Private []netip.Prefix
 	// Refused, if set, hears of each refusal.
 	Refused func(*Refusal)
+	// Secrets is optional.
+	Secrets *Secrets
 
 	// These stand in for the host's resolver and for the proxies of its environment.
 	lookup   func(ctx context.Context, network, host string) ([]netip.Addr, error)
@@ -175,12 +177,29 @@ type transport struct {
 }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	route, err := t.guard.Check(req.Context(), req.URL)
-	if err != nil {
+	req = req.Clone(req.Context())
+	route, mask, err := t.guard.admit(req)
+	switch {
+	case err != nil:
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
 		return nil, err
+	case mask == nil:
+		return route.send(req, t.raw)
 	}
-	return route.send(req, t.raw)
+	return mask.roundTrip(req, func(req *http.Request) (*http.Response, error) { return route.send(req, true) })
+}
+
+// admit judges a request, and puts secrets into it.
+func (g *Guard) admit(req *http.Request) (Route, *mask, error) {
+	route, err := g.Check(req.Context(), req.URL)
+	if err != nil {
+		return Route{}, nil, err
+	}
+	mask, err := g.Secrets.insert(req, &route)
+	if err != nil {
+		return Route{}, nil, g.refuse(route.host, err)
+	}
+	return route, mask, nil
 }

@@ -24,6 +24,9 @@ func newMask(values ...string) *mask {
 	var forms []string
 	for _, value := range values {
 		forms = append(forms, spellings(value)...)
+		if password := passwordIn(value); password != "" {
+			forms = append(forms, spellings(password)...)
+		}
 	}
 	slices.Sort(forms)
 	m := &mask{}
@@ -33,6 +36,17 @@ func newMask(values ...string) *mask {
 		}
 	}
 	return m
+}
+
+// passwordIn unpacks a value that is itself a Basic credential, which a server may repeat decoded.
+func passwordIn(value string) string {
+	const shortest = 8 // or it would be found in text that has nothing to do with it
+	pair, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(value, "Basic "))
+	_, password, _ := strings.Cut(string(pair), ":")
+	if err != nil || len(password) < shortest || strings.ContainsFunc(password, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return ""
+	}
+	return password
 }
 
 func spellings(value string) []string {

@@ -1,6 +1,9 @@
 package egress
 
 import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log"
@@ -19,37 +22,36 @@ const (
 	lingering = 30 * time.Second
 )
 
-// Serve runs an HTTP proxy on a listener until that is closed.
-func (g *Guard) Serve(listener net.Listener) error { return g.server().Serve(listener) }
-
 // ServeConn serves one client of the proxy, and returns when its connection is closed.
 func (g *Guard) ServeConn(conn net.Conn) {
-	_ = g.Serve(&oneClient{Conn: conn, closed: make(chan struct{})})
+	serve(conn, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodConnect:
+			g.tunnel(w, r)
+		case r.URL.IsAbs():
+			g.forward(w, r)
+		default:
+			http.Error(w, "This is the sandbox's proxy; it takes CONNECT and absolute URLs.", http.StatusBadRequest)
+		}
+	})
 }
 
-func (g *Guard) server() *http.Server {
-	quiet := log.New(io.Discard, "", 0) // what goes wrong is the client's to hear
-	forward := &httputil.ReverseProxy{
+// quiet is the log of the proxy: what goes wrong is the client's to hear.
+func quiet() *log.Logger { return log.New(io.Discard, "", 0) }
+
+func serve(conn net.Conn, handler http.HandlerFunc) {
+	server := &http.Server{ReadHeaderTimeout: patience, IdleTimeout: patience, ErrorLog: quiet(), Handler: handler}
+	_ = server.Serve(&oneClient{Conn: conn, closed: make(chan struct{})})
+}
+
+func (g *Guard) forward(w http.ResponseWriter, r *http.Request) {
+	proxy := &httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
 		Transport:    transport{guard: g, raw: true},
-		ErrorLog:     quiet,
+		ErrorLog:     quiet(),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
 	}
-	return &http.Server{
-		ReadHeaderTimeout: patience,
-		IdleTimeout:       patience,
-		ErrorLog:          quiet,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
-			case r.Method == http.MethodConnect:
-				g.tunnel(w, r)
-			case r.URL.IsAbs():
-				forward.ServeHTTP(w, r)
-			default:
-				http.Error(w, "This is the sandbox's proxy; it takes CONNECT and absolute URLs.", http.StatusBadRequest)
-			}
-		}),
-	}
+	proxy.ServeHTTP(w, r)
 }
 
 func fail(w http.ResponseWriter, err error) {
@@ -66,22 +68,64 @@ func (g *Guard) tunnel(w http.ResponseWriter, r *http.Request) {
 		fail(w, err)
 		return
 	}
+	if _, secrets := g.Secrets.forHost(route.host); len(secrets) > 0 && g.Secrets.Authority != nil {
+		if near := establish(w); near != nil {
+			g.standIn(near, route)
+		}
+		return
+	}
 	far, err := route.dial(r.Context())
 	if err != nil {
 		fail(w, err)
 		return
 	}
-	defer far.Close()
-	near, buffered, err := http.NewResponseController(w).Hijack()
+	if near := establish(w); near != nil {
+		Join(near, far)
+	} else {
+		_ = far.Close()
+	}
+}
+
+// establish answers a CONNECT, and returns the client's connection, or nil if it is gone.
+func establish(w http.ResponseWriter) *bufferedConn {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil
+	}
+	_, _ = io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n") // the next read fails too
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	return &bufferedConn{conn, bufio.NewReader(io.MultiReader(bytes.NewReader(early), conn))}
+}
+
+// standIn is the far end of a tunnel to a secret's host, so that each request in it can be
+// given the secret. Some clients send plain HTTP through a tunnel too.
+func (g *Guard) standIn(near *bufferedConn, route Route) {
+	defer near.Close()
+	const tlsHandshake = 22
+	_ = near.SetReadDeadline(time.Now().Add(patience))
+	first, err := near.reader.Peek(1)
 	if err != nil {
 		return
 	}
-	defer near.Close()
-	if _, err := io.WriteString(near, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
-		return
+	scheme, conn := "http", net.Conn(near)
+	if first[0] == tlsHandshake {
+		scheme, conn = "https", tls.Server(near, &tls.Config{
+			NextProtos:     []string{"http/1.1"},
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return g.Secrets.Authority.issue(route.host) },
+		})
 	}
+	serve(conn, func(w http.ResponseWriter, r *http.Request) {
+		r.URL.Scheme, r.URL.Opaque, r.URL.Host = scheme, "", net.JoinHostPort(route.host, route.port)
+		g.forward(w, r)
+	})
+}
+
+// Join copies between two connections until both have finished, and closes them.
+func Join(near, far net.Conn) {
+	defer near.Close()
+	defer far.Close()
 	var wg sync.WaitGroup
-	wg.Go(func() { relay(far, io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), near)) })
+	wg.Go(func() { relay(far, near) })
 	relay(near, far)
 	wg.Wait()
 }

@@ -106,6 +106,11 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	for _, path := range []string{"/proc", "/sys/fs/cgroup", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf", gitConfig} {
 		plan.Landlock.Rules = append(plan.Landlock.Rules, guest.Rule{Path: resolve(path), Access: readRights})
 	}
+	trusted, err := l.writeTrust(b)
+	if err != nil {
+		return nil, err
+	}
+	plan.Landlock.Rules = append(plan.Landlock.Rules, trusted.rules()...)
 	closed := l.closedHistories(v, nil, l.sources)
 	l.doWithoutGit(closed)
 	for _, path := range l.hidden {
@@ -136,7 +141,7 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	b.walls = Walls{Tier: config.TierLandlock, Landlock: int(abi), Weakened: h.whyWeaker(cfg.For(spec.Tenant).Sandbox.Tier) + ". " + namespacesFix}
 	b.guard = &guard{layout: l, view: v, powerless: true}
 	_, plan.Forbidden = b.guard.survey()
-	plan.Env = l.environment(l.home, l.tmp, gitConfig).with(h.env.pick("USER", "LOGNAME")...)
+	plan.Env = l.environment(l.home, l.tmp, gitConfig).with(h.env.pick("USER", "LOGNAME")...).withSecrets(spec, string(trusted))
 	rules := slices.Concat(sharedHostRules(len(l.write) == 0), commonRules())
 	plan.Filter, plan.Supervised = compile(rules), compile(slices.Concat(connectRules(), rules))
 	return func(fds []int) error {

@@ -23,8 +23,12 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	if err != nil {
 		return nil, err
 	}
+	trusted, err := l.writeTrust(b)
+	if err != nil {
+		return nil, err
+	}
 	who := currentUser()
-	v := l.view(slices.Concat(devices(), who.files(), l.addGitScript(), []guest.Mount{
+	v := l.view(slices.Concat(devices(), trusted.mounts(), who.files(), l.addGitScript(), []guest.Mount{
 		{Op: guest.OpProc, Path: "/proc"},
 		{Op: guest.OpTerminals, Path: "/dev/pts", Source: "newinstance,ptmxmode=0666,mode=0620"},
 		{Op: guest.OpTmpfs, Path: "/dev/shm", Source: "size=" + strconv.FormatUint(b.limits.memory/2, 10)},
@@ -61,7 +65,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	plan.Mounts, plan.Forbidden = slices.Concat(v, caches, buildCache.mounts, v.seals(), shields), forbidden
 	plan.UIDMap, plan.GIDMap = who.maps()
 	plan.MaxTasks, plan.OwnPIDMax = max(1024, tasksPerProcess*b.limits.processes), os.Geteuid() == 0 && kernelAtLeast(6, 14)
-	plan.Env = l.environment(homeInside, "/tmp", gitConfigInside).with("USER="+who.name, "LOGNAME="+who.name)
+	plan.Env = l.environment(homeInside, "/tmp", gitConfigInside).with("USER="+who.name, "LOGNAME="+who.name).withSecrets(spec, trustInside)
 	plan.Landlock = h.landlock().behind(v)
 	b.walls = Walls{Tier: config.TierNamespaces}
 	if plan.Landlock.Handled != 0 {

@@ -5,6 +5,7 @@
 package sandbox
 
 import (
+	"crypto/x509"
 	"io"
 	"net"
 	"os"
@@ -40,6 +41,10 @@ type Spec struct {
 	Hosts []string
 	// HostPorts holds the ports of the sandbox's loopback that HostPort serves.
 	HostPorts []uint16
+	// Placeholders holds a NAME=value entry for each secret, and Authority is what the proxy
+	// signs with for their hosts. Both are optional.
+	Placeholders []string
+	Authority    *x509.Certificate
 	// Unconfined asks for no walls at all. It is refused when there are several tenants.
 	Unconfined bool
 	// ForClient keeps a client's own commands out of the model's sandbox, which a change of mode ends.
@@ -78,7 +83,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 func (s Spec) Equal(o Spec) bool {
 	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
 		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
-		s.WholeHistory == o.WholeHistory &&
+		s.WholeHistory == o.WholeHistory && s.Authority == o.Authority && slices.Equal(s.Placeholders, o.Placeholders) &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) &&
 		slices.Equal(s.Hosts, o.Hosts) && slices.Equal(s.HostPorts, o.HostPorts)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -34,6 +35,7 @@ type Runner struct {
 	log    *slog.Logger
 	tracer trace.Tracer
 	tools  []Tool
+	vault  egress.Vault
 	// instance tells this process from the one before it, whose jobs are gone.
 	instance string
 	// outageLog keeps the retries during an outage of policy from flooding the log.

@@ -72,6 +72,8 @@ type Settings struct {
 	Prohibit      config.Prohibit `json:"prohibit,omitzero"`
 	// AskHosts are within the ceiling, and beyond the level until a human grants them.
 	AskHosts []string `json:"ask_hosts,omitzero"`
+	// HasSecrets keeps commands in the sandbox, outside which they could read the values.
+	HasSecrets bool `json:"has_secrets,omitzero"`
 	// RemoteTools gives the host of each MCP server that is reached by URL.
 	RemoteTools map[string]string `json:"remote_tools,omitzero"`
 	// ServerHosts gives the hosts that the operator listed for each local MCP server.

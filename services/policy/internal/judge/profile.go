@@ -32,7 +32,7 @@ func (j *Judge) buildWalls() walls {
 	}
 	w.unsandboxed = len(w.denied) == 0 && caps.Read.IsAll() && caps.Write.IsAll() &&
 		caps.Hosts.IsAll() && caps.DeniedHosts.IsEmpty() &&
-		!slices.ContainsFunc(j.sides, func(s Side) bool { return s.Permission != fullAccess || !s.Tenant.SoleTenant })
+		!slices.ContainsFunc(j.sides, func(s Side) bool { return s.Permission != fullAccess || !s.Tenant.SoleTenant || s.Tenant.HasSecrets })
 	for _, path := range j.private.Elements() {
 		w.denied = append(w.denied, pathname.Quote(path))
 	}

@@ -117,6 +117,11 @@ func (s *session) header(in *reinsv1.Intake, callable []string, outputSchema str
 	if goal.Open(s.st.Goal()) {
 		header.Goal = s.st.Goal()
 	}
+	if tenant := s.e.Config.Current().For(s.tenant); slices.Contains(callable, commandTool) {
+		for _, name := range config.Names(tenant.Secrets) {
+			header.Secrets = append(header.Secrets, tenant.Secrets[name])
+		}
+	}
 	if slices.Contains(callable, tools.UseCapability) {
 		for _, tool := range s.st.Settings.ClientTools {
 			header.ClientTools = append(header.ClientTools, tool.Name)

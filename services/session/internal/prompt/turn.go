@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/config"
 )
 
 // Header is the block of facts that opens a turn's input. Because the facts go
@@ -14,6 +15,7 @@ type Header struct {
 	Controls       *reinsv1.Controls
 	Callable       []string
 	ClientTools    []string
+	Secrets        []*config.HostSecret
 	Ledger         []*reinsv1.PlanStep
 	Goal           *reinsv1.Goal
 	Contract       *reinsv1.TaskContract
