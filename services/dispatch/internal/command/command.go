@@ -6,7 +6,6 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -41,26 +40,16 @@ type runArguments struct {
 }
 
 type runner struct {
-	pool  *sandbox.Pool
-	shell func() string
+	pool *sandbox.Pool
 }
 
 // Tools returns run_command and job.
 func Tools(pool *sandbox.Pool) []tool.Tool {
-	r := &runner{pool: pool, shell: sync.OnceValue(findShell)}
+	r := &runner{pool: pool}
 	return []tool.Tool{
 		toolspec.Define("run_command", reinsv1.ToolKind_TOOL_KIND_COMMAND, runDescription, r.prepare),
 		toolspec.Define("job", reinsv1.ToolKind_TOOL_KIND_JOB, jobDescription, prepareJob),
 	}
-}
-
-func findShell() string {
-	for _, shell := range []string{"/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"} {
-		if _, err := os.Stat(shell); err == nil {
-			return shell
-		}
-	}
-	return "/bin/sh"
 }
 
 func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) {
@@ -113,15 +102,11 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 	spec.Notify = call.Session.Notify
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
 
-	cmd := sandbox.Command{Args: []string{r.shell(), "-c", j.line}, Stdout: j.output, Stderr: j.output, Later: j.output}
-	if j.watch != nil && strings.HasSuffix(r.shell(), "bash") {
-		if cmd.Args[2], cmd.Report, err = j.watch.Start(sandbox.ReportFD); err != nil {
+	cmd := sandbox.Command{Script: j.line, Stdout: j.output, Stderr: j.output, Later: j.output}
+	if j.watch != nil && strings.HasSuffix(sandbox.Shell(), "bash") {
+		if cmd.Script, cmd.Report, err = j.watch.Start(sandbox.ReportFD); err != nil {
 			return err
 		}
-	}
-	const longestArgument = 120 << 10 // the kernel's limit, less a margin
-	if script := cmd.Args[2]; len(script) > longestArgument {
-		cmd.Args[2], cmd.Stdin = `eval "$(cat)" </dev/null`, strings.NewReader(script)
 	}
 	if j.process, err = r.pool.Start(spec, cmd); err != nil && j.watch != nil {
 		j.watch.End(-1, "")

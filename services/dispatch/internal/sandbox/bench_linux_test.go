@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"strconv"
 	"testing"
+	"time"
 )
 
 func BenchmarkBare(b *testing.B) {
@@ -20,6 +21,18 @@ func BenchmarkWarm(b *testing.B) {
 	r.git("init")
 	for b.Loop() {
 		r.mustRun("echo hi")
+	}
+}
+
+// The pause stands for the model, and lets the next shell start.
+func BenchmarkAhead(b *testing.B) {
+	r := newRig(b, "")
+	r.git("init")
+	for b.Loop() {
+		r.output(Command{Script: "echo hi"})
+		b.StopTimer()
+		time.Sleep(5 * time.Millisecond)
+		b.StartTimer()
 	}
 }
 

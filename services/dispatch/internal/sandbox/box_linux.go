@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,12 +23,16 @@ type box struct {
 	loopback *loopback // nil without namespaces
 	member   *member   // likewise
 	limits   limits
+	env      environ       // that commands start with
+	spares   *atomic.Int32 // the pool's count
 	walls    Walls
 	guard    *guard   // nil without a sandbox
 	cleanups []func() // run when the guest is gone
 	gone     chan struct{}
 
-	sending sync.Mutex // keeps requests whole and in order, and guards guard
+	sending   sync.Mutex // keeps requests whole and in order, and guards guard and these two
+	lastShell Command
+	spare     *spareShell
 
 	mu        sync.Mutex
 	lastID    uint32
@@ -41,6 +46,7 @@ type box struct {
 type command struct {
 	exited  func(Exit) // nil once it has been called
 	emptied func()
+	spare   bool // it is a shell that waits, and has neither function
 }
 
 // awaited is the guest's answer to a request. The other fields are set before done is closed.
@@ -53,17 +59,29 @@ type awaited struct {
 type limits struct{ processes, memory uint64 }
 
 func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func()) (uint32, error) {
-	fds := []int{int(files.stdout.Fd()), int(files.stderr.Fd())}
-	if files.stdin != nil {
-		fds = append(fds, int(files.stdin.Fd()))
-	}
-	if cmd.Report != nil {
-		fds = append(fds, int(cmd.Report.Fd()))
-	}
 	b.sending.Lock()
 	defer b.sending.Unlock()
+	b.dropSpare()
+	if files.script != nil {
+		b.lastShell = Command{Args: cmd.Args, Dir: cmd.Dir, Env: cmd.Env}
+	}
 	if b.guard.outdated() || b.shield() != nil {
 		return 0, errGone
+	}
+	return b.request(cmd, files, &command{exited: b.guard.watching(exited), emptied: emptied})
+}
+
+// request asks the guest to start a command. It needs the lock for sending.
+func (b *box) request(cmd Command, files streams, c *command) (uint32, error) {
+	r := &guest.Request{Verb: guest.Start, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Waits: c.spare}
+	var fds []int
+	for _, f := range []struct {
+		number int
+		file   *os.File
+	}{{1, files.stdout}, {2, files.stderr}, {0, files.stdin}, {scriptFD, files.script}, {ReportFD, cmd.Report}} {
+		if f.file != nil {
+			fds, r.Numbers = append(fds, int(f.file.Fd())), append(r.Numbers, f.number)
+		}
 	}
 
 	b.mu.Lock()
@@ -72,20 +90,20 @@ func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func(
 		return 0, errGone
 	}
 	b.lastID++
-	id := b.lastID
-	b.commands[id] = &command{b.guard.watching(exited), emptied}
+	r.ID, b.commands[b.lastID] = b.lastID, c
 	b.mu.Unlock()
 
-	err := b.link.send(&guest.Request{Verb: guest.Start, ID: id, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Reports: cmd.Report != nil}, fds...)
-	if err != nil && b.take(id) != nil {
+	if b.link.send(r, fds...) != nil && b.take(r.ID) != nil {
 		return 0, errGone
 	}
-	return id, nil
+	return r.ID, nil
 }
+
+func (b *box) needsShields() bool { return b.guard != nil && b.loopback != nil && b.guard.stale() }
 
 // shield covers the files that have appeared or been replaced since it was last called.
 func (b *box) shield() error {
-	if b.guard == nil || b.loopback == nil || !b.guard.stale() {
+	if !b.needsShields() {
 		return nil
 	}
 	mounts, forbidden := b.guard.survey()
@@ -95,7 +113,12 @@ func (b *box) shield() error {
 func (b *box) busy() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.commands != nil && (len(b.commands) > 0 || b.lingering)
+	for _, c := range b.commands {
+		if !c.spare {
+			return true
+		}
+	}
+	return b.commands != nil && len(b.commands) == 0 && b.lingering
 }
 
 // tend keeps the shields current while anything runs.
@@ -207,13 +230,13 @@ func (b *box) listen() {
 func (b *box) reportExit(reply guest.Reply) {
 	b.mu.Lock()
 	c, closing := b.commands[reply.ID], b.closing
-	if c != nil && reply.Survivors {
+	if c != nil && !c.spare && reply.Survivors {
 		b.commands[reply.ID] = &command{emptied: c.emptied}
 	} else {
 		delete(b.commands, reply.ID)
 	}
 	b.mu.Unlock()
-	if c == nil {
+	if c == nil || c.spare {
 		return
 	}
 	if !reply.Survivors {
@@ -237,10 +260,13 @@ func (b *box) deliver(reply guest.Reply, fds []int) {
 // cleanUp follows the guest's end.
 func (b *box) cleanUp(reason string) {
 	b.link.abandon()
+	b.sending.Lock()
+	b.dropSpare()
 	b.mu.Lock()
 	lost, closing, lingering := b.commands, b.closing, b.lingering
 	b.commands = nil
 	b.mu.Unlock()
+	b.sending.Unlock()
 	if b.loopback == nil && (len(lost) > 0 || lingering) {
 		guest.KillFamily(b.family)
 	}

@@ -112,6 +112,14 @@ func (b *box) busy() bool {
 
 func (b *box) tend() {}
 
+// Here a script is always the shell's argument.
+
+func (b *box) pipeScript(cmd Command) (Command, string) { return withScriptAsArgument(cmd), "" }
+
+func (b *box) startSpare() {}
+
+func (b *box) useSpare(*Process, Command, string, func()) bool { return false }
+
 func (b *box) close() {
 	b.mu.Lock()
 	for id := range b.groups {

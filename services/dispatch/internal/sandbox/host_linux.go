@@ -21,6 +21,7 @@ type host struct {
 	toolchains func() *toolchains
 	git        func() gitSettings
 	landlock   func() landlockABI
+	spares     atomic.Int32 // shells that wait for a script
 	watcher    watcher
 	loopbacks  loopbacks
 	histories  histories
@@ -140,6 +141,7 @@ func (h *host) boot(cfg *config.Config, spec Spec, n *loopback, draw planner) (*
 		link:     l,
 		family:   1 + rand.Uint32N(1<<31),
 		loopback: n,
+		spares:   &h.spares,
 		gone:     make(chan struct{}),
 		commands: map[uint32]*command{},
 		answers:  map[uint32]*awaited{},
@@ -154,6 +156,7 @@ func (h *host) boot(cfg *config.Config, spec Spec, n *loopback, draw planner) (*
 		b.cleanUp("")
 		return nil, err
 	}
+	b.env = plan.Env
 	fds, err := l.build(plan)
 	if err == nil {
 		err = serve(fds)

@@ -80,10 +80,10 @@ func (p *Pool) Run(ctx context.Context, spec Spec, cmd Command) (Exit, error) {
 
 // Start starts a command. An error means that nothing ran, and says what to do about it.
 func (p *Pool) Start(spec Spec, cmd Command) (*Process, error) {
-	if len(cmd.Args) == 0 {
+	if len(cmd.Args) == 0 && cmd.Script == "" {
 		return nil, errors.New("the command is empty")
 	}
-	if slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
+	if strings.ContainsRune(cmd.Script, 0) || slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
 		return nil, errors.New("a command cannot hold a NUL character")
 	}
 	cmd.Dir = cmp.Or(cmd.Dir, spec.Workspace)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -29,68 +30,89 @@ type Process struct {
 	gone    chan struct{}
 }
 
-// streams holds the files that a process is started with. stdin is nil for no input.
-type streams struct{ stdin, stdout, stderr *os.File }
+// streams holds the files that a process is started with. stdin and script may be nil.
+type streams struct{ stdin, stdout, stderr, script *os.File }
 
 // startProcess calls emptied once nothing that the command started is left, unless it returns an error.
 func startProcess(b *box, cmd Command, emptied func()) (*Process, error) {
 	p := &Process{box: b, done: make(chan struct{}), gone: make(chan struct{})}
 	p.pending.Store(1)
+	var startup string
+	if cmd.Script != "" {
+		cmd, startup = b.pipeScript(cmd)
+	}
+	ended := func() {
+		emptied()
+		go p.awaitLastOutput()
+		if startup != "" {
+			go b.startSpare()
+		}
+	}
+	if b.useSpare(p, cmd, startup, ended) {
+		return p, nil
+	}
+	if err := p.start(cmd, startup, ended); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) start(cmd Command, startup string, emptied func()) (err error) {
 	var theirs []*os.File
 	defer func() {
 		for _, f := range theirs {
 			_ = f.Close()
 		}
 	}()
-	output := func(w io.Writer) (*os.File, error) {
+	output := func(w io.Writer) *os.File {
 		if f, ok := w.(*os.File); ok {
-			return f, nil
-		} else if w == nil {
-			w = io.Discard
+			return f
 		}
-		ours, their, err := os.Pipe()
-		if err == nil {
-			theirs, p.outputs = append(theirs, their), append(p.outputs, ours)
-			p.pending.Add(1)
-			p.pumps.Go(func() { p.pump(w, cmp.Or(cmd.Later, io.Discard), ours) })
+		ours, their, failure := os.Pipe()
+		if err = errors.Join(err, failure); failure == nil {
+			theirs = append(theirs, their)
+			p.read(ours, w, cmd.Later)
 		}
-		return their, err
+		return their
+	}
+	var feeds []func(started bool)
+	input := func(r io.Reader) *os.File {
+		if f, ok := r.(*os.File); ok || r == nil {
+			return f
+		}
+		their, ours, failure := os.Pipe()
+		if err = errors.Join(err, failure); failure == nil {
+			theirs, feeds = append(theirs, their), append(feeds, func(started bool) {
+				if started {
+					_, _ = io.Copy(ours, r) // a program need not read its input
+				}
+				_ = ours.Close()
+			})
+		}
+		return their
 	}
 
-	var files streams
-	var err error
-	if files.stdout, err = output(cmd.Stdout); err != nil {
-		return nil, err
-	}
+	files := streams{stdin: input(cmd.Stdin), stdout: output(cmd.Stdout)}
 	if files.stderr = files.stdout; cmd.Stderr != cmd.Stdout {
-		if files.stderr, err = output(cmd.Stderr); err != nil {
-			return nil, err
-		}
+		files.stderr = output(cmd.Stderr)
 	}
-	var feed *os.File
-	if files.stdin, _ = cmd.Stdin.(*os.File); files.stdin == nil && cmd.Stdin != nil {
-		if files.stdin, feed, err = os.Pipe(); err != nil {
-			return nil, err
-		}
-		theirs = append(theirs, files.stdin)
+	if startup != "" {
+		files.script = input(strings.NewReader(startup))
 	}
+	if err == nil {
+		p.id, err = p.box.start(cmd, files, p.finish, emptied)
+	}
+	for _, feed := range feeds {
+		go feed(err == nil)
+	}
+	return err
+}
 
-	p.id, err = b.start(cmd, files, p.finish, func() {
-		emptied()
-		go p.awaitLastOutput()
-	})
-	if feed != nil {
-		go func(started bool) {
-			if started {
-				_, _ = io.Copy(feed, cmd.Stdin) // a program need not read its input
-			}
-			_ = feed.Close()
-		}(err == nil)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
+// read starts to copy one of the program's outputs.
+func (p *Process) read(pipe *os.File, w, later io.Writer) {
+	p.outputs = append(p.outputs, pipe)
+	p.pending.Add(1)
+	p.pumps.Go(func() { p.pump(cmp.Or(w, io.Discard), cmp.Or(later, io.Discard), pipe) })
 }
 
 func (p *Process) finish(exit Exit) {

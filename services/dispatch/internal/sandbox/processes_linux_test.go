@@ -105,7 +105,7 @@ func TestCancelEndsTheWholeTreeAndNothingElse(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig) {
 		r.mustRun(daemon("bystander"))
 		var out bytes.Buffer
-		cmd := shell(`echo partial; trap "" TERM; ` + daemon("grandchild") + `; sleep 300`)
+		cmd := bash(`echo partial; trap "" TERM; ` + daemon("grandchild") + `; sleep 300`)
 		cmd.Stdout = &out
 		process, err := r.pool.Start(r.spec, cmd)
 		if err != nil {
@@ -239,7 +239,7 @@ func TestManySessionsRunAtOnce(t *testing.T) {
 				spec.Session = fmt.Sprint(i / 2)
 				for n := range 5 {
 					var out bytes.Buffer
-					cmd := shell(fmt.Sprint("echo ", i, n))
+					cmd := bash(fmt.Sprint("echo ", i, n))
 					cmd.Stdout = &out
 					if _, err := r.pool.Run(t.Context(), spec, cmd); err != nil || out.String() != fmt.Sprintln(i, n) {
 						t.Errorf("got %q, %v", &out, err)

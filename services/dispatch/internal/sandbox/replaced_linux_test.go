@@ -40,7 +40,7 @@ func TestAHiddenFileThatTheHostReplacesIsNeverBare(t *testing.T) {
 					t.Fatal(err)
 				}
 				defer out.Close()
-				cmd := shell(poll)
+				cmd := bash(poll)
 				cmd.Stdout = out
 				if _, err := r.pool.Start(r.spec, cmd); err != nil {
 					t.Fatal(err)

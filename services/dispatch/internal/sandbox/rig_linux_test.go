@@ -115,12 +115,12 @@ func (r *rig) git(args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func shell(script string) Command { return Command{Args: []string{"/bin/bash", "-c", script}} }
+func bash(script string) Command { return Command{Args: []string{Shell(), "-c", script}} }
 
 func (r *rig) run(script string) (string, Exit) {
 	r.t.Helper()
 	var out bytes.Buffer
-	cmd := shell(script)
+	cmd := bash(script)
 	cmd.Stdout, cmd.Stderr = &out, &out
 	exit, err := r.pool.Run(r.t.Context(), r.spec, cmd)
 	if err != nil {
@@ -167,7 +167,7 @@ func (r *rig) stops(scripts ...string) {
 
 func (r *rig) refuses(words ...string) {
 	r.t.Helper()
-	_, err := r.pool.Run(r.t.Context(), r.spec, shell("true"))
+	_, err := r.pool.Run(r.t.Context(), r.spec, bash("true"))
 	for _, word := range words {
 		if err == nil || !strings.Contains(err.Error(), word) {
 			r.t.Errorf("got %v, want a refusal with %q", err, word)
@@ -177,7 +177,7 @@ func (r *rig) refuses(words ...string) {
 
 func (r *rig) start(script string) *Process {
 	r.t.Helper()
-	process, err := r.pool.Start(r.spec, shell(script))
+	process, err := r.pool.Start(r.spec, bash(script))
 	if err != nil {
 		r.t.Fatal(err)
 	}

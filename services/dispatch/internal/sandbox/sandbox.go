@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -95,6 +94,9 @@ type Command struct {
 	// Args holds the program, which is looked for on PATH, and its arguments. One that cannot be
 	// started says why on Stderr and exits with 127, as it would in a shell.
 	Args []string
+	// Script, in place of Args, is run by [Shell] as if after -c. One like the sandbox's last, with
+	// the same Dir and Env, no input, no report and one writer, finds its shell already started.
+	Script string
 	// Dir defaults to the workspace.
 	Dir string
 	// Env holds NAME=value entries that add to the sandbox's, or replace them.
@@ -111,7 +113,7 @@ type Command struct {
 }
 
 // ReportFD is clear of the descriptors that scripts name and that bash picks.
-const ReportFD = guest.ReportFD
+const ReportFD = 47
 
 // Exit says how a process ended.
 type Exit struct {

@@ -225,7 +225,7 @@ func TestSurvivorsKeepTheirSandboxAndTheirOutput(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer later.Close()
-		cmd := shell(`setsid nohup sh -c 'until test -e go; do sleep .01; done; echo late' &`)
+		cmd := bash(`setsid nohup sh -c 'until test -e go; do sleep .01; done; echo late' &`)
 		cmd.Later = later
 		process, err := r.pool.Start(r.spec, cmd)
 		if err != nil || !process.Wait(t.Context()).Survivors {

@@ -72,7 +72,8 @@ type Verb uint8
 
 // The requests that a guest serves.
 const (
-	Start     Verb = iota // run Args, on the descriptors sent along: output, errors and perhaps input
+	Start     Verb = iota // run Args, on the descriptors sent along
+	Resume                // the command that waited has been given its work
 	Terminate             // send SIGTERM to all that command ID started
 	Kill                  // kill all that command ID started, and answer [Killed]
 	Shield                // apply Mounts and replace the forbidden files
@@ -85,14 +86,12 @@ type Request struct {
 	ID        uint32
 	Dir       string
 	Args, Env []string
-	Reports   bool // one more descriptor comes last, and becomes ReportFD
+	Numbers   []int // that the descriptors get in the command; input defaults to /dev/null
+	Waits     bool  // the command does nothing until [Resume], and is killed by the next Start
 	Mounts    []Mount
 	Forbidden []string
 	IPv6      bool
 }
-
-// ReportFD is the descriptor that a command may get beside the standard three.
-const ReportFD = 47
 
 // News says what a [Reply] reports.
 type News uint8
@@ -166,7 +165,8 @@ func (r *Request) code(c *codec) {
 	text(&r.Dir, c)
 	list(&r.Args, c, text)
 	list(&r.Env, c, text)
-	flag(&r.Reports, c)
+	list(&r.Numbers, c, number)
+	flag(&r.Waits, c)
 	list(&r.Mounts, c, (*Mount).code)
 	list(&r.Forbidden, c, text)
 	flag(&r.IPv6, c)

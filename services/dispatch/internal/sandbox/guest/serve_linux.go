@@ -54,6 +54,7 @@ type server struct {
 	commands  map[int]*command // by process id, until they are reaped
 	survived  map[uint32]bool  // the commands that have ended and left processes running
 	lingering bool             // there is a child, be it a command or an orphan
+	waiting   int              // the process id of the only child, while that waits for its work
 	measured  int64            // when the limits were last checked, in nanoseconds
 }
 
@@ -77,7 +78,9 @@ func (s *server) serve() error {
 			}
 		}
 		s.reap()
-		s.enforceLimits()
+		if s.waiting == 0 {
+			s.enforceLimits()
+		}
 	}
 }
 
@@ -94,7 +97,7 @@ func (s *server) wait() bool {
 		fds = append(fds, pollFD{fd: int32(c.pidfd), events: readable})
 	}
 	var timeout *syscall.Timespec
-	if s.lingering {
+	if s.lingering && s.waiting == 0 {
 		timeout = new(syscall.NsecToTimespec(measureInterval))
 	}
 	_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(timeout)), 0, 0, 0)
@@ -104,10 +107,13 @@ func (s *server) wait() bool {
 func (s *server) handle(r *Request, fds []int) error {
 	switch r.Verb {
 	case Start:
-		if len(fds) < 2 {
+		if len(fds) < 2 || len(fds) != len(r.Numbers) {
 			return errors.New("a command came without its descriptors")
 		}
+		s.endWaiting()
 		s.start(r, fds)
+	case Resume:
+		s.waiting, s.measured = 0, now()
 	case Terminate:
 		s.signal(r.ID, syscall.SIGTERM)
 	case Kill:
@@ -123,6 +129,19 @@ func (s *server) handle(r *Request, fds []int) error {
 		s.open(r)
 	}
 	return nil
+}
+
+// endWaiting ends a command that still waits, since the server has started another in its place.
+func (s *server) endWaiting() {
+	if s.waiting == 0 {
+		return
+	}
+	_ = syscall.Kill(s.waiting, syscall.SIGKILL)
+	for s.waiting != 0 {
+		const byPID, exitedLeaveAsIs = 1, syscall.WEXITED | syscall.WNOWAIT
+		_, _, _ = syscall.Syscall6(syscall.SYS_WAITID, byPID, uintptr(s.waiting), 0, exitedLeaveAsIs, 0, 0)
+		s.reap()
+	}
 }
 
 // open makes a socket for the server, which cannot enter the sandbox's network itself.
@@ -143,15 +162,12 @@ func (s *server) open(r *Request) {
 func (s *server) start(r *Request, fds []int) {
 	c := &command{id: r.ID}
 	env := overlay(s.plan.Env, r.Env)
-	files, optional := []uintptr{uintptr(s.null), uintptr(fds[0]), uintptr(fds[1])}, fds[2:]
-	if last := len(optional) - 1; r.Reports && last >= 0 {
-		for len(files) < ReportFD {
+	files := []uintptr{uintptr(s.null)}
+	for i, number := range r.Numbers {
+		for len(files) <= number {
 			files = append(files, ^uintptr(0)) // closed
 		}
-		files, optional = append(files, uintptr(optional[last])), optional[:last]
-	}
-	if len(optional) > 0 {
-		files[0] = uintptr(optional[0])
+		files[number] = uintptr(fds[i])
 	}
 	setMark(mark(s.plan.Family, r.ID))
 	pid, err := syscall.ForkExec(lookPath(r.Args[0], env), r.Args, &syscall.ProcAttr{
@@ -163,6 +179,9 @@ func (s *server) start(r *Request, fds []int) {
 	if err == nil {
 		if !s.lingering {
 			s.measured = now()
+		}
+		if r.Waits && !s.lingering {
+			s.waiting = pid
 		}
 		s.commands[pid], s.lingering = c, true
 	} else { // told as a shell would tell it
@@ -185,6 +204,9 @@ func (s *server) reap() {
 		if pid <= 0 {
 			s.lingering = !errors.Is(err, syscall.ECHILD)
 			break
+		}
+		if pid == s.waiting {
+			s.waiting = 0
 		}
 		if c := s.commands[pid]; c != nil {
 			ended = append(ended, Reply{News: Exited, ID: c.id, Status: uint32(status), Cause: c.cause, Text: c.detail})
