@@ -1,9 +1,9 @@
-# All but `race` need only Go, git and make. Tools are built from tools/ into bin/.
+# All but `race` and `projects` need only Go, git and make. Tools are built from tools/ into bin/.
 export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: build run test race lint generate check-generated breaking bench eval soak chaos cluster dist clean
+.PHONY: build run test race lint generate check-generated breaking projects bench eval soak chaos cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -19,6 +19,16 @@ test: build bin/buf bin/grpcurl
 # The race detector needs a C compiler.
 race:
 	CGO_ENABLED=1 go test -count=1 -race -short ./services/session/... ./services/dispatch/...
+
+# Real projects, whose dependencies are downloaded. PROJECTS=quick leaves out those that take minutes.
+PROJECTS ?= all
+projects: build bin/managers
+	PATH="$$PATH:$(CURDIR)/bin/managers/node_modules/.bin:$(CURDIR)/bin/managers/python/bin" REINS_BIN=$(CURDIR)/bin/reins \
+		go test -count=1 -timeout 30m ./tests -run RealProjects -projects $(PROJECTS)
+
+bin/managers:
+	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix $@ pnpm@10 yarn@1 && \
+		python3 -m venv $@/python && $@/python/bin/pip install --quiet uv pre-commit || { rm -rf $@; exit 1; }
 
 lint: bin/buf bin/golangci-lint
 	bin/buf lint

@@ -47,7 +47,7 @@ func (l *link) add(cmd *cobra.Command) {
 
 // addNetwork gives a command the flags that open the sandbox's network for one run.
 func (l *link) addNetwork(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&l.local.AllowHosts, "allow-host", nil, "let the agent reach `HOST`, or the registry of go or npm; may be repeated")
+	cmd.Flags().StringArrayVar(&l.local.AllowHosts, "allow-host", nil, "let the agent reach `HOST`, or the registry of go, npm, pypi, crates or maven; may be repeated")
 }
 
 // command is a line for a human to paste, which reaches a session as this run did.

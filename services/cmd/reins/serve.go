@@ -65,7 +65,7 @@ After SIGTERM, the next server goes on with the turns and Goals by itself.`,
 	flags.StringVar(&opts.DataDir, "data-dir", "", "`FOLDER` for sessions and keys (default ~/.local/share/reins)")
 	flags.StringVar(&opts.Backend, "backend", "", "`NAME` of the local user's default backend")
 	flags.StringVar(&opts.Model, "model", "", "use `MODEL` on that backend")
-	flags.StringSliceVar(&opts.AllowHosts, "allow-host", nil, "let the local user's agents reach `HOST`, or the registry of go or npm")
+	flags.StringSliceVar(&opts.AllowHosts, "allow-host", nil, "let the local user's agents reach `HOST`, or the registry of go, npm, pypi, crates or maven")
 	return cmd
 }
 

@@ -1,13 +1,12 @@
 package config
 
 import (
-	"fmt"
 	"net/netip"
-	"net/url"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
+
+	"github.com/reins/reins/services/internal/toolchain"
 )
 
 // Network says which hosts agents reach under workspace-write.
@@ -69,7 +68,7 @@ func (s section) hosts(key string, list []string) {
 // address that it spells out may be a private one.
 func (n *Network) applyHostFlags(s section, flags []string) {
 	for _, flag := range flags {
-		hosts, err := expandHost(flag)
+		hosts, err := toolchain.Hosts(flag, os.Environ())
 		if err != nil {
 			s.in("--allow-host").fail("%v", err)
 		}
@@ -79,40 +78,4 @@ func (n *Network) applyHostFlags(s section, flags []string) {
 			n.Private = slices.Concat(n.Private, parseRanges(host))
 		}
 	}
-}
-
-// expandHost turns "go" and "npm" into the registries that those tools use.
-func expandHost(name string) ([]string, error) {
-	var cmd *exec.Cmd
-	switch name {
-	case "go":
-		cmd = exec.Command("go", "env", "GOPROXY", "GOSUMDB")
-	case "npm":
-		cmd = exec.Command("npm", "config", "get", "registry")
-	default:
-		return []string{name}, nil
-	}
-	// Away from the workspace, whose .npmrc or go.mod must have no say.
-	cmd.Dir = string(os.PathSeparator)
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; name the registry's host instead", cmd, err)
-	}
-	var hosts []string
-	for _, word := range strings.FieldsFunc(string(out), func(r rune) bool { return strings.ContainsRune(",| \r\n", r) }) {
-		if !strings.Contains(word, "://") {
-			word, _, _ = strings.Cut(word, "+") // a checksum database's key
-			if !strings.Contains(word, ".") {
-				continue // "direct" or "off"
-			}
-			word = "//" + word
-		}
-		if u, err := url.Parse(word); err == nil && u.Hostname() != "" {
-			hosts = append(hosts, u.Hostname())
-		}
-	}
-	if len(hosts) == 0 {
-		return nil, fmt.Errorf("%s names no registry; name a host instead", cmd)
-	}
-	return hosts, nil
 }

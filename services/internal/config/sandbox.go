@@ -17,7 +17,7 @@ type Sandbox struct {
 	ReadPaths []string `toml:"read_paths"`
 	// PassEnv names the variables of Reins that commands see. It is never inherited.
 	PassEnv []string `toml:"pass_env"`
-	// PrivateCaches keeps the local user's Go and Cargo caches from commands, which otherwise
+	// PrivateCaches keeps the local user's download and build caches from commands, which otherwise
 	// read them so that a project builds offline.
 	PrivateCaches bool `toml:"private_caches"`
 	// EnclosingRepository lets the local user's sessions read the repository above their workspace.

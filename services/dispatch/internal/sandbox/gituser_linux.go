@@ -30,7 +30,7 @@ func (l *layout) addGitConfig(h *host) {
 	}
 	settings := h.git()
 	if settings.conditional {
-		settings = readGitSettings(h.env, l.spec.Workspace)
+		settings = readGitSettings(h.env, l.tools.LookPath("git"), l.spec.Workspace)
 	}
 	l.gitConfig += settings.text
 	for _, file := range settings.files {
@@ -40,7 +40,7 @@ func (l *layout) addGitConfig(h *host) {
 }
 
 // readGitSettings asks git, which reads only the user's own files for this and runs nothing.
-func readGitSettings(env environ, dir string) gitSettings {
+func readGitSettings(env environ, git, dir string) gitSettings {
 	const wanted = `^(user\.(name|email)|core\.(autocrlf|eol|excludesfile|attributesfile)|init\.defaultbranch|filter\.lfs\..*|includeif\..*)$`
 	var settings gitSettings
 	home := env.get("HOME")
@@ -49,7 +49,7 @@ func readGitSettings(env environ, dir string) gitSettings {
 	if ignore := filepath.Join(xdg, "ignore"); exists(ignore) {
 		listing = "core.excludesfile\n" + ignore + "\x00"
 	}
-	if git := env.lookPath("git"); git != "" && slices.ContainsFunc(
+	if git != "" && slices.ContainsFunc(
 		[]string{env.get("GIT_CONFIG_GLOBAL"), filepath.Join(home, ".gitconfig"), filepath.Join(xdg, "config")}, exists) {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()

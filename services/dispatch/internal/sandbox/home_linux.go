@@ -12,6 +12,7 @@ import (
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
+	"github.com/reins/reins/services/internal/toolchain"
 )
 
 // A home belongs to one session. The caches in it are links into one folder that the tenant's
@@ -37,7 +38,7 @@ func (l *layout) placeScratch(dataDir string) error {
 	if err := errors.Join(os.MkdirAll(l.tmp, 0o700), os.MkdirAll(l.home, 0o700), os.MkdirAll(l.caches, 0o700)); err != nil {
 		return fmt.Errorf("the sandbox needs scratch space in the data folder: %w", err)
 	}
-	for _, name := range sharedCaches() {
+	for _, name := range toolchain.SharedCaches() {
 		makeCache(filepath.Join(l.caches, name), filepath.Join(tenant, "home"+suffix, name))
 	}
 	return nil
@@ -68,7 +69,7 @@ func makeCache(path, former string) {
 // command has put in a link's place stays, and is the session's own.
 func (l *layout) linkCaches(shared string) {
 	// Cargo's locks lie beside the folders that they guard.
-	for _, name := range append(sharedCaches(), ".cargo/.package-cache", ".cargo/.package-cache-mutate") {
+	for _, name := range append(toolchain.SharedCaches(), ".cargo/.package-cache", ".cargo/.package-cache-mutate") {
 		path, target := filepath.Join(l.home, name), filepath.Join(shared, name)
 		old, _ := os.Readlink(path)
 		if old == target {

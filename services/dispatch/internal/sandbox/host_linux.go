@@ -31,10 +31,11 @@ type host struct {
 }
 
 func newHost(env environ) *host {
+	tools := sync.OnceValue(func() *toolchains { return findToolchains(env) })
 	return &host{
 		env:        env,
-		toolchains: sync.OnceValue(func() *toolchains { return findToolchains(env) }),
-		git:        sync.OnceValue(func() gitSettings { return readGitSettings(env, "/") }),
+		toolchains: tools,
+		git:        sync.OnceValue(func() gitSettings { return readGitSettings(env, tools().LookPath("git"), "/") }),
 		landlock:   sync.OnceValue(probeLandlock),
 		loopbacks:  loopbacks{inUse: map[loopbackKey]*loopback{}},
 	}

@@ -61,7 +61,7 @@ func (abi landlockABI) behind(v view) guest.Landlock {
 		ruleset.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
 	for _, m := range v {
-		if m.Op == guest.OpWritable {
+		if m.Op == guest.OpWritable || m.Op == guest.OpOverlay && !pathname.Within(m.Path, cachesInside) {
 			ruleset.Rules = append(ruleset.Rules, guest.Rule{Path: m.Path, Access: ruleset.Handled})
 		}
 	}
@@ -93,6 +93,9 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	all := readRights | abi.writeRights()
 	plan.Landlock = guest.Landlock{Handled: all, Rules: []guest.Rule{{Path: l.tmp, Access: all}, {Path: l.home, Access: all}}}
 	l.linkCaches(l.caches)
+	for _, c := range l.userCaches {
+		l.useUnlayered(c)
+	}
 	if l.readOnly() {
 		own := l.ownCache()
 		l.env = l.env.with("XDG_CACHE_HOME=" + own)

@@ -32,7 +32,9 @@ type layout struct {
 	histories   *histories
 	searched    string // the folder that records which commits are known not to
 	shareCaches bool   // the user's own caches may be read
-	hostGoCache string
+	tools       *toolchains
+	userCaches  []userCache
+	projects    []string // see projectDirs
 	gitConfig   string
 	host        environ // the server's
 	env         environ // what commands get of it
@@ -75,10 +77,8 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 	l.hidden = append(l.hidden, pathrule.Credentials(resolve(h.env.get("HOME")), slices.Concat(l.read, l.write))...)
 	l.addLinkedRepository()
 
-	tools := h.toolchains()
-	l.support = slices.Clone(tools.mounts)
-	l.env = slices.Clone(tools.env)
-	l.addCaches(tools)
+	l.tools = h.toolchains()
+	l.addToolchains(l.tools)
 	l.addGitConfig(h)
 	for _, path := range cfg.For(spec.Tenant).Sandbox.ReadPaths {
 		l.support = append(l.support, expose(path)...)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/toolchain"
 )
 
 // with returns a rig that differs in its spec.
@@ -65,7 +66,7 @@ func TestASessionHasOneTmpAndOneHomeWhateverTheProfile(t *testing.T) {
 func TestOnlyASessionThatMayWriteChangesTheTenantsCaches(t *testing.T) {
 	eachTier(t, func(t *testing.T, r *rig) {
 		reader, other := r.inSession("reader").readOnly(), r.inSession("other")
-		for _, cache := range sharedCaches() {
+		for _, cache := range toolchain.SharedCaches() {
 			r.mustRun("echo shared > ~/" + cache + "/f")
 			reader.expect("cat ~/"+cache+"/f", "shared")
 			reader.run(`for d in ~/` + cache + ` /sandbox/caches/` + cache + `; do echo x > $d/f; echo x > $d/new; chmod 0 $d/f; done`)

@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"cmp"
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,21 +11,14 @@ import (
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/toolchain"
 )
 
-// toolchains is what every command is given of the host so that it can build things. It comes
-// from the server's environment alone, never from a workspace.
+// toolchains is the rows of package toolchain, applied to the server's environment.
 type toolchains struct {
+	*toolchain.Host
 	mounts []guest.Mount
 	env    environ
-	host   environ
-	goEnv  environ // Go's settings, wherever they were made
-}
-
-// sharedCaches names the folders under the home folder that a tenant's sessions share.
-func sharedCaches() []string {
-	return strings.Fields(`.cache go/pkg .cargo/registry .cargo/git .m2/repository .gradle/caches .gradle/wrapper
-		.npm/_cacache .npm/_npx .local/share/pnpm/store .yarn/berry/cache .bun/install/cache .nuget/packages`)
 }
 
 // systemPaths takes chosen files from /etc, since the rest may hold the server's secrets.
@@ -46,30 +41,41 @@ func systemPaths() []string {
 	return paths
 }
 
-func findToolchains(host environ) *toolchains {
-	t := &toolchains{host: host}
+func findToolchains(env environ) *toolchains {
+	t := &toolchains{Host: toolchain.Read(env)}
+	t.env = environ{"PATH=" + t.Path()}
 	for _, path := range systemPaths() {
 		t.mounts = append(t.mounts, expose(path)...)
 	}
-	t.env = host.pick(strings.Fields(`LANG LC_ALL LC_CTYPE TZ CC CXX CFLAGS CXXFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH
-		PYENV_VERSION RBENV_VERSION RUSTUP_TOOLCHAIN RUSTFLAGS`)...).with("PATH="+host.path(), "npm_config_update_notifier=false")
-	for _, dir := range filepath.SplitList(host.path()) {
+	for _, dir := range filepath.SplitList(t.Path()) {
 		t.addPathDir(dir)
 	}
-	t.addManagers()
-	for _, entry := range host.pick(strings.Fields(`GOROOT JAVA_HOME VIRTUAL_ENV CONDA_PREFIX
-		SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE CARGO_HTTP_CAINFO`)...) {
-		_, path, _ := strings.Cut(entry, "=")
-		t.show(path)
-		t.env = append(t.env, entry)
+	for _, row := range toolchain.All() {
+		for name := range strings.FieldsSeq(row.Pass + " " + row.Paths) {
+			if value := t.Get(name); value != "" {
+				t.env = append(t.env, name+"="+value)
+			}
+		}
+		for name := range strings.FieldsSeq(row.Paths) {
+			t.show(t.Get(name))
+		}
+		for _, install := range row.Installs {
+			dir := cmp.Or(t.Find("${"+install.Variable+"}"), t.Find(install.Place))
+			if shown := filepath.Join(dir, install.Part); dir != "" && exists(shown) {
+				if t.show(shown); install.Variable != "" {
+					t.env = append(t.env, install.Variable+"="+dir)
+				}
+			}
+		}
 	}
-	t.goEnv = readGoSettings(host)
+	// In the order in which a view is read.
+	slices.SortStableFunc(t.mounts, func(a, b guest.Mount) int { return strings.Compare(a.Path, b.Path) })
 	return t
 }
 
 // show exposes a path, unless that would bring along the user's home or a folder shared with others.
 func (t *toolchains) show(path string) {
-	home := t.host.get("HOME")
+	home := t.Get("HOME")
 	for _, m := range expose(path) {
 		if pathname.Within(home, m.Source) || slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/etc", "/run", filepath.Join(home, ".local")}, m.Source) {
 			return
@@ -80,65 +86,89 @@ func (t *toolchains) show(path string) {
 
 // addPathDir shows a folder on PATH, and the installation behind each known program in it.
 func (t *toolchains) addPathDir(dir string) {
-	if !exists(dir) {
+	if !filepath.IsAbs(dir) || !exists(dir) {
 		return
 	}
 	t.show(dir)
 	above := filepath.Dir(dir)
 	if filepath.Base(dir) == "shims" || exists(filepath.Join(above, "pyvenv.cfg")) {
 		t.show(above)
+		t.mounts = append(t.mounts, basePython(above)...)
 	}
-	for _, program := range []string{"go", "node", "npm", "python3", "python", "rustc", "cargo", "java", "ruby", "bun", "deno", "cc", "git", "bash"} {
-		path := filepath.Join(dir, program)
-		if !exists(path) {
-			continue
-		}
-		path = resolve(path)
-		if pathname.Within(path, "/usr") {
-			continue
-		}
-		t.show(path)
-		// Only a folder that looks like an installation: a project's own bin says nothing of the rest.
-		if bin := filepath.Dir(path); filepath.Base(bin) == "bin" && slices.ContainsFunc([]string{"lib", "libexec", "pkg/tool"},
-			func(name string) bool { return exists(filepath.Join(bin, "..", name)) }) {
-			t.show(filepath.Dir(bin))
+	for _, row := range toolchain.All() {
+		for program := range strings.FieldsSeq(row.Programs) {
+			path, err := filepath.EvalSymlinks(filepath.Join(dir, program))
+			if err != nil || pathname.Within(path, "/usr") {
+				continue
+			}
+			t.show(path)
+			t.addInstallation(filepath.Dir(path), row.Parts)
+			if resolve(dir) == filepath.Dir(path) { // a script may find the rest by the name that it was called by
+				t.addInstallation(dir, row.Parts)
+			}
 		}
 	}
 }
 
-// addManagers shows what version managers have installed. They look for it under HOME, which is
-// another folder in the sandbox, so each is told where it is.
-func (t *toolchains) addManagers() {
-	for _, m := range []struct{ variable, underHome, part string }{
-		{"RUSTUP_HOME", ".rustup", ""},
-		{"PYENV_ROOT", ".pyenv", ""},
-		{"RBENV_ROOT", ".rbenv", ""},
-		{"VOLTA_HOME", ".volta", ""},
-		{"ASDF_DATA_DIR", ".asdf", ""},
-		{"MISE_DATA_DIR", ".local/share/mise", ""},
-		{"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", ""},
-		{"UV_TOOL_DIR", ".local/share/uv/tools", ""},
-		{"PIPX_HOME", ".local/share/pipx", "venvs"},
-		{"PYTHONUSERBASE", ".local", "lib"},
-		{"PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", ""},
-	} {
-		if dir := t.host.dir(m.variable, m.underHome); dir != "" && exists(filepath.Join(dir, m.part)) {
-			t.show(filepath.Join(dir, m.part))
-			t.env = append(t.env, m.variable+"="+dir)
+// addInstallation shows the folder above bin, if it looks like an installation: a project's own bin
+// says nothing of the rest.
+func (t *toolchains) addInstallation(bin, parts string) {
+	top := filepath.Dir(bin)
+	switch {
+	case filepath.Base(filepath.Dir(top)) == "node_modules":
+		t.show(top)
+	case filepath.Base(bin) == "bin" && slices.ContainsFunc([]string{"lib", "libexec", "pkg/tool"}, func(name string) bool { return exists(filepath.Join(top, name)) }):
+		if parts == "" {
+			t.show(top)
+		} else if home := t.Get("HOME"); !pathname.Within(home, top) && top != filepath.Join(home, ".local") {
+			for part := range strings.FieldsSeq(parts) {
+				t.show(filepath.Join(top, part))
+			}
 		}
 	}
-	t.show(t.host.dir("", ".tool-versions"))
 }
 
-func (e environ) path() string {
-	return cmp.Or(e.get("PATH"), "/usr/local/bin:/usr/bin:/bin")
-}
-
-func (e environ) lookPath(program string) string {
-	for _, dir := range filepath.SplitList(e.path()) {
-		if path := filepath.Join(dir, program); filepath.IsAbs(path) && exists(path) {
-			return path
+// addToolchains gives a sandbox the toolchains, their variables and their settings files.
+func (l *layout) addToolchains(t *toolchains) {
+	l.support, l.env = slices.Clone(t.mounts), slices.Clone(t.env)
+	for _, row := range toolchain.All() {
+		entries := row.Offline
+		if l.online() {
+			entries = row.Online
+		}
+		for _, entry := range slices.Concat(row.Set, entries) {
+			l.env = l.env.with(strings.TrimSpace(os.Expand(entry, func(name string) string {
+				if name == "JAVA_PROXY" {
+					return l.javaProxy()
+				}
+				return l.env.get(name)
+			})))
 		}
 	}
-	return ""
+	if l.spec.WholeHistory { // git needs no more
+		return
+	}
+	l.addCaches(t)
+	l.addVirtualEnvironments()
+
+	home, err := os.OpenRoot(l.home) // commands can write here, links too
+	if err != nil {
+		return
+	}
+	defer home.Close()
+	for _, file := range t.Copies {
+		if file.Text != "" && (l.shareCaches || !file.Personal) && home.MkdirAll(filepath.Dir(file.Name), 0o755) == nil {
+			createIn(home, file.Name, strings.NewReader(file.Text)) // one that is there is the session's own
+		}
+	}
+}
+
+// javaProxy returns the options that stand in for HTTP_PROXY and its like, which Java does not read.
+func (l *layout) javaProxy() string {
+	host, port, _ := net.SplitHostPort(proxyAddress())
+	options := fmt.Sprintf("-Dhttp.proxyHost=%s -Dhttp.proxyPort=%s -Dhttps.proxyHost=%[1]s -Dhttps.proxyPort=%[2]s", host, port)
+	if slices.Contains(l.spec.Hosts, "localhost") || slices.Contains(l.spec.Hosts, "127.0.0.1") {
+		options += " -Dhttp.nonProxyHosts=" // Java spares all of loopback, or none of it
+	}
+	return options
 }

@@ -14,6 +14,7 @@ const (
 	OpLink                // make a symbolic link to Source
 	OpFile                // write Source as the file's content, which can be run if it is a script
 	OpOverlay             // mount an overlay with the options in Source, if the kernel will
+	OpFolder              // make a folder
 	OpSeal                // make the mount at Path read-only
 )
 

@@ -82,6 +82,8 @@ func (m Mount) apply() error {
 			mode = 0o755
 		}
 		return errors.Join(makePoint(dir, true), writeFile(m.Path, m.Source, syscall.O_CREAT|syscall.O_EXCL, mode))
+	case OpFolder:
+		return makePoint(m.Path, true)
 	case OpSeal:
 		return seal(m.Path)
 	case OpPin, OpFreeze, OpMask:
