@@ -431,6 +431,103 @@ func (x *ReadGuidanceResponse) GetText() string {
 	return ""
 }
 
+type FindObstacleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Actions       []*v1.Action           `protobuf:"bytes,2,rep,name=actions,proto3" json:"actions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindObstacleRequest) Reset() {
+	*x = FindObstacleRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindObstacleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindObstacleRequest) ProtoMessage() {}
+
+func (x *FindObstacleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindObstacleRequest.ProtoReflect.Descriptor instead.
+func (*FindObstacleRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FindObstacleRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *FindObstacleRequest) GetActions() []*v1.Action {
+	if x != nil {
+		return x.Actions
+	}
+	return nil
+}
+
+type FindObstacleResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A sentence for the model about the first action that has one, or empty.
+	Obstacle      string `protobuf:"bytes,1,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindObstacleResponse) Reset() {
+	*x = FindObstacleResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindObstacleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindObstacleResponse) ProtoMessage() {}
+
+func (x *FindObstacleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindObstacleResponse.ProtoReflect.Descriptor instead.
+func (*FindObstacleResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FindObstacleResponse) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 type ClassifyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
@@ -441,7 +538,7 @@ type ClassifyRequest struct {
 
 func (x *ClassifyRequest) Reset() {
 	*x = ClassifyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +550,7 @@ func (x *ClassifyRequest) String() string {
 func (*ClassifyRequest) ProtoMessage() {}
 
 func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +563,7 @@ func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyRequest.ProtoReflect.Descriptor instead.
 func (*ClassifyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClassifyRequest) GetAuthority() *Authority {
@@ -493,7 +590,7 @@ type ClassifyResponse struct {
 
 func (x *ClassifyResponse) Reset() {
 	*x = ClassifyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +602,7 @@ func (x *ClassifyResponse) String() string {
 func (*ClassifyResponse) ProtoMessage() {}
 
 func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +615,7 @@ func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyResponse.ProtoReflect.Descriptor instead.
 func (*ClassifyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClassifyResponse) GetReadOnly() []bool {
@@ -545,7 +642,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +654,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +667,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Fence) GetCallsThrough() uint64 {
@@ -607,7 +704,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +716,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +729,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Jobs) GetInstance() string {
@@ -667,7 +764,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +776,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +789,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -755,7 +852,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +864,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +877,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -840,7 +937,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +949,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +962,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -914,7 +1011,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1023,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1036,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -970,7 +1067,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1079,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1092,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1039,7 +1136,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1148,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1161,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SurveyResponse) GetFingerprint() uint64 {
@@ -1118,7 +1215,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1227,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1240,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -1179,7 +1276,12 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x13ReadGuidanceRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\"*\n" +
 	"\x14ReadGuidanceResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"w\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"}\n" +
+	"\x13FindObstacleRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12*\n" +
+	"\aactions\x18\x02 \x03(\v2\x10.reins.v1.ActionR\aactions\"2\n" +
+	"\x14FindObstacleResponse\x12\x1a\n" +
+	"\bobstacle\x18\x01 \x01(\tR\bobstacle\"w\n" +
 	"\x0fClassifyRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12(\n" +
 	"\x05calls\x18\x02 \x03(\v2\x12.reins.v1.ToolCallR\x05calls\"/\n" +
@@ -1229,13 +1331,14 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\arevoked\x18\x06 \x03(\tR\arevoked\x12'\n" +
 	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checksJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xa3\x06\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\x84\a\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
 	"\rForkWorkspace\x12'.reins.internal.v1.ForkWorkspaceRequest\x1a(.reins.internal.v1.ForkWorkspaceResponse\x12_\n" +
 	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12S\n" +
-	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12P\n" +
+	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12_\n" +
+	"\fFindObstacle\x12&.reins.internal.v1.FindObstacleRequest\x1a'.reins.internal.v1.FindObstacleResponse\x12P\n" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
 	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12M\n" +
 	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12G\n" +
@@ -1253,7 +1356,7 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ListToolsRequest)(nil),      // 0: reins.internal.v1.ListToolsRequest
 	(*ListToolsResponse)(nil),     // 1: reins.internal.v1.ListToolsResponse
@@ -1263,75 +1366,82 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ForkWorkspaceResponse)(nil), // 5: reins.internal.v1.ForkWorkspaceResponse
 	(*ReadGuidanceRequest)(nil),   // 6: reins.internal.v1.ReadGuidanceRequest
 	(*ReadGuidanceResponse)(nil),  // 7: reins.internal.v1.ReadGuidanceResponse
-	(*ClassifyRequest)(nil),       // 8: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),      // 9: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                 // 10: reins.internal.v1.Fence
-	(*Jobs)(nil),                  // 11: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),        // 12: reins.internal.v1.ExecuteRequest
-	(*ExecuteResponse)(nil),       // 13: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),        // 14: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),       // 15: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),         // 16: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),        // 17: reins.internal.v1.SurveyResponse
-	(*InspectRequest)(nil),        // 18: reins.internal.v1.InspectRequest
-	(*v1.ToolSpec)(nil),           // 19: reins.v1.ToolSpec
-	(*Authority)(nil),             // 20: reins.internal.v1.Authority
-	(*ToolRef)(nil),               // 21: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),          // 22: reins.v1.Workspace
-	(*v1.ToolCall)(nil),           // 23: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),         // 24: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 25: reins.v1.Verdict
-	(*Scope)(nil),                 // 26: reins.internal.v1.Scope
-	(*LiveControls)(nil),          // 27: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),         // 28: reins.v1.FileChange
-	(*v1.Check)(nil),              // 29: reins.v1.Check
-	(*v1.InspectResponse)(nil),    // 30: reins.v1.InspectResponse
+	(*FindObstacleRequest)(nil),   // 8: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),  // 9: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),       // 10: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),      // 11: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                 // 12: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 13: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),        // 14: reins.internal.v1.ExecuteRequest
+	(*ExecuteResponse)(nil),       // 15: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),        // 16: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),       // 17: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),         // 18: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),        // 19: reins.internal.v1.SurveyResponse
+	(*InspectRequest)(nil),        // 20: reins.internal.v1.InspectRequest
+	(*v1.ToolSpec)(nil),           // 21: reins.v1.ToolSpec
+	(*Authority)(nil),             // 22: reins.internal.v1.Authority
+	(*ToolRef)(nil),               // 23: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),          // 24: reins.v1.Workspace
+	(*v1.Action)(nil),             // 25: reins.v1.Action
+	(*v1.ToolCall)(nil),           // 26: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),         // 27: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 28: reins.v1.Verdict
+	(*Scope)(nil),                 // 29: reins.internal.v1.Scope
+	(*LiveControls)(nil),          // 30: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),         // 31: reins.v1.FileChange
+	(*v1.Check)(nil),              // 32: reins.v1.Check
+	(*v1.InspectResponse)(nil),    // 33: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	19, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	20, // 1: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	21, // 2: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	22, // 3: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	20, // 4: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	20, // 5: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	23, // 6: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	20, // 7: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	23, // 8: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	10, // 9: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	24, // 10: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	25, // 11: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	11, // 12: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	26, // 13: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	27, // 14: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	10, // 15: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	11, // 16: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	26, // 17: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	28, // 18: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	11, // 19: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	29, // 20: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	0,  // 21: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	2,  // 22: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	4,  // 23: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	6,  // 24: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	8,  // 25: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	12, // 26: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	14, // 27: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	16, // 28: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	18, // 29: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	1,  // 30: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	3,  // 31: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	5,  // 32: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	7,  // 33: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	9,  // 34: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	13, // 35: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	15, // 36: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	17, // 37: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	30, // 38: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	21, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	22, // 1: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	23, // 2: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	24, // 3: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	22, // 4: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	22, // 5: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	25, // 6: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	22, // 7: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	26, // 8: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	22, // 9: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	26, // 10: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	12, // 11: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	27, // 12: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	28, // 13: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	13, // 14: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	29, // 15: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	30, // 16: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	12, // 17: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	13, // 18: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	29, // 19: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	31, // 20: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	13, // 21: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	32, // 22: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	0,  // 23: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	2,  // 24: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	4,  // 25: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	6,  // 26: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	10, // 27: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	8,  // 28: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	14, // 29: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	16, // 30: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	18, // 31: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	20, // 32: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	1,  // 33: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	3,  // 34: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	5,  // 35: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	7,  // 36: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	11, // 37: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	9,  // 38: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	15, // 39: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	17, // 40: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	19, // 41: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	33, // 42: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	33, // [33:43] is the sub-list for method output_type
+	23, // [23:33] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -1346,7 +1456,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

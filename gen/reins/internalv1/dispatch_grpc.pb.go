@@ -25,6 +25,7 @@ const (
 	DispatchService_ForkWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/ForkWorkspace"
 	DispatchService_ReadGuidance_FullMethodName  = "/reins.internal.v1.DispatchService/ReadGuidance"
 	DispatchService_Classify_FullMethodName      = "/reins.internal.v1.DispatchService/Classify"
+	DispatchService_FindObstacle_FullMethodName  = "/reins.internal.v1.DispatchService/FindObstacle"
 	DispatchService_Execute_FullMethodName       = "/reins.internal.v1.DispatchService/Execute"
 	DispatchService_Enforce_FullMethodName       = "/reins.internal.v1.DispatchService/Enforce"
 	DispatchService_Survey_FullMethodName        = "/reins.internal.v1.DispatchService/Survey"
@@ -47,6 +48,8 @@ type DispatchServiceClient interface {
 	ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
 	Classify(ctx context.Context, in *ClassifyRequest, opts ...grpc.CallOption) (*ClassifyResponse, error)
+	// FindObstacle says why a human's grant of some actions would not help. It runs nothing.
+	FindObstacle(ctx context.Context, in *FindObstacleRequest, opts ...grpc.CallOption) (*FindObstacleResponse, error)
 	// Execute asks policy about a call and runs it if allowed. Whatever becomes of
 	// the call is a result. An error leaves it unknown, unless it says "not started".
 	Execute(ctx context.Context, in *ExecuteRequest, opts ...grpc.CallOption) (*ExecuteResponse, error)
@@ -118,6 +121,16 @@ func (c *dispatchServiceClient) Classify(ctx context.Context, in *ClassifyReques
 	return out, nil
 }
 
+func (c *dispatchServiceClient) FindObstacle(ctx context.Context, in *FindObstacleRequest, opts ...grpc.CallOption) (*FindObstacleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindObstacleResponse)
+	err := c.cc.Invoke(ctx, DispatchService_FindObstacle_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) Execute(ctx context.Context, in *ExecuteRequest, opts ...grpc.CallOption) (*ExecuteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExecuteResponse)
@@ -174,6 +187,8 @@ type DispatchServiceServer interface {
 	ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
 	Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error)
+	// FindObstacle says why a human's grant of some actions would not help. It runs nothing.
+	FindObstacle(context.Context, *FindObstacleRequest) (*FindObstacleResponse, error)
 	// Execute asks policy about a call and runs it if allowed. Whatever becomes of
 	// the call is a result. An error leaves it unknown, unless it says "not started".
 	Execute(context.Context, *ExecuteRequest) (*ExecuteResponse, error)
@@ -209,6 +224,9 @@ func (UnimplementedDispatchServiceServer) ReadGuidance(context.Context, *ReadGui
 }
 func (UnimplementedDispatchServiceServer) Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Classify not implemented")
+}
+func (UnimplementedDispatchServiceServer) FindObstacle(context.Context, *FindObstacleRequest) (*FindObstacleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindObstacle not implemented")
 }
 func (UnimplementedDispatchServiceServer) Execute(context.Context, *ExecuteRequest) (*ExecuteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Execute not implemented")
@@ -333,6 +351,24 @@ func _DispatchService_Classify_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_FindObstacle_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindObstacleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).FindObstacle(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_FindObstacle_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).FindObstacle(ctx, req.(*FindObstacleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_Execute_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExecuteRequest)
 	if err := dec(in); err != nil {
@@ -431,6 +467,10 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Classify",
 			Handler:    _DispatchService_Classify_Handler,
+		},
+		{
+			MethodName: "FindObstacle",
+			Handler:    _DispatchService_FindObstacle_Handler,
 		},
 		{
 			MethodName: "Execute",

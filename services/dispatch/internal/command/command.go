@@ -90,6 +90,7 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 
 func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error) {
 	state := tool.State[jobs](call.Session)
+	j.permit = permit
 	j.spec = sandbox.SpecFor(call.Scope, permit.Profile)
 	j.output = newOutput(call.Tenant.Limits.ToolOutputBytes, func() string {
 		return state.outputDir(r.pool.SessionDir(j.spec.Tenant, j.spec.Session))
@@ -128,7 +129,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 		state.add(j) // so that the rest can be read
 	}
 	text := state.unseen(j, room(call))
-	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(text), survivors))
+	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), survivors))
 	switch {
 	case j.exit.Stopped && ctx.Err() != nil:
 		return tool.Interrupted(ctx, text), nil

@@ -35,6 +35,7 @@ type job struct {
 	line    string
 	timeout time.Duration // 0 is none
 	spec    sandbox.Spec
+	permit  *tool.Permit
 	process *sandbox.Process
 	output  *output
 	watch   *check.Watch // nil if the line has no check
@@ -248,7 +249,7 @@ func prepareJob(call *tool.Call, args jobArguments) (tool.Plan, error) {
 		} else if text = state.unseen(j, room(call)); text == "" {
 			text = "(no new output)"
 		}
-		return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(text), []string{status}))), nil
+		return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), []string{status}))), nil
 	}}, nil
 }
 

@@ -112,6 +112,8 @@ func (b *box) busy() bool {
 
 func (b *box) tend() {}
 
+func (b *box) wallAt(string) Wall { return NoWall }
+
 // Here a script is always the shell's argument.
 
 func (b *box) pipeScript(cmd Command) (Command, string) { return withScriptAsArgument(cmd), "" }

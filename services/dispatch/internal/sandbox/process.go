@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/reins/reins/services/internal/config"
 )
 
 // grace is how long a process has between SIGTERM and SIGKILL: enough to remove a lock file.
@@ -191,6 +193,12 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Gone is closed when all that the program left running has ended too, and its output has been written.
 func (p *Process) Gone() <-chan struct{} { return p.gone }
+
+// WallAt says what keeps the program from a clean, absolute path.
+func (p *Process) WallAt(path string) Wall { return p.box.wallAt(path) }
+
+// Tier is empty for no sandbox.
+func (p *Process) Tier() config.Tier { return p.box.walls.Tier }
 
 // Wait waits for the exit. When ctx is done first, it stops the process.
 func (p *Process) Wait(ctx context.Context) Exit {

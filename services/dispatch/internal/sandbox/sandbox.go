@@ -127,6 +127,18 @@ type Exit struct {
 	Note string
 }
 
+// Wall is what keeps a sandbox's commands from a path.
+type Wall int
+
+// The walls that can stand at a path.
+const (
+	NoWall     Wall = iota
+	Hidden          // it is prohibited or private
+	GitControl      // it steers the host's git, and so is read-only
+	ReadOnly        // it is shown, and may not be written
+	Outside         // it is not shown
+)
+
 // Walls says what stands around the commands of a sandbox.
 type Walls struct {
 	// Tier is empty for no sandbox.

@@ -15,15 +15,21 @@ import (
 func (a *agent) perform(call *internalv1.Call, plan tools.Plan) report {
 	ref := findRef(a.thread().Prompt.Tools, call.Call.Name)
 	var verdict *reinsv1.Verdict
+	var obstacle string
 	for {
 		authority, revision := a.authority(a.id, call), a.st.Goal().GetRevision()
 		if plan.ReportsFacts {
 			a.survey(a.ctx, false)
 		}
-		verdict = toolspec.Silence()
+		verdict, obstacle = toolspec.Silence(), ""
 		gone := a.outside(func() {
 			if answer, err := askPolicy(a.ctx, a.e, a.e.Policy.Authorize, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: plan.Actions}); err == nil {
 				verdict = answer.Verdict
+			}
+			if ref.Kind == reinsv1.ToolKind_TOOL_KIND_PERMISSION_REQUEST && verdict.Decision != reinsv1.Decision_DECISION_DENY {
+				// If dispatch does not answer, the human is asked: a grant can do no more than policy allows.
+				found, _ := askDispatch(a.ctx, a.e, a.e.Dispatch.FindObstacle, &internalv1.FindObstacleRequest{Authority: authority, Actions: plan.Actions})
+				obstacle = found.GetObstacle()
 			}
 		})
 		if gone != nil {
@@ -42,6 +48,9 @@ func (a *agent) perform(call *internalv1.Call, plan tools.Plan) report {
 	permit := &permit{agent: a, call: call, verdict: verdict}
 	if verdict.Decision != reinsv1.Decision_DECISION_ALLOW && (!permit.NeedsHuman() || ref.Kind != reinsv1.ToolKind_TOOL_KIND_PERMISSION_REQUEST) {
 		return a.result(call, toolspec.Denied(verdict), verdict)
+	}
+	if obstacle != "" {
+		return a.result(call, a.clip(toolspec.Failed("The user was not asked, since a grant would not help: %s.", obstacle)), verdict)
 	}
 	result := plan.Run(permit)
 	if result == nil || a.gone != nil {
