@@ -59,7 +59,7 @@ func (m accessMethod) request(t *testing.T, ids accessIDs) (req *dynamicpb.Messa
 		named["session"] = `{"workspace": "` + ids.workspace + `"}`
 	}
 	other := map[string]string{
-		"prompt": `"hello"`, "command": `"true"`, "text": `"hello"`, "objective": `"hello"`, "mode": `"MODE_PLAN"`, "permission": `"PERMISSION_LEVEL_READ_ONLY"`,
+		"prompt": `"hello"`, "command": `"true"`, "port": "3000", "text": `"hello"`, "objective": `"hello"`, "mode": `"MODE_PLAN"`, "permission": `"PERMISSION_LEVEL_READ_ONLY"`,
 		"interaction_id": `"1"`, "answer": `{"text": "yes"}`, "tool": `"read_file"`, "path": `"notes.txt"`, "branch": `"work"`, "message": `"hello"`,
 	}
 	var fields []string

@@ -29,10 +29,12 @@ const (
 	supervised = `"$@" >log 2>&1 & read _; kill -QUIT $!; kill -CONT $!; wait`
 )
 
-// Server listens only on a Unix socket in a private folder.
+// Server listens on a Unix socket in a private folder.
 type Server struct {
-	dir  string
-	attr *syscall.SysProcAttr
+	dir string
+	// port names the socket, and is open on the addresses too.
+	port, addresses string
+	attr            *syscall.SysProcAttr
 	// stop is nil while the server is down.
 	stop   func()
 	frozen []int
@@ -41,6 +43,17 @@ type Server struct {
 // Start runs a server until the test ends. Where PostgreSQL is not installed it
 // skips the test, or fails it if CI is "true".
 func Start(t testing.TB) *Server {
+	t.Helper()
+	return start(t, "5432", "")
+}
+
+// StartOnLoopback is Start for a server that also takes the user "reins" on a TCP port of 127.0.0.1.
+func StartOnLoopback(t testing.TB, port string) *Server {
+	t.Helper()
+	return start(t, port, "127.0.0.1")
+}
+
+func start(t testing.TB, port, addresses string) *Server {
 	t.Helper()
 	bin := binaries()
 	if bin == "" {
@@ -51,7 +64,7 @@ func Start(t testing.TB) *Server {
 	dir, err := os.MkdirTemp("/tmp", "reins-pg-")
 	check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	s := &Server{dir: dir, attr: &syscall.SysProcAttr{}}
+	s := &Server{dir: dir, port: port, addresses: addresses, attr: &syscall.SysProcAttr{}}
 	if os.Geteuid() == 0 {
 		check(t, os.Chown(dir, nobody, nobody))
 		s.attr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -75,7 +88,7 @@ func (s *Server) Resume(t testing.TB) {
 	t.Helper()
 	if s.thaw(); s.stop == nil {
 		server := s.command("/bin/sh", "-c", supervised, "sh", filepath.Join(binaries(), "postgres"), "-D", "data", "-k", s.dir,
-			"-c", "listen_addresses=", "-c", "max_connections=400")
+			"-p", s.port, "-c", "listen_addresses="+s.addresses, "-c", "max_connections=400")
 		input, err := server.StdinPipe()
 		check(t, err)
 		check(t, server.Start())
@@ -157,7 +170,7 @@ func Exec(t testing.TB, database, sql string) {
 }
 
 func (s *Server) url(database string) string {
-	return "postgres:///" + database + "?" + url.Values{"host": {s.dir}, "port": {"5432"}, "user": {superuser}, "sslmode": {"disable"}}.Encode()
+	return "postgres:///" + database + "?" + url.Values{"host": {s.dir}, "port": {s.port}, "user": {superuser}, "sslmode": {"disable"}}.Encode()
 }
 
 func execute(database, sql string) error {

@@ -79,6 +79,7 @@ func (p *pipedChat) run(interrupted context.Context, opening string) error {
 		return err
 	}
 	p.session = session.GetId()
+	p.ports.Follow(p.session)
 	// Under --json, the events have told a program of the session.
 	if !p.json {
 		defer p.flags.discardIfUnused(interrupted, p.call, session)
@@ -129,6 +130,7 @@ func readLines(r io.Reader) (<-chan string, func() error) {
 func (p *pipedChat) join(interrupted context.Context, session *reinsv1.Session) error {
 	p.session, p.cursor, p.pending = session.GetId(), session.GetCursor(), session.GetPending()
 	p.order, p.waiting = render.Order{}, nil
+	p.ports.Follow(p.session)
 	if p.pending != nil {
 		p.waiting = console.Queued(session)
 		p.progress(render.Lines(p.stderr.Interaction(p.pending), p.stderr.HowToAnswer(p.pending)))
@@ -145,7 +147,7 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 	if p.flags.goal && p.pending == nil && !console.IsCommand(line) && !console.IsShell(line) {
 		line, p.flags.goal = "/goal "+line, false
 	}
-	con := console.Console{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets}
+	con := console.Console{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets, Ports: p.ports}
 	reply, err := con.Submit(context.WithoutCancel(interrupted), line)
 	switch {
 	case err != nil:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -30,6 +31,7 @@ type link struct {
 	plaintext bool
 	json      bool
 	onRetry   func(error)
+	publish   []console.Mapping
 }
 
 // add gives a command the flags that all clients of the services have.
@@ -48,6 +50,16 @@ func (l *link) add(cmd *cobra.Command) {
 // addNetwork gives a command the flags that open the sandbox's network for one run.
 func (l *link) addNetwork(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&l.local.AllowHosts, "allow-host", nil, "let the agent reach `HOST`, or the registry of go, npm, pypi, crates or maven; may be repeated")
+	cmd.Flags().Func("allow-port", "let commands reach this machine's TCP `PORT`; may be repeated", l.local.AllowPort)
+}
+
+// addPublish gives --publish to a command that follows a session's work.
+func (l *link) addPublish(cmd *cobra.Command) {
+	cmd.Flags().Func("publish", "bring the session's `PORT`, or LOCAL:PORT, to this machine's loopback; may be repeated", func(text string) error {
+		m, err := console.ParseMapping(text)
+		l.publish = append(l.publish, m)
+		return err
+	})
 }
 
 // command is a line for a human to paste, which reaches a session as this run did.
@@ -59,6 +71,12 @@ func (l *link) command(name, session string) string {
 	}
 	for _, host := range l.local.AllowHosts {
 		flags = append(flags, [2]string{"allow-host", host})
+	}
+	for _, port := range l.local.AllowPorts {
+		flags = append(flags, [2]string{"allow-port", fmt.Sprint(port)})
+	}
+	for _, m := range l.publish {
+		flags = append(flags, [2]string{"publish", m.String()})
 	}
 	if l.plaintext {
 		line += " --plaintext"
@@ -75,7 +93,8 @@ func (l *link) command(name, session string) string {
 type call struct {
 	*client.Client
 	output
-	args []string
+	args  []string
+	ports *console.Ports
 }
 
 // action is the body of a command that needs the services.
@@ -105,7 +124,7 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 			return err
 		}
 		defer c.Close()
-		return act(ctx, call{c, out, args})
+		return l.withPorts(ctx, call{Client: c, output: out, args: args}, act)
 	}
 	cfg, err := config.Open(l.local)
 	if err != nil {
@@ -116,12 +135,28 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 		return err
 	}
 	defer stop()
-	return act(ctx, call{client.New(conn, client.Options{OnRetry: l.onRetry}), out, args})
+	return l.withPorts(ctx, call{Client: client.New(conn, client.Options{OnRetry: l.onRetry}), output: out, args: args}, act)
+}
+
+// withPorts opens the published ports first, so that one which is taken starts no work.
+func (l *link) withPorts(ctx context.Context, c call, act action) error {
+	c.ports = console.NewPorts(c.Client, func(text string) { c.progress(c.stderr.Warning(text)) })
+	defer c.ports.Close()
+	for _, m := range l.publish {
+		if err := c.ports.Publish(m); err != nil {
+			return console.Usagef("--publish %v: %w", m, err)
+		}
+		c.progress(c.stderr.Note(m.Describe()))
+	}
+	return act(ctx, c)
 }
 
 func (l *link) dial(out output) (*client.Client, error) {
 	if len(l.local.AllowHosts) > 0 {
 		return nil, console.Usagef("--allow-host does not reach a running server; list the host under [network] allow in the server's config")
+	}
+	if len(l.local.AllowPorts) > 0 {
+		return nil, console.Usagef("--allow-port does not reach a running server; give it to `reins serve`, or list the port under [network] host_ports in the server's config")
 	}
 	if l.local.Path != "" {
 		out.progress(out.stderr.Note("--config is not read with --server: the server's own config applies."))

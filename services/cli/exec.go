@@ -32,6 +32,7 @@ refused, timed out or cut off gives 1, and one that was cancelled 130.`,
 	timeout := cmd.Flags().Duration("timeout", 0, "end the command after this `TIME` (default: limits.command_timeout)")
 	background := cmd.Flags().Bool("background", false, "leave the command running as a job; needs --server")
 	l.addNetwork(cmd)
+	l.addPublish(cmd)
 	l.add(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		line, err := commandLine(args[1:])

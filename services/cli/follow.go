@@ -79,6 +79,7 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 		}
 	}
 	arm()
+	f.ports.Follow(f.session)
 	var retry render.Retry
 	wipeCountdown := func() {}
 	for e, err := range events {
@@ -86,6 +87,7 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 			return nil, errors.Join(err, f.flush())
 		}
 		f.session = cmp.Or(f.session, e.GetSessionId())
+		f.ports.Follow(f.session)
 		if input := cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput()); f.unnamed && input != nil {
 			f.input, f.unnamed = input.GetId(), false
 		}

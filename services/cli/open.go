@@ -96,6 +96,7 @@ func newSessionFlags(cmd *cobra.Command, start Start) *sessionFlags {
 	takesText(cmd)
 	f := &sessionFlags{link: &link{start: start}}
 	f.add(cmd, f.link)
+	f.link.addPublish(cmd)
 	flags.StringVar(&f.link.local.Backend, "backend", "", "use the backend `NAME` of the config, or anthropic, openai or ollama")
 	flags.StringVar(&f.link.local.Model, "model", "", "ask the backend for the model `NAME`")
 	flags.StringVar(&f.persona, "persona", "", "use the base prompt and tool set `NAME`, such as minimal")

@@ -18,7 +18,7 @@ import (
 func sessionsCommand(start Start) *cobra.Command {
 	return group("sessions", "List, inspect, fork, stop and delete sessions, and run commands in them",
 		sessionsList(start), sessionsShow(start), sessionsTurns(start), sessionsWatch(start),
-		sessionsExec(start), sessionsFork(start), sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
+		sessionsExec(start), sessionsPublish(start), sessionsFork(start), sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
 }
 
 func sessionsList(start Start) *cobra.Command {

@@ -43,7 +43,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 	}
 	opts := tui.Options{
 		Client: c.Client, Session: session, Screen: c.stdout, Budgets: &t.budgets, Choices: choices, Version: Version(),
-		Opening: t.opening, Send: t.opening != "", Retries: t.retries,
+		Opening: t.opening, Send: t.opening != "", Retries: t.retries, Ports: c.ports,
 	}
 	if t.goal {
 		opts.Opening = "/goal " + t.opening

@@ -133,6 +133,7 @@ func settingsOf(cfg *config.Config, t *config.Tenant) *grant.Settings {
 		SoleTenant: !cfg.MultiTenant(),
 		Hosts:      t.Network.Allow,
 		HasSecrets: len(t.Secrets) > 0,
+		HostPorts:  t.Network.HostPorts,
 		AskHosts:   t.Network.Ask,
 		Prohibit:   t.Prohibit,
 		Private:    cfg.PrivatePathsFor(t),

@@ -107,7 +107,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 
 // Register adds the public services, and the driver's, to a server.
 func (s *Service) Register(r grpc.ServiceRegistrar) {
-	reinsv1.RegisterSessionServiceServer(r, api.NewSessions(s.engine, s.store))
+	reinsv1.RegisterSessionServiceServer(r, api.NewSessions(s.engine, s.store, s.dispatch))
 	internalv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
 	reinsv1.RegisterWorkspaceServiceServer(r, s.workspaces)
 	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, s.engine, s.forwarder))

@@ -309,7 +309,9 @@ type Profile struct {
 	// Host patterns within reach; empty is offline. Policy still judges each connection.
 	Hosts []string `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	// It is for a client's own command, so a change of mode does not end what runs under it.
-	ForClient     bool `protobuf:"varint,6,opt,name=for_client,json=forClient,proto3" json:"for_client,omitempty"`
+	ForClient bool `protobuf:"varint,6,opt,name=for_client,json=forClient,proto3" json:"for_client,omitempty"`
+	// The TCP ports of the host that a command may reach. Policy still judges each connection.
+	HostPorts     []uint32 `protobuf:"varint,7,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +388,13 @@ func (x *Profile) GetForClient() bool {
 	return false
 }
 
+func (x *Profile) GetHostPorts() []uint32 {
+	if x != nil {
+		return x.HostPorts
+	}
+	return nil
+}
+
 var File_reins_internal_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_authority_proto_rawDesc = "" +
@@ -412,7 +421,7 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\x05grant\x18\x02 \x01(\fR\x05grant\x123\n" +
 	"\x04live\x18\x03 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12\x1d\n" +
 	"\n" +
-	"call_count\x18\x04 \x01(\rR\tcallCount\"\xc3\x01\n" +
+	"call_count\x18\x04 \x01(\rR\tcallCount\"\xe2\x01\n" +
 	"\aProfile\x12 \n" +
 	"\vunsandboxed\x18\x01 \x01(\bR\vunsandboxed\x12\x1d\n" +
 	"\n" +
@@ -422,7 +431,9 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\fdenied_paths\x18\x04 \x03(\tR\vdeniedPaths\x12\x14\n" +
 	"\x05hosts\x18\x05 \x03(\tR\x05hosts\x12\x1d\n" +
 	"\n" +
-	"for_client\x18\x06 \x01(\bR\tforClientB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"for_client\x18\x06 \x01(\bR\tforClient\x12\x1d\n" +
+	"\n" +
+	"host_ports\x18\a \x03(\rR\thostPortsB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_authority_proto_rawDescOnce sync.Once

@@ -22,6 +22,120 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// As in reins.v1. The scope and the port are read from the first message only.
+type ForwardPortRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Port          uint32                 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardPortRequest) Reset() {
+	*x = ForwardPortRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardPortRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardPortRequest) ProtoMessage() {}
+
+func (x *ForwardPortRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardPortRequest.ProtoReflect.Descriptor instead.
+func (*ForwardPortRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ForwardPortRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ForwardPortRequest) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *ForwardPortRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// As in reins.v1.
+type ForwardPortResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	End           bool                   `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardPortResponse) Reset() {
+	*x = ForwardPortResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardPortResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardPortResponse) ProtoMessage() {}
+
+func (x *ForwardPortResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardPortResponse.ProtoReflect.Descriptor instead.
+func (*ForwardPortResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ForwardPortResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ForwardPortResponse) GetEnd() bool {
+	if x != nil {
+		return x.End
+	}
+	return false
+}
+
 type ListToolsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -30,7 +144,7 @@ type ListToolsRequest struct {
 
 func (x *ListToolsRequest) Reset() {
 	*x = ListToolsRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -42,7 +156,7 @@ func (x *ListToolsRequest) String() string {
 func (*ListToolsRequest) ProtoMessage() {}
 
 func (x *ListToolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[0]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -55,7 +169,7 @@ func (x *ListToolsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListToolsRequest.ProtoReflect.Descriptor instead.
 func (*ListToolsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{0}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{2}
 }
 
 type ListToolsResponse struct {
@@ -67,7 +181,7 @@ type ListToolsResponse struct {
 
 func (x *ListToolsResponse) Reset() {
 	*x = ListToolsResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -79,7 +193,7 @@ func (x *ListToolsResponse) String() string {
 func (*ListToolsResponse) ProtoMessage() {}
 
 func (x *ListToolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -92,7 +206,7 @@ func (x *ListToolsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListToolsResponse.ProtoReflect.Descriptor instead.
 func (*ListToolsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{1}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListToolsResponse) GetTools() []*v1.ToolSpec {
@@ -113,7 +227,7 @@ type OpenWorkspaceRequest struct {
 
 func (x *OpenWorkspaceRequest) Reset() {
 	*x = OpenWorkspaceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -125,7 +239,7 @@ func (x *OpenWorkspaceRequest) String() string {
 func (*OpenWorkspaceRequest) ProtoMessage() {}
 
 func (x *OpenWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -138,7 +252,7 @@ func (x *OpenWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*OpenWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{2}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *OpenWorkspaceRequest) GetTenant() string {
@@ -169,7 +283,7 @@ type OpenWorkspaceResponse struct {
 
 func (x *OpenWorkspaceResponse) Reset() {
 	*x = OpenWorkspaceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -181,7 +295,7 @@ func (x *OpenWorkspaceResponse) String() string {
 func (*OpenWorkspaceResponse) ProtoMessage() {}
 
 func (x *OpenWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -194,7 +308,7 @@ func (x *OpenWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*OpenWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{3}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *OpenWorkspaceResponse) GetPath() string {
@@ -231,7 +345,7 @@ type ForkWorkspaceRequest struct {
 
 func (x *ForkWorkspaceRequest) Reset() {
 	*x = ForkWorkspaceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -243,7 +357,7 @@ func (x *ForkWorkspaceRequest) String() string {
 func (*ForkWorkspaceRequest) ProtoMessage() {}
 
 func (x *ForkWorkspaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -256,7 +370,7 @@ func (x *ForkWorkspaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkWorkspaceRequest.ProtoReflect.Descriptor instead.
 func (*ForkWorkspaceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{4}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ForkWorkspaceRequest) GetAuthority() *Authority {
@@ -293,7 +407,7 @@ type ForkWorkspaceResponse struct {
 
 func (x *ForkWorkspaceResponse) Reset() {
 	*x = ForkWorkspaceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +419,7 @@ func (x *ForkWorkspaceResponse) String() string {
 func (*ForkWorkspaceResponse) ProtoMessage() {}
 
 func (x *ForkWorkspaceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +432,7 @@ func (x *ForkWorkspaceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkWorkspaceResponse.ProtoReflect.Descriptor instead.
 func (*ForkWorkspaceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{5}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ForkWorkspaceResponse) GetWorkspace() *v1.Workspace {
@@ -351,7 +465,7 @@ type ReadGuidanceRequest struct {
 
 func (x *ReadGuidanceRequest) Reset() {
 	*x = ReadGuidanceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +477,7 @@ func (x *ReadGuidanceRequest) String() string {
 func (*ReadGuidanceRequest) ProtoMessage() {}
 
 func (x *ReadGuidanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +490,7 @@ func (x *ReadGuidanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadGuidanceRequest.ProtoReflect.Descriptor instead.
 func (*ReadGuidanceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{6}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReadGuidanceRequest) GetAuthority() *Authority {
@@ -396,7 +510,7 @@ type ReadGuidanceResponse struct {
 
 func (x *ReadGuidanceResponse) Reset() {
 	*x = ReadGuidanceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +522,7 @@ func (x *ReadGuidanceResponse) String() string {
 func (*ReadGuidanceResponse) ProtoMessage() {}
 
 func (x *ReadGuidanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +535,7 @@ func (x *ReadGuidanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadGuidanceResponse.ProtoReflect.Descriptor instead.
 func (*ReadGuidanceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{7}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadGuidanceResponse) GetText() string {
@@ -441,7 +555,7 @@ type FindObstacleRequest struct {
 
 func (x *FindObstacleRequest) Reset() {
 	*x = FindObstacleRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +567,7 @@ func (x *FindObstacleRequest) String() string {
 func (*FindObstacleRequest) ProtoMessage() {}
 
 func (x *FindObstacleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +580,7 @@ func (x *FindObstacleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindObstacleRequest.ProtoReflect.Descriptor instead.
 func (*FindObstacleRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FindObstacleRequest) GetAuthority() *Authority {
@@ -493,7 +607,7 @@ type FindObstacleResponse struct {
 
 func (x *FindObstacleResponse) Reset() {
 	*x = FindObstacleResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +619,7 @@ func (x *FindObstacleResponse) String() string {
 func (*FindObstacleResponse) ProtoMessage() {}
 
 func (x *FindObstacleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +632,7 @@ func (x *FindObstacleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindObstacleResponse.ProtoReflect.Descriptor instead.
 func (*FindObstacleResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FindObstacleResponse) GetObstacle() string {
@@ -538,7 +652,7 @@ type ClassifyRequest struct {
 
 func (x *ClassifyRequest) Reset() {
 	*x = ClassifyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +664,7 @@ func (x *ClassifyRequest) String() string {
 func (*ClassifyRequest) ProtoMessage() {}
 
 func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +677,7 @@ func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyRequest.ProtoReflect.Descriptor instead.
 func (*ClassifyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClassifyRequest) GetAuthority() *Authority {
@@ -590,7 +704,7 @@ type ClassifyResponse struct {
 
 func (x *ClassifyResponse) Reset() {
 	*x = ClassifyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +716,7 @@ func (x *ClassifyResponse) String() string {
 func (*ClassifyResponse) ProtoMessage() {}
 
 func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +729,7 @@ func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyResponse.ProtoReflect.Descriptor instead.
 func (*ClassifyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClassifyResponse) GetReadOnly() []bool {
@@ -642,7 +756,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +768,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +781,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Fence) GetCallsThrough() uint64 {
@@ -704,7 +818,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +830,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +843,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Jobs) GetInstance() string {
@@ -764,7 +878,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +890,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +903,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -852,7 +966,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +978,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +991,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -937,7 +1051,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1063,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1076,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -1011,7 +1125,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1137,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1150,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -1067,7 +1181,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1193,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1206,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1136,7 +1250,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1262,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1275,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SurveyResponse) GetFingerprint() uint64 {
@@ -1215,7 +1329,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1341,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1354,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -1254,7 +1368,14 @@ var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x14reins/v1/facts.proto\x1a\x18reins/v1/workspace.proto\"\x12\n" +
+	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x14reins/v1/facts.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
+	"\x12ForwardPortRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
+	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\";\n" +
+	"\x13ForwardPortResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\bR\x03end\"\x12\n" +
 	"\x10ListToolsRequest\"=\n" +
 	"\x11ListToolsResponse\x12(\n" +
 	"\x05tools\x18\x01 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\"L\n" +
@@ -1331,7 +1452,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\arevoked\x18\x06 \x03(\tR\arevoked\x12'\n" +
 	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checksJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\x84\a\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xe6\a\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
@@ -1342,7 +1463,8 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
 	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12M\n" +
 	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12G\n" +
-	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponseB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponse\x12`\n" +
+	"\vForwardPort\x12%.reins.internal.v1.ForwardPortRequest\x1a&.reins.internal.v1.ForwardPortResponse(\x010\x01B5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_dispatch_proto_rawDescOnce sync.Once
@@ -1356,92 +1478,97 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
-	(*ListToolsRequest)(nil),      // 0: reins.internal.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),     // 1: reins.internal.v1.ListToolsResponse
-	(*OpenWorkspaceRequest)(nil),  // 2: reins.internal.v1.OpenWorkspaceRequest
-	(*OpenWorkspaceResponse)(nil), // 3: reins.internal.v1.OpenWorkspaceResponse
-	(*ForkWorkspaceRequest)(nil),  // 4: reins.internal.v1.ForkWorkspaceRequest
-	(*ForkWorkspaceResponse)(nil), // 5: reins.internal.v1.ForkWorkspaceResponse
-	(*ReadGuidanceRequest)(nil),   // 6: reins.internal.v1.ReadGuidanceRequest
-	(*ReadGuidanceResponse)(nil),  // 7: reins.internal.v1.ReadGuidanceResponse
-	(*FindObstacleRequest)(nil),   // 8: reins.internal.v1.FindObstacleRequest
-	(*FindObstacleResponse)(nil),  // 9: reins.internal.v1.FindObstacleResponse
-	(*ClassifyRequest)(nil),       // 10: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),      // 11: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                 // 12: reins.internal.v1.Fence
-	(*Jobs)(nil),                  // 13: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),        // 14: reins.internal.v1.ExecuteRequest
-	(*ExecuteResponse)(nil),       // 15: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),        // 16: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),       // 17: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),         // 18: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),        // 19: reins.internal.v1.SurveyResponse
-	(*InspectRequest)(nil),        // 20: reins.internal.v1.InspectRequest
-	(*v1.ToolSpec)(nil),           // 21: reins.v1.ToolSpec
-	(*Authority)(nil),             // 22: reins.internal.v1.Authority
-	(*ToolRef)(nil),               // 23: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),          // 24: reins.v1.Workspace
-	(*v1.Action)(nil),             // 25: reins.v1.Action
-	(*v1.ToolCall)(nil),           // 26: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),         // 27: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 28: reins.v1.Verdict
-	(*Scope)(nil),                 // 29: reins.internal.v1.Scope
-	(*LiveControls)(nil),          // 30: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),         // 31: reins.v1.FileChange
-	(*v1.Check)(nil),              // 32: reins.v1.Check
-	(*v1.InspectResponse)(nil),    // 33: reins.v1.InspectResponse
+	(*ForwardPortRequest)(nil),    // 0: reins.internal.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),   // 1: reins.internal.v1.ForwardPortResponse
+	(*ListToolsRequest)(nil),      // 2: reins.internal.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),     // 3: reins.internal.v1.ListToolsResponse
+	(*OpenWorkspaceRequest)(nil),  // 4: reins.internal.v1.OpenWorkspaceRequest
+	(*OpenWorkspaceResponse)(nil), // 5: reins.internal.v1.OpenWorkspaceResponse
+	(*ForkWorkspaceRequest)(nil),  // 6: reins.internal.v1.ForkWorkspaceRequest
+	(*ForkWorkspaceResponse)(nil), // 7: reins.internal.v1.ForkWorkspaceResponse
+	(*ReadGuidanceRequest)(nil),   // 8: reins.internal.v1.ReadGuidanceRequest
+	(*ReadGuidanceResponse)(nil),  // 9: reins.internal.v1.ReadGuidanceResponse
+	(*FindObstacleRequest)(nil),   // 10: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),  // 11: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),       // 12: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),      // 13: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                 // 14: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 15: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),        // 16: reins.internal.v1.ExecuteRequest
+	(*ExecuteResponse)(nil),       // 17: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),        // 18: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),       // 19: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),         // 20: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),        // 21: reins.internal.v1.SurveyResponse
+	(*InspectRequest)(nil),        // 22: reins.internal.v1.InspectRequest
+	(*Scope)(nil),                 // 23: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),           // 24: reins.v1.ToolSpec
+	(*Authority)(nil),             // 25: reins.internal.v1.Authority
+	(*ToolRef)(nil),               // 26: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),          // 27: reins.v1.Workspace
+	(*v1.Action)(nil),             // 28: reins.v1.Action
+	(*v1.ToolCall)(nil),           // 29: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),         // 30: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 31: reins.v1.Verdict
+	(*LiveControls)(nil),          // 32: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),         // 33: reins.v1.FileChange
+	(*v1.Check)(nil),              // 34: reins.v1.Check
+	(*v1.InspectResponse)(nil),    // 35: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	21, // 0: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	22, // 1: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	23, // 2: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	24, // 3: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	22, // 4: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	22, // 5: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	25, // 6: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	22, // 7: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	26, // 8: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	22, // 9: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	26, // 10: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	12, // 11: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	27, // 12: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	28, // 13: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	13, // 14: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	29, // 15: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	30, // 16: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	12, // 17: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	13, // 18: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	29, // 19: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	31, // 20: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	13, // 21: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	32, // 22: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	0,  // 23: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	2,  // 24: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	4,  // 25: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	6,  // 26: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	10, // 27: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	8,  // 28: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	14, // 29: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	16, // 30: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	18, // 31: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	20, // 32: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	1,  // 33: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	3,  // 34: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	5,  // 35: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	7,  // 36: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	11, // 37: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	9,  // 38: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	15, // 39: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	17, // 40: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	19, // 41: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	33, // 42: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	33, // [33:43] is the sub-list for method output_type
-	23, // [23:33] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	23, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	25, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	26, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	27, // 4: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	25, // 5: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	25, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	28, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	25, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	29, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	25, // 10: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	29, // 11: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	14, // 12: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	30, // 13: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	31, // 14: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	15, // 15: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	23, // 16: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	32, // 17: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	14, // 18: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	15, // 19: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	23, // 20: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	33, // 21: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	15, // 22: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	34, // 23: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	2,  // 24: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 25: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 26: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	8,  // 27: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	12, // 28: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 29: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	16, // 30: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	18, // 31: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	20, // 32: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	22, // 33: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	0,  // 34: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 35: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 36: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 37: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 38: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	13, // 39: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 40: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	17, // 41: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	19, // 42: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	21, // 43: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	35, // 44: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	1,  // 45: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	35, // [35:46] is the sub-list for method output_type
+	24, // [24:35] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -1456,7 +1583,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,7 @@ const (
 	DispatchService_Enforce_FullMethodName       = "/reins.internal.v1.DispatchService/Enforce"
 	DispatchService_Survey_FullMethodName        = "/reins.internal.v1.DispatchService/Survey"
 	DispatchService_Inspect_FullMethodName       = "/reins.internal.v1.DispatchService/Inspect"
+	DispatchService_ForwardPort_FullMethodName   = "/reins.internal.v1.DispatchService/ForwardPort"
 )
 
 // DispatchServiceClient is the client API for DispatchService service.
@@ -61,6 +62,8 @@ type DispatchServiceClient interface {
 	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error)
+	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
+	ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error)
 }
 
 type dispatchServiceClient struct {
@@ -171,6 +174,19 @@ func (c *dispatchServiceClient) Inspect(ctx context.Context, in *InspectRequest,
 	return out, nil
 }
 
+func (c *dispatchServiceClient) ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DispatchService_ServiceDesc.Streams[0], DispatchService_ForwardPort_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ForwardPortRequest, ForwardPortResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_ForwardPortClient = grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse]
+
 // DispatchServiceServer is the server API for DispatchService service.
 // All implementations must embed UnimplementedDispatchServiceServer
 // for forward compatibility.
@@ -200,6 +216,8 @@ type DispatchServiceServer interface {
 	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error)
+	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
+	ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error
 	mustEmbedUnimplementedDispatchServiceServer()
 }
 
@@ -239,6 +257,9 @@ func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest
 }
 func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedDispatchServiceServer) ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error {
+	return status.Error(codes.Unimplemented, "method ForwardPort not implemented")
 }
 func (UnimplementedDispatchServiceServer) mustEmbedUnimplementedDispatchServiceServer() {}
 func (UnimplementedDispatchServiceServer) testEmbeddedByValue()                         {}
@@ -441,6 +462,13 @@ func _DispatchService_Inspect_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_ForwardPort_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DispatchServiceServer).ForwardPort(&grpc.GenericServerStream[ForwardPortRequest, ForwardPortResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_ForwardPortServer = grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]
+
 // DispatchService_ServiceDesc is the grpc.ServiceDesc for DispatchService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -489,6 +517,13 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _DispatchService_Inspect_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ForwardPort",
+			Handler:       _DispatchService_ForwardPort_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "reins/internal/v1/dispatch.proto",
 }

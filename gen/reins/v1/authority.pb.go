@@ -270,6 +270,7 @@ type Action struct {
 	//	*Action_McpTool
 	//	*Action_ClientTool
 	//	*Action_Completion
+	//	*Action_HostPort
 	Target isAction_Target `protobuf_oneof:"target"`
 	// With a host: the MCP server whose process connects. A host that the operator
 	// listed for it needs no other leave, but prohibitions and postures still deny.
@@ -380,6 +381,15 @@ func (x *Action) GetCompletion() string {
 	return ""
 }
 
+func (x *Action) GetHostPort() uint32 {
+	if x != nil {
+		if x, ok := x.Target.(*Action_HostPort); ok {
+			return x.HostPort
+		}
+	}
+	return 0
+}
+
 func (x *Action) GetMcpServer() string {
 	if x != nil {
 		return x.McpServer
@@ -434,6 +444,11 @@ type Action_Completion struct {
 	Completion string `protobuf:"bytes,7,opt,name=completion,proto3,oneof"`
 }
 
+type Action_HostPort struct {
+	// A TCP port of the host's loopback, which a command connects to.
+	HostPort uint32 `protobuf:"varint,10,opt,name=host_port,json=hostPort,proto3,oneof"`
+}
+
 func (*Action_ReadPath) isAction_Target() {}
 
 func (*Action_WritePath) isAction_Target() {}
@@ -447,6 +462,8 @@ func (*Action_McpTool) isAction_Target() {}
 func (*Action_ClientTool) isAction_Target() {}
 
 func (*Action_Completion) isAction_Target() {}
+
+func (*Action_HostPort) isAction_Target() {}
 
 // A human's yes to a permission request. It widens the permission level only.
 type HumanGrant struct {
@@ -737,7 +754,7 @@ var File_reins_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x18reins/v1/authority.proto\x12\breins.v1\"\x9d\x02\n" +
+	"\x18reins/v1/authority.proto\x12\breins.v1\"\xbc\x02\n" +
 	"\x06Action\x12\x1d\n" +
 	"\tread_path\x18\x01 \x01(\tH\x00R\breadPath\x12\x1f\n" +
 	"\n" +
@@ -750,6 +767,8 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"\n" +
 	"completion\x18\a \x01(\tH\x00R\n" +
 	"completion\x12\x1d\n" +
+	"\thost_port\x18\n" +
+	" \x01(\rH\x00R\bhostPort\x12\x1d\n" +
 	"\n" +
 	"mcp_server\x18\b \x01(\tR\tmcpServer\x12\x16\n" +
 	"\x06secret\x18\t \x01(\tR\x06secretB\b\n" +
@@ -865,6 +884,7 @@ func file_reins_v1_authority_proto_init() {
 		(*Action_McpTool)(nil),
 		(*Action_ClientTool)(nil),
 		(*Action_Completion)(nil),
+		(*Action_HostPort)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

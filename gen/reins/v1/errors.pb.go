@@ -77,6 +77,8 @@ const (
 	ErrorReason_ERROR_REASON_NOT_ENFORCED ErrorReason = 23
 	// FAILED_PRECONDITION: a newer Reins wrote to the session; upgrade this replica.
 	ErrorReason_ERROR_REASON_UPGRADE_NEEDED ErrorReason = 24
+	// FAILED_PRECONDITION: none of the session's commands listens on the port.
+	ErrorReason_ERROR_REASON_PORT_CLOSED ErrorReason = 60
 	// FAILED_PRECONDITION: the git server wants a credential, or one that may do this.
 	ErrorReason_ERROR_REASON_GIT_AUTH_FAILED ErrorReason = 25
 	// FAILED_PRECONDITION: the URL leads to no git repository that the credential can see.
@@ -129,6 +131,7 @@ var (
 		22: "ERROR_REASON_INTERNAL",
 		23: "ERROR_REASON_NOT_ENFORCED",
 		24: "ERROR_REASON_UPGRADE_NEEDED",
+		60: "ERROR_REASON_PORT_CLOSED",
 		25: "ERROR_REASON_GIT_AUTH_FAILED",
 		26: "ERROR_REASON_GIT_REPOSITORY_NOT_FOUND",
 		27: "ERROR_REASON_GIT_REF_NOT_FOUND",
@@ -167,6 +170,7 @@ var (
 		"ERROR_REASON_INTERNAL":                 22,
 		"ERROR_REASON_NOT_ENFORCED":             23,
 		"ERROR_REASON_UPGRADE_NEEDED":           24,
+		"ERROR_REASON_PORT_CLOSED":              60,
 		"ERROR_REASON_GIT_AUTH_FAILED":          25,
 		"ERROR_REASON_GIT_REPOSITORY_NOT_FOUND": 26,
 		"ERROR_REASON_GIT_REF_NOT_FOUND":        27,
@@ -212,7 +216,7 @@ var File_reins_v1_errors_proto protoreflect.FileDescriptor
 
 const file_reins_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/errors.proto\x12\breins.v1*\xc0\t\n" +
+	"\x15reins/v1/errors.proto\x12\breins.v1*\xde\t\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12 \n" +
@@ -239,7 +243,8 @@ const file_reins_v1_errors_proto_rawDesc = "" +
 	"\x19ERROR_REASON_MODEL_FAILED\x10\x15\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x16\x12\x1d\n" +
 	"\x19ERROR_REASON_NOT_ENFORCED\x10\x17\x12\x1f\n" +
-	"\x1bERROR_REASON_UPGRADE_NEEDED\x10\x18\x12 \n" +
+	"\x1bERROR_REASON_UPGRADE_NEEDED\x10\x18\x12\x1c\n" +
+	"\x18ERROR_REASON_PORT_CLOSED\x10<\x12 \n" +
 	"\x1cERROR_REASON_GIT_AUTH_FAILED\x10\x19\x12)\n" +
 	"%ERROR_REASON_GIT_REPOSITORY_NOT_FOUND\x10\x1a\x12\"\n" +
 	"\x1eERROR_REASON_GIT_REF_NOT_FOUND\x10\x1b\x12 \n" +

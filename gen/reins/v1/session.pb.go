@@ -4679,7 +4679,7 @@ var File_reins_v1_session_proto protoreflect.FileDescriptor
 
 const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xb8\x04\n" +
+	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/ports.proto\"\xb8\x04\n" +
 	"\x0eSessionSummary\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1c\n" +
@@ -5055,7 +5055,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xa1\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xf1\x16\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -5102,7 +5102,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"ListEvents\x12\x1b.reins.v1.ListEventsRequest\x1a\x1c.reins.v1.ListEventsResponse\x12O\n" +
 	"\fWatchSession\x12\x1d.reins.v1.WatchSessionRequest\x1a\x1e.reins.v1.WatchSessionResponse0\x01\x12L\n" +
-	"\vWatchTenant\x12\x1c.reins.v1.WatchTenantRequest\x1a\x1d.reins.v1.WatchTenantResponse0\x01B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\vWatchTenant\x12\x1c.reins.v1.WatchTenantRequest\x1a\x1d.reins.v1.WatchTenantResponse0\x01\x12N\n" +
+	"\vForwardPort\x12\x1c.reins.v1.ForwardPortRequest\x1a\x1d.reins.v1.ForwardPortResponse(\x010\x01B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_session_proto_rawDescOnce sync.Once
@@ -5232,6 +5233,8 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*Explanation)(nil),               // 111: reins.v1.Explanation
 	(*InspectResponse)(nil),           // 112: reins.v1.InspectResponse
 	(*Finding)(nil),                   // 113: reins.v1.Finding
+	(*ForwardPortRequest)(nil),        // 114: reins.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),       // 115: reins.v1.ForwardPortResponse
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
 	81,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
@@ -5358,46 +5361,48 @@ var file_reins_v1_session_proto_depIdxs = []int32{
 	75,  // 121: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
 	77,  // 122: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
 	79,  // 123: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	4,   // 124: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 125: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
-	8,   // 126: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	10,  // 127: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	13,  // 128: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	15,  // 129: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	27,  // 130: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	17,  // 131: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	29,  // 132: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	31,  // 133: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	33,  // 134: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	21,  // 135: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	23,  // 136: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	20,  // 137: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	25,  // 138: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	35,  // 139: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	37,  // 140: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	39,  // 141: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	41,  // 142: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	43,  // 143: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	45,  // 144: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	47,  // 145: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	49,  // 146: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	51,  // 147: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	53,  // 148: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	55,  // 149: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	57,  // 150: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	59,  // 151: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	61,  // 152: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	63,  // 153: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	65,  // 154: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	67,  // 155: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	69,  // 156: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	72,  // 157: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	74,  // 158: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	76,  // 159: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	78,  // 160: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	80,  // 161: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	124, // [124:162] is the sub-list for method output_type
-	86,  // [86:124] is the sub-list for method input_type
+	114, // 124: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
+	4,   // 125: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 126: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 127: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 128: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 129: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 130: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	27,  // 131: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	17,  // 132: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	29,  // 133: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	31,  // 134: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	33,  // 135: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	21,  // 136: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	23,  // 137: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	20,  // 138: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	25,  // 139: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	35,  // 140: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	37,  // 141: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	39,  // 142: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	41,  // 143: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	43,  // 144: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	45,  // 145: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	47,  // 146: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	49,  // 147: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	51,  // 148: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	53,  // 149: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	55,  // 150: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	57,  // 151: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	59,  // 152: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	61,  // 153: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	63,  // 154: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	65,  // 155: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	67,  // 156: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	69,  // 157: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	72,  // 158: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	74,  // 159: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	76,  // 160: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	78,  // 161: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	80,  // 162: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	115, // 163: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
+	125, // [125:164] is the sub-list for method output_type
+	86,  // [86:125] is the sub-list for method input_type
 	86,  // [86:86] is the sub-list for extension type_name
 	86,  // [86:86] is the sub-list for extension extendee
 	0,   // [0:86] is the sub-list for field type_name
@@ -5416,6 +5421,7 @@ func file_reins_v1_session_proto_init() {
 	file_reins_v1_facts_proto_init()
 	file_reins_v1_goal_proto_init()
 	file_reins_v1_interaction_proto_init()
+	file_reins_v1_ports_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

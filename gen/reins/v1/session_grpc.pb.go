@@ -57,6 +57,7 @@ const (
 	SessionService_ListEvents_FullMethodName        = "/reins.v1.SessionService/ListEvents"
 	SessionService_WatchSession_FullMethodName      = "/reins.v1.SessionService/WatchSession"
 	SessionService_WatchTenant_FullMethodName       = "/reins.v1.SessionService/WatchTenant"
+	SessionService_ForwardPort_FullMethodName       = "/reins.v1.SessionService/ForwardPort"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -168,6 +169,9 @@ type SessionServiceClient interface {
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
 	// created or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(ctx context.Context, in *WatchTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTenantResponse], error)
+	// ForwardPort carries one TCP connection to a port that one of the session's commands
+	// listens on. It fails with PORT_CLOSED if none does.
+	ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error)
 }
 
 type sessionServiceClient struct {
@@ -594,6 +598,19 @@ func (c *sessionServiceClient) WatchTenant(ctx context.Context, in *WatchTenantR
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_WatchTenantClient = grpc.ServerStreamingClient[WatchTenantResponse]
 
+func (c *sessionServiceClient) ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[4], SessionService_ForwardPort_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ForwardPortRequest, ForwardPortResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_ForwardPortClient = grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse]
+
 // SessionServiceServer is the server API for SessionService service.
 // All implementations must embed UnimplementedSessionServiceServer
 // for forward compatibility.
@@ -703,6 +720,9 @@ type SessionServiceServer interface {
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
 	// created or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(*WatchTenantRequest, grpc.ServerStreamingServer[WatchTenantResponse]) error
+	// ForwardPort carries one TCP connection to a port that one of the session's commands
+	// listens on. It fails with PORT_CLOSED if none does.
+	ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error
 	mustEmbedUnimplementedSessionServiceServer()
 }
 
@@ -826,6 +846,9 @@ func (UnimplementedSessionServiceServer) WatchSession(*WatchSessionRequest, grpc
 }
 func (UnimplementedSessionServiceServer) WatchTenant(*WatchTenantRequest, grpc.ServerStreamingServer[WatchTenantResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchTenant not implemented")
+}
+func (UnimplementedSessionServiceServer) ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error {
+	return status.Error(codes.Unimplemented, "method ForwardPort not implemented")
 }
 func (UnimplementedSessionServiceServer) mustEmbedUnimplementedSessionServiceServer() {}
 func (UnimplementedSessionServiceServer) testEmbeddedByValue()                        {}
@@ -1504,6 +1527,13 @@ func _SessionService_WatchTenant_Handler(srv interface{}, stream grpc.ServerStre
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_WatchTenantServer = grpc.ServerStreamingServer[WatchTenantResponse]
 
+func _SessionService_ForwardPort_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(SessionServiceServer).ForwardPort(&grpc.GenericServerStream[ForwardPortRequest, ForwardPortResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_ForwardPortServer = grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]
+
 // SessionService_ServiceDesc is the grpc.ServiceDesc for SessionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1668,6 +1698,12 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "WatchTenant",
 			Handler:       _SessionService_WatchTenant_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "ForwardPort",
+			Handler:       _SessionService_ForwardPort_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "reins/v1/session.proto",

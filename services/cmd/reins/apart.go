@@ -67,7 +67,7 @@ func (a apart) dispatch() error {
 	}
 	claims := dispatch.NewClaims(a.source, a.advertised(a.at))
 	a.onStop(func(context.Context) { claims.Close() })
-	service, server := a.startDispatch(a.peers, policy, claims.UnaryInterceptor)
+	service, server := a.startDispatch(a.peers, policy, claims)
 	a.serve(server)
 	a.probe(5*time.Second, 5*time.Minute, service.Ready)
 	return nil

@@ -65,6 +65,7 @@ After SIGTERM, the next server goes on with the turns and Goals by itself.`,
 	flags.StringVar(&opts.DataDir, "data-dir", "", "`FOLDER` for sessions and keys (default ~/.local/share/reins)")
 	flags.StringVar(&opts.Backend, "backend", "", "`NAME` of the local user's default backend")
 	flags.StringVar(&opts.Model, "model", "", "use `MODEL` on that backend")
+	flags.Func("allow-port", "let the local user's commands reach this machine's TCP `PORT`; may be repeated", opts.AllowPort)
 	flags.StringSliceVar(&opts.AllowHosts, "allow-host", nil, "let the local user's agents reach `HOST`, or the registry of go, npm, pypi, crates or maven")
 	return cmd
 }

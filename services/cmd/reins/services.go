@@ -37,9 +37,13 @@ func (n *node) startPolicy(peers identity.Services) (*rpc.Server, error) {
 	return server, nil
 }
 
-func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInterface, interceptors ...grpc.UnaryServerInterceptor) (*dispatch.Service, *rpc.Server) {
+func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInterface, claims *dispatch.Claims) (*dispatch.Service, *rpc.Server) {
 	service := dispatch.New(dispatch.Options{Config: n.source, Policy: internalv1.NewPolicyServiceClient(policy), Log: n.log})
-	server := n.newServer(rpc.ServerOptions{Guard: peers, Unary: interceptors})
+	opts := rpc.ServerOptions{Guard: peers}
+	if claims != nil {
+		opts.Unary, opts.Stream = append(opts.Unary, claims.UnaryInterceptor), append(opts.Stream, claims.StreamInterceptor)
+	}
+	server := n.newServer(opts)
 	service.Register(server)
 	n.onStop(func(drain context.Context) {
 		// A command that outlasts the drain is interrupted, and still gets to say so.

@@ -48,7 +48,7 @@ func (n *node) startTogether(ctx context.Context, at addresses, public config.TL
 		return nil, nil, err
 	}
 	policy := connect(policyServer)
-	_, dispatchServer := n.startDispatch(peers, policy)
+	_, dispatchServer := n.startDispatch(peers, policy, nil)
 	dispatch := connect(dispatchServer)
 	service, server, err := n.startSession(ctx, sessionNeeds{
 		localKey: localKey, address: n.advertised(at), inClient: inClient,

@@ -73,7 +73,7 @@ func describeInvalid(e *toml.DecodeError) string {
 	if len(key) == 0 {
 		return message
 	}
-	if t, depth := follow(key); depth == len(key) && strings.HasPrefix(message, "cannot ") {
+	if t, depth := follow(key); depth == len(key) && (strings.HasPrefix(message, "cannot ") || strings.Contains(message, "cannot be stored")) {
 		message = "must be " + describeType(t)
 	}
 	return strings.Join(key, ".") + ": " + message
@@ -90,6 +90,9 @@ func describeType(t reflect.Type) string {
 	case reflect.Float64:
 		return "a number, without quotes"
 	case reflect.Slice:
+		if t.Elem().Kind() == reflect.Uint16 {
+			return "a list of ports from 1 to 65535, without quotes, such as [5432]"
+		}
 		return `a list such as ["a", "b"]`
 	case reflect.Map:
 		return "a table of named entries"

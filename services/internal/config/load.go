@@ -18,11 +18,12 @@ type Options struct {
 	// DataDir defaults to $XDG_DATA_HOME/reins.
 	DataDir string
 
-	// Backend, Model and AllowHosts are the flags of those names. They apply
+	// Backend, Model, AllowHosts and AllowPorts are the flags of those names. They apply
 	// to the local user alone.
 	Backend    string
 	Model      string
 	AllowHosts []string
+	AllowPorts []uint16
 
 	// Getenv reads the environment. It defaults to os.Getenv.
 	Getenv func(string) string

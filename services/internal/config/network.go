@@ -15,6 +15,8 @@ type Network struct {
 	Allow []string `toml:"allow"`
 	// Ask lists, like Allow, the hosts that a member may grant when the agent asks for them.
 	Ask []string `toml:"ask"`
+	// HostPorts lists the TCP ports of the host's loopback that commands reach as their own. It is never inherited.
+	HostPorts []uint16 `toml:"host_ports"`
 	// AllowPrivate is the text of Private.
 	AllowPrivate []string `toml:"allow_private"`
 	// Private lists the loopback, private and link-local ranges that an
@@ -28,6 +30,7 @@ type Network struct {
 func (n *Network) resolve(s section, shared Network) {
 	s.hosts("allow", n.Allow)
 	inherit(s, "allow", &n.Allow, shared.Allow)
+	s.ports("host_ports", n.HostPorts)
 	s.hosts("ask", n.Ask)
 	inherit(s, "ask", &n.Ask, shared.Ask)
 	inherit(s, "allow_private", &n.AllowPrivate, shared.AllowPrivate)
@@ -41,6 +44,17 @@ func (n *Network) resolve(s section, shared Network) {
 			s.in("allow_private").fail("%q is not an address or a range such as 10.0.0.0/8", text)
 		}
 		n.Private, n.Trusted = append(n.Private, prefixes...), append(n.Trusted, prefixes...)
+	}
+}
+
+// ProxyPort is where commands find the proxy. It is above the ports that the kernel hands out by itself.
+const ProxyPort = 61080
+
+func (s section) ports(key string, list []uint16) {
+	for _, port := range list {
+		if port == 0 || port == ProxyPort {
+			s.in(key).fail("%d cannot be used; a port is from 1 to 65535, and %d is the sandbox's proxy", port, ProxyPort)
+		}
 	}
 }
 

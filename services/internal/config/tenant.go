@@ -87,6 +87,8 @@ func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Op
 	// Last, so that no tenant inherits the local user's own keys or flags.
 	local.applyBackendFlags(s, opts)
 	local.Network.applyHostFlags(s, opts.AllowHosts)
+	s.ports("--allow-port", opts.AllowPorts)
+	local.Network.HostPorts = slices.Concat(local.Network.HostPorts, opts.AllowPorts)
 	for _, name := range Names(others) {
 		all[name].checkCrewBackends(s.in("tenants", name))
 		all[name].checkCostQuotas(s.in("tenants", name))
@@ -97,7 +99,7 @@ func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Op
 }
 
 // resolve checks the tenant's own keys and merges in those of shared. The
-// ceiling, MCP servers, secrets and pass_env are never inherited: the first is wide for the
+// ceiling, MCP servers, secrets, host ports and pass_env are never inherited: the first is wide for the
 // local user, and the others carry credentials and host paths.
 func (t *Tenant) resolve(s section, shared *Tenant) {
 	if strings.EqualFold(t.Ceiling, "yolo") {

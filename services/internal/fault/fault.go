@@ -46,6 +46,7 @@ const (
 	RequestIDReused      = reinsv1.ErrorReason_ERROR_REASON_REQUEST_ID_REUSED
 	WatcherTooSlow       = reinsv1.ErrorReason_ERROR_REASON_WATCHER_TOO_SLOW
 	GitFailed            = reinsv1.ErrorReason_ERROR_REASON_GIT_FAILED
+	PortClosed           = reinsv1.ErrorReason_ERROR_REASON_PORT_CLOSED
 	ModelFailed          = reinsv1.ErrorReason_ERROR_REASON_MODEL_FAILED
 	NotEnforced          = reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED
 	UpgradeNeeded        = reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED
@@ -79,6 +80,8 @@ func code(r Reason) codes.Code {
 	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
 		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
 		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished:
+		return codes.FailedPrecondition
+	case PortClosed:
 		return codes.FailedPrecondition
 	case SessionDamaged:
 		return codes.DataLoss

@@ -54,6 +54,7 @@ func RolesFor(method string) []Role {
 		reinsv1.SessionService_ResumeGoal_FullMethodName,
 		reinsv1.SessionService_ClearGoal_FullMethodName,
 		reinsv1.SessionService_CheckHealth_FullMethodName,
+		reinsv1.SessionService_ForwardPort_FullMethodName,
 		reinsv1.WorkspaceService_CreateWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_UploadWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_CopyWorkspace_FullMethodName,

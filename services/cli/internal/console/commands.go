@@ -34,6 +34,7 @@ func Commands() []Command {
 		{"/backend", "[NAME [MODEL]]", "The model", Console.backend},
 		{"/compact", "[WHAT TO KEEP]", "Replace the history with a summary", Console.compact},
 		{"/facts", "", "Checks, changed files and todos, as the host saw them", Console.facts},
+		{"/publish", "[PORT|off]", "Bring a job's port to this machine", Console.publish},
 		{"/why", "[ACTION]", "Whether an action is allowed, and which layer decides", Console.why},
 		{"/usage", "", "Tokens, cache hit rate and cost", Console.usage},
 		{"/status", "", "The session and all its controls", Console.status},

@@ -25,6 +25,8 @@ type Console struct {
 	Pending *reinsv1.Interaction
 	// Budgets apply to each Goal that is set.
 	Budgets *reinsv1.GoalBudgets
+	// Ports is what /publish acts on.
+	Ports *Ports
 }
 
 // Reply is what a line gives back directly. What it changed, the session's events tell.

@@ -34,6 +34,7 @@ func (m *model) watch() tea.Cmd {
 	ctx, stop := context.WithCancel(m.ctx)
 	f := &feed{events: make(chan *reinsv1.Event, 1024), stop: stop}
 	m.feed = f
+	m.opts.Ports.Follow(m.session.GetId())
 	request := &reinsv1.WatchSessionRequest{SessionId: m.session.GetId(), Cursor: m.session.seen, Deltas: true}
 	go func() {
 		defer close(f.events)

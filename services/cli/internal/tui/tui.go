@@ -23,6 +23,7 @@ type Options struct {
 	Budgets *reinsv1.GoalBudgets
 	Choices *reinsv1.ListChoicesResponse
 	Version string
+	Ports   *console.Ports
 	// Opening is put in the composer, and sent at once if Send is set.
 	Opening string
 	Send    bool
@@ -36,7 +37,9 @@ func Run(ctx context.Context, opts Options) (*reinsv1.Session, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m := newModel(ctx, opts)
-	_, err := tea.NewProgram(m, tea.WithoutSignalHandler()).Run()
+	program := tea.NewProgram(m, tea.WithoutSignalHandler())
+	opts.Ports.WarnTo(func(text string) { program.Send(warningMsg(text)) })
+	_, err := program.Run()
 	return m.session.Session, err
 }
 
@@ -80,9 +83,10 @@ type (
 		// queued is false for a cancel, which waits for nothing.
 		queued bool
 	}
-	retryMsg struct{}
-	endedMsg struct{}
-	tickMsg  struct{}
+	warningMsg string
+	retryMsg   struct{}
+	endedMsg   struct{}
+	tickMsg    struct{}
 )
 
 func newModel(ctx context.Context, opts Options) *model {
@@ -126,6 +130,8 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 		return m.replied(msg)
 	case printedMsg:
 		m.scrollback.printing = false
+	case warningMsg:
+		m.scrollback.add(blockNote, m.screen.Warning(string(msg)))
 	case retryMsg:
 		m.lastRetry = time.Now()
 		return m.awaitNews
@@ -168,7 +174,7 @@ func (m *model) enqueue(r request) tea.Cmd {
 }
 
 func (m *model) send(r request, queued bool) tea.Cmd {
-	con := console.Console{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets}
+	con := console.Console{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets, Ports: m.opts.Ports}
 	return func() tea.Msg {
 		reply, err := r.send(con, m.ctx)
 		return repliedMsg{reply, err, queued}

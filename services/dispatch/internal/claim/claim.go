@@ -69,6 +69,24 @@ func (c *Claims) UnaryInterceptor(ctx context.Context, req any, _ *grpc.UnarySer
 	return handler(ctx, req)
 }
 
+// StreamInterceptor is UnaryInterceptor for each message of a stream that names a workspace.
+func (c *Claims) StreamInterceptor(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return handler(srv, claimedStream{stream, c})
+}
+
+type claimedStream struct {
+	grpc.ServerStream
+	claims *Claims
+}
+
+func (s claimedStream) RecvMsg(m any) error {
+	if err := s.ServerStream.RecvMsg(m); err != nil {
+		return err
+	}
+	_, err := s.claims.UnaryInterceptor(s.Context(), m, nil, func(context.Context, any) (any, error) { return nil, nil })
+	return err
+}
+
 func (c *Claims) enter(path string) (*claim, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -129,7 +129,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 		state.add(j) // so that the rest can be read
 	}
 	text := state.unseen(j, room(call))
-	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), survivors))
+	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(call, text), survivors))
 	switch {
 	case j.exit.Stopped && ctx.Err() != nil:
 		return tool.Interrupted(ctx, text), nil

@@ -249,7 +249,7 @@ func prepareJob(call *tool.Call, args jobArguments) (tool.Plan, error) {
 		} else if text = state.unseen(j, room(call)); text == "" {
 			text = "(no new output)"
 		}
-		return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), []string{status}))), nil
+		return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(call, text), []string{status}))), nil
 	}}, nil
 }
 

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reins/reins/services/internal/config"
 )
 
 const (
-	proxyPort      = 61080 // above the ports that the kernel hands out by itself
-	maxConnections = 256   // to one of the server's ports from one session, since each takes descriptors from the server
+	proxyPort      = config.ProxyPort
+	maxConnections = 256 // to one of the server's ports from one session, since each takes descriptors from the server
 )
 
 // loopback is the network namespace that a session's sandboxes share, so that a server which a job

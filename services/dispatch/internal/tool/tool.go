@@ -94,6 +94,11 @@ func Host(name string) *reinsv1.Action {
 	return &reinsv1.Action{Target: &reinsv1.Action_Host{Host: name}}
 }
 
+// HostPort is the action of connecting to a port of the host's loopback.
+func HostPort(port uint16) *reinsv1.Action {
+	return &reinsv1.Action{Target: &reinsv1.Action_HostPort{HostPort: uint32(port)}}
+}
+
 // MCP is the action of calling an MCP tool, named SERVER.TOOL.
 func MCP(name string) *reinsv1.Action {
 	return &reinsv1.Action{Target: &reinsv1.Action_McpTool{McpTool: name}}

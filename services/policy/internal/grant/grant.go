@@ -74,6 +74,8 @@ type Settings struct {
 	AskHosts []string `json:"ask_hosts,omitzero"`
 	// HasSecrets keeps commands in the sandbox, outside which they could read the values.
 	HasSecrets bool `json:"has_secrets,omitzero"`
+	// HostPorts are the ports of the host that commands may reach.
+	HostPorts []uint16 `json:"host_ports,omitzero"`
 	// RemoteTools gives the host of each MCP server that is reached by URL.
 	RemoteTools map[string]string `json:"remote_tools,omitzero"`
 	// ServerHosts gives the hosts that the operator listed for each local MCP server.

@@ -63,7 +63,7 @@ func kindFor(action *reinsv1.Action) reinsv1.ToolKind {
 		return reinsv1.ToolKind_TOOL_KIND_READ
 	case *reinsv1.Action_WritePath:
 		return reinsv1.ToolKind_TOOL_KIND_WRITE
-	case *reinsv1.Action_Command:
+	case *reinsv1.Action_Command, *reinsv1.Action_HostPort:
 		return reinsv1.ToolKind_TOOL_KIND_COMMAND
 	case *reinsv1.Action_Host:
 		return reinsv1.ToolKind_TOOL_KIND_FETCH

@@ -77,8 +77,10 @@ func (s Side) level(level reinsv1.PermissionLevel, scope grant.Scope) (caps latt
 	if level != workspaceWrite {
 		caps.Write, caps.Hosts, caps.Tools = lattice.Paths{}, lattice.Hosts{}, s.Tenant.readOnlyTools
 		if inRepository {
+			caps.Ports = lattice.Ports{}
 			return caps, "reads only the workspace's repository, writes nothing and is offline"
 		}
+		caps.Ports = lattice.Ports{}
 		return caps, "reads only the workspace, writes nothing and is offline"
 	}
 	caps.Write, caps.Hosts = workspace, s.Tenant.hosts
@@ -94,6 +96,7 @@ func (s Side) ceiling(scope grant.Scope) layer {
 		caps.Read = lattice.NewPaths(scope.Workspace)
 		caps.Write, says = caps.Read, "gives a server's workspace no paths outside it"
 	}
+	caps.Ports = caps.Ports.Meet(lattice.NewPorts(s.Tenant.HostPorts...))
 	if s.Tenant.Ceiling == workspaceWrite {
 		caps.Hosts = caps.Hosts.Join(lattice.NewHosts(s.Tenant.AskHosts...))
 	}

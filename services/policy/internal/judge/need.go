@@ -19,6 +19,7 @@ const (
 	write
 	run
 	connect
+	connectPort
 	callExternal
 	complete
 )
@@ -49,6 +50,8 @@ func needOf(action *reinsv1.Action, workspace string) *need {
 		if host, ok := config.NormalHost(target.Host); ok {
 			n.verb, n.target = connect, host
 		}
+	case *reinsv1.Action_HostPort:
+		n.verb, n.target, n.abilities = connectPort, fmt.Sprint(target.HostPort), canRun|canConnectProcess
 	case *reinsv1.Action_McpTool:
 		n.verb, n.target = callExternal, mcpPrefix+target.McpTool
 	case *reinsv1.Action_ClientTool:
@@ -92,6 +95,8 @@ func (n *need) within(caps *lattice.Caps) bool {
 		return caps.Programs.IsAll() || n.parsed().Opaque == "" && n.unlisted(caps.Programs) == ""
 	case connect:
 		return caps.Reaches(n.target)
+	case connectPort:
+		return caps.ReachesPort(n.target)
 	case callExternal:
 		return caps.Tools.Has(n.target)
 	}
@@ -153,6 +158,8 @@ func (n *need) subject(workspace string) string {
 		return fmt.Sprintf("Running %.200q", n.target)
 	case connect:
 		return fmt.Sprintf("Connecting to %.200s", n.target)
+	case connectPort:
+		return "Connecting to port " + n.target + " of the host"
 	case callExternal:
 		return fmt.Sprintf("Calling the external tool %.200q", n.toolName())
 	case complete:

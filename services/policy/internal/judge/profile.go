@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -22,6 +23,7 @@ type walls struct {
 	deniedDigest       []byte
 	processWrite       []string
 	processHosts       []string
+	ports              []uint32
 }
 
 func (j *Judge) buildWalls() walls {
@@ -47,6 +49,11 @@ func (j *Judge) buildWalls() walls {
 	w.processWrite = caps.Write.Meet(caps.Read).Elements()
 	if caps.Abilities.Has(canConnectProcess) {
 		w.processHosts = w.hosts
+		for _, port := range caps.Ports.Elements() {
+			if number, err := strconv.ParseUint(port, 10, 16); err == nil && caps.ReachesPort(port) {
+				w.ports = append(w.ports, uint32(number))
+			}
+		}
 	}
 	return w
 }
@@ -62,6 +69,8 @@ func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	switch tool {
 	case canWrite:
 		p.WritePaths = w.write
+	case canRun:
+		p.HostPorts = w.ports
 	case canFetch:
 		p.Hosts = w.hosts
 	}
@@ -80,7 +89,8 @@ func (j *Judge) encloses(p *internalv1.Profile) bool {
 			return false
 		}
 	}
-	return lattice.NewPaths(p.GetReadPaths()...).Within(lattice.NewPaths(w.read...)) &&
+	return !slices.ContainsFunc(p.GetHostPorts(), func(port uint32) bool { return !slices.Contains(w.ports, port) }) &&
+		lattice.NewPaths(p.GetReadPaths()...).Within(lattice.NewPaths(w.read...)) &&
 		lattice.NewPaths(p.GetWritePaths()...).Within(lattice.NewPaths(w.processWrite...)) &&
 		lattice.NewHosts(p.GetHosts()...).Within(lattice.NewHosts(w.processHosts...))
 }

@@ -65,6 +65,8 @@ func (j *Judge) refusedBy(l *layer, c call) *reinsv1.Verdict {
 		return j.deny(n, l.id, l.rule, "it runs "+n.unlisted(l.caps.Programs)+", and "+l.says, l.wayOut)
 	case n.verb == callExternal && l.caps.Abilities.Has(canCallExternal):
 		return j.deny(n, l.id, l.rule, "it counts as a write, since the operator has not listed it as read-only, and "+l.says, l.wayOut)
+	case n.verb == connectPort && l.id == byCeiling && !l.caps.Write.IsEmpty():
+		return j.deny(n, l.id, l.rule, "it is not in network.host_ports", "The user can allow it by starting Reins with --allow-port "+n.target+".")
 	case n.verb == connect && l.id == byCeiling && !l.caps.Write.IsEmpty():
 		return j.deny(n, l.id, l.rule, l.says, "Do without it and tell the user; only the operator can list the host, in network.allow or network.ask.")
 	case n.verb == connect && l.id == byPermission:

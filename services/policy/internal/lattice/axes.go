@@ -3,6 +3,7 @@ package lattice
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ type (
 	Hosts = Set[hostAxis]
 	// Tools holds dotted names. "files.*" contains "files.search", and "*" all.
 	Tools = Set[toolAxis]
+	// Ports holds port numbers in decimal. Like a tool's plain name, each contains no other.
+	Ports = Set[toolAxis]
 )
 
 // NewPaths returns the set of the given paths.
@@ -28,6 +31,15 @@ func NewHosts(hosts ...string) Hosts { return setOf[hostAxis](hosts) }
 
 // NewTools returns the set of the given tools.
 func NewTools(tools ...string) Tools { return setOf[toolAxis](tools) }
+
+// NewPorts returns the set of the given ports.
+func NewPorts(ports ...uint16) Ports {
+	numbers := make([]string, len(ports))
+	for i, port := range ports {
+		numbers[i] = strconv.Itoa(int(port))
+	}
+	return setOf[toolAxis](numbers)
+}
 
 type pathAxis struct{}
 

@@ -3,7 +3,10 @@
 // can never allow more.
 package lattice
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Caps is a set of capabilities. The zero value allows nothing.
 type Caps struct {
@@ -11,6 +14,8 @@ type Caps struct {
 	Programs    Programs
 	// A host is in reach if it is in Hosts and not in DeniedHosts.
 	Hosts, DeniedHosts Hosts
+	// Ports are those of the host's own loopback.
+	Ports Ports
 	// Tools are the external ones.
 	Tools Tools
 	// Calls is how many tool calls a turn may make.
@@ -32,6 +37,7 @@ func Top() Caps {
 		Write:     Paths{everything},
 		Programs:  Programs{everything},
 		Hosts:     Hosts{everything},
+		Ports:     Ports{everything},
 		Tools:     Tools{everything},
 		Calls:     math.MaxUint32,
 		Abilities: math.MaxUint64,
@@ -46,6 +52,7 @@ func (c Caps) Meet(d Caps) Caps {
 		Programs:    c.Programs.Meet(d.Programs),
 		Hosts:       c.Hosts.Meet(d.Hosts),
 		DeniedHosts: c.DeniedHosts.Join(d.DeniedHosts),
+		Ports:       c.Ports.Meet(d.Ports),
 		Tools:       c.Tools.Meet(d.Tools),
 		Calls:       min(c.Calls, d.Calls),
 		Abilities:   c.Abilities & d.Abilities,
@@ -54,6 +61,12 @@ func (c Caps) Meet(d Caps) Caps {
 
 // Reaches reports whether c allows a connection to host.
 func (c Caps) Reaches(host string) bool { return c.Hosts.Has(host) && !c.DeniedHosts.Has(host) }
+
+// ReachesPort reports whether c allows a connection to a port of the host. Denying the
+// host by any of its names denies its ports.
+func (c Caps) ReachesPort(port string) bool {
+	return c.Ports.Has(port) && !slices.ContainsFunc([]string{"localhost", "127.0.0.1", "::1"}, c.DeniedHosts.Has)
+}
 
 // Reach returns the host patterns that are at least partly in reach.
 func (c Caps) Reach() Hosts { return c.Hosts.Outside(c.DeniedHosts) }

@@ -18,13 +18,14 @@ import (
 // Sessions serves SessionService.
 type Sessions struct {
 	reinsv1.UnimplementedSessionServiceServer
-	engine *engine.Engine
-	store  *store.Store
+	engine   *engine.Engine
+	store    *store.Store
+	dispatch *cluster.Router
 }
 
 // NewSessions returns the handlers of SessionService.
-func NewSessions(e *engine.Engine, s *store.Store) *Sessions {
-	return &Sessions{engine: e, store: s}
+func NewSessions(e *engine.Engine, s *store.Store, dispatch *cluster.Router) *Sessions {
+	return &Sessions{engine: e, store: s, dispatch: dispatch}
 }
 
 // caller takes the tenant from the credential, never from the request.

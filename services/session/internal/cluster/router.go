@@ -51,13 +51,8 @@ func (r *Router) Invoke(ctx context.Context, method string, req, reply any, opts
 		invoke := func(conn grpc.ClientConnInterface) error {
 			return conn.Invoke(ctx, method, req, reply, append(opts, grpc.Peer(&sentTo))...)
 		}
-		var err error
 		address := r.route(workspace)
-		if address == "" {
-			err = invoke(r.ClientConnInterface)
-		} else {
-			err = r.peers.use(address, invoke)
-		}
+		err := r.at(address, invoke)
 		if err == nil {
 			return nil
 		}
@@ -76,6 +71,14 @@ func (r *Router) Invoke(ctx context.Context, method string, req, reply any, opts
 			return redirect.NotStarted(err)
 		}
 	}
+}
+
+// at makes a call to the replica at an address, or with none to any.
+func (r *Router) at(address string, call func(grpc.ClientConnInterface) error) error {
+	if address == "" {
+		return call(r.ClientConnInterface)
+	}
+	return r.peers.use(address, call)
 }
 
 func (r *Router) route(workspace string) string {

@@ -15,6 +15,9 @@ import (
 // owner to owner. Any other stream whose owner goes away after it has begun ends
 // as unavailable, and the client resumes it from its cursor.
 func (f *Forwarder) StreamInterceptor(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if info.FullMethod == reinsv1.SessionService_ForwardPort_FullMethodName {
+		return f.forwardPort(srv, stream, handler)
+	}
 	if info.IsClientStream {
 		return handler(srv, stream)
 	}

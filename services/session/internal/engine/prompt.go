@@ -118,6 +118,7 @@ func (s *session) header(in *reinsv1.Intake, callable []string, outputSchema str
 		header.Goal = s.st.Goal()
 	}
 	if tenant := s.e.Config.Current().For(s.tenant); slices.Contains(callable, commandTool) {
+		header.HostPorts = tenant.Network.HostPorts
 		for _, name := range config.Names(tenant.Secrets) {
 			header.Secrets = append(header.Secrets, tenant.Secrets[name])
 		}

@@ -60,6 +60,11 @@ func (e *Engine) Turn(ctx context.Context, call Call, req *reinsv1.GetTurnReques
 	return turn, err
 }
 
+// Scope returns what dispatch knows a session by.
+func (e *Engine) Scope(ctx context.Context, call Call) (*internalv1.Scope, error) {
+	return with(ctx, e, call, reading, func(s *session) (*internalv1.Scope, error) { return s.scope(), nil })
+}
+
 // Turns returns a page of a session's turns.
 func (e *Engine) Turns(ctx context.Context, call Call, page store.Page) (*reinsv1.ListTurnsResponse, error) {
 	running, err := e.runningTurn(ctx, call)

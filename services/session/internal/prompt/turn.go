@@ -16,6 +16,7 @@ type Header struct {
 	Callable       []string
 	ClientTools    []string
 	Secrets        []*config.HostSecret
+	HostPorts      []uint16
 	Ledger         []*reinsv1.PlanStep
 	Goal           *reinsv1.Goal
 	Contract       *reinsv1.TaskContract
