@@ -220,10 +220,10 @@ func TestAFailureThatTheSandboxCausesIsExplained(t *testing.T) {
 	s := env.Serve().NewSession(nil)
 	for command, hint := range map[string]string{
 		"git remote add origin ../elsewhere":           "config and hooks are read-only",
-		"cat sub/.env":                                 "prohibited paths",
-		"echo x > .env":                                "prohibited paths",
-		"touch " + env.Home.Join("new"):                "shows only " + env.Workspace.Path,
-		"touch ../beside":                              "write only " + env.Workspace.Path,
+		"cat sub/.env":                                 `the prohibition "**/.env"`,
+		"echo x > .env":                                `the prohibition "**/.env"`,
+		"touch " + env.Home.Join("new"):                "does not show " + env.Home.Join("new"),
+		"touch ../beside":                              "covers only the workspace",
 		"for i in $(seq 9); do sleep 600 & done; wait": "limits.processes",
 	} {
 		harness.Contains(t, callTools(env, s, providertest.Command(command)).WantCalls(t, harness.Failed)[0].GetOutput(), hint)

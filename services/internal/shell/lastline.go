@@ -17,7 +17,9 @@ var (
 	// changesParsing matches what must have run before the next line is read.
 	changesParsing = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b(shopt|alias|posix)\b`) })
 	// looksBack matches what depends on the command before it.
-	looksBack = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{?[?_]|PIPESTATUS|\b(exit|eval|source)\b|^\s*\.\s`) })
+	looksBack = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\$\{?[?_]|PIPESTATUS|\b(exit|eval|source)\b|^\s*\.\s`)
+	})
 )
 
 // SplitLastLine divides a script into the lines for eval to run, and a last line that can be read

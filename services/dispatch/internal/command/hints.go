@@ -78,7 +78,7 @@ func (j *job) explain(ctx context.Context, c complaint) string {
 		case wall == sandbox.Outside && j.weakerTier() && refused && pathname.Within(path, "/tmp") && !exists(path):
 			return "This host's sandbox is of the Landlock tier, in which /tmp is closed. Use $TMPDIR."
 		case wall == sandbox.Outside && (c.kind == missing && !j.weakerTier() && filepath.IsAbs(name) || refused && c.kind == denied && exists(path)):
-			return "The sandbox does not show " + path + ", whether or not it exists. " + j.refusal(ctx, tool.Read(path), j.ungranted(path))
+			return "The sandbox does not show " + path + " for reading or writing, whether or not it exists. " + j.refusal(ctx, tool.Read(path), j.ungranted(path))
 		case (wall == sandbox.ReadOnly || wall == sandbox.Outside) && refused:
 			return j.explainWrite(ctx, path)
 		}
