@@ -164,7 +164,7 @@ func TestTheModelHearsOfAClientsCommandAtItsNextTurn(t *testing.T) {
 
 func TestAClientsCommandRunsOnceAcrossRetriesCancelsAndCrashes(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t, "storage.lease = '1s'")
+	env := harness.New(t, "storage.lease = '1s'\nserver.drain_timeout = '100ms'")
 	srv := env.Serve()
 	s := srv.NewSession(nil)
 	for _, c := range []struct {
@@ -174,6 +174,7 @@ func TestAClientsCommandRunsOnceAcrossRetriesCancelsAndCrashes(t *testing.T) {
 	}{
 		{"retried", "true", func() {}, harness.OK},
 		{"cancelled", "sleep 600", s.Cancel, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED},
+		{"deployed", "sleep 600", srv.Restart, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED},
 		{"crashed", "sleep 600", func() { srv.Kill(); srv.Start() }, reinsv1.CallStatus_CALL_STATUS_UNKNOWN},
 	} {
 		request := &reinsv1.RunCommandRequest{RequestId: c.name, SessionId: s.ID, Command: "echo ran >> " + c.name + "; " + c.then}

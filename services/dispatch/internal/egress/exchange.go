@@ -12,8 +12,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/klauspost/compress/zstd"
 )
 
 // These quote nothing that the server sent, since part of a credential escapes a mask.
@@ -115,7 +113,7 @@ func (b *maskedBody) unpack(resp *http.Response) (plain io.Reader, err error) {
 	if _, err := buffered.Peek(1); errors.Is(err, io.EOF) { // the answer to HEAD, for one
 		return buffered, nil
 	}
-	const mostCodings, largestWindow = 2, 8 << 20
+	const mostCodings = 2
 	plain = buffered
 	for i, coding := range slices.Backward(codings) {
 		switch {
@@ -125,8 +123,6 @@ func (b *maskedBody) unpack(resp *http.Response) (plain io.Reader, err error) {
 			plain, err = gzip.NewReader(plain)
 		case coding == "deflate":
 			plain, err = zlib.NewReader(plain)
-		case coding == "zstd":
-			plain, err = zstd.NewReader(plain, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(largestWindow))
 		default:
 			err = errEncoding
 		}
