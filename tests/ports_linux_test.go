@@ -250,3 +250,17 @@ func TestNoNarrowerProfileOrOtherTenantGainsFromAnAllowedPort(t *testing.T) {
 		return strings.Contains(s.History().String(), "no longer allowed: sleep 600")
 	})
 }
+
+func TestTerminalRunsAUsersServerAndPublishesIt(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "node")
+	port := portOf(harness.FreeAddr(t))
+	term := openTerminal(t, harness.New(t, ""), 120)
+	term.send("/publish " + port + ":3000")
+	term.await("http://localhost:" + port + " leads to port 3000")
+	hostGet(port, "/")
+	term.await("nothing listens on port 3000")
+	term.send("!seq 101 112; " + pageJob("localhost", "3000") + " &")
+	term.await("$ seq 101 112", "exit 0", "106")
+	testkit.Eventually(t, "the page", func() bool { return hostGet(port, "/") == "from the job<nil>" })
+}

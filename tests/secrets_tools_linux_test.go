@@ -94,7 +94,7 @@ func TestToolchainsFetchFromAPrivateRegistryWithOnlyAPlaceholder(t *testing.T) {
 			var via = java.net.URI.create(System.getenv("HTTPS_PROXY"));
 			var c = java.net.URI.create(a[0]).toURL().openConnection(new java.net.Proxy(java.net.Proxy.Type.HTTP, new java.net.InetSocketAddress(via.getHost(), via.getPort())));
 			c.setRequestProperty("Authorization", "Bearer " + System.getenv("TOKEN"));
-			c.getInputStream().transferTo(System.out); } }' > Get.java && java Get.java https://localhost:PORT/page`,
+			c.getInputStream().transferTo(System.out); } }' > Get.java && java -XX:TieredStopAtLevel=1 Get.java https://localhost:PORT/page`,
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"io"
 	"strings"
 	"testing"
 
@@ -26,5 +27,36 @@ func TestTheHostsProxyGetsOnlyWhatTheRulesAllow(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", host, got, want)
 		}
+	}
+}
+
+func TestASOCKSProxyIsGivenTheHostsName(t *testing.T) {
+	t.Parallel()
+	socks := listen(t)
+	go func() {
+		conn, err := socks.Accept()
+		if err != nil {
+			return
+		}
+		defer conn.Close()
+		greeting, request := make([]byte, 3), make([]byte, 5+len("far.test")+2)
+		_, _ = io.ReadFull(conn, greeting)
+		_, _ = conn.Write([]byte{5, 0})
+		_, _ = io.ReadFull(conn, request)
+		_, _ = conn.Write(append([]byte{5, 0, 0, 1, 0, 0, 0, 0, 0, 0}, request[5:]...))
+	}()
+	g := guardFor(nil, "", "far.test")
+	g.proxyFor = (&httpproxy.Config{HTTPSProxy: "socks5://" + socks.Addr().String()}).ProxyFunc()
+	route, err := g.Check(t.Context(), urlOf("far.test"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := route.dial(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if asked, _ := io.ReadAll(conn); string(asked) != "far.test\x01\xbb" {
+		t.Errorf("the proxy was asked for %q", asked)
 	}
 }
