@@ -227,24 +227,21 @@ func TestASurveyAdmitsWhatItCannotKnow(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	d.needsSandbox()
-	survey := func(mayHaveWritten bool) *internalv1.SurveyResponse {
-		resp, err := d.service.Survey(t.Context(), &internalv1.SurveyRequest{Scope: d.authority.GetScope(), MayHaveWritten: mayHaveWritten})
+	survey := func() *internalv1.SurveyResponse {
+		resp, err := d.service.Survey(t.Context(), &internalv1.SurveyRequest{Scope: d.authority.GetScope()})
 		d.must(err)
 		return resp
 	}
-	if resp := survey(false); resp.GetIncomplete() || resp.GetFingerprint() == 0 {
-		t.Errorf("with no commands: %v", resp)
-	}
-	if resp := survey(true); !resp.GetIncomplete() {
-		t.Errorf("after commands on another replica: %v", resp)
+	if changed := survey().GetChanged(); changed.GetIncomplete() || changed.GetFingerprint() == 0 {
+		t.Errorf("with no commands: %v", changed)
 	}
 	d.ok("run_command", fields{"command": "touch $(seq 1001)"})
-	if resp := survey(true); !resp.GetIncomplete() || len(resp.GetChanges()) != 1000 {
-		t.Errorf("past the limit: %d changes, incomplete: %v", len(resp.GetChanges()), resp.GetIncomplete())
+	if resp := survey(); !resp.GetChanged().GetIncomplete() || len(resp.GetChanges()) != 1000 {
+		t.Errorf("past the limit: %d changes, %v", len(resp.GetChanges()), resp.GetChanged())
 	}
 	d.must(os.RemoveAll(d.workspace))
-	if resp := survey(false); resp.GetFingerprint() != 0 {
-		t.Errorf("with no workspace: %v", resp)
+	if changed := survey().GetChanged(); changed.GetFingerprint() != 0 {
+		t.Errorf("with no workspace: %v", changed)
 	}
 }
 

@@ -174,14 +174,14 @@ func TestASurveySeesTrackedFilesThatAnIgnoreFileMatches(t *testing.T) {
 		d.git("add", "--intent-to-add", "new")
 		d.git("update-index", "--index-version", version)
 		d.write(".gitignore", "*.log\ngen/\n")
-		fingerprint := func() uint64 {
+		tree := func() string {
 			resp, err := d.service.Survey(t.Context(), &internalv1.SurveyRequest{Scope: d.authority.GetScope()})
 			d.must(err)
-			return resp.GetFingerprint()
+			return resp.GetTree()
 		}
 		for name, counts := range map[string]bool{"a.log": true, long: true, "gen/z": true, "b.log": false, "gen/y": false} {
-			before := fingerprint()
-			if d.write(name, "changed"); (fingerprint() != before) != counts {
+			before := tree()
+			if d.write(name, "changed"); (tree() != before) != counts {
 				t.Errorf("%s: a change to %.10s counts: %v", format, name, !counts)
 			}
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/facts"
 	"github.com/reins/reins/services/dispatch/internal/files"
 	"github.com/reins/reins/services/dispatch/internal/gitread"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/webfetch"
@@ -41,10 +42,10 @@ type Options struct {
 type Service struct {
 	internalv1.UnimplementedDispatchServiceServer
 
-	config   *config.Source
-	runner   *tool.Runner
-	pool     *sandbox.Pool
-	surveyor *facts.Surveyor
+	config  *config.Source
+	runner  *tool.Runner
+	pool    *sandbox.Pool
+	history *history.Keeper
 
 	workspaces *workspace.Service
 
@@ -54,7 +55,7 @@ type Service struct {
 // New returns the service. It starts nothing until a call needs it.
 func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), surveyor: facts.NewSurveyor()}
+	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), history: history.New(opts.Config, log, func(context.Context, *config.Tenant, string) []string { return nil })}
 	s.workspaces = workspace.New(opts.Config)
 	tools := slices.Concat(
 		command.Tools(s.pool),
@@ -62,7 +63,7 @@ func New(opts Options) *Service {
 		[]tool.Tool{gitread.Tool(s.pool), webfetch.Tool(), capability.Tool(s.pool)},
 	)
 	for i := range tools {
-		tools[i] = tool.Wrap(tools[i], s.surveyor.Observe)
+		tools[i] = tool.Wrap(tools[i], facts.Observer(s.history))
 	}
 	s.runner = tool.NewRunner(opts.Config, policyclient.New(opts.Policy), log, tools...)
 	return s
@@ -82,6 +83,7 @@ func (s *Service) InterruptCalls() { s.runner.InterruptCalls() }
 func (s *Service) Close() {
 	s.runner.Close()
 	s.pool.Close()
+	s.history.Close()
 }
 
 // ListTools returns the tools that dispatch runs, in a fixed order.
@@ -103,7 +105,7 @@ func (s *Service) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (
 	defer leave()
 	resp, err := s.runner.Execute(ctx, req)
 	// Taken after the jobs were listed, so that none is seen to be gone before its checks are told.
-	if err == nil && !resp.GetPolicySilent() {
+	if err == nil && !resp.GetPolicySilent() && resp.GetWarning() == "" {
 		resp.Result.EarlierChecks = tool.State[check.Pending](session).News(false)
 	}
 	return resp, err
@@ -121,26 +123,11 @@ func (s *Service) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (
 		if err := s.pool.Release(req.GetScope().GetTenant(), req.GetScope().GetSessionId(), true); err != nil {
 			return nil, fault.New(fault.StorageFailed, "the session's scratch files could not be deleted: %w", err)
 		}
+		if tenant, known := s.config.Current().Tenant(req.GetScope().GetTenant()); known {
+			err = s.history.Purge(ctx, tenant, req.GetScope().GetWorkspacePath(), req.GetScope().GetSessionId())
+		}
 	}
 	return resp, err
-}
-
-// Survey says what has changed in the workspace.
-func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*internalv1.SurveyResponse, error) {
-	session, leave, err := s.runner.Session(req.GetScope())
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	// Listed before the walk: a job that ends during it may have written behind it.
-	jobs := s.runner.Jobs(session)
-	checks := tool.State[check.Pending](session).News(req.GetPeek())
-	resp := s.surveyor.Survey(ctx, s.config.Current(), session, req)
-	resp.Checks = checks
-	if resp.Jobs = jobs; !req.GetPeek() {
-		resp.Revoked = session.TakeRevoked()
-	}
-	return resp, nil
 }
 
 // Inspect runs real commands and reports which walls hold. A tenant's calls that overlap share one report.

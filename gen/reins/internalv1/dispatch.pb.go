@@ -871,7 +871,10 @@ type ExecuteRequest struct {
 	// Enforced before the call runs, in case an Enforce is still on its way.
 	Fence *Fence `protobuf:"bytes,5,opt,name=fence,proto3" json:"fence,omitempty"`
 	// The call runs beside others, because Classify found that it cannot write.
-	ReadOnly      bool `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool   `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Place    *Place `protobuf:"bytes,7,opt,name=place,proto3" json:"place,omitempty"`
+	// The warning about the history that the user has been given, if any.
+	Warned        string `protobuf:"bytes,8,opt,name=warned,proto3" json:"warned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -948,6 +951,165 @@ func (x *ExecuteRequest) GetReadOnly() bool {
 	return false
 }
 
+func (x *ExecuteRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *ExecuteRequest) GetWarned() string {
+	if x != nil {
+		return x.Warned
+	}
+	return ""
+}
+
+// Where a session stands.
+type Place struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last record of its journal whose changes are in its log.
+	Cursor uint64 `protobuf:"varint,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Its last event.
+	Seq uint64 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The event that brought it to the cursor.
+	CursorSeq     uint64 `protobuf:"varint,3,opt,name=cursor_seq,json=cursorSeq,proto3" json:"cursor_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Place) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+func (x *Place) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Place) GetCursorSeq() uint64 {
+	if x != nil {
+		return x.CursorSeq
+	}
+	return 0
+}
+
+// Goes with a list of changes, which are those of the journal's records after one cursor and through another.
+type Changed struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	After   uint64                 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	Through uint64                 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// Equal to a check's fingerprint if the workspace is as that check found it.
+	// 0 is unknown, and equal to nothing.
+	Fingerprint uint64 `protobuf:"fixed64,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// There were more than are listed, or some could not be seen.
+	Incomplete bool `protobuf:"varint,4,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// Dispatch did not answer. What it would have listed comes with its next answer.
+	Unanswered    bool `protobuf:"varint,5,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Changed) Reset() {
+	*x = Changed{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Changed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Changed) ProtoMessage() {}
+
+func (x *Changed) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Changed.ProtoReflect.Descriptor instead.
+func (*Changed) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Changed) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *Changed) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Changed) GetFingerprint() uint64 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
+}
+
+func (x *Changed) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *Changed) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
+}
+
 type ExecuteResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Result *v1.ToolResult         `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
@@ -959,14 +1121,18 @@ type ExecuteResponse struct {
 	// The call was denied only because policy did not answer. It may be sent again.
 	PolicySilent bool `protobuf:"varint,6,opt,name=policy_silent,json=policySilent,proto3" json:"policy_silent,omitempty"`
 	// Sentences for the user that were not yet reported.
-	Notices       []string `protobuf:"bytes,9,rep,name=notices,proto3" json:"notices,omitempty"`
+	Notices []string `protobuf:"bytes,9,rep,name=notices,proto3" json:"notices,omitempty"`
+	// Set if the call could write.
+	Changed *Changed `protobuf:"bytes,7,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The call did not run, because its writes could not be undone. Tell the user this, and send it again.
+	Warning       string `protobuf:"bytes,8,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1144,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1157,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -1036,6 +1202,20 @@ func (x *ExecuteResponse) GetNotices() []string {
 	return nil
 }
 
+func (x *ExecuteResponse) GetChanged() *Changed {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *ExecuteResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 type EnforceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
@@ -1051,7 +1231,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1243,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1256,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -1125,7 +1305,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1317,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1330,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -1170,18 +1350,16 @@ func (x *EnforceResponse) GetRevoked() []string {
 type SurveyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
-	// A result since the last survey had may_have_written, or a job was running.
-	// A replica that knows of neither then answers incomplete.
-	MayHaveWritten bool `protobuf:"varint,2,opt,name=may_have_written,json=mayHaveWritten,proto3" json:"may_have_written,omitempty"`
-	// The answer will not be stored, so the next survey must list the same changes.
-	Peek          bool `protobuf:"varint,3,opt,name=peek,proto3" json:"peek,omitempty"`
+	// The answer will not be stored, so the next survey must tell of the same checks.
+	Peek          bool   `protobuf:"varint,3,opt,name=peek,proto3" json:"peek,omitempty"`
+	Place         *Place `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1371,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1384,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1216,13 +1394,6 @@ func (x *SurveyRequest) GetScope() *Scope {
 	return nil
 }
 
-func (x *SurveyRequest) GetMayHaveWritten() bool {
-	if x != nil {
-		return x.MayHaveWritten
-	}
-	return false
-}
-
 func (x *SurveyRequest) GetPeek() bool {
 	if x != nil {
 		return x.Peek
@@ -1230,27 +1401,33 @@ func (x *SurveyRequest) GetPeek() bool {
 	return false
 }
 
+func (x *SurveyRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
 type SurveyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Equal to a check's fingerprint if the workspace is as that check found it.
-	// Files that git ignores do not count. 0 is unknown, and equal to nothing.
-	Fingerprint uint64 `protobuf:"fixed64,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	// Files changed while the session's commands could write, since the last survey.
+	// What the session has changed since its cursor.
 	Changes []*v1.FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
-	// There were more than are listed, or this replica did not see them all.
-	Incomplete bool  `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	Jobs       *Jobs `protobuf:"bytes,5,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	Jobs    *Jobs            `protobuf:"bytes,5,opt,name=jobs,proto3" json:"jobs,omitempty"`
 	// As in ExecuteResponse.
 	Revoked []string `protobuf:"bytes,6,rep,name=revoked,proto3" json:"revoked,omitempty"`
 	// As ToolResult.earlier_checks.
-	Checks        []*v1.Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
+	Checks  []*v1.Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
+	Changed *Changed    `protobuf:"bytes,8,opt,name=changed,proto3" json:"changed,omitempty"`
+	// As in WorkspaceSurveyed.
+	Tree          string `protobuf:"bytes,9,opt,name=tree,proto3" json:"tree,omitempty"`
+	Checkpoint    string `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1439,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,14 +1452,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *SurveyResponse) GetFingerprint() uint64 {
-	if x != nil {
-		return x.Fingerprint
-	}
-	return 0
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SurveyResponse) GetChanges() []*v1.FileChange {
@@ -1290,13 +1460,6 @@ func (x *SurveyResponse) GetChanges() []*v1.FileChange {
 		return x.Changes
 	}
 	return nil
-}
-
-func (x *SurveyResponse) GetIncomplete() bool {
-	if x != nil {
-		return x.Incomplete
-	}
-	return false
 }
 
 func (x *SurveyResponse) GetJobs() *Jobs {
@@ -1320,6 +1483,474 @@ func (x *SurveyResponse) GetChecks() []*v1.Check {
 	return nil
 }
 
+func (x *SurveyResponse) GetChanged() *Changed {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *SurveyResponse) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *SurveyResponse) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+type ReadyHistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Place         *Place                 `protobuf:"bytes,2,opt,name=place,proto3" json:"place,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadyHistoryRequest) Reset() {
+	*x = ReadyHistoryRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadyHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadyHistoryRequest) ProtoMessage() {}
+
+func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadyHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ReadyHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ReadyHistoryRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *ReadyHistoryRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+type ReadyHistoryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadyHistoryResponse) Reset() {
+	*x = ReadyHistoryResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadyHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadyHistoryResponse) ProtoMessage() {}
+
+func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadyHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ReadyHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
+}
+
+type InheritHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fork's.
+	Scope           *Scope `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	ParentSessionId string `protobuf:"bytes,2,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
+	// Where the parent stood at the last event that the fork has.
+	Place         *Place `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InheritHistoryRequest) Reset() {
+	*x = InheritHistoryRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InheritHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InheritHistoryRequest) ProtoMessage() {}
+
+func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InheritHistoryRequest.ProtoReflect.Descriptor instead.
+func (*InheritHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *InheritHistoryRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *InheritHistoryRequest) GetParentSessionId() string {
+	if x != nil {
+		return x.ParentSessionId
+	}
+	return ""
+}
+
+func (x *InheritHistoryRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+type InheritHistoryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InheritHistoryResponse) Reset() {
+	*x = InheritHistoryResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InheritHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InheritHistoryResponse) ProtoMessage() {}
+
+func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InheritHistoryResponse.ProtoReflect.Descriptor instead.
+func (*InheritHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
+}
+
+type UndoRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Place *Place                 `protobuf:"bytes,2,opt,name=place,proto3" json:"place,omitempty"`
+	// The first event of the first turn to take back, or 0 for the last turn that changed something.
+	FromSeq uint64 `protobuf:"varint,3,opt,name=from_seq,json=fromSeq,proto3" json:"from_seq,omitempty"`
+	Redo    bool   `protobuf:"varint,4,opt,name=redo,proto3" json:"redo,omitempty"`
+	DryRun  bool   `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// A repeat with the same id returns the first one's result.
+	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndoRequest) Reset() {
+	*x = UndoRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndoRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndoRequest) ProtoMessage() {}
+
+func (x *UndoRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndoRequest.ProtoReflect.Descriptor instead.
+func (*UndoRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *UndoRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *UndoRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *UndoRequest) GetFromSeq() uint64 {
+	if x != nil {
+		return x.FromSeq
+	}
+	return 0
+}
+
+func (x *UndoRequest) GetRedo() bool {
+	if x != nil {
+		return x.Redo
+	}
+	return false
+}
+
+func (x *UndoRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *UndoRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+type UndoResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Result *v1.FilesRestored      `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	// Absent for a dry run.
+	Survey        *SurveyResponse `protobuf:"bytes,2,opt,name=survey,proto3" json:"survey,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndoResponse) Reset() {
+	*x = UndoResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndoResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndoResponse) ProtoMessage() {}
+
+func (x *UndoResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndoResponse.ProtoReflect.Descriptor instead.
+func (*UndoResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *UndoResponse) GetResult() *v1.FilesRestored {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *UndoResponse) GetSurvey() *SurveyResponse {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+type DiffRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Place *Place                 `protobuf:"bytes,2,opt,name=place,proto3" json:"place,omitempty"`
+	// Empty for the whole session.
+	TurnId string `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// The turn's first event.
+	FromSeq       uint64   `protobuf:"varint,4,opt,name=from_seq,json=fromSeq,proto3" json:"from_seq,omitempty"`
+	Paths         []string `protobuf:"bytes,5,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffRequest) Reset() {
+	*x = DiffRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffRequest) ProtoMessage() {}
+
+func (x *DiffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
+func (*DiffRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *DiffRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *DiffRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *DiffRequest) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
+func (x *DiffRequest) GetFromSeq() uint64 {
+	if x != nil {
+		return x.FromSeq
+	}
+	return 0
+}
+
+func (x *DiffRequest) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+type DiffResponse struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Diff          *v1.GetTurnDiffResponse `protobuf:"bytes,1,opt,name=diff,proto3" json:"diff,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiffResponse) Reset() {
+	*x = DiffResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiffResponse) ProtoMessage() {}
+
+func (x *DiffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
+func (*DiffResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *DiffResponse) GetDiff() *v1.GetTurnDiffResponse {
+	if x != nil {
+		return x.Diff
+	}
+	return nil
+}
+
 type InspectRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1329,7 +1960,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1972,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1985,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -1368,7 +1999,7 @@ var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x14reins/v1/facts.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
+	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x16reins/v1/session.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
 	"\x12ForwardPortRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
@@ -1414,21 +2045,40 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fjobs_through\x18\x03 \x01(\x04R\vjobsThrough\"<\n" +
 	"\x04Jobs\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
-	"\arunning\x18\x02 \x03(\tR\arunning\"\xef\x01\n" +
+	"\arunning\x18\x02 \x03(\tR\arunning\"\xb7\x02\n" +
 	"\x0eExecuteRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12&\n" +
 	"\x04call\x18\x02 \x01(\v2\x12.reins.v1.ToolCallR\x04call\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12.\n" +
 	"\x05fence\x18\x05 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x1b\n" +
-	"\tread_only\x18\x06 \x01(\bR\breadOnly\"\x88\x02\n" +
+	"\tread_only\x18\x06 \x01(\bR\breadOnly\x12.\n" +
+	"\x05place\x18\a \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x16\n" +
+	"\x06warned\x18\b \x01(\tR\x06warned\"P\n" +
+	"\x05Place\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x1d\n" +
+	"\n" +
+	"cursor_seq\x18\x03 \x01(\x04R\tcursorSeq\"\x9b\x01\n" +
+	"\aChanged\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x04R\athrough\x12 \n" +
+	"\vfingerprint\x18\x03 \x01(\x06R\vfingerprint\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x04 \x01(\bR\n" +
+	"incomplete\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x05 \x01(\bR\n" +
+	"unanswered\"\xd8\x02\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\x06result\x18\x01 \x01(\v2\x14.reins.v1.ToolResultR\x06result\x12-\n" +
 	"\bverdicts\x18\x02 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12+\n" +
 	"\x04jobs\x18\x04 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
 	"\arevoked\x18\x05 \x03(\tR\arevoked\x12#\n" +
 	"\rpolicy_silent\x18\x06 \x01(\bR\fpolicySilent\x12\x18\n" +
-	"\anotices\x18\t \x03(\tR\anoticesJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
+	"\anotices\x18\t \x03(\tR\anotices\x124\n" +
+	"\achanged\x18\a \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12\x18\n" +
+	"\awarning\x18\b \x01(\tR\awarningJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
 	"\x0eEnforceRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
@@ -1437,22 +2087,54 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x05purge\x18\x05 \x01(\bR\x05purge\"X\n" +
 	"\x0fEnforceResponse\x12+\n" +
 	"\x04jobs\x18\x01 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
-	"\arevoked\x18\x02 \x03(\tR\arevoked\"}\n" +
+	"\arevoked\x18\x02 \x03(\tR\arevoked\"\x9b\x01\n" +
 	"\rSurveyRequest\x12.\n" +
-	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12(\n" +
-	"\x10may_have_written\x18\x02 \x01(\bR\x0emayHaveWritten\x12\x12\n" +
-	"\x04peek\x18\x03 \x01(\bR\x04peek\"\x86\x02\n" +
-	"\x0eSurveyResponse\x12 \n" +
-	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
-	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
-	"\n" +
-	"incomplete\x18\x03 \x01(\bR\n" +
-	"incomplete\x12+\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
+	"\x04peek\x18\x03 \x01(\bR\x04peek\x12.\n" +
+	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05placeJ\x04\b\x02\x10\x03R\x10may_have_written\"\xd3\x02\n" +
+	"\x0eSurveyResponse\x12.\n" +
+	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12+\n" +
 	"\x04jobs\x18\x05 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
 	"\arevoked\x18\x06 \x03(\tR\arevoked\x12'\n" +
-	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checksJ\x04\b\x04\x10\x05R\frunning_jobs\"(\n" +
+	"\x06checks\x18\a \x03(\v2\x0f.reins.v1.CheckR\x06checks\x124\n" +
+	"\achanged\x18\b \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12\x12\n" +
+	"\x04tree\x18\t \x01(\tR\x04tree\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\n" +
+	" \x01(\tR\n" +
+	"checkpointJ\x04\b\x01\x10\x02J\x04\b\x03\x10\x04J\x04\b\x04\x10\x05R\vfingerprintR\n" +
+	"incompleteR\frunning_jobs\"\x81\x01\n" +
+	"\x13ReadyHistoryRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
+	"\x05place\x18\x02 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\"\x16\n" +
+	"\x14ReadyHistoryResponse\"\xa3\x01\n" +
+	"\x15InheritHistoryRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12*\n" +
+	"\x11parent_session_id\x18\x02 \x01(\tR\x0fparentSessionId\x12.\n" +
+	"\x05place\x18\x03 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\"\x18\n" +
+	"\x16InheritHistoryResponse\"\xd4\x01\n" +
+	"\vUndoRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12.\n" +
+	"\x05place\x18\x02 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x19\n" +
+	"\bfrom_seq\x18\x03 \x01(\x04R\afromSeq\x12\x12\n" +
+	"\x04redo\x18\x04 \x01(\bR\x04redo\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\"z\n" +
+	"\fUndoResponse\x12/\n" +
+	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\x129\n" +
+	"\x06survey\x18\x02 \x01(\v2!.reins.internal.v1.SurveyResponseR\x06survey\"\xb7\x01\n" +
+	"\vDiffRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12.\n" +
+	"\x05place\x18\x02 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x17\n" +
+	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12\x19\n" +
+	"\bfrom_seq\x18\x04 \x01(\x04R\afromSeq\x12\x14\n" +
+	"\x05paths\x18\x05 \x03(\tR\x05paths\"A\n" +
+	"\fDiffResponse\x121\n" +
+	"\x04diff\x18\x01 \x01(\v2\x1d.reins.v1.GetTurnDiffResponseR\x04diff\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xe6\a\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xc0\n" +
+	"\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
@@ -1462,7 +2144,11 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fFindObstacle\x12&.reins.internal.v1.FindObstacleRequest\x1a'.reins.internal.v1.FindObstacleResponse\x12P\n" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
 	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12M\n" +
-	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12G\n" +
+	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12_\n" +
+	"\fReadyHistory\x12&.reins.internal.v1.ReadyHistoryRequest\x1a'.reins.internal.v1.ReadyHistoryResponse\x12e\n" +
+	"\x0eInheritHistory\x12(.reins.internal.v1.InheritHistoryRequest\x1a).reins.internal.v1.InheritHistoryResponse\x12G\n" +
+	"\x04Undo\x12\x1e.reins.internal.v1.UndoRequest\x1a\x1f.reins.internal.v1.UndoResponse\x12G\n" +
+	"\x04Diff\x12\x1e.reins.internal.v1.DiffRequest\x1a\x1f.reins.internal.v1.DiffResponse\x12G\n" +
 	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponse\x12`\n" +
 	"\vForwardPort\x12%.reins.internal.v1.ForwardPortRequest\x1a&.reins.internal.v1.ForwardPortResponse(\x010\x01B5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
@@ -1478,97 +2164,132 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
-	(*ForwardPortRequest)(nil),    // 0: reins.internal.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),   // 1: reins.internal.v1.ForwardPortResponse
-	(*ListToolsRequest)(nil),      // 2: reins.internal.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),     // 3: reins.internal.v1.ListToolsResponse
-	(*OpenWorkspaceRequest)(nil),  // 4: reins.internal.v1.OpenWorkspaceRequest
-	(*OpenWorkspaceResponse)(nil), // 5: reins.internal.v1.OpenWorkspaceResponse
-	(*ForkWorkspaceRequest)(nil),  // 6: reins.internal.v1.ForkWorkspaceRequest
-	(*ForkWorkspaceResponse)(nil), // 7: reins.internal.v1.ForkWorkspaceResponse
-	(*ReadGuidanceRequest)(nil),   // 8: reins.internal.v1.ReadGuidanceRequest
-	(*ReadGuidanceResponse)(nil),  // 9: reins.internal.v1.ReadGuidanceResponse
-	(*FindObstacleRequest)(nil),   // 10: reins.internal.v1.FindObstacleRequest
-	(*FindObstacleResponse)(nil),  // 11: reins.internal.v1.FindObstacleResponse
-	(*ClassifyRequest)(nil),       // 12: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),      // 13: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                 // 14: reins.internal.v1.Fence
-	(*Jobs)(nil),                  // 15: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),        // 16: reins.internal.v1.ExecuteRequest
-	(*ExecuteResponse)(nil),       // 17: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),        // 18: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),       // 19: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),         // 20: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),        // 21: reins.internal.v1.SurveyResponse
-	(*InspectRequest)(nil),        // 22: reins.internal.v1.InspectRequest
-	(*Scope)(nil),                 // 23: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),           // 24: reins.v1.ToolSpec
-	(*Authority)(nil),             // 25: reins.internal.v1.Authority
-	(*ToolRef)(nil),               // 26: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),          // 27: reins.v1.Workspace
-	(*v1.Action)(nil),             // 28: reins.v1.Action
-	(*v1.ToolCall)(nil),           // 29: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),         // 30: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 31: reins.v1.Verdict
-	(*LiveControls)(nil),          // 32: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),         // 33: reins.v1.FileChange
-	(*v1.Check)(nil),              // 34: reins.v1.Check
-	(*v1.InspectResponse)(nil),    // 35: reins.v1.InspectResponse
+	(*ForwardPortRequest)(nil),     // 0: reins.internal.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),    // 1: reins.internal.v1.ForwardPortResponse
+	(*ListToolsRequest)(nil),       // 2: reins.internal.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),      // 3: reins.internal.v1.ListToolsResponse
+	(*OpenWorkspaceRequest)(nil),   // 4: reins.internal.v1.OpenWorkspaceRequest
+	(*OpenWorkspaceResponse)(nil),  // 5: reins.internal.v1.OpenWorkspaceResponse
+	(*ForkWorkspaceRequest)(nil),   // 6: reins.internal.v1.ForkWorkspaceRequest
+	(*ForkWorkspaceResponse)(nil),  // 7: reins.internal.v1.ForkWorkspaceResponse
+	(*ReadGuidanceRequest)(nil),    // 8: reins.internal.v1.ReadGuidanceRequest
+	(*ReadGuidanceResponse)(nil),   // 9: reins.internal.v1.ReadGuidanceResponse
+	(*FindObstacleRequest)(nil),    // 10: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),   // 11: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),        // 12: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),       // 13: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                  // 14: reins.internal.v1.Fence
+	(*Jobs)(nil),                   // 15: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),         // 16: reins.internal.v1.ExecuteRequest
+	(*Place)(nil),                  // 17: reins.internal.v1.Place
+	(*Changed)(nil),                // 18: reins.internal.v1.Changed
+	(*ExecuteResponse)(nil),        // 19: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),         // 20: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),        // 21: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),          // 22: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),         // 23: reins.internal.v1.SurveyResponse
+	(*ReadyHistoryRequest)(nil),    // 24: reins.internal.v1.ReadyHistoryRequest
+	(*ReadyHistoryResponse)(nil),   // 25: reins.internal.v1.ReadyHistoryResponse
+	(*InheritHistoryRequest)(nil),  // 26: reins.internal.v1.InheritHistoryRequest
+	(*InheritHistoryResponse)(nil), // 27: reins.internal.v1.InheritHistoryResponse
+	(*UndoRequest)(nil),            // 28: reins.internal.v1.UndoRequest
+	(*UndoResponse)(nil),           // 29: reins.internal.v1.UndoResponse
+	(*DiffRequest)(nil),            // 30: reins.internal.v1.DiffRequest
+	(*DiffResponse)(nil),           // 31: reins.internal.v1.DiffResponse
+	(*InspectRequest)(nil),         // 32: reins.internal.v1.InspectRequest
+	(*Scope)(nil),                  // 33: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),            // 34: reins.v1.ToolSpec
+	(*Authority)(nil),              // 35: reins.internal.v1.Authority
+	(*ToolRef)(nil),                // 36: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),           // 37: reins.v1.Workspace
+	(*v1.Action)(nil),              // 38: reins.v1.Action
+	(*v1.ToolCall)(nil),            // 39: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),          // 40: reins.v1.ToolResult
+	(*v1.Verdict)(nil),             // 41: reins.v1.Verdict
+	(*LiveControls)(nil),           // 42: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),          // 43: reins.v1.FileChange
+	(*v1.Check)(nil),               // 44: reins.v1.Check
+	(*v1.FilesRestored)(nil),       // 45: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil), // 46: reins.v1.GetTurnDiffResponse
+	(*v1.InspectResponse)(nil),     // 47: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	23, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	25, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	26, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	27, // 4: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	25, // 5: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	25, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	28, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	25, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	29, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	25, // 10: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	29, // 11: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	33, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	34, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	35, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	36, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	37, // 4: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	35, // 5: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	35, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	38, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	35, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	39, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	35, // 10: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	39, // 11: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
 	14, // 12: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	30, // 13: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	31, // 14: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	15, // 15: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	23, // 16: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	32, // 17: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	14, // 18: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	15, // 19: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	23, // 20: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	33, // 21: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	15, // 22: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	34, // 23: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	2,  // 24: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 25: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 26: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	8,  // 27: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	12, // 28: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 29: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	16, // 30: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	18, // 31: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	20, // 32: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	22, // 33: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	0,  // 34: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 35: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 36: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 37: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 38: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	13, // 39: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 40: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	17, // 41: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	19, // 42: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	21, // 43: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	35, // 44: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	1,  // 45: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	35, // [35:46] is the sub-list for method output_type
-	24, // [24:35] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	17, // 13: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
+	40, // 14: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	41, // 15: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	15, // 16: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	18, // 17: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
+	33, // 18: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	42, // 19: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	14, // 20: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	15, // 21: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	33, // 22: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 23: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	43, // 24: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	15, // 25: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	44, // 26: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	18, // 27: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	35, // 28: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	17, // 29: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 30: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 31: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 32: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 33: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	45, // 34: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	23, // 35: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	33, // 36: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 37: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	46, // 38: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 39: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 40: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 41: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	8,  // 42: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	12, // 43: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 44: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	16, // 45: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	20, // 46: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	22, // 47: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	24, // 48: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	26, // 49: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	28, // 50: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	30, // 51: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	32, // 52: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	0,  // 53: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 54: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 55: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 56: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 57: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	13, // 58: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 59: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	19, // 60: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	21, // 61: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	23, // 62: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 63: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	27, // 64: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	29, // 65: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	31, // 66: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	47, // 67: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	1,  // 68: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	54, // [54:69] is the sub-list for method output_type
+	39, // [39:54] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -1583,7 +2304,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

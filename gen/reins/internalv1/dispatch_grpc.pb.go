@@ -20,17 +20,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DispatchService_ListTools_FullMethodName     = "/reins.internal.v1.DispatchService/ListTools"
-	DispatchService_OpenWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/OpenWorkspace"
-	DispatchService_ForkWorkspace_FullMethodName = "/reins.internal.v1.DispatchService/ForkWorkspace"
-	DispatchService_ReadGuidance_FullMethodName  = "/reins.internal.v1.DispatchService/ReadGuidance"
-	DispatchService_Classify_FullMethodName      = "/reins.internal.v1.DispatchService/Classify"
-	DispatchService_FindObstacle_FullMethodName  = "/reins.internal.v1.DispatchService/FindObstacle"
-	DispatchService_Execute_FullMethodName       = "/reins.internal.v1.DispatchService/Execute"
-	DispatchService_Enforce_FullMethodName       = "/reins.internal.v1.DispatchService/Enforce"
-	DispatchService_Survey_FullMethodName        = "/reins.internal.v1.DispatchService/Survey"
-	DispatchService_Inspect_FullMethodName       = "/reins.internal.v1.DispatchService/Inspect"
-	DispatchService_ForwardPort_FullMethodName   = "/reins.internal.v1.DispatchService/ForwardPort"
+	DispatchService_ListTools_FullMethodName      = "/reins.internal.v1.DispatchService/ListTools"
+	DispatchService_OpenWorkspace_FullMethodName  = "/reins.internal.v1.DispatchService/OpenWorkspace"
+	DispatchService_ForkWorkspace_FullMethodName  = "/reins.internal.v1.DispatchService/ForkWorkspace"
+	DispatchService_ReadGuidance_FullMethodName   = "/reins.internal.v1.DispatchService/ReadGuidance"
+	DispatchService_Classify_FullMethodName       = "/reins.internal.v1.DispatchService/Classify"
+	DispatchService_FindObstacle_FullMethodName   = "/reins.internal.v1.DispatchService/FindObstacle"
+	DispatchService_Execute_FullMethodName        = "/reins.internal.v1.DispatchService/Execute"
+	DispatchService_Enforce_FullMethodName        = "/reins.internal.v1.DispatchService/Enforce"
+	DispatchService_Survey_FullMethodName         = "/reins.internal.v1.DispatchService/Survey"
+	DispatchService_ReadyHistory_FullMethodName   = "/reins.internal.v1.DispatchService/ReadyHistory"
+	DispatchService_InheritHistory_FullMethodName = "/reins.internal.v1.DispatchService/InheritHistory"
+	DispatchService_Undo_FullMethodName           = "/reins.internal.v1.DispatchService/Undo"
+	DispatchService_Diff_FullMethodName           = "/reins.internal.v1.DispatchService/Diff"
+	DispatchService_Inspect_FullMethodName        = "/reins.internal.v1.DispatchService/Inspect"
+	DispatchService_ForwardPort_FullMethodName    = "/reins.internal.v1.DispatchService/ForwardPort"
 )
 
 // DispatchServiceClient is the client API for DispatchService service.
@@ -60,6 +64,14 @@ type DispatchServiceClient interface {
 	Enforce(ctx context.Context, in *EnforceRequest, opts ...grpc.CallOption) (*EnforceResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
+	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
+	ReadyHistory(ctx context.Context, in *ReadyHistoryRequest, opts ...grpc.CallOption) (*ReadyHistoryResponse, error)
+	// InheritHistory gives a fork its parent's history of the files.
+	InheritHistory(ctx context.Context, in *InheritHistoryRequest, opts ...grpc.CallOption) (*InheritHistoryResponse, error)
+	// Undo takes back changes. If the cursor is behind an undo, it returns that one instead.
+	Undo(ctx context.Context, in *UndoRequest, opts ...grpc.CallOption) (*UndoResponse, error)
+	// Diff says what a stretch of the session changed.
+	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error)
 	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
@@ -164,6 +176,46 @@ func (c *dispatchServiceClient) Survey(ctx context.Context, in *SurveyRequest, o
 	return out, nil
 }
 
+func (c *dispatchServiceClient) ReadyHistory(ctx context.Context, in *ReadyHistoryRequest, opts ...grpc.CallOption) (*ReadyHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadyHistoryResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ReadyHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) InheritHistory(ctx context.Context, in *InheritHistoryRequest, opts ...grpc.CallOption) (*InheritHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InheritHistoryResponse)
+	err := c.cc.Invoke(ctx, DispatchService_InheritHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) Undo(ctx context.Context, in *UndoRequest, opts ...grpc.CallOption) (*UndoResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UndoResponse)
+	err := c.cc.Invoke(ctx, DispatchService_Undo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffResponse)
+	err := c.cc.Invoke(ctx, DispatchService_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.InspectResponse)
@@ -214,6 +266,14 @@ type DispatchServiceServer interface {
 	Enforce(context.Context, *EnforceRequest) (*EnforceResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
+	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
+	ReadyHistory(context.Context, *ReadyHistoryRequest) (*ReadyHistoryResponse, error)
+	// InheritHistory gives a fork its parent's history of the files.
+	InheritHistory(context.Context, *InheritHistoryRequest) (*InheritHistoryResponse, error)
+	// Undo takes back changes. If the cursor is behind an undo, it returns that one instead.
+	Undo(context.Context, *UndoRequest) (*UndoResponse, error)
+	// Diff says what a stretch of the session changed.
+	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error)
 	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
@@ -254,6 +314,18 @@ func (UnimplementedDispatchServiceServer) Enforce(context.Context, *EnforceReque
 }
 func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
+}
+func (UnimplementedDispatchServiceServer) ReadyHistory(context.Context, *ReadyHistoryRequest) (*ReadyHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadyHistory not implemented")
+}
+func (UnimplementedDispatchServiceServer) InheritHistory(context.Context, *InheritHistoryRequest) (*InheritHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method InheritHistory not implemented")
+}
+func (UnimplementedDispatchServiceServer) Undo(context.Context, *UndoRequest) (*UndoResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Undo not implemented")
+}
+func (UnimplementedDispatchServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
 }
 func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
@@ -444,6 +516,78 @@ func _DispatchService_Survey_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_ReadyHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadyHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ReadyHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ReadyHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ReadyHistory(ctx, req.(*ReadyHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_InheritHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InheritHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).InheritHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_InheritHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).InheritHistory(ctx, req.(*InheritHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_Undo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UndoRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).Undo(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_Undo_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).Undo(ctx, req.(*UndoRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).Diff(ctx, req.(*DiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_Inspect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(InspectRequest)
 	if err := dec(in); err != nil {
@@ -511,6 +655,22 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Survey",
 			Handler:    _DispatchService_Survey_Handler,
+		},
+		{
+			MethodName: "ReadyHistory",
+			Handler:    _DispatchService_ReadyHistory_Handler,
+		},
+		{
+			MethodName: "InheritHistory",
+			Handler:    _DispatchService_InheritHistory_Handler,
+		},
+		{
+			MethodName: "Undo",
+			Handler:    _DispatchService_Undo_Handler,
+		},
+		{
+			MethodName: "Diff",
+			Handler:    _DispatchService_Diff_Handler,
 		},
 		{
 			MethodName: "Inspect",

@@ -268,14 +268,16 @@ type HostData struct {
 	Request string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
 	// The session's jobs, if they differ from those last recorded.
 	Jobs *Jobs `protobuf:"bytes,6,opt,name=jobs,proto3" json:"jobs,omitempty"`
-	// For a host message: it tells the model of the jobs that a restart ended.
+	// For a host message: it tells the model of the jobs that a restart ended, and of undos.
 	TellsLostJobs bool `protobuf:"varint,7,opt,name=tells_lost_jobs,json=tellsLostJobs,proto3" json:"tells_lost_jobs,omitempty"`
 	// For a notice: how long the turn waited for a service, which no budget counts.
 	Outage *durationpb.Duration `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`
 	// For a survey: the last event before the workspace was looked at.
 	AsOf uint64 `protobuf:"varint,9,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	// For the turn of a client's own command: its one call.
-	Call          *v1.ToolCall `protobuf:"bytes,10,opt,name=call,proto3" json:"call,omitempty"`
+	Call *v1.ToolCall `protobuf:"bytes,10,opt,name=call,proto3" json:"call,omitempty"`
+	// For an event that lists changed files: which part of dispatch's journal they are.
+	Changed       *Changed `protobuf:"bytes,11,opt,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +378,13 @@ func (x *HostData) GetAsOf() uint64 {
 func (x *HostData) GetCall() *v1.ToolCall {
 	if x != nil {
 		return x.Call
+	}
+	return nil
+}
+
+func (x *HostData) GetChanged() *Changed {
+	if x != nil {
+		return x.Changed
 	}
 	return nil
 }
@@ -543,7 +552,7 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\x84\x03\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\xba\x03\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
@@ -556,7 +565,8 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\x06outage\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06outage\x12\x13\n" +
 	"\x05as_of\x18\t \x01(\x04R\x04asOf\x12&\n" +
 	"\x04call\x18\n" +
-	" \x01(\v2\x12.reins.v1.ToolCallR\x04call\"\xce\x01\n" +
+	" \x01(\v2\x12.reins.v1.ToolCallR\x04call\x124\n" +
+	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
 	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +
@@ -592,7 +602,8 @@ var file_reins_internal_v1_history_proto_goTypes = []any{
 	(*Jobs)(nil),                // 7: reins.internal.v1.Jobs
 	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
 	(*v1.ToolCall)(nil),         // 9: reins.v1.ToolCall
-	(*v1.ToolSpec)(nil),         // 10: reins.v1.ToolSpec
+	(*Changed)(nil),             // 10: reins.internal.v1.Changed
+	(*v1.ToolSpec)(nil),         // 11: reins.v1.ToolSpec
 }
 var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	6,  // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
@@ -603,13 +614,14 @@ var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	7,  // 5: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
 	8,  // 6: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
 	9,  // 7: reins.internal.v1.HostData.call:type_name -> reins.v1.ToolCall
-	10, // 8: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	3,  // 9: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 8: reins.internal.v1.HostData.changed:type_name -> reins.internal.v1.Changed
+	11, // 9: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
+	3,  // 10: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_history_proto_init() }

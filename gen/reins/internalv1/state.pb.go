@@ -62,7 +62,8 @@ type SessionState struct {
 	// Why input was last handed back, as a turn that never ran.
 	Returned *v1.Turn `protobuf:"bytes,23,opt,name=returned,proto3" json:"returned,omitempty"`
 	// A human has granted something at some time, on which a process may still run.
-	HasGranted    bool `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
+	HasGranted    bool   `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
+	Files         *Files `protobuf:"bytes,30,opt,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,6 +273,111 @@ func (x *SessionState) GetHasGranted() bool {
 	return false
 }
 
+func (x *SessionState) GetFiles() *Files {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// What a session knows of the history of its files.
+type Files struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Place.
+	Cursor    uint64 `protobuf:"varint,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	CursorSeq uint64 `protobuf:"varint,6,opt,name=cursor_seq,json=cursorSeq,proto3" json:"cursor_seq,omitempty"`
+	// Dispatch did not answer the last survey.
+	Behind bool `protobuf:"varint,7,opt,name=behind,proto3" json:"behind,omitempty"`
+	// The last that a survey gave.
+	Tree       string `protobuf:"bytes,2,opt,name=tree,proto3" json:"tree,omitempty"`
+	Checkpoint string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// The last event with a change that no history in this workspace has.
+	UnrecordedAt uint64 `protobuf:"varint,4,opt,name=unrecorded_at,json=unrecordedAt,proto3" json:"unrecorded_at,omitempty"`
+	// What the model has yet to be told of undos.
+	Untold        string `protobuf:"bytes,5,opt,name=untold,proto3" json:"untold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Files) Reset() {
+	*x = Files{}
+	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Files) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Files) ProtoMessage() {}
+
+func (x *Files) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Files.ProtoReflect.Descriptor instead.
+func (*Files) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Files) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+func (x *Files) GetCursorSeq() uint64 {
+	if x != nil {
+		return x.CursorSeq
+	}
+	return 0
+}
+
+func (x *Files) GetBehind() bool {
+	if x != nil {
+		return x.Behind
+	}
+	return false
+}
+
+func (x *Files) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *Files) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+func (x *Files) GetUnrecordedAt() uint64 {
+	if x != nil {
+		return x.UnrecordedAt
+	}
+	return 0
+}
+
+func (x *Files) GetUntold() string {
+	if x != nil {
+		return x.Untold
+	}
+	return ""
+}
+
 // What a new conversation clears.
 type ConversationState struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +418,7 @@ type ConversationState struct {
 
 func (x *ConversationState) Reset() {
 	*x = ConversationState{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +430,7 @@ func (x *ConversationState) String() string {
 func (*ConversationState) ProtoMessage() {}
 
 func (x *ConversationState) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[1]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +443,7 @@ func (x *ConversationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationState.ProtoReflect.Descriptor instead.
 func (*ConversationState) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ConversationState) GetThread() *Thread {
@@ -485,7 +591,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +603,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[2]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +616,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Thread) GetPrompt() *Prompt {
@@ -536,17 +642,18 @@ func (x *Thread) GetLedger() []*v1.PlanStep {
 
 // Calls and changed files over some span of work.
 type Tally struct {
-	state           protoimpl.MessageState   `protogen:"open.v1"`
-	Calls           *v1.CallCounts           `protobuf:"bytes,1,opt,name=calls,proto3" json:"calls,omitempty"`
-	Files           map[string]v1.ChangeKind `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=reins.v1.ChangeKind"`
-	FilesIncomplete bool                     `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Calls *v1.CallCounts         `protobuf:"bytes,1,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The net change of each path.
+	Changes         map[string]*v1.FileChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	FilesIncomplete bool                      `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +665,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[3]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +678,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Tally) GetCalls() *v1.CallCounts {
@@ -581,9 +688,9 @@ func (x *Tally) GetCalls() *v1.CallCounts {
 	return nil
 }
 
-func (x *Tally) GetFiles() map[string]v1.ChangeKind {
+func (x *Tally) GetChanges() map[string]*v1.FileChange {
 	if x != nil {
-		return x.Files
+		return x.Changes
 	}
 	return nil
 }
@@ -639,7 +746,7 @@ type TurnState struct {
 
 func (x *TurnState) Reset() {
 	*x = TurnState{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +758,7 @@ func (x *TurnState) String() string {
 func (*TurnState) ProtoMessage() {}
 
 func (x *TurnState) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[4]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +771,7 @@ func (x *TurnState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnState.ProtoReflect.Descriptor instead.
 func (*TurnState) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TurnState) GetId() string {
@@ -841,7 +948,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +960,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[5]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +973,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Question) GetAgentId() string {
@@ -919,7 +1026,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1038,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[6]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1051,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Agent) GetId() string {
@@ -1056,7 +1163,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1175,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_state_proto_msgTypes[7]
+	mi := &file_reins_internal_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1188,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_reins_internal_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Call) GetCall() *v1.ToolCall {
@@ -1123,7 +1230,7 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xcf\b\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xff\b\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1154,7 +1261,19 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\flast_outcome\x18\x16 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12*\n" +
 	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\x12\x1f\n" +
 	"\vhas_granted\x18\x18 \x01(\bR\n" +
-	"hasGranted\"\x87\b\n" +
+	"hasGranted\x12.\n" +
+	"\x05files\x18\x1e \x01(\v2\x18.reins.internal.v1.FilesR\x05files\"\xc7\x01\n" +
+	"\x05Files\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x1d\n" +
+	"\n" +
+	"cursor_seq\x18\x06 \x01(\x04R\tcursorSeq\x12\x16\n" +
+	"\x06behind\x18\a \x01(\bR\x06behind\x12\x12\n" +
+	"\x04tree\x18\x02 \x01(\tR\x04tree\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\tR\n" +
+	"checkpoint\x12#\n" +
+	"\runrecorded_at\x18\x04 \x01(\x04R\funrecordedAt\x12\x16\n" +
+	"\x06untold\x18\x05 \x01(\tR\x06untold\"\x87\b\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
@@ -1188,15 +1307,14 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\x06Thread\x121\n" +
 	"\x06prompt\x18\x01 \x01(\v2\x19.reins.internal.v1.PromptR\x06prompt\x12-\n" +
 	"\x05items\x18\x02 \x03(\v2\x17.reins.internal.v1.ItemR\x05items\x12*\n" +
-	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\"\xe9\x01\n" +
+	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\"\xfe\x01\n" +
 	"\x05Tally\x12*\n" +
-	"\x05calls\x18\x01 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x129\n" +
-	"\x05files\x18\x02 \x03(\v2#.reins.internal.v1.Tally.FilesEntryR\x05files\x12)\n" +
-	"\x10files_incomplete\x18\x03 \x01(\bR\x0ffilesIncomplete\x1aN\n" +
-	"\n" +
-	"FilesEntry\x12\x10\n" +
+	"\x05calls\x18\x01 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x12?\n" +
+	"\achanges\x18\x04 \x03(\v2%.reins.internal.v1.Tally.ChangesEntryR\achanges\x12)\n" +
+	"\x10files_incomplete\x18\x03 \x01(\bR\x0ffilesIncomplete\x1aP\n" +
+	"\fChangesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x05value:\x028\x01\"\xd8\t\n" +
+	"\x05value\x18\x02 \x01(\v2\x14.reins.v1.FileChangeR\x05value:\x028\x01J\x04\b\x02\x10\x03R\x05files\"\xd8\t\n" +
 	"\tTurnState\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\astarted\x18\x02 \x01(\v2\x15.reins.v1.TurnStartedR\astarted\x129\n" +
@@ -1280,113 +1398,115 @@ func file_reins_internal_v1_state_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_state_proto_rawDescData
 }
 
-var file_reins_internal_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_reins_internal_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*SessionState)(nil),          // 0: reins.internal.v1.SessionState
-	(*ConversationState)(nil),     // 1: reins.internal.v1.ConversationState
-	(*Thread)(nil),                // 2: reins.internal.v1.Thread
-	(*Tally)(nil),                 // 3: reins.internal.v1.Tally
-	(*TurnState)(nil),             // 4: reins.internal.v1.TurnState
-	(*Question)(nil),              // 5: reins.internal.v1.Question
-	(*Agent)(nil),                 // 6: reins.internal.v1.Agent
-	(*Call)(nil),                  // 7: reins.internal.v1.Call
-	nil,                           // 8: reins.internal.v1.ConversationState.RepliesEntry
-	nil,                           // 9: reins.internal.v1.ConversationState.GoalCallsEntry
-	nil,                           // 10: reins.internal.v1.Tally.FilesEntry
-	nil,                           // 11: reins.internal.v1.TurnState.AgentsEntry
-	nil,                           // 12: reins.internal.v1.TurnState.CallsEntry
-	nil,                           // 13: reins.internal.v1.TurnState.QuestionsEntry
-	nil,                           // 14: reins.internal.v1.Agent.FailuresEntry
-	(*v1.SessionCreated)(nil),     // 15: reins.v1.SessionCreated
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*LiveControls)(nil),          // 17: reins.internal.v1.LiveControls
-	(*v1.Settings)(nil),           // 18: reins.v1.Settings
-	(v1.SessionStatus)(0),         // 19: reins.v1.SessionStatus
-	(*v1.Usage)(nil),              // 20: reins.v1.Usage
-	(*v1.Input)(nil),              // 21: reins.v1.Input
-	(*Fence)(nil),                 // 22: reins.internal.v1.Fence
-	(*Jobs)(nil),                  // 23: reins.internal.v1.Jobs
-	(v1.Outcome)(0),               // 24: reins.v1.Outcome
-	(*v1.Turn)(nil),               // 25: reins.v1.Turn
-	(v1.Mode)(0),                  // 26: reins.v1.Mode
-	(*v1.Interaction)(nil),        // 27: reins.v1.Interaction
-	(*v1.PlanRevision)(nil),       // 28: reins.v1.PlanRevision
-	(*v1.Goal)(nil),               // 29: reins.v1.Goal
-	(*v1.Check)(nil),              // 30: reins.v1.Check
-	(*Prompt)(nil),                // 31: reins.internal.v1.Prompt
-	(*Item)(nil),                  // 32: reins.internal.v1.Item
-	(*v1.PlanStep)(nil),           // 33: reins.v1.PlanStep
-	(*v1.CallCounts)(nil),         // 34: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 35: reins.v1.TurnStarted
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
-	(*v1.StopRequested)(nil),      // 37: reins.v1.StopRequested
-	(*v1.ToolResult)(nil),         // 38: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 39: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 40: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 41: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 42: reins.internal.v1.CallOutput
-	(v1.ChangeKind)(0),            // 43: reins.v1.ChangeKind
+	(*Files)(nil),                 // 1: reins.internal.v1.Files
+	(*ConversationState)(nil),     // 2: reins.internal.v1.ConversationState
+	(*Thread)(nil),                // 3: reins.internal.v1.Thread
+	(*Tally)(nil),                 // 4: reins.internal.v1.Tally
+	(*TurnState)(nil),             // 5: reins.internal.v1.TurnState
+	(*Question)(nil),              // 6: reins.internal.v1.Question
+	(*Agent)(nil),                 // 7: reins.internal.v1.Agent
+	(*Call)(nil),                  // 8: reins.internal.v1.Call
+	nil,                           // 9: reins.internal.v1.ConversationState.RepliesEntry
+	nil,                           // 10: reins.internal.v1.ConversationState.GoalCallsEntry
+	nil,                           // 11: reins.internal.v1.Tally.ChangesEntry
+	nil,                           // 12: reins.internal.v1.TurnState.AgentsEntry
+	nil,                           // 13: reins.internal.v1.TurnState.CallsEntry
+	nil,                           // 14: reins.internal.v1.TurnState.QuestionsEntry
+	nil,                           // 15: reins.internal.v1.Agent.FailuresEntry
+	(*v1.SessionCreated)(nil),     // 16: reins.v1.SessionCreated
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*LiveControls)(nil),          // 18: reins.internal.v1.LiveControls
+	(*v1.Settings)(nil),           // 19: reins.v1.Settings
+	(v1.SessionStatus)(0),         // 20: reins.v1.SessionStatus
+	(*v1.Usage)(nil),              // 21: reins.v1.Usage
+	(*v1.Input)(nil),              // 22: reins.v1.Input
+	(*Fence)(nil),                 // 23: reins.internal.v1.Fence
+	(*Jobs)(nil),                  // 24: reins.internal.v1.Jobs
+	(v1.Outcome)(0),               // 25: reins.v1.Outcome
+	(*v1.Turn)(nil),               // 26: reins.v1.Turn
+	(v1.Mode)(0),                  // 27: reins.v1.Mode
+	(*v1.Interaction)(nil),        // 28: reins.v1.Interaction
+	(*v1.PlanRevision)(nil),       // 29: reins.v1.PlanRevision
+	(*v1.Goal)(nil),               // 30: reins.v1.Goal
+	(*v1.Check)(nil),              // 31: reins.v1.Check
+	(*Prompt)(nil),                // 32: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 33: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 34: reins.v1.PlanStep
+	(*v1.CallCounts)(nil),         // 35: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 36: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 38: reins.v1.StopRequested
+	(*v1.ToolResult)(nil),         // 39: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 40: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 41: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 42: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 43: reins.internal.v1.CallOutput
+	(*v1.FileChange)(nil),         // 44: reins.v1.FileChange
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
-	15, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
-	16, // 1: reins.internal.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
-	17, // 2: reins.internal.v1.SessionState.live:type_name -> reins.internal.v1.LiveControls
-	18, // 3: reins.internal.v1.SessionState.settings:type_name -> reins.v1.Settings
-	19, // 4: reins.internal.v1.SessionState.status:type_name -> reins.v1.SessionStatus
-	16, // 5: reins.internal.v1.SessionState.since:type_name -> google.protobuf.Timestamp
-	20, // 6: reins.internal.v1.SessionState.usage:type_name -> reins.v1.Usage
-	21, // 7: reins.internal.v1.SessionState.queue:type_name -> reins.v1.Input
-	1,  // 8: reins.internal.v1.SessionState.conversation:type_name -> reins.internal.v1.ConversationState
-	4,  // 9: reins.internal.v1.SessionState.turn:type_name -> reins.internal.v1.TurnState
-	22, // 10: reins.internal.v1.SessionState.fence:type_name -> reins.internal.v1.Fence
-	23, // 11: reins.internal.v1.SessionState.jobs:type_name -> reins.internal.v1.Jobs
-	16, // 12: reins.internal.v1.SessionState.handed_over_at:type_name -> google.protobuf.Timestamp
-	24, // 13: reins.internal.v1.SessionState.last_outcome:type_name -> reins.v1.Outcome
-	25, // 14: reins.internal.v1.SessionState.returned:type_name -> reins.v1.Turn
-	2,  // 15: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
-	8,  // 16: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
-	26, // 17: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
-	27, // 18: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
-	28, // 19: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
-	29, // 20: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
-	9,  // 21: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
-	3,  // 22: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
-	3,  // 23: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
-	30, // 24: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
-	25, // 25: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
-	25, // 26: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
-	31, // 27: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
-	32, // 28: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
-	33, // 29: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	34, // 30: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	10, // 31: reins.internal.v1.Tally.files:type_name -> reins.internal.v1.Tally.FilesEntry
-	35, // 32: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	16, // 33: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
-	11, // 34: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
-	36, // 35: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	16, // 36: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	12, // 37: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	3,  // 38: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
-	37, // 39: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
-	13, // 40: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	38, // 41: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
-	27, // 42: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	39, // 43: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	2,  // 44: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	40, // 45: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	7,  // 46: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	20, // 47: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	14, // 48: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	41, // 49: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	42, // 50: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	43, // 51: reins.internal.v1.Tally.FilesEntry.value:type_name -> reins.v1.ChangeKind
-	6,  // 52: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	5,  // 53: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	16, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
+	17, // 1: reins.internal.v1.SessionState.created_at:type_name -> google.protobuf.Timestamp
+	18, // 2: reins.internal.v1.SessionState.live:type_name -> reins.internal.v1.LiveControls
+	19, // 3: reins.internal.v1.SessionState.settings:type_name -> reins.v1.Settings
+	20, // 4: reins.internal.v1.SessionState.status:type_name -> reins.v1.SessionStatus
+	17, // 5: reins.internal.v1.SessionState.since:type_name -> google.protobuf.Timestamp
+	21, // 6: reins.internal.v1.SessionState.usage:type_name -> reins.v1.Usage
+	22, // 7: reins.internal.v1.SessionState.queue:type_name -> reins.v1.Input
+	2,  // 8: reins.internal.v1.SessionState.conversation:type_name -> reins.internal.v1.ConversationState
+	5,  // 9: reins.internal.v1.SessionState.turn:type_name -> reins.internal.v1.TurnState
+	23, // 10: reins.internal.v1.SessionState.fence:type_name -> reins.internal.v1.Fence
+	24, // 11: reins.internal.v1.SessionState.jobs:type_name -> reins.internal.v1.Jobs
+	17, // 12: reins.internal.v1.SessionState.handed_over_at:type_name -> google.protobuf.Timestamp
+	25, // 13: reins.internal.v1.SessionState.last_outcome:type_name -> reins.v1.Outcome
+	26, // 14: reins.internal.v1.SessionState.returned:type_name -> reins.v1.Turn
+	1,  // 15: reins.internal.v1.SessionState.files:type_name -> reins.internal.v1.Files
+	3,  // 16: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
+	9,  // 17: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
+	27, // 18: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
+	28, // 19: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
+	29, // 20: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
+	30, // 21: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
+	10, // 22: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
+	4,  // 23: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
+	4,  // 24: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
+	31, // 25: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
+	26, // 26: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
+	26, // 27: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
+	32, // 28: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	33, // 29: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	34, // 30: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	35, // 31: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	11, // 32: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
+	36, // 33: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	17, // 34: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	12, // 35: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	37, // 36: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	17, // 37: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	13, // 38: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	4,  // 39: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	38, // 40: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	14, // 41: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	39, // 42: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	28, // 43: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	40, // 44: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	3,  // 45: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	41, // 46: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	8,  // 47: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	21, // 48: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	15, // 49: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	42, // 50: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	43, // 51: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	44, // 52: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 53: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 54: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }
@@ -1403,7 +1523,7 @@ func file_reins_internal_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_state_proto_rawDesc), len(file_reins_internal_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -87,7 +87,7 @@ type AuditKind int32
 
 const (
 	AuditKind_AUDIT_KIND_UNSPECIFIED AuditKind = 0
-	// A session was "created", "forked", "resumed" or "deleted", or a client sent it a "command".
+	// A session was "created", "forked", "resumed" or "deleted", or a client sent it a "command" or an "undo".
 	AuditKind_AUDIT_KIND_SESSION AuditKind = 1
 	// A control or setting changed; the action names which.
 	AuditKind_AUDIT_KIND_CONTROL AuditKind = 2

@@ -101,6 +101,10 @@ const (
 	ErrorReason_ERROR_REASON_WORKSPACE_BUSY ErrorReason = 34
 	// FAILED_PRECONDITION: a sync was cut off; call SyncWorkspace again.
 	ErrorReason_ERROR_REASON_SYNC_UNFINISHED ErrorReason = 35
+	// FAILED_PRECONDITION: the history of the files has expired or is damaged; metadata "turn_id" names the turn, if known.
+	ErrorReason_ERROR_REASON_CHECKPOINT_UNAVAILABLE ErrorReason = 36
+	// FAILED_PRECONDITION: the session has no change to take back.
+	ErrorReason_ERROR_REASON_NOTHING_TO_UNDO ErrorReason = 37
 )
 
 // Enum value maps for ErrorReason.
@@ -143,6 +147,8 @@ var (
 		33: "ERROR_REASON_TREE_CHANGED",
 		34: "ERROR_REASON_WORKSPACE_BUSY",
 		35: "ERROR_REASON_SYNC_UNFINISHED",
+		36: "ERROR_REASON_CHECKPOINT_UNAVAILABLE",
+		37: "ERROR_REASON_NOTHING_TO_UNDO",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":              0,
@@ -182,6 +188,8 @@ var (
 		"ERROR_REASON_TREE_CHANGED":             33,
 		"ERROR_REASON_WORKSPACE_BUSY":           34,
 		"ERROR_REASON_SYNC_UNFINISHED":          35,
+		"ERROR_REASON_CHECKPOINT_UNAVAILABLE":   36,
+		"ERROR_REASON_NOTHING_TO_UNDO":          37,
 	}
 )
 
@@ -216,7 +224,8 @@ var File_reins_v1_errors_proto protoreflect.FileDescriptor
 
 const file_reins_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/errors.proto\x12\breins.v1*\xde\t\n" +
+	"\x15reins/v1/errors.proto\x12\breins.v1*\xa9\n" +
+	"\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dERROR_REASON_INVALID_ARGUMENT\x10\x01\x12 \n" +
@@ -255,7 +264,9 @@ const file_reins_v1_errors_proto_rawDesc = "" +
 	"\x1cERROR_REASON_NOTHING_TO_PUSH\x10 \x12\x1d\n" +
 	"\x19ERROR_REASON_TREE_CHANGED\x10!\x12\x1f\n" +
 	"\x1bERROR_REASON_WORKSPACE_BUSY\x10\"\x12 \n" +
-	"\x1cERROR_REASON_SYNC_UNFINISHED\x10#B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x1cERROR_REASON_SYNC_UNFINISHED\x10#\x12'\n" +
+	"#ERROR_REASON_CHECKPOINT_UNAVAILABLE\x10$\x12 \n" +
+	"\x1cERROR_REASON_NOTHING_TO_UNDO\x10%B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_errors_proto_rawDescOnce sync.Once

@@ -416,6 +416,7 @@ type Event struct {
 	//	*Event_StopRequested
 	//	*Event_HandedOver
 	//	*Event_TakenOver
+	//	*Event_FilesRestored
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -820,6 +821,15 @@ func (x *Event) GetTakenOver() *TakenOver {
 	return nil
 }
 
+func (x *Event) GetFilesRestored() *FilesRestored {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_FilesRestored); ok {
+			return x.FilesRestored
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -960,6 +970,10 @@ type Event_TakenOver struct {
 	TakenOver *TakenOver `protobuf:"bytes,43,opt,name=taken_over,json=takenOver,proto3,oneof"`
 }
 
+type Event_FilesRestored struct {
+	FilesRestored *FilesRestored `protobuf:"bytes,44,opt,name=files_restored,json=filesRestored,proto3,oneof"`
+}
+
 func (*Event_SessionCreated) isEvent_Kind() {}
 
 func (*Event_SessionForked) isEvent_Kind() {}
@@ -1027,6 +1041,8 @@ func (*Event_StopRequested) isEvent_Kind() {}
 func (*Event_HandedOver) isEvent_Kind() {}
 
 func (*Event_TakenOver) isEvent_Kind() {}
+
+func (*Event_FilesRestored) isEvent_Kind() {}
 
 // Choices that have no effect on authority.
 type Settings struct {
@@ -2920,7 +2936,7 @@ func (x *GoalChanged) GetFacts() *Facts {
 	return nil
 }
 
-// The host looked at the workspace and found changes.
+// The host looked at the workspace, and has something new to say of it.
 type WorkspaceSurveyed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Checks with another fingerprint are now stale. 0 if it could not be read.
@@ -2929,7 +2945,11 @@ type WorkspaceSurveyed struct {
 	Incomplete  bool          `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	RunningJobs uint32        `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
 	// As ToolResult.earlier_checks.
-	Checks        []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
+	Checks []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
+	// As in Facts.
+	Tree string `protobuf:"bytes,6,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The checkpoint of the files as they now are, if the session has written since its last.
+	Checkpoint    string `protobuf:"bytes,7,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2999,6 +3019,102 @@ func (x *WorkspaceSurveyed) GetChecks() []*Check {
 	return nil
 }
 
+func (x *WorkspaceSurveyed) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *WorkspaceSurveyed) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
+// A human took back changes to the files, or took back such an undo.
+type FilesRestored struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turns whose changes were taken back or, with redo, made again. At most the last 100.
+	TurnIds []string `protobuf:"bytes,1,rep,name=turn_ids,json=turnIds,proto3" json:"turn_ids,omitempty"`
+	// What this did to the files. At most 1,000 are listed.
+	Restored []*FileChange `protobuf:"bytes,2,rep,name=restored,proto3" json:"restored,omitempty"`
+	// What it left as it is. At most 1,000 are listed.
+	Kept []*KeptFile `protobuf:"bytes,3,rep,name=kept,proto3" json:"kept,omitempty"`
+	// It took back an undo.
+	Redo bool `protobuf:"varint,4,opt,name=redo,proto3" json:"redo,omitempty"`
+	// One of the lists is cut short.
+	Truncated     bool `protobuf:"varint,5,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilesRestored) Reset() {
+	*x = FilesRestored{}
+	mi := &file_reins_v1_events_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilesRestored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilesRestored) ProtoMessage() {}
+
+func (x *FilesRestored) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilesRestored.ProtoReflect.Descriptor instead.
+func (*FilesRestored) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *FilesRestored) GetTurnIds() []string {
+	if x != nil {
+		return x.TurnIds
+	}
+	return nil
+}
+
+func (x *FilesRestored) GetRestored() []*FileChange {
+	if x != nil {
+		return x.Restored
+	}
+	return nil
+}
+
+func (x *FilesRestored) GetKept() []*KeptFile {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *FilesRestored) GetRedo() bool {
+	if x != nil {
+		return x.Redo
+	}
+	return false
+}
+
+func (x *FilesRestored) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
 // A summary replaced the history that is sent to the model. The log keeps everything.
 type Compacted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3012,7 +3128,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3140,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3153,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -3092,7 +3208,7 @@ type CrewStarted struct {
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3104,7 +3220,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3117,7 +3233,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -3195,7 +3311,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3207,7 +3323,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3220,7 +3336,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -3257,7 +3373,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3269,7 +3385,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3282,7 +3398,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Notice) GetText() string {
@@ -3312,7 +3428,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +3440,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +3453,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Delta) GetText() string {
@@ -3405,7 +3521,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3417,7 +3533,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3430,7 +3546,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Turn) GetId() string {
@@ -3579,7 +3695,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3591,7 +3707,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3604,7 +3720,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3688,7 +3804,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\x88\x13\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xca\x13\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3737,7 +3853,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\vhanded_over\x18* \x01(\v2\x14.reins.v1.HandedOverH\x00R\n" +
 	"handedOver\x124\n" +
 	"\n" +
-	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOverB\x06\n" +
+	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOver\x12@\n" +
+	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestoredB\x06\n" +
 	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x14\n" +
@@ -3870,7 +3987,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\vGoalChanged\x12\"\n" +
 	"\x04goal\x18\x01 \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12\x16\n" +
 	"\x06change\x18\x02 \x01(\tR\x06change\x12%\n" +
-	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\"\xd1\x01\n" +
+	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\"\x85\x02\n" +
 	"\x11WorkspaceSurveyed\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
@@ -3878,7 +3995,17 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"incomplete\x18\x03 \x01(\bR\n" +
 	"incomplete\x12!\n" +
 	"\frunning_jobs\x18\x04 \x01(\rR\vrunningJobs\x12'\n" +
-	"\x06checks\x18\x05 \x03(\v2\x0f.reins.v1.CheckR\x06checks\"|\n" +
+	"\x06checks\x18\x05 \x03(\v2\x0f.reins.v1.CheckR\x06checks\x12\x12\n" +
+	"\x04tree\x18\x06 \x01(\tR\x04tree\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\a \x01(\tR\n" +
+	"checkpoint\"\xb6\x01\n" +
+	"\rFilesRestored\x12\x19\n" +
+	"\bturn_ids\x18\x01 \x03(\tR\aturnIds\x120\n" +
+	"\brestored\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\brestored\x12&\n" +
+	"\x04kept\x18\x03 \x03(\v2\x12.reins.v1.KeptFileR\x04kept\x12\x12\n" +
+	"\x04redo\x18\x04 \x01(\bR\x04redo\x12\x1c\n" +
+	"\ttruncated\x18\x05 \x01(\bR\ttruncated\"|\n" +
 	"\tCompacted\x12\x18\n" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12%\n" +
 	"\x05usage\x18\x02 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x18\n" +
@@ -4003,7 +4130,7 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_reins_v1_events_proto_goTypes = []any{
 	(Cause)(0),                    // 0: reins.v1.Cause
 	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
@@ -4043,39 +4170,41 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*PlanPhaseChanged)(nil),      // 35: reins.v1.PlanPhaseChanged
 	(*GoalChanged)(nil),           // 36: reins.v1.GoalChanged
 	(*WorkspaceSurveyed)(nil),     // 37: reins.v1.WorkspaceSurveyed
-	(*Compacted)(nil),             // 38: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 39: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 40: reins.v1.CrewEnded
-	(*Notice)(nil),                // 41: reins.v1.Notice
-	(*Delta)(nil),                 // 42: reins.v1.Delta
-	(*Turn)(nil),                  // 43: reins.v1.Turn
-	(*Result)(nil),                // 44: reins.v1.Result
-	nil,                           // 45: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 46: reins.v1.SessionForked.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 48: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 49: reins.v1.ToolSpec
-	(*Controls)(nil),              // 50: reins.v1.Controls
-	(RequestClass)(0),             // 51: reins.v1.RequestClass
-	(*Intake)(nil),                // 52: reins.v1.Intake
-	(*Facts)(nil),                 // 53: reins.v1.Facts
-	(*Usage)(nil),                 // 54: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 55: google.protobuf.Duration
-	(*ToolResult)(nil),            // 56: reins.v1.ToolResult
-	(*Reply)(nil),                 // 57: reins.v1.Reply
-	(*ToolCall)(nil),              // 58: reins.v1.ToolCall
-	(*Verdict)(nil),               // 59: reins.v1.Verdict
-	(*Interaction)(nil),           // 60: reins.v1.Interaction
-	(*Answer)(nil),                // 61: reins.v1.Answer
-	(*HumanGrant)(nil),            // 62: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 63: reins.v1.PlanStep
-	(Mode)(0),                     // 64: reins.v1.Mode
-	(*Goal)(nil),                  // 65: reins.v1.Goal
-	(*FileChange)(nil),            // 66: reins.v1.FileChange
-	(*Check)(nil),                 // 67: reins.v1.Check
+	(*FilesRestored)(nil),         // 38: reins.v1.FilesRestored
+	(*Compacted)(nil),             // 39: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 40: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 41: reins.v1.CrewEnded
+	(*Notice)(nil),                // 42: reins.v1.Notice
+	(*Delta)(nil),                 // 43: reins.v1.Delta
+	(*Turn)(nil),                  // 44: reins.v1.Turn
+	(*Result)(nil),                // 45: reins.v1.Result
+	nil,                           // 46: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 47: reins.v1.SessionForked.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 49: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 50: reins.v1.ToolSpec
+	(*Controls)(nil),              // 51: reins.v1.Controls
+	(RequestClass)(0),             // 52: reins.v1.RequestClass
+	(*Intake)(nil),                // 53: reins.v1.Intake
+	(*Facts)(nil),                 // 54: reins.v1.Facts
+	(*Usage)(nil),                 // 55: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 56: google.protobuf.Duration
+	(*ToolResult)(nil),            // 57: reins.v1.ToolResult
+	(*Reply)(nil),                 // 58: reins.v1.Reply
+	(*ToolCall)(nil),              // 59: reins.v1.ToolCall
+	(*Verdict)(nil),               // 60: reins.v1.Verdict
+	(*Interaction)(nil),           // 61: reins.v1.Interaction
+	(*Answer)(nil),                // 62: reins.v1.Answer
+	(*HumanGrant)(nil),            // 63: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 64: reins.v1.PlanStep
+	(Mode)(0),                     // 65: reins.v1.Mode
+	(*Goal)(nil),                  // 66: reins.v1.Goal
+	(*FileChange)(nil),            // 67: reins.v1.FileChange
+	(*Check)(nil),                 // 68: reins.v1.Check
+	(*KeptFile)(nil),              // 69: reins.v1.KeptFile
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	47,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	48,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,   // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
 	8,   // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
 	9,   // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
@@ -4101,86 +4230,89 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	35,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
 	36,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
 	37,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	38,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	39,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	40,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	41,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	42,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	44,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	39,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	40,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	41,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	42,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	43,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	45,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
 	27,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
 	21,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
 	22,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
 	23,  // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
-	48,  // 36: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	49,  // 37: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	45,  // 38: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	50,  // 39: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	6,   // 40: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	7,   // 41: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	50,  // 42: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	46,  // 43: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	1,   // 44: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	50,  // 45: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	6,   // 46: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	51,  // 47: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	16,  // 48: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
-	15,  // 49: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	15,  // 50: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	15,  // 51: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,   // 52: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,   // 53: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 54: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	52,  // 55: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	50,  // 56: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,   // 57: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,   // 58: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	53,  // 59: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	54,  // 60: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	55,  // 61: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	56,  // 62: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
-	57,  // 63: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	54,  // 64: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	54,  // 65: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	58,  // 66: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	56,  // 67: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	59,  // 68: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	60,  // 69: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	59,  // 70: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	61,  // 71: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	62,  // 72: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	63,  // 73: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	64,  // 74: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	65,  // 75: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	53,  // 76: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	66,  // 77: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	67,  // 78: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	54,  // 79: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	59,  // 80: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,   // 81: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	54,  // 82: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	47,  // 83: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,   // 84: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 85: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,   // 86: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,   // 87: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	53,  // 88: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	54,  // 89: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	47,  // 90: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	47,  // 91: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	55,  // 92: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	56,  // 93: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
-	4,   // 94: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,   // 95: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	53,  // 96: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	65,  // 97: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	60,  // 98: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	54,  // 99: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	56,  // 100: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
-	101, // [101:101] is the sub-list for method output_type
-	101, // [101:101] is the sub-list for method input_type
-	101, // [101:101] is the sub-list for extension type_name
-	101, // [101:101] is the sub-list for extension extendee
-	0,   // [0:101] is the sub-list for field type_name
+	38,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
+	49,  // 37: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	50,  // 38: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	46,  // 39: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	51,  // 40: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,   // 41: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,   // 42: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	51,  // 43: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	47,  // 44: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	1,   // 45: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	51,  // 46: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,   // 47: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	52,  // 48: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	16,  // 49: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
+	15,  // 50: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	15,  // 51: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	15,  // 52: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 53: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 54: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 55: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	53,  // 56: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	51,  // 57: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 58: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 59: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	54,  // 60: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	55,  // 61: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	56,  // 62: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	57,  // 63: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	58,  // 64: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	55,  // 65: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	55,  // 66: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	59,  // 67: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	57,  // 68: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	60,  // 69: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	61,  // 70: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	60,  // 71: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	62,  // 72: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	63,  // 73: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	64,  // 74: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	65,  // 75: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	66,  // 76: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	54,  // 77: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	67,  // 78: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	68,  // 79: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	67,  // 80: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
+	69,  // 81: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
+	55,  // 82: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	60,  // 83: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 84: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	55,  // 85: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	48,  // 86: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 87: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 88: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 89: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 90: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	54,  // 91: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	55,  // 92: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	48,  // 93: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	48,  // 94: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	56,  // 95: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	57,  // 96: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 97: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 98: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	54,  // 99: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	66,  // 100: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	61,  // 101: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	55,  // 102: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	57,  // 103: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	104, // [104:104] is the sub-list for method output_type
+	104, // [104:104] is the sub-list for method input_type
+	104, // [104:104] is the sub-list for extension type_name
+	104, // [104:104] is the sub-list for extension extendee
+	0,   // [0:104] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4229,6 +4361,7 @@ func file_reins_v1_events_proto_init() {
 		(*Event_StopRequested)(nil),
 		(*Event_HandedOver)(nil),
 		(*Event_TakenOver)(nil),
+		(*Event_FilesRestored)(nil),
 	}
 	file_reins_v1_events_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
@@ -4237,7 +4370,7 @@ func file_reins_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   42,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

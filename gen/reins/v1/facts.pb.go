@@ -101,6 +101,9 @@ const (
 	ChangeKind_CHANGE_KIND_CREATED     ChangeKind = 1
 	ChangeKind_CHANGE_KIND_MODIFIED    ChangeKind = 2
 	ChangeKind_CHANGE_KIND_DELETED     ChangeKind = 3
+	// It has the content and mode that the deleted from_path had. Only a list of net
+	// changes has this kind; a call's result shows a deletion and a creation.
+	ChangeKind_CHANGE_KIND_MOVED ChangeKind = 4
 )
 
 // Enum value maps for ChangeKind.
@@ -110,12 +113,14 @@ var (
 		1: "CHANGE_KIND_CREATED",
 		2: "CHANGE_KIND_MODIFIED",
 		3: "CHANGE_KIND_DELETED",
+		4: "CHANGE_KIND_MOVED",
 	}
 	ChangeKind_value = map[string]int32{
 		"CHANGE_KIND_UNSPECIFIED": 0,
 		"CHANGE_KIND_CREATED":     1,
 		"CHANGE_KIND_MODIFIED":    2,
 		"CHANGE_KIND_DELETED":     3,
+		"CHANGE_KIND_MOVED":       4,
 	}
 )
 
@@ -144,6 +149,67 @@ func (x ChangeKind) Number() protoreflect.EnumNumber {
 // Deprecated: Use ChangeKind.Descriptor instead.
 func (ChangeKind) EnumDescriptor() ([]byte, []int) {
 	return file_reins_v1_facts_proto_rawDescGZIP(), []int{1}
+}
+
+// Why an undo left a path as it is.
+type KeptReason int32
+
+const (
+	KeptReason_KEPT_REASON_UNSPECIFIED KeptReason = 0
+	// Someone else has changed it since. If the agent changed it again after them,
+	// only that later change was taken back.
+	KeptReason_KEPT_REASON_CHANGED_SINCE KeptReason = 1
+	// The history does not hold it, as it was or as it is.
+	KeptReason_KEPT_REASON_NOT_HELD KeptReason = 2
+	// Another session's command was running too, and may have made the change.
+	KeptReason_KEPT_REASON_SHARED KeptReason = 3
+	// It could not be written. The undo can be repeated.
+	KeptReason_KEPT_REASON_FAILED KeptReason = 4
+)
+
+// Enum value maps for KeptReason.
+var (
+	KeptReason_name = map[int32]string{
+		0: "KEPT_REASON_UNSPECIFIED",
+		1: "KEPT_REASON_CHANGED_SINCE",
+		2: "KEPT_REASON_NOT_HELD",
+		3: "KEPT_REASON_SHARED",
+		4: "KEPT_REASON_FAILED",
+	}
+	KeptReason_value = map[string]int32{
+		"KEPT_REASON_UNSPECIFIED":   0,
+		"KEPT_REASON_CHANGED_SINCE": 1,
+		"KEPT_REASON_NOT_HELD":      2,
+		"KEPT_REASON_SHARED":        3,
+		"KEPT_REASON_FAILED":        4,
+	}
+)
+
+func (x KeptReason) Enum() *KeptReason {
+	p := new(KeptReason)
+	*p = x
+	return p
+}
+
+func (x KeptReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (KeptReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_reins_v1_facts_proto_enumTypes[2].Descriptor()
+}
+
+func (KeptReason) Type() protoreflect.EnumType {
+	return &file_reins_v1_facts_proto_enumTypes[2]
+}
+
+func (x KeptReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use KeptReason.Descriptor instead.
+func (KeptReason) EnumDescriptor() ([]byte, []int) {
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{2}
 }
 
 // What a check is for.
@@ -183,11 +249,11 @@ func (x CheckKind) String() string {
 }
 
 func (CheckKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_facts_proto_enumTypes[2].Descriptor()
+	return file_reins_v1_facts_proto_enumTypes[3].Descriptor()
 }
 
 func (CheckKind) Type() protoreflect.EnumType {
-	return &file_reins_v1_facts_proto_enumTypes[2]
+	return &file_reins_v1_facts_proto_enumTypes[3]
 }
 
 func (x CheckKind) Number() protoreflect.EnumNumber {
@@ -196,7 +262,7 @@ func (x CheckKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckKind.Descriptor instead.
 func (CheckKind) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{2}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{3}
 }
 
 // What is known about a check.
@@ -209,7 +275,7 @@ const (
 	// It has not run to its end, its exit code could not be seen, or it may have
 	// skipped its work or ignored errors.
 	CheckStatus_CHECK_STATUS_UNKNOWN CheckStatus = 3
-	// The workspace has changed since it ran.
+	// The workspace's files differ from those that it ran on.
 	CheckStatus_CHECK_STATUS_STALE CheckStatus = 4
 )
 
@@ -242,11 +308,11 @@ func (x CheckStatus) String() string {
 }
 
 func (CheckStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_facts_proto_enumTypes[3].Descriptor()
+	return file_reins_v1_facts_proto_enumTypes[4].Descriptor()
 }
 
 func (CheckStatus) Type() protoreflect.EnumType {
-	return &file_reins_v1_facts_proto_enumTypes[3]
+	return &file_reins_v1_facts_proto_enumTypes[4]
 }
 
 func (x CheckStatus) Number() protoreflect.EnumNumber {
@@ -255,7 +321,7 @@ func (x CheckStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckStatus.Descriptor instead.
 func (CheckStatus) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{4}
 }
 
 // How far a plan step has come.
@@ -295,11 +361,11 @@ func (x StepStatus) String() string {
 }
 
 func (StepStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_reins_v1_facts_proto_enumTypes[4].Descriptor()
+	return file_reins_v1_facts_proto_enumTypes[5].Descriptor()
 }
 
 func (StepStatus) Type() protoreflect.EnumType {
-	return &file_reins_v1_facts_proto_enumTypes[4]
+	return &file_reins_v1_facts_proto_enumTypes[5]
 }
 
 func (x StepStatus) Number() protoreflect.EnumNumber {
@@ -308,7 +374,7 @@ func (x StepStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StepStatus.Descriptor instead.
 func (StepStatus) EnumDescriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{4}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{5}
 }
 
 // The one result that every tool call gets.
@@ -319,15 +385,14 @@ type ToolResult struct {
 	Output string `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
 	// Set when a command ran to its end.
 	ExitCode *int32 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
-	// What a file tool changed, with diffs.
+	// The files that the call changed. Those of a file tool have diffs.
 	Changes []*FileChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
 	// The test, lint and build commands that the call ran.
 	Checks   []*Check             `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
 	Duration *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
 	// A process ran that was able to write the workspace.
 	MayHaveWritten bool `protobuf:"varint,7,opt,name=may_have_written,json=mayHaveWritten,proto3" json:"may_have_written,omitempty"`
-	// What commands had done to the files in `changes` before this call, if no
-	// event has said so yet.
+	// What else the session has changed, such as through a job, and no event has told.
 	EarlierChanges []*FileChange `protobuf:"bytes,8,rep,name=earlier_changes,json=earlierChanges,proto3" json:"earlier_changes,omitempty"`
 	// Checks that earlier calls left running, and that have started or ended since
 	// an event last told of them.
@@ -429,14 +494,23 @@ func (x *ToolResult) GetEarlierChecks() []*Check {
 	return nil
 }
 
-// A changed file.
+// A changed file. One entry stands for all of a ".git" folder, of installed
+// dependencies, or of an ignored folder with very many changes.
 type FileChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the workspace; absolute if outside it.
 	Path string     `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Kind ChangeKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ChangeKind" json:"kind,omitempty"`
 	// A unified diff, cut short if long. Only a file tool's result has one.
-	Diff          string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
+	Diff string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
+	// For a moved file: where it was.
+	FromPath string `protobuf:"bytes,4,opt,name=from_path,json=fromPath,proto3" json:"from_path,omitempty"`
+	// The history does not hold it, so an undo leaves it as it is.
+	NotRestorable bool `protobuf:"varint,5,opt,name=not_restorable,json=notRestorable,proto3" json:"not_restorable,omitempty"`
+	// Git ignores it.
+	Ignored bool `protobuf:"varint,6,opt,name=ignored,proto3" json:"ignored,omitempty"`
+	// In an event: the deltas of one path add up to 0 once it is as it was. 0 if unknown.
+	Delta         uint64 `protobuf:"fixed64,7,opt,name=delta,proto3" json:"delta,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -492,6 +566,98 @@ func (x *FileChange) GetDiff() string {
 	return ""
 }
 
+func (x *FileChange) GetFromPath() string {
+	if x != nil {
+		return x.FromPath
+	}
+	return ""
+}
+
+func (x *FileChange) GetNotRestorable() bool {
+	if x != nil {
+		return x.NotRestorable
+	}
+	return false
+}
+
+func (x *FileChange) GetIgnored() bool {
+	if x != nil {
+		return x.Ignored
+	}
+	return false
+}
+
+func (x *FileChange) GetDelta() uint64 {
+	if x != nil {
+		return x.Delta
+	}
+	return 0
+}
+
+// A path that an undo did not take back.
+type KeptFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in FileChange.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Why it was left.
+	Reason KeptReason `protobuf:"varint,2,opt,name=reason,proto3,enum=reins.v1.KeptReason" json:"reason,omitempty"`
+	// For KEPT_REASON_FAILED: the system's error.
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeptFile) Reset() {
+	*x = KeptFile{}
+	mi := &file_reins_v1_facts_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeptFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeptFile) ProtoMessage() {}
+
+func (x *KeptFile) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_facts_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeptFile.ProtoReflect.Descriptor instead.
+func (*KeptFile) Descriptor() ([]byte, []int) {
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *KeptFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *KeptFile) GetReason() KeptReason {
+	if x != nil {
+		return x.Reason
+	}
+	return KeptReason_KEPT_REASON_UNSPECIFIED
+}
+
+func (x *KeptFile) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 // A test, lint or build command and its outcome.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -506,14 +672,16 @@ type Check struct {
 	// Identifies the state of the workspace that it ran on.
 	Fingerprint uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// A client ran it with RunCommand, so the model had no say in its command line.
-	ByClient      bool `protobuf:"varint,7,opt,name=by_client,json=byClient,proto3" json:"by_client,omitempty"`
+	ByClient bool `protobuf:"varint,7,opt,name=by_client,json=byClient,proto3" json:"by_client,omitempty"`
+	// The tree that it ran on, as in Facts.
+	Tree          string `protobuf:"bytes,8,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_reins_v1_facts_proto_msgTypes[2]
+	mi := &file_reins_v1_facts_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +693,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_facts_proto_msgTypes[2]
+	mi := &file_reins_v1_facts_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +706,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{2}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Check) GetCommand() string {
@@ -590,6 +758,13 @@ func (x *Check) GetByClient() bool {
 	return false
 }
 
+func (x *Check) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
 // A step of the plan ledger, which is also a todo.
 type PlanStep struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -601,7 +776,7 @@ type PlanStep struct {
 
 func (x *PlanStep) Reset() {
 	*x = PlanStep{}
-	mi := &file_reins_v1_facts_proto_msgTypes[3]
+	mi := &file_reins_v1_facts_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +788,7 @@ func (x *PlanStep) String() string {
 func (*PlanStep) ProtoMessage() {}
 
 func (x *PlanStep) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_facts_proto_msgTypes[3]
+	mi := &file_reins_v1_facts_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +801,7 @@ func (x *PlanStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanStep.ProtoReflect.Descriptor instead.
 func (*PlanStep) Descriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PlanStep) GetStep() string {
@@ -659,7 +834,7 @@ type CallCounts struct {
 
 func (x *CallCounts) Reset() {
 	*x = CallCounts{}
-	mi := &file_reins_v1_facts_proto_msgTypes[4]
+	mi := &file_reins_v1_facts_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -671,7 +846,7 @@ func (x *CallCounts) String() string {
 func (*CallCounts) ProtoMessage() {}
 
 func (x *CallCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_facts_proto_msgTypes[4]
+	mi := &file_reins_v1_facts_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -684,7 +859,7 @@ func (x *CallCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallCounts.ProtoReflect.Descriptor instead.
 func (*CallCounts) Descriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{4}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CallCounts) GetOk() uint32 {
@@ -741,20 +916,24 @@ type Facts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The latest run of each check in the conversation, oldest first.
 	Checks []*Check `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
-	// Files changed, by path, without diffs.
+	// The net changes that the session's calls and jobs made, by path, without diffs.
 	FilesChanged []*FileChange `protobuf:"bytes,2,rep,name=files_changed,json=filesChanged,proto3" json:"files_changed,omitempty"`
-	// More files changed than are listed, or the workspace could not be surveyed.
+	// More files changed than are listed, or some changes could not be seen.
 	FilesIncomplete bool `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
 	// Plan steps that are not completed.
-	OpenTodos     []*PlanStep `protobuf:"bytes,4,rep,name=open_todos,json=openTodos,proto3" json:"open_todos,omitempty"`
-	Calls         *CallCounts `protobuf:"bytes,5,opt,name=calls,proto3" json:"calls,omitempty"`
+	OpenTodos []*PlanStep `protobuf:"bytes,4,rep,name=open_todos,json=openTodos,proto3" json:"open_todos,omitempty"`
+	Calls     *CallCounts `protobuf:"bytes,5,opt,name=calls,proto3" json:"calls,omitempty"`
+	// Names the workspace's files, less those that git ignores: the id of the git tree
+	// that a push of them would have. GetFacts gives the present one. Elsewhere it is the
+	// last that the host saw, and empty if it has had no cause to look.
+	Tree          string `protobuf:"bytes,6,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_reins_v1_facts_proto_msgTypes[5]
+	mi := &file_reins_v1_facts_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +945,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_facts_proto_msgTypes[5]
+	mi := &file_reins_v1_facts_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +958,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_reins_v1_facts_proto_rawDescGZIP(), []int{5}
+	return file_reins_v1_facts_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Facts) GetChecks() []*Check {
@@ -817,6 +996,13 @@ func (x *Facts) GetCalls() *CallCounts {
 	return nil
 }
 
+func (x *Facts) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
 var File_reins_v1_facts_proto protoreflect.FileDescriptor
 
 const file_reins_v1_facts_proto_rawDesc = "" +
@@ -834,12 +1020,20 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\x0fearlier_changes\x18\b \x03(\v2\x14.reins.v1.FileChangeR\x0eearlierChanges\x126\n" +
 	"\x0eearlier_checks\x18\t \x03(\v2\x0f.reins.v1.CheckR\rearlierChecksB\f\n" +
 	"\n" +
-	"_exit_code\"^\n" +
+	"_exit_code\"\xd2\x01\n" +
 	"\n" +
 	"FileChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12(\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x14.reins.v1.ChangeKindR\x04kind\x12\x12\n" +
-	"\x04diff\x18\x03 \x01(\tR\x04diff\"\x89\x02\n" +
+	"\x04diff\x18\x03 \x01(\tR\x04diff\x12\x1b\n" +
+	"\tfrom_path\x18\x04 \x01(\tR\bfromPath\x12%\n" +
+	"\x0enot_restorable\x18\x05 \x01(\bR\rnotRestorable\x12\x18\n" +
+	"\aignored\x18\x06 \x01(\bR\aignored\x12\x14\n" +
+	"\x05delta\x18\a \x01(\x06R\x05delta\"d\n" +
+	"\bKeptFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12,\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x14.reins.v1.KeptReasonR\x06reason\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x9d\x02\n" +
 	"\x05Check\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.reins.v1.CheckKindR\x04kind\x12-\n" +
@@ -848,7 +1042,8 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"lastStatus\x12\x17\n" +
 	"\acall_id\x18\x05 \x01(\tR\x06callId\x12 \n" +
 	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\x12\x1b\n" +
-	"\tby_client\x18\a \x01(\bR\bbyClient\"L\n" +
+	"\tby_client\x18\a \x01(\bR\bbyClient\x12\x12\n" +
+	"\x04tree\x18\b \x01(\tR\x04tree\"L\n" +
 	"\bPlanStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12,\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.reins.v1.StepStatusR\x06status\"\xc6\x01\n" +
@@ -861,14 +1056,15 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\vinterrupted\x18\x05 \x01(\rR\vinterrupted\x12\x18\n" +
 	"\aunknown\x18\x06 \x01(\rR\aunknown\x12\x1f\n" +
 	"\vnot_started\x18\a \x01(\rR\n" +
-	"notStarted\"\xf5\x01\n" +
+	"notStarted\"\x89\x02\n" +
 	"\x05Facts\x12'\n" +
 	"\x06checks\x18\x01 \x03(\v2\x0f.reins.v1.CheckR\x06checks\x129\n" +
 	"\rfiles_changed\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\ffilesChanged\x12)\n" +
 	"\x10files_incomplete\x18\x03 \x01(\bR\x0ffilesIncomplete\x121\n" +
 	"\n" +
 	"open_todos\x18\x04 \x03(\v2\x12.reins.v1.PlanStepR\topenTodos\x12*\n" +
-	"\x05calls\x18\x05 \x01(\v2\x14.reins.v1.CallCountsR\x05calls*\xdb\x01\n" +
+	"\x05calls\x18\x05 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x12\x12\n" +
+	"\x04tree\x18\x06 \x01(\tR\x04tree*\xdb\x01\n" +
 	"\n" +
 	"CallStatus\x12\x1b\n" +
 	"\x17CALL_STATUS_UNSPECIFIED\x10\x00\x12\x12\n" +
@@ -878,13 +1074,21 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\x15CALL_STATUS_TIMED_OUT\x10\x04\x12\x1b\n" +
 	"\x17CALL_STATUS_INTERRUPTED\x10\x05\x12\x17\n" +
 	"\x13CALL_STATUS_UNKNOWN\x10\x06\x12\x1b\n" +
-	"\x17CALL_STATUS_NOT_STARTED\x10\a*u\n" +
+	"\x17CALL_STATUS_NOT_STARTED\x10\a*\x8c\x01\n" +
 	"\n" +
 	"ChangeKind\x12\x1b\n" +
 	"\x17CHANGE_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CHANGE_KIND_CREATED\x10\x01\x12\x18\n" +
 	"\x14CHANGE_KIND_MODIFIED\x10\x02\x12\x17\n" +
-	"\x13CHANGE_KIND_DELETED\x10\x03*g\n" +
+	"\x13CHANGE_KIND_DELETED\x10\x03\x12\x15\n" +
+	"\x11CHANGE_KIND_MOVED\x10\x04*\x92\x01\n" +
+	"\n" +
+	"KeptReason\x12\x1b\n" +
+	"\x17KEPT_REASON_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19KEPT_REASON_CHANGED_SINCE\x10\x01\x12\x18\n" +
+	"\x14KEPT_REASON_NOT_HELD\x10\x02\x12\x16\n" +
+	"\x12KEPT_REASON_SHARED\x10\x03\x12\x16\n" +
+	"\x12KEPT_REASON_FAILED\x10\x04*g\n" +
 	"\tCheckKind\x12\x1a\n" +
 	"\x16CHECK_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fCHECK_KIND_TEST\x10\x01\x12\x13\n" +
@@ -915,43 +1119,46 @@ func file_reins_v1_facts_proto_rawDescGZIP() []byte {
 	return file_reins_v1_facts_proto_rawDescData
 }
 
-var file_reins_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_reins_v1_facts_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_reins_v1_facts_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_reins_v1_facts_proto_goTypes = []any{
 	(CallStatus)(0),             // 0: reins.v1.CallStatus
 	(ChangeKind)(0),             // 1: reins.v1.ChangeKind
-	(CheckKind)(0),              // 2: reins.v1.CheckKind
-	(CheckStatus)(0),            // 3: reins.v1.CheckStatus
-	(StepStatus)(0),             // 4: reins.v1.StepStatus
-	(*ToolResult)(nil),          // 5: reins.v1.ToolResult
-	(*FileChange)(nil),          // 6: reins.v1.FileChange
-	(*Check)(nil),               // 7: reins.v1.Check
-	(*PlanStep)(nil),            // 8: reins.v1.PlanStep
-	(*CallCounts)(nil),          // 9: reins.v1.CallCounts
-	(*Facts)(nil),               // 10: reins.v1.Facts
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(KeptReason)(0),             // 2: reins.v1.KeptReason
+	(CheckKind)(0),              // 3: reins.v1.CheckKind
+	(CheckStatus)(0),            // 4: reins.v1.CheckStatus
+	(StepStatus)(0),             // 5: reins.v1.StepStatus
+	(*ToolResult)(nil),          // 6: reins.v1.ToolResult
+	(*FileChange)(nil),          // 7: reins.v1.FileChange
+	(*KeptFile)(nil),            // 8: reins.v1.KeptFile
+	(*Check)(nil),               // 9: reins.v1.Check
+	(*PlanStep)(nil),            // 10: reins.v1.PlanStep
+	(*CallCounts)(nil),          // 11: reins.v1.CallCounts
+	(*Facts)(nil),               // 12: reins.v1.Facts
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
 }
 var file_reins_v1_facts_proto_depIdxs = []int32{
 	0,  // 0: reins.v1.ToolResult.status:type_name -> reins.v1.CallStatus
-	6,  // 1: reins.v1.ToolResult.changes:type_name -> reins.v1.FileChange
-	7,  // 2: reins.v1.ToolResult.checks:type_name -> reins.v1.Check
-	11, // 3: reins.v1.ToolResult.duration:type_name -> google.protobuf.Duration
-	6,  // 4: reins.v1.ToolResult.earlier_changes:type_name -> reins.v1.FileChange
-	7,  // 5: reins.v1.ToolResult.earlier_checks:type_name -> reins.v1.Check
+	7,  // 1: reins.v1.ToolResult.changes:type_name -> reins.v1.FileChange
+	9,  // 2: reins.v1.ToolResult.checks:type_name -> reins.v1.Check
+	13, // 3: reins.v1.ToolResult.duration:type_name -> google.protobuf.Duration
+	7,  // 4: reins.v1.ToolResult.earlier_changes:type_name -> reins.v1.FileChange
+	9,  // 5: reins.v1.ToolResult.earlier_checks:type_name -> reins.v1.Check
 	1,  // 6: reins.v1.FileChange.kind:type_name -> reins.v1.ChangeKind
-	2,  // 7: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
-	3,  // 8: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
-	3,  // 9: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
-	4,  // 10: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
-	7,  // 11: reins.v1.Facts.checks:type_name -> reins.v1.Check
-	6,  // 12: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
-	8,  // 13: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
-	9,  // 14: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	2,  // 7: reins.v1.KeptFile.reason:type_name -> reins.v1.KeptReason
+	3,  // 8: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
+	4,  // 9: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
+	4,  // 10: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
+	5,  // 11: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
+	9,  // 12: reins.v1.Facts.checks:type_name -> reins.v1.Check
+	7,  // 13: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
+	10, // 14: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
+	11, // 15: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_facts_proto_init() }
@@ -965,8 +1172,8 @@ func file_reins_v1_facts_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_facts_proto_rawDesc), len(file_reins_v1_facts_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   6,
+			NumEnums:      6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3845,6 +3845,318 @@ func (x *GetFactsResponse) GetGoal() *Goal {
 	return nil
 }
 
+type GetTurnDiffRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The turn, by its id. With neither this nor turn, the session's net changes, after any undo.
+	TurnId string `protobuf:"bytes,2,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// The turn, by its place in ListTurns, from 1.
+	Turn uint32 `protobuf:"varint,3,opt,name=turn,proto3" json:"turn,omitempty"`
+	// Only these files and folders, written as in FileChange. Empty for all.
+	Paths         []string `protobuf:"bytes,4,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTurnDiffRequest) Reset() {
+	*x = GetTurnDiffRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTurnDiffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTurnDiffRequest) ProtoMessage() {}
+
+func (x *GetTurnDiffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTurnDiffRequest.ProtoReflect.Descriptor instead.
+func (*GetTurnDiffRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *GetTurnDiffRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *GetTurnDiffRequest) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
+func (x *GetTurnDiffRequest) GetTurn() uint32 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
+}
+
+func (x *GetTurnDiffRequest) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+type GetTurnDiffResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The changed files, without diffs. At most 1,000 are listed.
+	Files []*FileChange `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// What "git apply" takes. It has nothing of an entry that stands for a folder, or is not restorable.
+	//
+	// Types that are valid to be assigned to Content:
+	//
+	//	*GetTurnDiffResponse_Patch
+	//	*GetTurnDiffResponse_PatchData
+	Content isGetTurnDiffResponse_Content `protobuf_oneof:"content"`
+	// Files were left out, from the list or to keep the patch within 2 MiB. Ask for fewer paths.
+	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTurnDiffResponse) Reset() {
+	*x = GetTurnDiffResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTurnDiffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTurnDiffResponse) ProtoMessage() {}
+
+func (x *GetTurnDiffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTurnDiffResponse.ProtoReflect.Descriptor instead.
+func (*GetTurnDiffResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *GetTurnDiffResponse) GetFiles() []*FileChange {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *GetTurnDiffResponse) GetContent() isGetTurnDiffResponse_Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *GetTurnDiffResponse) GetPatch() string {
+	if x != nil {
+		if x, ok := x.Content.(*GetTurnDiffResponse_Patch); ok {
+			return x.Patch
+		}
+	}
+	return ""
+}
+
+func (x *GetTurnDiffResponse) GetPatchData() []byte {
+	if x != nil {
+		if x, ok := x.Content.(*GetTurnDiffResponse_PatchData); ok {
+			return x.PatchData
+		}
+	}
+	return nil
+}
+
+func (x *GetTurnDiffResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+type isGetTurnDiffResponse_Content interface {
+	isGetTurnDiffResponse_Content()
+}
+
+type GetTurnDiffResponse_Patch struct {
+	// The patch, if it is UTF-8.
+	Patch string `protobuf:"bytes,2,opt,name=patch,proto3,oneof"`
+}
+
+type GetTurnDiffResponse_PatchData struct {
+	// The patch, if it is not.
+	PatchData []byte `protobuf:"bytes,3,opt,name=patch_data,json=patchData,proto3,oneof"`
+}
+
+func (*GetTurnDiffResponse_Patch) isGetTurnDiffResponse_Content() {}
+
+func (*GetTurnDiffResponse_PatchData) isGetTurnDiffResponse_Content() {}
+
+type RestoreFilesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Take back this turn and all later ones. With neither this nor turn, the last
+	// turn that changed something and has not been taken back.
+	TurnId string `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// The same, by the turn's place in ListTurns, from 1.
+	Turn uint32 `protobuf:"varint,4,opt,name=turn,proto3" json:"turn,omitempty"`
+	// Take back the last undo instead.
+	Redo bool `protobuf:"varint,5,opt,name=redo,proto3" json:"redo,omitempty"`
+	// Only say what would happen.
+	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreFilesRequest) Reset() {
+	*x = RestoreFilesRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreFilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreFilesRequest) ProtoMessage() {}
+
+func (x *RestoreFilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreFilesRequest.ProtoReflect.Descriptor instead.
+func (*RestoreFilesRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *RestoreFilesRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetTurnId() string {
+	if x != nil {
+		return x.TurnId
+	}
+	return ""
+}
+
+func (x *RestoreFilesRequest) GetTurn() uint32 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
+}
+
+func (x *RestoreFilesRequest) GetRedo() bool {
+	if x != nil {
+		return x.Redo
+	}
+	return false
+}
+
+func (x *RestoreFilesRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type RestoreFilesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was done.
+	Result        *FilesRestored `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreFilesResponse) Reset() {
+	*x = RestoreFilesResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreFilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreFilesResponse) ProtoMessage() {}
+
+func (x *RestoreFilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreFilesResponse.ProtoReflect.Descriptor instead.
+func (*RestoreFilesResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *RestoreFilesResponse) GetResult() *FilesRestored {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type GetUsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -3854,7 +4166,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3866,7 +4178,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3879,7 +4191,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *GetUsageRequest) GetSessionId() string {
@@ -3905,7 +4217,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3917,7 +4229,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3930,7 +4242,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *GetUsageResponse) GetUsage() *Usage {
@@ -3977,7 +4289,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3989,7 +4301,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4002,7 +4314,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ExplainRequest) GetSessionId() string {
@@ -4042,7 +4354,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4054,7 +4366,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4067,7 +4379,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -4085,7 +4397,7 @@ type ListChoicesRequest struct {
 
 func (x *ListChoicesRequest) Reset() {
 	*x = ListChoicesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4097,7 +4409,7 @@ func (x *ListChoicesRequest) String() string {
 func (*ListChoicesRequest) ProtoMessage() {}
 
 func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4110,7 +4422,7 @@ func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesRequest.ProtoReflect.Descriptor instead.
 func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
 }
 
 // Something that can be chosen by name.
@@ -4124,7 +4436,7 @@ type Choice struct {
 
 func (x *Choice) Reset() {
 	*x = Choice{}
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4136,7 +4448,7 @@ func (x *Choice) String() string {
 func (*Choice) ProtoMessage() {}
 
 func (x *Choice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4149,7 +4461,7 @@ func (x *Choice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Choice.ProtoReflect.Descriptor instead.
 func (*Choice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Choice) GetName() string {
@@ -4178,7 +4490,7 @@ type ListChoicesResponse struct {
 
 func (x *ListChoicesResponse) Reset() {
 	*x = ListChoicesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4190,7 +4502,7 @@ func (x *ListChoicesResponse) String() string {
 func (*ListChoicesResponse) ProtoMessage() {}
 
 func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4203,7 +4515,7 @@ func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesResponse.ProtoReflect.Descriptor instead.
 func (*ListChoicesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ListChoicesResponse) GetModes() []*Choice {
@@ -4242,7 +4554,7 @@ type CheckHealthRequest struct {
 
 func (x *CheckHealthRequest) Reset() {
 	*x = CheckHealthRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4254,7 +4566,7 @@ func (x *CheckHealthRequest) String() string {
 func (*CheckHealthRequest) ProtoMessage() {}
 
 func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4267,7 +4579,7 @@ func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthRequest.ProtoReflect.Descriptor instead.
 func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
 }
 
 type CheckHealthResponse struct {
@@ -4280,7 +4592,7 @@ type CheckHealthResponse struct {
 
 func (x *CheckHealthResponse) Reset() {
 	*x = CheckHealthResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4292,7 +4604,7 @@ func (x *CheckHealthResponse) String() string {
 func (*CheckHealthResponse) ProtoMessage() {}
 
 func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4305,7 +4617,7 @@ func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthResponse.ProtoReflect.Descriptor instead.
 func (*CheckHealthResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *CheckHealthResponse) GetSandbox() *InspectResponse {
@@ -4335,7 +4647,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4347,7 +4659,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4360,7 +4672,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ListEventsRequest) GetSessionId() string {
@@ -4395,7 +4707,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4407,7 +4719,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4420,7 +4732,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -4456,7 +4768,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4468,7 +4780,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4481,7 +4793,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -4535,7 +4847,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4547,7 +4859,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4560,7 +4872,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *WatchSessionResponse) GetEvent() *Event {
@@ -4580,7 +4892,7 @@ type WatchTenantRequest struct {
 
 func (x *WatchTenantRequest) Reset() {
 	*x = WatchTenantRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4592,7 +4904,7 @@ func (x *WatchTenantRequest) String() string {
 func (*WatchTenantRequest) ProtoMessage() {}
 
 func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4605,7 +4917,7 @@ func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantRequest.ProtoReflect.Descriptor instead.
 func (*WatchTenantRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *WatchTenantRequest) GetCursor() string {
@@ -4626,7 +4938,7 @@ type WatchTenantResponse struct {
 
 func (x *WatchTenantResponse) Reset() {
 	*x = WatchTenantResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4638,7 +4950,7 @@ func (x *WatchTenantResponse) String() string {
 func (*WatchTenantResponse) ProtoMessage() {}
 
 func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4651,7 +4963,7 @@ func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantResponse.ProtoReflect.Descriptor instead.
 func (*WatchTenantResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *WatchTenantResponse) GetSession() *SessionSummary {
@@ -5001,7 +5313,31 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x05facts\x18\x01 \x01(\v2\x0f.reins.v1.FactsR\x05facts\x12\x1d\n" +
 	"\n" +
 	"final_text\x18\x02 \x01(\tR\tfinalText\x12\"\n" +
-	"\x04goal\x18\x03 \x01(\v2\x0e.reins.v1.GoalR\x04goal\"0\n" +
+	"\x04goal\x18\x03 \x01(\v2\x0e.reins.v1.GoalR\x04goal\"v\n" +
+	"\x12GetTurnDiffRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x17\n" +
+	"\aturn_id\x18\x02 \x01(\tR\x06turnId\x12\x12\n" +
+	"\x04turn\x18\x03 \x01(\rR\x04turn\x12\x14\n" +
+	"\x05paths\x18\x04 \x03(\tR\x05paths\"\xa3\x01\n" +
+	"\x13GetTurnDiffResponse\x12*\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.reins.v1.FileChangeR\x05files\x12\x16\n" +
+	"\x05patch\x18\x02 \x01(\tH\x00R\x05patch\x12\x1f\n" +
+	"\n" +
+	"patch_data\x18\x03 \x01(\fH\x00R\tpatchData\x12\x1c\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncatedB\t\n" +
+	"\acontent\"\xad\x01\n" +
+	"\x13RestoreFilesRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
+	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12\x12\n" +
+	"\x04turn\x18\x04 \x01(\rR\x04turn\x12\x12\n" +
+	"\x04redo\x18\x05 \x01(\bR\x04redo\x12\x17\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"G\n" +
+	"\x14RestoreFilesResponse\x12/\n" +
+	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\"0\n" +
 	"\x0fGetUsageRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"\xad\x01\n" +
@@ -5055,7 +5391,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xf1\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\x8c\x18\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -5094,7 +5430,9 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tClearGoal\x12\x1a.reins.v1.ClearGoalRequest\x1a\x1b.reins.v1.ClearGoalResponse\x12>\n" +
 	"\aGetTurn\x12\x18.reins.v1.GetTurnRequest\x1a\x19.reins.v1.GetTurnResponse\x12D\n" +
 	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\x12A\n" +
-	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12A\n" +
+	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12J\n" +
+	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\x12M\n" +
+	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12A\n" +
 	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\x12>\n" +
 	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\x12J\n" +
 	"\vListChoices\x12\x1c.reins.v1.ListChoicesRequest\x1a\x1d.reins.v1.ListChoicesResponse\x12J\n" +
@@ -5117,7 +5455,7 @@ func file_reins_v1_session_proto_rawDescGZIP() []byte {
 	return file_reins_v1_session_proto_rawDescData
 }
 
-var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
+var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 89)
 var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionSummary)(nil),            // 0: reins.v1.SessionSummary
 	(*Session)(nil),                   // 1: reins.v1.Session
@@ -5185,227 +5523,239 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*ListTurnsResponse)(nil),         // 63: reins.v1.ListTurnsResponse
 	(*GetFactsRequest)(nil),           // 64: reins.v1.GetFactsRequest
 	(*GetFactsResponse)(nil),          // 65: reins.v1.GetFactsResponse
-	(*GetUsageRequest)(nil),           // 66: reins.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),          // 67: reins.v1.GetUsageResponse
-	(*ExplainRequest)(nil),            // 68: reins.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 69: reins.v1.ExplainResponse
-	(*ListChoicesRequest)(nil),        // 70: reins.v1.ListChoicesRequest
-	(*Choice)(nil),                    // 71: reins.v1.Choice
-	(*ListChoicesResponse)(nil),       // 72: reins.v1.ListChoicesResponse
-	(*CheckHealthRequest)(nil),        // 73: reins.v1.CheckHealthRequest
-	(*CheckHealthResponse)(nil),       // 74: reins.v1.CheckHealthResponse
-	(*ListEventsRequest)(nil),         // 75: reins.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),        // 76: reins.v1.ListEventsResponse
-	(*WatchSessionRequest)(nil),       // 77: reins.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),      // 78: reins.v1.WatchSessionResponse
-	(*WatchTenantRequest)(nil),        // 79: reins.v1.WatchTenantRequest
-	(*WatchTenantResponse)(nil),       // 80: reins.v1.WatchTenantResponse
-	nil,                               // 81: reins.v1.SessionSummary.LabelsEntry
-	nil,                               // 82: reins.v1.SessionOptions.LabelsEntry
-	nil,                               // 83: reins.v1.SessionFilter.LabelsEntry
-	nil,                               // 84: reins.v1.ForkSessionRequest.LabelsEntry
-	(SessionStatus)(0),                // 85: reins.v1.SessionStatus
-	(*timestamppb.Timestamp)(nil),     // 86: google.protobuf.Timestamp
-	(GoalPhase)(0),                    // 87: reins.v1.GoalPhase
-	(Outcome)(0),                      // 88: reins.v1.Outcome
-	(*Controls)(nil),                  // 89: reins.v1.Controls
-	(*Settings)(nil),                  // 90: reins.v1.Settings
-	(*HumanGrant)(nil),                // 91: reins.v1.HumanGrant
-	(Mode)(0),                         // 92: reins.v1.Mode
-	(*PlanStep)(nil),                  // 93: reins.v1.PlanStep
-	(*Goal)(nil),                      // 94: reins.v1.Goal
-	(*Interaction)(nil),               // 95: reins.v1.Interaction
-	(*Input)(nil),                     // 96: reins.v1.Input
-	(*Usage)(nil),                     // 97: reins.v1.Usage
-	(*SpendCaps)(nil),                 // 98: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 99: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 100: reins.v1.RequestClass
-	(*Event)(nil),                     // 101: reins.v1.Event
-	(*CommandOptions)(nil),            // 102: reins.v1.CommandOptions
-	(*Answer)(nil),                    // 103: reins.v1.Answer
-	(PermissionLevel)(0),              // 104: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 105: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 106: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 107: reins.v1.ToolSpec
-	(*Turn)(nil),                      // 108: reins.v1.Turn
-	(*Facts)(nil),                     // 109: reins.v1.Facts
-	(*Action)(nil),                    // 110: reins.v1.Action
-	(*Explanation)(nil),               // 111: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 112: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 113: reins.v1.Finding
-	(*ForwardPortRequest)(nil),        // 114: reins.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),       // 115: reins.v1.ForwardPortResponse
+	(*GetTurnDiffRequest)(nil),        // 66: reins.v1.GetTurnDiffRequest
+	(*GetTurnDiffResponse)(nil),       // 67: reins.v1.GetTurnDiffResponse
+	(*RestoreFilesRequest)(nil),       // 68: reins.v1.RestoreFilesRequest
+	(*RestoreFilesResponse)(nil),      // 69: reins.v1.RestoreFilesResponse
+	(*GetUsageRequest)(nil),           // 70: reins.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),          // 71: reins.v1.GetUsageResponse
+	(*ExplainRequest)(nil),            // 72: reins.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 73: reins.v1.ExplainResponse
+	(*ListChoicesRequest)(nil),        // 74: reins.v1.ListChoicesRequest
+	(*Choice)(nil),                    // 75: reins.v1.Choice
+	(*ListChoicesResponse)(nil),       // 76: reins.v1.ListChoicesResponse
+	(*CheckHealthRequest)(nil),        // 77: reins.v1.CheckHealthRequest
+	(*CheckHealthResponse)(nil),       // 78: reins.v1.CheckHealthResponse
+	(*ListEventsRequest)(nil),         // 79: reins.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),        // 80: reins.v1.ListEventsResponse
+	(*WatchSessionRequest)(nil),       // 81: reins.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),      // 82: reins.v1.WatchSessionResponse
+	(*WatchTenantRequest)(nil),        // 83: reins.v1.WatchTenantRequest
+	(*WatchTenantResponse)(nil),       // 84: reins.v1.WatchTenantResponse
+	nil,                               // 85: reins.v1.SessionSummary.LabelsEntry
+	nil,                               // 86: reins.v1.SessionOptions.LabelsEntry
+	nil,                               // 87: reins.v1.SessionFilter.LabelsEntry
+	nil,                               // 88: reins.v1.ForkSessionRequest.LabelsEntry
+	(SessionStatus)(0),                // 89: reins.v1.SessionStatus
+	(*timestamppb.Timestamp)(nil),     // 90: google.protobuf.Timestamp
+	(GoalPhase)(0),                    // 91: reins.v1.GoalPhase
+	(Outcome)(0),                      // 92: reins.v1.Outcome
+	(*Controls)(nil),                  // 93: reins.v1.Controls
+	(*Settings)(nil),                  // 94: reins.v1.Settings
+	(*HumanGrant)(nil),                // 95: reins.v1.HumanGrant
+	(Mode)(0),                         // 96: reins.v1.Mode
+	(*PlanStep)(nil),                  // 97: reins.v1.PlanStep
+	(*Goal)(nil),                      // 98: reins.v1.Goal
+	(*Interaction)(nil),               // 99: reins.v1.Interaction
+	(*Input)(nil),                     // 100: reins.v1.Input
+	(*Usage)(nil),                     // 101: reins.v1.Usage
+	(*SpendCaps)(nil),                 // 102: reins.v1.SpendCaps
+	(*GoalBudgets)(nil),               // 103: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 104: reins.v1.RequestClass
+	(*Event)(nil),                     // 105: reins.v1.Event
+	(*CommandOptions)(nil),            // 106: reins.v1.CommandOptions
+	(*Answer)(nil),                    // 107: reins.v1.Answer
+	(PermissionLevel)(0),              // 108: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 109: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 110: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 111: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 112: reins.v1.Turn
+	(*Facts)(nil),                     // 113: reins.v1.Facts
+	(*FileChange)(nil),                // 114: reins.v1.FileChange
+	(*FilesRestored)(nil),             // 115: reins.v1.FilesRestored
+	(*Action)(nil),                    // 116: reins.v1.Action
+	(*Explanation)(nil),               // 117: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 118: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 119: reins.v1.Finding
+	(*ForwardPortRequest)(nil),        // 120: reins.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),       // 121: reins.v1.ForwardPortResponse
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
-	81,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
-	85,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
-	86,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
-	87,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
-	86,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
-	88,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
+	85,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
+	89,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
+	90,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
+	91,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
+	90,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
+	92,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
 	0,   // 6: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
-	89,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
-	90,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
-	91,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
-	92,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
-	93,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
-	94,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
-	95,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
-	96,  // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
-	97,  // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
-	98,  // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	89,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	90,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	82,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	98,  // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	93,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
+	94,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
+	95,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
+	96,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
+	97,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
+	98,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
+	99,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
+	100, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
+	101, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
+	102, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
+	93,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	94,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	86,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	102, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
 	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	99,  // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	100, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	101, // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	103, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	104, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	105, // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
 	2,   // 25: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
-	102, // 26: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
-	101, // 27: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
+	106, // 26: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
+	105, // 27: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
 	2,   // 28: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
 	1,   // 29: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
 	1,   // 30: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	85,  // 31: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	87,  // 32: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	83,  // 33: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	88,  // 34: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	89,  // 31: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	91,  // 32: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	87,  // 33: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	92,  // 34: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
 	11,  // 35: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
 	0,   // 36: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	84,  // 37: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	88,  // 37: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
 	1,   // 38: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	100, // 39: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	104, // 39: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
 	1,   // 40: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	96,  // 41: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	100, // 41: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
 	1,   // 42: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
 	1,   // 43: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	103, // 44: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	107, // 44: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
 	1,   // 45: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
 	1,   // 46: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
 	1,   // 47: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
 	1,   // 48: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
 	1,   // 49: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	92,  // 50: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	96,  // 50: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
 	1,   // 51: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	104, // 52: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	108, // 52: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
 	1,   // 53: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
 	1,   // 54: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
 	1,   // 55: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	105, // 56: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	109, // 56: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
 	1,   // 57: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
 	1,   // 58: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
 	1,   // 59: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	106, // 60: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	110, // 60: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
 	1,   // 61: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	107, // 62: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	111, // 62: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
 	1,   // 63: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	99,  // 64: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	103, // 64: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
 	1,   // 65: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
 	1,   // 66: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
 	1,   // 67: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
 	1,   // 68: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	108, // 69: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
-	108, // 70: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
-	109, // 71: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	94,  // 72: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	97,  // 73: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 74: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	110, // 75: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	111, // 76: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	71,  // 77: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	71,  // 78: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	71,  // 79: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	71,  // 80: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	112, // 81: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	113, // 82: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	101, // 83: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	101, // 84: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 85: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 86: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 87: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
-	7,   // 88: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	9,   // 89: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	12,  // 90: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	14,  // 91: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	26,  // 92: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	16,  // 93: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	28,  // 94: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	30,  // 95: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	32,  // 96: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	18,  // 97: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	22,  // 98: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	19,  // 99: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	24,  // 100: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	34,  // 101: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	36,  // 102: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	38,  // 103: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	40,  // 104: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	42,  // 105: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	44,  // 106: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	46,  // 107: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	48,  // 108: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	50,  // 109: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	52,  // 110: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	54,  // 111: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	56,  // 112: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	58,  // 113: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	60,  // 114: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
-	62,  // 115: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
-	64,  // 116: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	66,  // 117: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	68,  // 118: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	70,  // 119: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	73,  // 120: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	75,  // 121: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	77,  // 122: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	79,  // 123: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	114, // 124: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
-	4,   // 125: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 126: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
-	8,   // 127: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	10,  // 128: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	13,  // 129: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	15,  // 130: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	27,  // 131: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	17,  // 132: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	29,  // 133: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	31,  // 134: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	33,  // 135: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	21,  // 136: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	23,  // 137: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	20,  // 138: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	25,  // 139: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	35,  // 140: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	37,  // 141: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	39,  // 142: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	41,  // 143: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	43,  // 144: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	45,  // 145: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	47,  // 146: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	49,  // 147: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	51,  // 148: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	53,  // 149: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	55,  // 150: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	57,  // 151: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	59,  // 152: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	61,  // 153: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	63,  // 154: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	65,  // 155: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	67,  // 156: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	69,  // 157: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	72,  // 158: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	74,  // 159: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	76,  // 160: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	78,  // 161: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	80,  // 162: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	115, // 163: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
-	125, // [125:164] is the sub-list for method output_type
-	86,  // [86:125] is the sub-list for method input_type
-	86,  // [86:86] is the sub-list for extension type_name
-	86,  // [86:86] is the sub-list for extension extendee
-	0,   // [0:86] is the sub-list for field type_name
+	112, // 69: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	112, // 70: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	113, // 71: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	98,  // 72: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	114, // 73: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
+	115, // 74: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
+	101, // 75: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 76: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	116, // 77: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	117, // 78: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	75,  // 79: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	75,  // 80: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	75,  // 81: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	75,  // 82: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	118, // 83: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	119, // 84: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	105, // 85: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	105, // 86: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 87: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 88: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 89: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
+	7,   // 90: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	9,   // 91: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	12,  // 92: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	14,  // 93: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	26,  // 94: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	16,  // 95: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	28,  // 96: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	30,  // 97: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	32,  // 98: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	18,  // 99: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	22,  // 100: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	19,  // 101: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	24,  // 102: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	34,  // 103: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	36,  // 104: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	38,  // 105: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	40,  // 106: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	42,  // 107: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	44,  // 108: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	46,  // 109: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	48,  // 110: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	50,  // 111: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	52,  // 112: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	54,  // 113: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	56,  // 114: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	58,  // 115: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	60,  // 116: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	62,  // 117: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	64,  // 118: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	66,  // 119: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
+	68,  // 120: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
+	70,  // 121: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	72,  // 122: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	74,  // 123: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	77,  // 124: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	79,  // 125: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	81,  // 126: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	83,  // 127: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	120, // 128: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
+	4,   // 129: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 130: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 131: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 132: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 133: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 134: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	27,  // 135: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	17,  // 136: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	29,  // 137: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	31,  // 138: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	33,  // 139: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	21,  // 140: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	23,  // 141: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	20,  // 142: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	25,  // 143: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	35,  // 144: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	37,  // 145: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	39,  // 146: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	41,  // 147: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	43,  // 148: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	45,  // 149: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	47,  // 150: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	49,  // 151: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	51,  // 152: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	53,  // 153: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	55,  // 154: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	57,  // 155: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	59,  // 156: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	61,  // 157: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	63,  // 158: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	65,  // 159: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	67,  // 160: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
+	69,  // 161: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
+	71,  // 162: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	73,  // 163: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	76,  // 164: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	78,  // 165: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	80,  // 166: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	82,  // 167: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	84,  // 168: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	121, // 169: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
+	129, // [129:170] is the sub-list for method output_type
+	88,  // [88:129] is the sub-list for method input_type
+	88,  // [88:88] is the sub-list for extension type_name
+	88,  // [88:88] is the sub-list for extension extendee
+	0,   // [0:88] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -5422,13 +5772,17 @@ func file_reins_v1_session_proto_init() {
 	file_reins_v1_goal_proto_init()
 	file_reins_v1_interaction_proto_init()
 	file_reins_v1_ports_proto_init()
+	file_reins_v1_session_proto_msgTypes[67].OneofWrappers = []any{
+		(*GetTurnDiffResponse_Patch)(nil),
+		(*GetTurnDiffResponse_PatchData)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_session_proto_rawDesc), len(file_reins_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   85,
+			NumMessages:   89,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -50,6 +50,8 @@ const (
 	SessionService_GetTurn_FullMethodName           = "/reins.v1.SessionService/GetTurn"
 	SessionService_ListTurns_FullMethodName         = "/reins.v1.SessionService/ListTurns"
 	SessionService_GetFacts_FullMethodName          = "/reins.v1.SessionService/GetFacts"
+	SessionService_GetTurnDiff_FullMethodName       = "/reins.v1.SessionService/GetTurnDiff"
+	SessionService_RestoreFiles_FullMethodName      = "/reins.v1.SessionService/RestoreFiles"
 	SessionService_GetUsage_FullMethodName          = "/reins.v1.SessionService/GetUsage"
 	SessionService_Explain_FullMethodName           = "/reins.v1.SessionService/Explain"
 	SessionService_ListChoices_FullMethodName       = "/reins.v1.SessionService/ListChoices"
@@ -152,6 +154,13 @@ type SessionServiceClient interface {
 	// GetFacts returns what the host saw in the conversation, with each check
 	// compared against the workspace as it is now.
 	GetFacts(ctx context.Context, in *GetFactsRequest, opts ...grpc.CallOption) (*GetFactsResponse, error)
+	// GetTurnDiff returns what a turn, or the whole session, changed in the files,
+	// through commands and jobs too.
+	GetTurnDiff(ctx context.Context, in *GetTurnDiffRequest, opts ...grpc.CallOption) (*GetTurnDiffResponse, error)
+	// RestoreFiles takes back the session's changes to the files, git's own included.
+	// It leaves alone what someone else has changed since, and tells the model. It fails
+	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
+	RestoreFiles(ctx context.Context, in *RestoreFilesRequest, opts ...grpc.CallOption) (*RestoreFilesResponse, error)
 	// GetUsage returns what a session's model requests used.
 	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
 	// Explain says whether an action would be allowed now, and which layer decides.
@@ -510,6 +519,26 @@ func (c *sessionServiceClient) GetFacts(ctx context.Context, in *GetFactsRequest
 	return out, nil
 }
 
+func (c *sessionServiceClient) GetTurnDiff(ctx context.Context, in *GetTurnDiffRequest, opts ...grpc.CallOption) (*GetTurnDiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTurnDiffResponse)
+	err := c.cc.Invoke(ctx, SessionService_GetTurnDiff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) RestoreFiles(ctx context.Context, in *RestoreFilesRequest, opts ...grpc.CallOption) (*RestoreFilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RestoreFilesResponse)
+	err := c.cc.Invoke(ctx, SessionService_RestoreFiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetUsageResponse)
@@ -703,6 +732,13 @@ type SessionServiceServer interface {
 	// GetFacts returns what the host saw in the conversation, with each check
 	// compared against the workspace as it is now.
 	GetFacts(context.Context, *GetFactsRequest) (*GetFactsResponse, error)
+	// GetTurnDiff returns what a turn, or the whole session, changed in the files,
+	// through commands and jobs too.
+	GetTurnDiff(context.Context, *GetTurnDiffRequest) (*GetTurnDiffResponse, error)
+	// RestoreFiles takes back the session's changes to the files, git's own included.
+	// It leaves alone what someone else has changed since, and tells the model. It fails
+	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
+	RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error)
 	// GetUsage returns what a session's model requests used.
 	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
 	// Explain says whether an action would be allowed now, and which layer decides.
@@ -825,6 +861,12 @@ func (UnimplementedSessionServiceServer) ListTurns(context.Context, *ListTurnsRe
 }
 func (UnimplementedSessionServiceServer) GetFacts(context.Context, *GetFactsRequest) (*GetFactsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetFacts not implemented")
+}
+func (UnimplementedSessionServiceServer) GetTurnDiff(context.Context, *GetTurnDiffRequest) (*GetTurnDiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTurnDiff not implemented")
+}
+func (UnimplementedSessionServiceServer) RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RestoreFiles not implemented")
 }
 func (UnimplementedSessionServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
@@ -1415,6 +1457,42 @@ func _SessionService_GetFacts_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_GetTurnDiff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTurnDiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetTurnDiff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetTurnDiff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetTurnDiff(ctx, req.(*GetTurnDiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_RestoreFiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RestoreFilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).RestoreFiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_RestoreFiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).RestoreFiles(ctx, req.(*RestoreFilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetUsageRequest)
 	if err := dec(in); err != nil {
@@ -1656,6 +1734,14 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetFacts",
 			Handler:    _SessionService_GetFacts_Handler,
+		},
+		{
+			MethodName: "GetTurnDiff",
+			Handler:    _SessionService_GetTurnDiff_Handler,
+		},
+		{
+			MethodName: "RestoreFiles",
+			Handler:    _SessionService_RestoreFiles_Handler,
 		},
 		{
 			MethodName: "GetUsage",

@@ -22,6 +22,7 @@ type Config struct {
 
 	Goal       Goal       `toml:"goal"`
 	Workspaces Workspaces `toml:"workspaces"`
+	History    History    `toml:"history"`
 	Server     Server     `toml:"server"`
 	Auth       Auth       `toml:"auth"`
 	Storage    Storage    `toml:"storage"`
@@ -72,6 +73,7 @@ func (d *document) resolve(s section, opts Options) *Config {
 	c.Path, c.DataDir = s.file, opts.DataDir
 	c.Goal.resolve(s.in("goal"))
 	c.Workspaces.resolve(s.in("workspaces"))
+	c.History.resolve(s.in("history"))
 	c.Server.resolve(s.in("server"))
 	c.Auth.resolve(s.in("auth"))
 	c.Storage.resolve(s.in("storage"))

@@ -63,6 +63,8 @@ const (
 	TreeChanged           = reinsv1.ErrorReason_ERROR_REASON_TREE_CHANGED
 	WorkspaceBusy         = reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_BUSY
 	SyncUnfinished        = reinsv1.ErrorReason_ERROR_REASON_SYNC_UNFINISHED
+	CheckpointUnavailable = reinsv1.ErrorReason_ERROR_REASON_CHECKPOINT_UNAVAILABLE
+	NothingToUndo         = reinsv1.ErrorReason_ERROR_REASON_NOTHING_TO_UNDO
 )
 
 func code(r Reason) codes.Code {
@@ -79,7 +81,7 @@ func code(r Reason) codes.Code {
 		return codes.ResourceExhausted
 	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
 		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
-		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished:
+		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished, CheckpointUnavailable, NothingToUndo:
 		return codes.FailedPrecondition
 	case PortClosed:
 		return codes.FailedPrecondition

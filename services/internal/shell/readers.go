@@ -183,3 +183,6 @@ func assignsCount(format string) bool {
 		return strings.HasPrefix(strings.TrimLeft(directive, "#'-+ 0123456789.*hjlLtz"), "n")
 	})
 }
+
+// OnlyReads reports whether a program, apart from its redirections, only reads or waits.
+func (p Program) OnlyReads() bool { return reads(append([]Word{{Text: p.Name}}, p.Args...)) }

@@ -14,18 +14,18 @@ type Pending struct {
 }
 
 type line struct {
-	watch       *Watch
-	callID      string
-	fingerprint uint64
-	told        map[string]reinsv1.CheckStatus // by label
-	overtaken   map[string]bool                // labels of which a later line has told
+	watch     *Watch
+	callID    string
+	ranOn     func() (fingerprint uint64, tree string)
+	told      map[string]reinsv1.CheckStatus // by label
+	overtaken map[string]bool                // labels of which a later line has told
 }
 
 // Add returns what is known of a line's checks as its call ends, and keeps the line if there is more to come.
-func (p *Pending) Add(watch *Watch, callID string, fingerprint uint64) []*reinsv1.Check {
+func (p *Pending) Add(watch *Watch, callID string, ranOn func() (uint64, string)) []*reinsv1.Check {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.lines = append(p.lines, &line{watch, callID, fingerprint, map[string]reinsv1.CheckStatus{}, map[string]bool{}})
+	p.lines = append(p.lines, &line{watch, callID, ranOn, map[string]reinsv1.CheckStatus{}, map[string]bool{}})
 	return p.tell(len(p.lines)-1, false)
 }
 
@@ -47,7 +47,8 @@ func (p *Pending) tell(i int, peek bool) (news []*reinsv1.Check) {
 		if l.overtaken[c.GetCommand()] || l.told[c.GetCommand()] == c.GetStatus() {
 			continue
 		}
-		c.CallId, c.Fingerprint, news = l.callID, l.fingerprint, append(news, c)
+		c.CallId, news = l.callID, append(news, c)
+		c.Fingerprint, c.Tree = l.ranOn()
 		if !peek {
 			l.told[c.GetCommand()] = c.GetStatus()
 			for _, earlier := range p.lines[:i] {

@@ -5,6 +5,7 @@ package check
 import (
 	_ "embed"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -111,13 +112,33 @@ func isPartOf(p shell.Program, c check) bool {
 	return p.Offset == c.Offset && (p.Name == c.Name && slices.Equal(p.Args, c.Args) || wraps(p, c.Program) || wraps(c.Program, p))
 }
 
-// prepared returns the names of files that only the steps before a line's checks mention.
-func prepared(command string, parsed shell.Line, checks []check) []string {
-	others, start := besides(parsed.Programs, checks), checks[0].Step
-	mayEdit := len(others) > 0 || strings.Contains(command[:start], ">")
-	if !mayEdit || parsed.Opaque != "" || parsed.Unordered || slices.ContainsFunc(others, func(p shell.Program) bool { return p.Step >= start }) {
-		return nil
+// edits reports whether a line has other programs that may write, before its first check or from there on.
+func edits(command string, parsed shell.Line, checks []check) (before, after bool) {
+	start := checks[0].Step
+	others := slices.DeleteFunc(besides(parsed.Programs, checks), leavesFilesAlone)
+	// Where a check's own output goes is no edit.
+	printsTo := func(part string, in func(shell.Program) bool) bool {
+		return toFile.MatchString(part) && slices.ContainsFunc(parsed.Programs, func(p shell.Program) bool {
+			return in(p) && !slices.ContainsFunc(checks, func(c check) bool { return p.Step == c.Step }) && !p.Inert
+		})
 	}
+	early := func(p shell.Program) bool { return p.Step < start }
+	late := func(p shell.Program) bool { return p.Step >= start }
+	before = slices.ContainsFunc(others, early) || strings.Contains(command[:start], ">")
+	after = parsed.Opaque != "" || slices.ContainsFunc(others, late) || printsTo(command[start:], late) || before && parsed.Unordered
+	return before, after
+}
+
+// toFile finds a redirection that is neither to a descriptor nor to the null device.
+var toFile = regexp.MustCompile(`>[>|]?\s*([^&\s/>|]|/[^d])`)
+
+func leavesFilesAlone(p shell.Program) bool {
+	return p.OnlyReads() || slices.ContainsFunc([]string{"add", "commit", "tag", "push", "fetch"}, func(command string) bool { return p.Matches("git", command) == shell.Yes })
+}
+
+// prepared returns the names of files that only the steps before a line's checks mention.
+func prepared(command string, checks []check) []string {
+	start := checks[0].Step
 	later := fileNames(command[start:])
 	return slices.DeleteFunc(fileNames(command[:start]), func(name string) bool { return slices.Contains(later, name) })
 }

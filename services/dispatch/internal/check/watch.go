@@ -19,6 +19,8 @@ const maxRecordBytes = 256 << 10
 
 // A Watch follows the checks of one command line.
 type Watch struct {
+	// EditsBefore and EditsAfter say that other programs may write, before the first check or from there on.
+	EditsBefore, EditsAfter bool
 	// Prepared holds the names of files that only the steps before the checks mention.
 	Prepared []string
 	// ByClient says that the line is a client's own. It is set before Start.
@@ -48,7 +50,9 @@ func NewWatch(command, workspace string, cfg config.Checks) *Watch {
 	if len(checks) == 0 {
 		return nil
 	}
-	return &Watch{Prepared: prepared(command, parsed, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks}
+	w := &Watch{Prepared: prepared(command, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks}
+	w.EditsBefore, w.EditsAfter = edits(command, parsed, checks)
+	return w
 }
 
 // Start returns the script for bash to run in place of the line, and the file, if

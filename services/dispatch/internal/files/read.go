@@ -8,9 +8,8 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/cespare/xxhash/v2"
-
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/clip"
@@ -39,10 +38,10 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 	if err != nil {
 		return nil, err
 	}
-	digest := xxhash.New()
+	digest := objects.NewHash(objects.Blob, info.Size())
 	text, err := newLines(ctx, io.TeeReader(file, digest))
 	if errors.Is(err, errBinary) {
-		t.seen().forget(t.Real)
+		t.call.History.Saw(t.Real, objects.ID{})
 		return nil, fmt.Errorf("%s is a binary file of %s, which read_file cannot show", t.Shown, count(int(info.Size()), "byte"))
 	} else if err != nil {
 		return nil, err
@@ -52,9 +51,9 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 		return nil, err
 	}
 	if info.Size() > maxEditBytes {
-		t.seen().forget(t.Real)
+		t.call.History.Saw(t.Real, objects.ID{})
 	} else if _, err := io.CopyN(digest, file, maxEditBytes); errors.Is(err, io.EOF) {
-		t.seen().note(t.Real, digest.Sum64())
+		t.call.History.Saw(t.Real, objects.ID(digest.Sum(nil)))
 	}
 	return toolspec.OK(output), nil
 }

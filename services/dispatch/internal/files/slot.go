@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 )
 
@@ -96,8 +97,8 @@ func (s *slot) load() error {
 }
 
 // store puts content in the slot in one step: a reader, or a crash, finds the old
-// file or the new one and never a part.
-func (s *slot) store(content string) (err error) {
+// file or the new one and never a part. It has take run that step.
+func (s *slot) store(content string, take func(step func() error) error) (err error) {
 	mode := uint32(0o666)
 	if s.exists {
 		// A rename would replace a read-only file just as well.
@@ -106,7 +107,7 @@ func (s *slot) store(content string) (err error) {
 		}
 		mode = 0o600
 	}
-	temp := ".reins-" + rand.Text()
+	temp := index.TempPrefix + rand.Text()
 	file, err := s.dir.Create(temp, mode)
 	if err != nil {
 		return err
@@ -119,10 +120,12 @@ func (s *slot) store(content string) (err error) {
 	if err := errors.Join(s.fill(file, content), file.Close()); err != nil {
 		return err
 	}
-	if s.changed() {
-		return fmt.Errorf("something else changed %s during the write, so it is left as it is; read it again", s.name)
-	}
-	if err := unix.Renameat(int(s.dir), temp, int(s.dir), s.name); err != nil {
+	if err := take(func() error {
+		if s.changed() {
+			return fmt.Errorf("something else changed %s during the write, so it is left as it is; read it again", s.name)
+		}
+		return unix.Renameat(int(s.dir), temp, int(s.dir), s.name)
+	}); err != nil {
 		return err
 	}
 	syncFolder(s.dir)

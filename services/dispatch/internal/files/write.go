@@ -9,10 +9,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sys/unix"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
@@ -65,9 +65,9 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 	defer s.close()
 	if !s.exists {
 		summary := fmt.Sprintf("Created %s (%s).", t.Shown, count(len(args.Content), "byte"))
-		return t.changed(reinsv1.ChangeKind_CHANGE_KIND_CREATED, summary, "", args.Content), t.store(s, args.Content)
+		return t.changed(reinsv1.ChangeKind_CHANGE_KIND_CREATED, summary, "", args.Content), t.store(ctx, s, args.Content)
 	}
-	if t.seen().outdated(t.Real, s.content) {
+	if t.isOutdated(s) {
 		return nil, t.outdated()
 	}
 	content, kept := inStyleOf(s.content, args.Content)
@@ -85,7 +85,7 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 	if s.tooLarge {
 		result.Changes[0].Diff = ""
 	}
-	return result, t.store(s, content)
+	return result, t.store(ctx, s, content)
 }
 
 // inStyleOf gives content the marks of the file that it replaces. read_file does
@@ -130,7 +130,7 @@ func (args editArguments) edit(ctx context.Context, t target) (*reinsv1.ToolResu
 		return nil, fmt.Errorf("%s is larger than %d MiB; change it with a command", t.Shown, maxEditBytes>>20)
 	case isUTF16([]byte(s.content[:min(len(s.content), 2)])):
 		return nil, fmt.Errorf("%s is encoded as UTF-16, which edit_file cannot keep; convert it with iconv first", t.Shown)
-	case t.seen().outdated(t.Real, s.content):
+	case t.isOutdated(s):
 		return nil, t.outdated()
 	case !isASCII(args.NewText) && isLegacy(s.content), strings.Contains(args.OldText, unreadable) && !utf8.ValidString(s.content):
 		return nil, t.notUTF8()
@@ -147,23 +147,36 @@ func (args editArguments) edit(ctx context.Context, t target) (*reinsv1.ToolResu
 	if _, hunks, ok := strings.Cut(result.GetChanges()[0].GetDiff(), "\n@@"); ok {
 		result.Output += "\n@@" + withLF(hunks)
 	}
-	return result, t.store(s, content)
+	return result, t.store(ctx, s, content)
 }
 
 func (t target) notUTF8() error {
 	return fmt.Errorf("%s is not UTF-8 (%s stands for the bytes that can't be shown), so this change would garble it; use edit_file on plain ASCII text, or convert the file with iconv first", t.Shown, unreadable)
 }
 
-func (t target) outdated() error {
-	return fmt.Errorf("%s has changed since you last read it, by a command or by someone else, so it is left as it is; read it again, then make your change", t.Shown)
+// isOutdated reports whether the model knows the file with other content, and so would overwrite a change that it has not seen.
+func (t target) isOutdated(s *slot) bool {
+	return t.call.History.Outdated(t.Real, objects.Sum(objects.Blob, []byte(s.content)))
 }
 
-func (t target) store(s *slot, content string) error {
-	err := s.store(content)
+func (t target) outdated() error {
+	return fmt.Errorf("%s has changed since you last read it, by a job or by someone else, so it is left as it is; read it again, then make your change", t.Shown)
+}
+
+func (t target) store(ctx context.Context, s *slot, content string) error {
+	err := s.store(content, func(rename func() error) error { return t.record(ctx, rename) })
 	if err == nil {
-		t.seen().note(t.Real, xxhash.Sum64String(content))
+		t.call.History.Saw(t.Real, objects.Sum(objects.Blob, []byte(content)))
 	}
 	return err
+}
+
+// record runs the step that changes the file, as part of the workspace's history.
+func (t target) record(ctx context.Context, step func() error) error {
+	if t.call.Window == nil {
+		return step()
+	}
+	return t.call.Window.Replace(ctx, t.Real, step)
 }
 
 type deleteArguments struct {
@@ -194,13 +207,15 @@ func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	flags := 0
 	if err := s.load(); errors.Is(err, unix.EISDIR) { // The content is only for the diff.
 		flags = unix.AT_REMOVEDIR
+	} else if s.exists && t.isOutdated(s) {
+		return nil, t.outdated()
 	}
-	if err := unix.Unlinkat(int(dir), s.name, flags); errors.Is(err, fs.ErrExist) {
+	if err := t.record(ctx, func() error { return unix.Unlinkat(int(dir), s.name, flags) }); errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s is a folder that is not empty; delete what is in it first, or use a command", t.Shown)
 	} else if err != nil {
 		return nil, err
 	}
 	syncFolder(dir)
-	t.seen().forget(t.Real)
+	t.call.History.Saw(t.Real, objects.ID{})
 	return t.changed(reinsv1.ChangeKind_CHANGE_KIND_DELETED, "Deleted "+t.Shown+".", s.content, ""), nil
 }

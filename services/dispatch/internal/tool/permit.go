@@ -3,6 +3,7 @@ package tool
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"google.golang.org/grpc"
 
@@ -17,6 +18,8 @@ type Permit struct {
 	Profile *internalv1.Profile
 	// Actions are those that were allowed.
 	Actions []*reinsv1.Action
+	// OnJob, if set, is told of each job that the call leaves, and through done of its end.
+	OnJob func() (done func())
 
 	runner    *Runner
 	session   *Session
@@ -82,6 +85,13 @@ type Resident struct {
 // Call gone when the resident has ended by itself.
 func (p *Permit) Keep(resident Resident) (gone func()) {
 	entry := &running{number: p.number, standing: p.standing(resident.Actions), job: resident.Job, stop: resident.Stop}
+	done := func() {}
+	if resident.Job != "" && p.OnJob != nil {
+		done = sync.OnceFunc(p.OnJob())
+	}
 	p.session.add(entry)
-	return func() { p.session.remove(entry) }
+	return func() {
+		done() // first, so that a job which is seen to be gone has had its changes recorded
+		p.session.remove(entry)
+	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/egress"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -93,12 +94,14 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 	}
 
 	call := r.newCall(scope, session, req.GetCall())
+	call.Place, call.Warned = history.PlaceOf(scope, req.GetPlace()), req.GetWarned()
 	ctx, span := r.startSpan(ctx, req.GetCall())
 	resp := r.call(ctx, call, req)
 	endSpan(span, resp.Result)
 	resp.Result.Output = toolspec.Clip(resp.Result.GetOutput(), call.Config.For(scope.GetTenant()).Limits.ToolOutputBytes)
 	resp.Result.Duration = durationpb.New(time.Since(started))
-	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent {
+	resp.Changed, resp.Warning = call.Changed, call.Warning
+	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent && resp.Warning == "" {
 		resp.Verdicts, resp.Revoked = append(resp.Verdicts, session.takeVerdicts()...), session.TakeRevoked()
 		resp.Notices = session.takeNotices()
 	}

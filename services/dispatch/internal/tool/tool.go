@@ -12,6 +12,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/check"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -37,6 +38,16 @@ type Call struct {
 	Session *Session
 	// Tmp is set for the file tools.
 	Tmp view.Tmp
+
+	// Place and Warned are as the session gave them.
+	Place  history.Place
+	Warned string
+	// History is set while the call runs, and Window too if it can write.
+	History *history.Session
+	Window  *history.Window
+	// Changed and Warning go into the response.
+	Changed *internalv1.Changed
+	Warning string
 }
 
 // A Plan is a call that is understood but not yet allowed.

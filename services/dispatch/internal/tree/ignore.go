@@ -146,6 +146,9 @@ func withSlash(dir string) string { return strings.TrimSuffix(dir, "/") + "/" }
 // The zero value ignores nothing.
 type Ignores struct{ rules *ignores }
 
+// IgnoresAbove returns the rules that reach a folder from its repository's top.
+func IgnoresAbove(dir string) Ignores { return Ignores{inherited(dir, dir)} }
+
 // Enter adds the .gitignore of a folder, given by its resolved path.
 func (i Ignores) Enter(dir string) Ignores { return Ignores{i.rules.with(dir, ".gitignore")} }
 

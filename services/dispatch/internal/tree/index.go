@@ -8,44 +8,53 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/internal/pathname"
 )
 
-const maxIndexBytes = 64 << 20
+const maxIndexBytes = 256 << 20
 
-// Tracked returns the files at or beneath the paths that the repository around
-// the workspace tracks. It reads git's index itself, since running git would
-// cost a sandbox, and takes one that it can't read for empty.
-func Tracked(workspace string, paths []string) (tracked []string) {
-	top, ok := Repository(workspace)
-	if !ok || len(paths) == 0 {
-		return nil
-	}
+// indexHashes are the sizes of SHA-1 and SHA-256.
+var indexHashes = [...]int{20, 32}
+
+// GitDir returns the git folder of the repository whose top is given.
+func GitDir(top string) string {
 	dir := filepath.Join(top, ".git")
 	if target, linked := strings.CutPrefix(string(readUpTo(dir, maxPathBytes)), "gitdir:"); linked {
-		if dir = strings.TrimSpace(target); !filepath.IsAbs(dir) {
-			dir = filepath.Join(top, dir)
+		dir = pathname.Absolute(top, strings.TrimSpace(target))
+	}
+	return nofollow.Resolve(dir)
+}
+
+// Tracked returns, in order, the paths from a repository's top that its index
+// lists. It reads the index itself, since running git would cost a sandbox, and
+// takes one that it can't read for empty.
+func Tracked(gitDir string) (names []string) {
+	index := readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes)
+	for _, hashBytes := range indexHashes {
+		if names = nil; readIndex(index, hashBytes, func(name, _, _ []byte) { names = append(names, string(name)) }) {
+			return slices.Compact(names) // A conflict has several entries.
 		}
 	}
-	index := readUpTo(nofollow.Resolve(filepath.Join(dir, "index")), maxIndexBytes)
-	names := indexNames(index, 20) // SHA-1
-	if names == nil {
-		names = indexNames(index, 32)
-	}
-	top = withSlash(top)
-	for _, path := range paths {
-		name := strings.TrimPrefix(path, top)
-		if _, found := slices.BinarySearch(names, name); found {
-			tracked = append(tracked, path)
-		}
-		at, _ := slices.BinarySearch(names, name+"/")
-		for ; at < len(names) && strings.HasPrefix(names[at], name+"/"); at++ {
-			if file := top + names[at]; filepath.Clean(file) == file {
-				tracked = append(tracked, file)
+	return nil
+}
+
+// Staged returns a digest of what an index stages, or 0 if it is malformed. It leaves
+// out the times of the files, which even "git status" rewrites.
+func Staged(index []byte) uint64 {
+	for _, hashBytes := range indexHashes {
+		digest := xxhash.New()
+		if readIndex(index, hashBytes, func(name, mode, idAndFlags []byte) {
+			for _, part := range [...][]byte{name, mode, idAndFlags} {
+				_, _ = digest.Write(part)
 			}
+		}) {
+			return digest.Sum64()
 		}
 	}
-	return tracked
+	return 0
 }
 
 func readUpTo(path string, limit int64) []byte {
@@ -58,23 +67,24 @@ func readUpTo(path string, limit int64) []byte {
 	return data
 }
 
-// indexNames returns the sorted paths in an index of version 2, 3 or 4 (see
-// gitformat-index), or nil if it is malformed for that size of hash.
-func indexNames(index []byte, hashBytes int) (names []string) {
-	const header, statBytes, extended, lengthMask = 12, 40, 0x4000, 0xfff
+// readIndex visits the entries of an index of version 2, 3 or 4 (see gitformat-index),
+// and returns false if it is malformed for that size of hash.
+func readIndex(index []byte, hashBytes int, visit func(name, mode, idAndFlags []byte)) bool {
+	const header, modeAt, statBytes, extended, lengthMask = 12, 24, 40, 0x4000, 0xfff
 	if len(index) < header || string(index[:4]) != "DIRC" {
-		return nil
+		return false
 	}
-	compressed, rest, previous, total := index[7] == 4, index[header:], "", 0
+	compressed, rest, previous, total := index[7] == 4, index[header:], []byte(nil), 0
 	for range binary.BigEndian.Uint32(index[8:]) {
 		at := statBytes + hashBytes + 2
 		if len(rest) < at+5 {
-			return nil
+			return false
 		}
 		flags, kept := binary.BigEndian.Uint16(rest[at-2:]), 0
 		if flags&extended != 0 {
 			at += 2
 		}
+		idAndFlags := rest[statBytes:at]
 		if compressed { // The name starts with how much of the previous one to drop.
 			drop := int(rest[at] & 0x7f)
 			if at++; rest[at-1]&0x80 != 0 {
@@ -84,14 +94,14 @@ func indexNames(index []byte, hashBytes int) (names []string) {
 		}
 		length := bytes.IndexByte(rest[at:], 0)
 		if total += kept + length; kept < 0 || length < 0 || min(kept+length, lengthMask) != int(flags&lengthMask) || total > maxIndexBytes {
-			return nil
+			return false
 		}
-		previous = previous[:kept] + string(rest[at:at+length])
-		names = append(names, previous)
+		previous = append(previous[:kept], rest[at:at+length]...)
+		visit(previous, rest[modeAt:modeAt+4], idAndFlags)
 		if at += length + 1; !compressed {
 			at = (at + 7) &^ 7
 		}
 		rest = rest[min(at, len(rest)):]
 	}
-	return slices.Compact(names) // A conflict has several entries.
+	return true
 }

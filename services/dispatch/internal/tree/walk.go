@@ -44,8 +44,6 @@ type Walk struct {
 	Workspace string
 	// Skip leaves out a file, or a folder with all that is in it.
 	Skip func(Entry) bool
-	// Markers are names whose presence leaves out a folder other than Root.
-	Markers []string
 	// Ignored, if set, is told what an ignore file leaves out.
 	Ignored func(Entry)
 	// Visit is called for all but folders.
@@ -114,9 +112,6 @@ func (w *walker) list(file *os.File, path string, rules *ignores) {
 	has := func(name string) bool {
 		_, found := slices.BinarySearchFunc(entries, name, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
 		return found
-	}
-	if path != w.Root && slices.ContainsFunc(w.Markers, has) {
-		return
 	}
 	if has(".git") {
 		f.rules = repository(path)

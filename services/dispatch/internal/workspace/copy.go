@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -88,15 +88,10 @@ func (w *workspace) relocate(ctx context.Context, from string) error {
 	err := copier.Move{Dir: dir, From: from, To: w.finalPath(), Tracked: func(names []string) (tracked []string) {
 		base, err := w.repo().Tree(ctx, w.BaseCommit)
 		failure = err
-		paths := make([]string, len(names))
-		for i, name := range names {
-			if paths[i] = filepath.Join(dir, name); base[name].Mode != "" {
+		indexed := tree.Tracked(tree.GitDir(dir))
+		for _, name := range names {
+			if _, found := slices.BinarySearch(indexed, name); found || base[name].Mode != "" {
 				tracked = append(tracked, name)
-			}
-		}
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			for _, path := range tree.Tracked(dir, paths) {
-				tracked = append(tracked, path[len(dir)+1:])
 			}
 		}
 		return tracked

@@ -24,6 +24,10 @@ func (s *Sessions) GetFacts(ctx context.Context, req *reinsv1.GetFactsRequest) (
 	return s.engine.Facts(ctx, caller(ctx, req.SessionId))
 }
 
+func (s *Sessions) GetTurnDiff(ctx context.Context, req *reinsv1.GetTurnDiffRequest) (*reinsv1.GetTurnDiffResponse, error) {
+	return s.engine.Diff(ctx, caller(ctx, req.SessionId), req)
+}
+
 func (s *Sessions) GetUsage(ctx context.Context, req *reinsv1.GetUsageRequest) (*reinsv1.GetUsageResponse, error) {
 	return s.engine.Usage(ctx, caller(ctx, req.SessionId))
 }

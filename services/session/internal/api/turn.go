@@ -38,6 +38,11 @@ func (s *Sessions) AnswerInteraction(ctx context.Context, req *reinsv1.AnswerInt
 	return &reinsv1.AnswerInteractionResponse{Session: session}, err
 }
 
+func (s *Sessions) RestoreFiles(ctx context.Context, req *reinsv1.RestoreFilesRequest) (*reinsv1.RestoreFilesResponse, error) {
+	result, err := s.engine.Restore(ctx, mutation(ctx, req), req)
+	return &reinsv1.RestoreFilesResponse{Result: result}, err
+}
+
 func (s *Sessions) Compact(ctx context.Context, req *reinsv1.CompactRequest) (*reinsv1.CompactResponse, error) {
 	session, err := s.engine.Compact(ctx, mutation(ctx, req), req.Instructions)
 	return &reinsv1.CompactResponse{Session: session}, err

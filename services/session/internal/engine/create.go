@@ -162,6 +162,9 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
 		if !req.GetCopyWorkspace() {
+			if err := e.inheritHistory(ctx, s.key, s.st, view.Id); err != nil {
+				return err
+			}
 			s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
 		} else if err := s.forkOntoCopy(ctx, forked); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -17,11 +18,18 @@ import (
 func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	request := &internalv1.ExecuteRequest{
 		Authority: a.authority(a.id, call), Call: call.Call, Epoch: a.lease.Epoch, Number: call.Number, ReadOnly: besideOthers,
+		Place: a.st.Place(), Warned: a.warned,
 	}
 	var response *internalv1.ExecuteResponse
 	var err error
 	if a.outside(func() { response, err = a.send(request) }) != nil {
 		return nil
+	}
+	if warning := response.GetWarning(); warning != "" {
+		// Going outside commits, so the user is told before the call runs.
+		a.warned = warning
+		a.notice(warning)
+		return a.execute(call, besideOthers)
 	}
 	if err != nil && a.ctx.Err() == nil {
 		a.e.Log.Warn("dispatch did not answer a call", "tenant", a.tenant, "session", a.session.id, "error", fault.Message(err))
@@ -45,7 +53,12 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	a.noteRevoked(response.Revoked)
 	return func() {
 		result := &reinsv1.ToolFinished{Result: response.Result, Verdicts: response.Verdicts, RunningJobs: new(uint32(len(response.Jobs.GetRunning())))}
-		a.emitWith(finished(a.id, call.Call, result), a.newJobs(response.Jobs))
+		host := a.newJobs(response.Jobs)
+		if response.Changed != nil {
+			host = cmp.Or(host, &internalv1.HostData{})
+			host.Changed = response.Changed
+		}
+		a.emitWith(finished(a.id, call.Call, result), host)
 		for _, text := range response.Notices {
 			a.notice(text)
 		}

@@ -138,7 +138,7 @@ func TestWhatACancelledTurnWroteIsNotReportedOfTheNext(t *testing.T) {
 	l.slow.Unlock()
 	r.eventually("the late survey is stored", func() bool {
 		events := r.events(call, cancelled.Cursor)
-		return len(events[len(events)-1].GetWorkspaceSurveyed().GetChanges()) > 0
+		return events[len(events)-1].GetWorkspaceSurveyed().GetCheckpoint() != ""
 	})
 	reply <- pt.Say("Hello.")
 	if facts := r.result(call).Facts; len(facts.FilesChanged) > 0 {

@@ -28,13 +28,14 @@ func (e *Engine) Get(ctx context.Context, call Call) (*reinsv1.Session, error) {
 // Facts returns the conversation's facts, as of now.
 func (e *Engine) Facts(ctx context.Context, call Call) (*reinsv1.GetFactsResponse, error) {
 	var look *internalv1.SurveyRequest
+	var facts func(*reinsv1.WorkspaceSurveyed) *reinsv1.Facts
 	response, err := with(ctx, e, call, reading, func(s *session) (*reinsv1.GetFactsResponse, error) {
 		c := s.st.Conversation
-		look = s.surveyRequest()
-		return &reinsv1.GetFactsResponse{Facts: s.st.Facts(c.Tally), FinalText: c.FinalText, Goal: c.Goal}, nil
+		look, facts = &internalv1.SurveyRequest{Scope: s.scope(), Place: s.st.Place()}, s.st.FactsAfter()
+		return &reinsv1.GetFactsResponse{FinalText: c.FinalText, Goal: c.Goal}, nil
 	})
-	if err == nil && look != nil {
-		state.Refresh(response.Facts, e.peek(ctx, look))
+	if err == nil {
+		response.Facts = facts(e.peek(ctx, look))
 	}
 	return response, err
 }

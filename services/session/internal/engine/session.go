@@ -67,7 +67,9 @@ type session struct {
 	// jobsInDoubt says that dispatch has not been asked about the jobs since the
 	// session came to this replica.
 	jobsInDoubt bool
-	announcer   announcer
+	// warned is what the user has been told about the history of the files.
+	warned    string
+	announcer announcer
 	// guests is the unfinished work that other processes have asked of a replica in a client.
 	guests []state.Follower
 }

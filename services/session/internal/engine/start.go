@@ -69,6 +69,7 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	}
 	s.emitWith(&reinsv1.Event{TurnId: d.scope.TurnId, Kind: &reinsv1.Event_TurnStarted{TurnStarted: d.started}},
 		&internalv1.HostData{Grant: d.grant, ModelText: header.String() + o.request, Request: o.request})
+	s.readyHistory(&internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live})
 	// Not with the session's creation: clients take the event after that for the one that names their input.
 	if top := d.created.RepositoryPath; top != "" && d.current == nil && d.tenant.Sandbox.EnclosingRepository {
 		s.notice("The workspace lies in the repository " + top + ". The agent can read all of it, history included, and must ask " +

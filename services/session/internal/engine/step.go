@@ -74,12 +74,15 @@ func (a *agent) step() *stop {
 	return a.judgeFinal(response.Reply)
 }
 
-// deliverNews tells the session's own agent of jobs that a restart ended, and gives
+// deliverNews tells the session's own agent of undos and of jobs that a restart ended, and gives
 // it the input that was meant for its turn. It reports whether there was any.
 func (s *session) deliverNews() bool {
 	before := s.st.Seq
-	if lost := s.st.LostJobs; len(lost) > 0 {
-		message := &reinsv1.HostMessage{Text: prompt.LostJobs(lost)}
+	if lost := s.st.LostJobs; len(lost) > 0 || s.st.Files.Untold != "" {
+		message := &reinsv1.HostMessage{Text: s.st.Files.Untold}
+		if len(lost) > 0 {
+			message.Text += prompt.LostJobs(lost)
+		}
 		s.emitWith(&reinsv1.Event{Kind: &reinsv1.Event_HostMessage{HostMessage: message}}, &internalv1.HostData{TellsLostJobs: true})
 	}
 	for _, input := range slices.Clone(s.st.Queue) {

@@ -19,7 +19,7 @@ func (s *session) surveyRequest() *internalv1.SurveyRequest {
 	if !s.st.NeedsSurvey() {
 		return nil
 	}
-	return &internalv1.SurveyRequest{Scope: s.scope(), MayHaveWritten: s.st.MayHaveWritten()}
+	return &internalv1.SurveyRequest{Scope: s.scope(), Place: s.st.Place()}
 }
 
 // survey brings the facts up to date with the workspace. lastOfTurn says that the
@@ -33,7 +33,7 @@ func (s *session) survey(ctx context.Context, lastOfTurn bool) {
 	answer, left := make(chan *internalv1.SurveyResponse), make(chan struct{})
 	defer close(left)
 	s.e.spawn(func(untilClose context.Context) {
-		// Dispatch lists each change once, so no cancel may cut off its answer.
+		// Dispatch tells of each check once, so no cancel may cut off its answer.
 		attempt, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(untilClose, cancel)()
@@ -81,8 +81,10 @@ func awaitSurvey(ctx context.Context, answer <-chan *internalv1.SurveyResponse) 
 func (s *session) recordSurvey(seen *internalv1.SurveyResponse, asOf uint64, lastOfTurn bool) {
 	survey, host := surveyed(seen, s.st.RunningJobs), cmp.Or(s.newJobs(seen.GetJobs()), &internalv1.HostData{})
 	s.jobsInDoubt = s.jobsInDoubt && seen == nil
+	cursor := s.st.Files.Cursor
+	host.Changed = cmp.Or(seen.GetChanged(), &internalv1.Changed{After: cursor, Through: cursor, Unanswered: true})
 	// A turn that goes on must also remember that its commands have been accounted for.
-	if s.st.Informs(survey) || host.Jobs != nil || !lastOfTurn && s.st.Turn.GetUnsurveyedAt() > 0 {
+	if s.st.Informs(survey, host.Changed) || host.Jobs != nil || !lastOfTurn && s.st.Turn.GetUnsurveyedAt() > 0 {
 		host.AsOf = asOf
 		s.emitWith(&reinsv1.Event{Kind: &reinsv1.Event_WorkspaceSurveyed{WorkspaceSurveyed: survey}}, host)
 	}
@@ -96,8 +98,8 @@ func surveyed(seen *internalv1.SurveyResponse, knownJobs uint32) *reinsv1.Worksp
 		return &reinsv1.WorkspaceSurveyed{Incomplete: true, RunningJobs: knownJobs}
 	}
 	return &reinsv1.WorkspaceSurveyed{
-		Fingerprint: seen.Fingerprint, Changes: seen.Changes, Incomplete: seen.Incomplete, RunningJobs: uint32(len(seen.Jobs.GetRunning())),
-		Checks: seen.Checks,
+		Fingerprint: seen.Changed.GetFingerprint(), Changes: seen.Changes, Incomplete: seen.Changed == nil || seen.Changed.Incomplete,
+		RunningJobs: uint32(len(seen.Jobs.GetRunning())), Checks: seen.Checks, Tree: seen.Tree, Checkpoint: seen.Checkpoint,
 	}
 }
 

@@ -121,7 +121,9 @@ func (s *session) openStream(cursor uint64, deltas bool, work *state.Follower) *
 		return st
 	default:
 		if st.result = work.Result(s.st); st.result != nil {
-			st.look = s.surveyRequest()
+			if len(st.result.Facts.GetChecks()) > 0 {
+				st.look = s.surveyRequest()
+			}
 			return st
 		}
 	}
@@ -148,7 +150,7 @@ func (st *stream) play(ctx context.Context, send Send) (err error) {
 		return st.playLive(ctx, send)
 	}
 	if st.look != nil {
-		state.Refresh(st.result.Facts, &reinsv1.WorkspaceSurveyed{Fingerprint: st.e.peek(ctx, st.look).Fingerprint})
+		state.Refresh(st.result.Facts, st.e.peek(ctx, st.look))
 	}
 	return send(hub.ResultEvent(st.session, st.result))
 }

@@ -41,6 +41,16 @@ func Revise(revision uint32) string { return render("revise", revision) }
 // Steer goes before input that reaches a running turn.
 func Steer() string { return render("steer", "") }
 
+// Restored tells of an undo.
+func Restored(undo *reinsv1.FilesRestored) string {
+	const most = 30
+	return render("restored", struct {
+		Redo, More bool
+		Restored   []*reinsv1.FileChange
+		Kept       []*reinsv1.KeptFile
+	}{undo.Redo, max(len(undo.Restored), len(undo.Kept)) > most, undo.Restored[:min(len(undo.Restored), most)], undo.Kept[:min(len(undo.Kept), most)]}) + "\n"
+}
+
 // LostJobs names the background jobs that a restart ended.
 func LostJobs(commands []string) string { return render("lost", commands) }
 

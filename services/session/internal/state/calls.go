@@ -55,7 +55,7 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	if finished.RunningJobs != nil {
 		s.noteJobs(*finished.RunningJobs, e.Host.GetJobs())
 	}
-	s.record(result)
+	s.record(e, result)
 }
 
 // deliverResults gives the model its results in the order of its calls, however they finished.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,27 +9,24 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/goal"
 )
 
 // These keep the facts well within one message. The oldest check gives way.
 const (
-	maxFiles     = 1000
 	maxPathBytes = 1000
 	maxChecks    = 100
 )
 
-const (
-	created  = reinsv1.ChangeKind_CHANGE_KIND_CREATED
-	modified = reinsv1.ChangeKind_CHANGE_KIND_MODIFIED
-	deleted  = reinsv1.ChangeKind_CHANGE_KIND_DELETED
-	stale    = reinsv1.CheckStatus_CHECK_STATUS_STALE
-)
+const stale = reinsv1.CheckStatus_CHECK_STATUS_STALE
 
 // Facts puts a tally beside the conversation's checks and open todos.
 func (s State) Facts(tally *internalv1.Tally) *reinsv1.Facts {
-	facts := &reinsv1.Facts{Checks: slices.Clone(s.Conversation.Checks), Calls: proto.CloneOf(tally.GetCalls())}
-	listFiles(facts, tally)
+	facts := &reinsv1.Facts{
+		Checks: slices.Clone(s.Conversation.Checks), Calls: proto.CloneOf(tally.GetCalls()), Tree: s.Files.GetTree(),
+		FilesChanged: changelist.Net(tally.GetChanges()).List(), FilesIncomplete: tally.GetFilesIncomplete() || s.Files.GetBehind(),
+	}
 	for _, step := range s.Conversation.Thread.Ledger {
 		if step.Status != reinsv1.StepStatus_STEP_STATUS_COMPLETED {
 			facts.OpenTodos = append(facts.OpenTodos, step)
@@ -39,85 +35,112 @@ func (s State) Facts(tally *internalv1.Tally) *reinsv1.Facts {
 	return facts
 }
 
-func listFiles(facts *reinsv1.Facts, tally *internalv1.Tally) {
-	facts.FilesChanged, facts.FilesIncomplete = nil, tally.GetFilesIncomplete()
-	for _, path := range slices.Sorted(maps.Keys(tally.GetFiles())) {
-		facts.FilesChanged = append(facts.FilesChanged, &reinsv1.FileChange{Path: path, Kind: tally.Files[path]})
+// FactsAfter returns a function that gives the conversation's facts as a survey which is
+// not stored would leave them. It needs no lock.
+func (s State) FactsAfter() func(*reinsv1.WorkspaceSurveyed) *reinsv1.Facts {
+	facts, tally := s.Facts(s.Conversation.Tally), proto.CloneOf(s.Conversation.Tally)
+	return func(survey *reinsv1.WorkspaceSurveyed) *reinsv1.Facts {
+		facts.Checks = addChecks(facts.Checks, survey.Checks...)
+		Refresh(facts, survey)
+		addChanges(tally, survey.Changes)
+		facts.FilesChanged, facts.FilesIncomplete = changelist.Net(tally.Changes).List(), tally.FilesIncomplete || survey.Incomplete
+		return facts
 	}
 }
 
-// Refresh brings facts up to date with a survey that is not stored.
+// Refresh compares the checks of facts with a survey that is not stored.
 func Refresh(facts *reinsv1.Facts, survey *reinsv1.WorkspaceSurveyed) {
-	facts.Checks = addChecks(facts.Checks, survey.Checks...)
-	staleChecks(facts.Checks, survey.Fingerprint)
-	tally := &internalv1.Tally{FilesIncomplete: facts.FilesIncomplete || survey.Incomplete}
-	addChanges(tally, facts.FilesChanged)
-	addChanges(tally, survey.Changes)
-	listFiles(facts, tally)
+	compareChecks(facts.Checks, survey.Fingerprint)
+	facts.Tree = survey.Tree
 }
 
-// MayHaveWritten reports whether a process may have changed the workspace since the last survey.
-func (s State) MayHaveWritten() bool { return s.Turn.GetUnsurveyedAt() > 0 || s.RunningJobs > 0 }
+// Place tells dispatch where the session stands.
+func (s State) Place() *internalv1.Place {
+	return &internalv1.Place{Cursor: s.Files.GetCursor(), CursorSeq: s.Files.GetCursorSeq(), Seq: s.Seq}
+}
 
 // NeedsSurvey reports whether a look at the workspace could change the facts.
 func (s State) NeedsSurvey() bool {
-	return s.MayHaveWritten() || slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return c.Status != stale })
+	return s.Turn.GetUnsurveyedAt() > 0 || s.RunningJobs > 0 || s.Files.GetBehind() ||
+		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return c.Status != stale })
 }
 
 // Informs reports whether a survey says anything that the state does not.
-func (s State) Informs(survey *reinsv1.WorkspaceSurveyed) bool {
-	return len(survey.Changes) > 0 || len(survey.Checks) > 0 || survey.Incomplete || survey.RunningJobs != s.RunningJobs ||
-		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return outdated(c, survey.Fingerprint) })
+func (s State) Informs(survey *reinsv1.WorkspaceSurveyed, changed *internalv1.Changed) bool {
+	return changed.Through != changed.After || len(survey.Checks) > 0 || survey.Incomplete || survey.RunningJobs != s.RunningJobs ||
+		s.Files.GetBehind() || survey.Tree != s.Files.GetTree() || survey.Checkpoint != "" && survey.Checkpoint != s.Files.GetCheckpoint() ||
+		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return compared(c, survey.Fingerprint) != c })
 }
 
 func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
 	s.noteJobs(survey.RunningJobs, e.Host.GetJobs())
 	s.Conversation.Checks = addChecks(s.Conversation.Checks, survey.Checks...)
-	staleChecks(s.Conversation.Checks, survey.Fingerprint)
 	asOf := cmp.Or(e.Host.GetAsOf(), e.Seq)
-	for _, tally := range s.tallies() {
-		// An answer that came too late for its own turn says nothing of the next.
-		if tally == s.Turn.GetTally() && asOf < s.Turn.FirstSeq {
-			continue
-		}
-		addChanges(tally, survey.Changes)
-		tally.FilesIncomplete = tally.FilesIncomplete || survey.Incomplete
+	// An answer that came too late for its own turn says nothing of the next.
+	tallies := slices.DeleteFunc(s.tallies(), func(tally *internalv1.Tally) bool { return tally == s.Turn.GetTally() && asOf < s.Turn.FirstSeq })
+	if !s.takeChanges(e, tallies, survey.Changes, survey.Incomplete) {
+		return
 	}
+	compareChecks(s.Conversation.Checks, survey.Fingerprint)
+	s.Files.Tree, s.Files.Checkpoint = survey.Tree, cmp.Or(survey.Checkpoint, s.Files.Checkpoint)
 	if s.Turn != nil && s.Turn.UnsurveyedAt <= asOf {
 		s.Turn.UnsurveyedAt = 0
 	}
 }
 
+// takeChanges adds changes to tallies. It refuses a list that another has overtaken; the next has what is left of it.
+func (s State) takeChanges(e Entry, tallies []*internalv1.Tally, changes []*reinsv1.FileChange, incomplete bool) bool {
+	files, changed := s.Files, e.Host.GetChanged()
+	switch {
+	case changed == nil:
+		if incomplete || len(changes) > 0 {
+			files.UnrecordedAt = e.Seq
+		}
+	case changed.After != files.Cursor:
+		return false
+	case changed.Through > files.Cursor:
+		files.Cursor, files.CursorSeq = changed.Through, e.Seq
+		fallthrough
+	default:
+		files.Behind, incomplete = changed.Unanswered, changed.Incomplete
+	}
+	for _, tally := range tallies {
+		addChanges(tally, changes)
+		tally.FilesIncomplete = tally.FilesIncomplete || incomplete
+	}
+	return true
+}
+
 // noteJobs takes in what dispatch reported. jobs is nil if their list is unchanged.
 func (s State) noteJobs(count uint32, jobs *internalv1.Jobs) {
-	// A dispatch that has restarted has neither the old jobs, nor what they and
-	// other commands wrote since the last survey.
+	// A dispatch that has restarted has none of the old jobs.
 	if jobs != nil && s.Jobs != nil && jobs.Instance != s.Jobs.Instance {
 		s.LostJobs = slices.Concat(s.LostJobs, s.Jobs.Running)
-		for _, tally := range s.tallies() {
-			tally.FilesIncomplete = tally.FilesIncomplete || s.MayHaveWritten()
-		}
 	}
 	s.RunningJobs, s.Jobs = count, cmp.Or(jobs, s.Jobs)
 }
 
-func (s State) record(result *reinsv1.ToolResult) {
-	for _, tally := range s.tallies() {
+func (s State) record(e Entry, result *reinsv1.ToolResult) {
+	c, tallies, changed := s.Conversation, s.tallies(), e.Host.GetChanged()
+	for _, tally := range tallies {
 		count(tally, result.Status)
-		addChanges(tally, result.EarlierChanges)
-		addChanges(tally, result.Changes)
 	}
-	if result.MayHaveWritten {
+	s.takeChanges(e, tallies, slices.Concat(result.EarlierChanges, result.Changes), false)
+	if result.MayHaveWritten || changed != nil {
 		s.Turn.UnsurveyedAt = s.Seq
 	}
-	c := s.Conversation
 	// These began on an older workspace, so their fingerprints say nothing of the other checks.
 	c.Checks = addChecks(c.Checks, result.EarlierChecks...)
+	if changed != nil {
+		c.Checks = addChecks(c.Checks, result.Checks...)
+		compareChecks(c.Checks, changed.Fingerprint)
+		return
+	}
 	if len(result.Changes) > 0 {
-		staleChecks(c.Checks, 0)
+		compareChecks(c.Checks, 0)
 	}
 	for _, check := range result.Checks {
-		staleChecks(c.Checks, check.Fingerprint)
+		compareChecks(c.Checks, check.Fingerprint)
 		c.Checks = addChecks(c.Checks, check)
 	}
 }
@@ -149,40 +172,36 @@ func (s State) tallies() []*internalv1.Tally {
 	return tallies
 }
 
-// outdated treats the fingerprint 0, an unknown workspace, as different from all.
-func outdated(check *reinsv1.Check, fingerprint uint64) bool {
-	return check.Status != stale && (fingerprint == 0 || check.Fingerprint != fingerprint)
+// compared returns a check as it stands on the files with a fingerprint, and the check itself
+// if that is no news. The fingerprint 0, of unknown files, is different from all.
+func compared(check *reinsv1.Check, fingerprint uint64) *reinsv1.Check {
+	holds := fingerprint != 0 && check.Fingerprint == fingerprint
+	if holds == (check.Status != stale) {
+		return check
+	}
+	next := proto.CloneOf(check)
+	if next.Status, next.LastStatus = stale, check.Status; holds {
+		next.Status, next.LastStatus = check.LastStatus, reinsv1.CheckStatus_CHECK_STATUS_UNSPECIFIED
+	}
+	return next
 }
 
-func staleChecks(checks []*reinsv1.Check, fingerprint uint64) {
+func compareChecks(checks []*reinsv1.Check, fingerprint uint64) {
 	for i, check := range checks {
-		if outdated(check, fingerprint) {
-			next := proto.CloneOf(check)
-			next.Status, next.LastStatus = stale, check.Status
-			checks[i] = next
-		}
+		checks[i] = compared(check, fingerprint)
 	}
 }
 
 // addChanges keeps each file's net change over the tally's span.
 func addChanges(tally *internalv1.Tally, changes []*reinsv1.FileChange) {
 	for _, change := range changes {
-		earlier, known := tally.Files[change.Path]
-		switch {
-		case !known && len(tally.Files) >= maxFiles, len(change.Path) > maxPathBytes:
+		if tally.Changes == nil {
+			tally.Changes = changelist.Net{}
+		}
+		if tally.Changes[change.Path] == nil && len(tally.Changes) >= changelist.Most || len(change.Path) > maxPathBytes {
 			tally.FilesIncomplete = true
-		case !known:
-			put(&tally.Files, change.Path, change.Kind)
-		case earlier == created && change.Kind == deleted:
-			delete(tally.Files, change.Path)
-		case earlier == created:
-		case change.Kind == deleted:
-			tally.Files[change.Path] = deleted
-		case earlier == modified && change.Kind == created:
-			// A command created it, which is learnt after a file tool's edit of it.
-			tally.Files[change.Path] = created
-		default:
-			tally.Files[change.Path] = modified
+		} else {
+			changelist.Net(tally.Changes).Add(change)
 		}
 	}
 }

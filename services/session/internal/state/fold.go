@@ -52,7 +52,7 @@ func (s State) Apply(e Entry) error {
 	case *reinsv1.Event_SessionForked:
 		s.fork(e, kind.SessionForked)
 	case *reinsv1.Event_ConversationStarted:
-		s.Conversation, s.LostJobs = newConversation(), nil
+		s.Conversation, s.LostJobs, s.Files.Untold = newConversation(), nil, ""
 		s.Settings = proto.CloneOf(s.Settings)
 		s.Settings.Contract = nil
 		s.clearModelChoices()
@@ -88,6 +88,8 @@ func (s State) Apply(e Entry) error {
 		s.changeGoal(e, kind.GoalChanged)
 	case *reinsv1.Event_WorkspaceSurveyed:
 		s.survey(e, kind.WorkspaceSurveyed)
+	case *reinsv1.Event_FilesRestored:
+		s.Files.Untold += e.Host.GetModelText()
 	case *reinsv1.Event_StopRequested:
 		s.requestStop(e, kind.StopRequested)
 	case *reinsv1.Event_HandedOver:
@@ -189,6 +191,7 @@ func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	s.Origin.Labels = forked.Labels
 	if forked.Workspace != "" {
 		s.Origin.Workspace, s.Origin.WorkspacePath, s.Origin.RepositoryPath = forked.Workspace, forked.WorkspacePath, ""
+		s.Files = &internalv1.Files{UnrecordedAt: max(s.Files.UnrecordedAt, s.Files.CursorSeq), Untold: s.Files.Untold}
 	}
 	if text := e.Host.GetModelText(); text != "" {
 		s.tell(Root, text)

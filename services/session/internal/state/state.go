@@ -25,7 +25,7 @@ const (
 
 // version must grow whenever the fold, the state's messages or the kinds of event
 // change. A snapshot of another version is ignored, and the log is folded anew.
-const version = 3
+const version = 4
 
 // Root is the id of the session's own agent.
 const Root = ""
@@ -37,7 +37,7 @@ type State struct {
 
 // New returns the state before the first event.
 func New() State {
-	return State{&internalv1.SessionState{Version: version, Live: &internalv1.LiveControls{}, Conversation: newConversation()}}
+	return State{&internalv1.SessionState{Version: version, Live: &internalv1.LiveControls{}, Conversation: newConversation(), Files: &internalv1.Files{}}}
 }
 
 // Restore reads a snapshot. For one that is absent, unreadable or of another

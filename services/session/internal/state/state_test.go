@@ -10,6 +10,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/names"
 )
@@ -87,29 +88,11 @@ func TestTheOutcomeIsThatOfTheLatestWork(t *testing.T) {
 	}
 }
 
-func TestATallyKeepsEachFilesNetChange(t *testing.T) {
-	const none = reinsv1.ChangeKind_CHANGE_KIND_UNSPECIFIED
-	for _, tc := range [][3]reinsv1.ChangeKind{
-		{created, modified, created},
-		{created, deleted, none},
-		{modified, modified, modified},
-		{modified, deleted, deleted},
-		{modified, created, created},
-		{deleted, created, modified},
-	} {
-		tally := &internalv1.Tally{}
-		addChanges(tally, []*reinsv1.FileChange{{Path: "a", Kind: tc[0]}, {Path: "a", Kind: tc[1]}})
-		if got := tally.Files["a"]; got != tc[2] {
-			t.Errorf("%v then %v is %v, want %v", tc[0], tc[1], got, tc[2])
-		}
-	}
-}
-
 func TestATallySaysWhenItListsTooFewFiles(t *testing.T) {
 	tally := &internalv1.Tally{}
-	for i := range maxFiles + 1 {
-		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprint(i), Kind: created}})
-		if tally.FilesIncomplete != (i == maxFiles) {
+	for i := range changelist.Most + 1 {
+		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprint(i), Kind: changelist.Created}})
+		if tally.FilesIncomplete != (i == changelist.Most) {
 			t.Fatalf("after %d files, incomplete = %t", i+1, tally.FilesIncomplete)
 		}
 	}
@@ -137,8 +120,8 @@ func TestAGoalIsNotChargedForTheTimeThatItsServerWasDown(t *testing.T) {
 
 func TestFactsWithTheLongestPathsFitInOneMessage(t *testing.T) {
 	tally := &internalv1.Tally{}
-	for i := range maxFiles {
-		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprintf("%04000d", i), Kind: created}})
+	for i := range changelist.Most {
+		addChanges(tally, []*reinsv1.FileChange{{Path: fmt.Sprintf("%04000d", i), Kind: changelist.Created}})
 	}
 	if facts := New().Facts(tally); proto.Size(facts) > 1<<20 || !facts.FilesIncomplete {
 		t.Errorf("the facts take %d bytes, and incomplete = %t", proto.Size(facts), facts.FilesIncomplete)

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -69,7 +71,8 @@ func progressOf(turn *internalv1.TurnState) goal.Progress {
 	case !turn.NewResult:
 		return goal.Stalled
 	// Where the workspace cannot be surveyed, a file may have changed.
-	case turn.NewCall || len(turn.Tally.Files) > 0 || turn.Tally.FilesIncomplete:
+	case turn.NewCall || turn.Tally.FilesIncomplete,
+		slices.ContainsFunc(slices.Collect(maps.Values(turn.Tally.Changes)), func(change *reinsv1.FileChange) bool { return !change.Ignored }):
 		return goal.Advanced
 	}
 	return goal.Repeated

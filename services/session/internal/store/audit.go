@@ -28,6 +28,8 @@ func auditRecord(event *reinsv1.Event) *reinsv1.AuditRecord {
 		r.Controls, r.SubjectId = e.SessionForked.GetControls(), e.SessionForked.GetParentSessionId()
 	case *reinsv1.Event_ConversationRestored:
 		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "resumed")
+	case *reinsv1.Event_FilesRestored:
+		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "undo")
 	case *reinsv1.Event_InputQueued, *reinsv1.Event_TurnStarted:
 		// The first of the two has the actor.
 		if input := cmp.Or(event.GetInputQueued().GetInput(), event.GetTurnStarted().GetInput()); input.GetCommand() != nil && event.GetActor() != "" {

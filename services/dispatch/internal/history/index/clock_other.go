@@ -1,6 +1,6 @@
 //go:build !linux
 
-package facts
+package index
 
 import "time"
 

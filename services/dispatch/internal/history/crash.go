@@ -1,0 +1,118 @@
+package history
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reins/reins/services/dispatch/internal/history/index"
+	"github.com/reins/reins/services/dispatch/internal/history/journal"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
+)
+
+const (
+	// beat is how often the journal of a session that can write is touched. Its
+	// commands die with the process, so they wrote nothing much later than the last touch.
+	beat = 100 * time.Millisecond
+	// lateBeat is how late a touch may be on a busy machine.
+	lateBeat = 2 * time.Second
+)
+
+// A pulse touches journals for as long as it has any.
+type pulse struct {
+	mu       sync.Mutex
+	journals []*journal.Journal
+	running  bool
+}
+
+func (p *pulse) set(journals []*journal.Journal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.journals = journals; len(journals) > 0 && !p.running {
+		p.running = true
+		time.AfterFunc(beat, p.touch)
+	}
+}
+
+func (p *pulse) touch() {
+	p.mu.Lock()
+	journals := p.journals
+	if p.running = len(journals) > 0; p.running {
+		time.AfterFunc(beat, p.touch)
+	}
+	p.mu.Unlock()
+	for _, j := range journals {
+		j.Touch()
+	}
+}
+
+// recoverFromCrash finds what the session's commands wrote before the process that ran them died.
+// A file that was written after that is someone else's.
+func (s *Session) recoverFromCrash(state journal.State) {
+	died := s.journal.Touched().Add(beat + beat/2)
+	changes, err := s.sinceCheckpoint(state.Checkpoint)
+	var edits []edit
+	incomplete := err != nil
+	for _, c := range changes {
+		switch at := changedAt(c.Path); {
+		case s.hides(c.Path):
+		// A folder's time moves with any change in it. To bring back a file, or to remove an empty folder, harms nobody.
+		case !c.After.Exists() || c.After.IsFolder() || at.Before(died):
+			edits = append(edits, edit{Change: c})
+		case at.Before(died.Add(lateBeat)):
+			incomplete = true
+		}
+	}
+	_ = s.append(func(r *journal.Record) { r.Edits, r.Incomplete = encode(edits), incomplete })
+	s.current = false
+}
+
+// sinceCheckpoint returns how the files differ from a checkpoint with the session's later edits.
+func (s *Session) sinceCheckpoint(last *journal.Record) (changes []index.Change, err error) {
+	if s.index == nil || len(last.GetCheckpoint()) != len(objects.ID{}) {
+		return nil, os.ErrNotExist
+	}
+	reader := s.store.Reader(s.ctx)
+	defer reader.Close()
+	byPath := map[string]index.Change{}
+	for _, root := range append([]string{s.workspace}, s.granted...) {
+		found, err := s.index.Since(reader, objects.ID(last.Checkpoint), root)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range found {
+			byPath[c.Path] = c
+		}
+	}
+	for _, e := range decode(s.journal.After(s.numberAt(last))) {
+		if e.Zone != index.Dependencies {
+			e.Before, e.After = e.After, s.index.At(e.Path)
+			byPath[e.Path] = e.Change
+		}
+	}
+	for _, c := range byPath {
+		if !c.Before.Same(c.After) {
+			changes = append(changes, c)
+		}
+	}
+	return changes, nil
+}
+
+// numberAt returns the journal's number at the time of a record.
+func (s *Session) numberAt(record *journal.Record) (number uint64) {
+	records := s.journal.All()
+	end := slices.IndexFunc(records, func(r *journal.Record) bool { return r.Time == record.Time && r.Checkpoint != nil })
+	for _, r := range records[:end+1] {
+		number = max(number, r.Number)
+	}
+	return number
+}
+
+func changedAt(path string) time.Time {
+	var stat unix.Stat_t
+	_ = unix.Lstat(path, &stat)
+	return time.Unix(stat.Ctim.Unix())
+}

@@ -1,0 +1,277 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/history/index"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
+	"github.com/reins/reins/services/dispatch/internal/view"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/pathname"
+)
+
+// maxUnwatched bounds the folders that are listed again at every step.
+const maxUnwatched = 50_000
+
+// A History is that of one workspace.
+type History struct {
+	keeper *Keeper
+	dir    string
+	// The Keeper's lock guards these.
+	tenant    *config.Tenant
+	workspace string
+	users     int
+	expiry    *time.Timer
+	walkTime  atomic.Int64
+
+	// ctx ends when the History closes. Its work never ends with a caller's.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// opened guards lock and store, which need no index.
+	opened     sync.Once
+	background sync.WaitGroup
+	// trouble is the last failure to write, until a checkpoint succeeds.
+	trouble atomic.Pointer[error]
+
+	pulse pulse
+
+	naming   sync.Mutex
+	sessions map[string]*Session
+
+	mu    sync.Mutex
+	lock  lock
+	store *objects.Store
+	// index is nil before the first look, and if blind says why there can be none.
+	index *index.Index
+	blind error
+	base  func() []string
+	// attached are the sessions that have used the index.
+	attached []*Session
+	windows  []*Window
+	// crowded says that another process had a call running at the last look.
+	crowded     bool
+	collectedAt time.Time
+}
+
+func newHistory(k *Keeper, dir string) *History {
+	h := &History{keeper: k, dir: dir, sessions: map[string]*Session{}}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	return h
+}
+
+func (h *History) open() {
+	h.opened.Do(func() {
+		var locking, storing error
+		h.lock, locking = openLock(h.dir)
+		h.store, storing = objects.Open(h.dir)
+		h.note(cmp.Or(locking, storing))
+	})
+}
+
+// note keeps a failure to write, which may be nil, and returns it.
+func (h *History) note(err error) error {
+	if err != nil && h.trouble.Swap(&err) == nil {
+		h.keeper.log.Warn("the history of a workspace's files cannot be written", "folder", h.dir, "error", err)
+	}
+	return err
+}
+
+// do runs f with the lock. If ctx ends first it returns, and f runs all the same.
+func (h *History) do(ctx context.Context, f func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		h.open()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		defer func() {
+			if cause := recover(); cause != nil {
+				h.keeper.log.Error("the history of a workspace's files panicked", "panic", cause, "stack", string(debug.Stack()))
+				h.goBlind(errors.New("of a fault in Reins"))
+				done <- fault.New(fault.Internal, "the history of the files met a fault in Reins")
+			}
+		}()
+		if h.ctx.Err() != nil {
+			done <- fault.New(fault.ServiceUnavailable, "the workspace was deleted, or the server is stopping")
+			return
+		}
+		done <- f()
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// ask is do for a function with a result.
+func ask[T any](ctx context.Context, h *History, f func() (T, error)) (none T, err error) {
+	results := make(chan T, 1)
+	if err := h.do(ctx, func() error {
+		result, err := f()
+		results <- result
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return <-results, nil
+}
+
+func (h *History) settings() config.History { return h.keeper.config.Current().History }
+
+func (h *History) limits() index.Limits {
+	s := h.settings()
+	return index.Limits{Entries: s.MaxFiles, Unwatched: maxUnwatched, FileBytes: s.MaxFileBytes, IgnoredBytes: s.MaxIgnoredBytes, Bytes: s.MaxBytes}
+}
+
+func (h *History) full() bool { return h.store.Size() > h.settings().MaxBytes }
+
+// mayHold returns the test of whether some session may read a file. Where there is
+// none, only the repository is held, since a push may need its commits.
+func (h *History) mayHold() func(string) bool {
+	var readers []*Session // one for each set of prohibitions
+	for _, s := range h.attached {
+		if s.view != nil && !slices.ContainsFunc(readers, func(other *Session) bool { return slices.Equal(other.denied, s.denied) }) {
+			readers = append(readers, s)
+		}
+	}
+	full := h.full()
+	return func(path string) bool {
+		if len(readers) == 0 {
+			return !full && pathname.Within(path, filepath.Join(h.workspace, ".git"))
+		}
+		return !full && slices.ContainsFunc(readers, func(s *Session) bool { return !s.hides(path) })
+	}
+}
+
+func (h *History) readBase() {
+	h.base = sync.OnceValue(func() []string { return h.keeper.base(h.ctx, h.tenant, h.workspace) })
+}
+
+// start walks the workspace, unless that has been done or tried.
+func (h *History) start() {
+	if h.index != nil || h.blind != nil {
+		return
+	}
+	began, private := time.Now(), view.New(h.keeper.config.Current(), h.workspace, &internalv1.Profile{ReadPaths: []string{"/"}})
+	h.readBase()
+	var err error
+	h.index, err = index.New(h.ctx, index.Options{
+		Workspace: h.workspace, Store: h.store, StatsFile: filepath.Join(h.dir, "stats"), Private: private.HidesEntry,
+		Base: func() []string { return h.base() },
+	}, h.limits(), h.mayHold())
+	h.walkTime.Store(int64(time.Since(began)))
+	h.looked(err)
+}
+
+// looked takes in how the index has fared.
+func (h *History) looked(err error) {
+	switch {
+	case errors.Is(err, objects.ErrLost):
+		_ = h.note(err)
+	case errors.Is(err, index.ErrTooMany):
+		h.goBlind(fmt.Errorf("there are more than %d files (history.max_files), or more folders than can be watched", h.settings().MaxFiles))
+	case err != nil:
+		h.goBlind(err)
+	}
+}
+
+func (h *History) goBlind(why error) {
+	if h.index != nil {
+		h.index.Close()
+	}
+	h.index, h.blind = nil, why
+}
+
+// errBlind is nil if there is an index.
+func (h *History) errBlind() error {
+	if h.index != nil {
+		return nil
+	}
+	return fault.New(fault.LimitExceeded, "the workspace's files cannot be followed, because %v", h.blind)
+}
+
+// changes brings the index up to date. The caller must pass the result to attribute.
+func (h *History) changes(walk bool) []index.Change {
+	if h.start(); h.index == nil {
+		return nil
+	}
+	h.index.Limits, h.index.MayHold = h.limits(), h.mayHold()
+	changes, err := h.index.Look(h.ctx, walk)
+	h.looked(err)
+	return changes
+}
+
+// look gives each change since the last look to those who could have made it.
+func (h *History) look() { h.attribute(h.changes(false), h.writers(), claim{}) }
+
+// warning says why what the agent writes next could not be undone, or is empty.
+func (h *History) warning() string {
+	const noUndo = "What the agent changes cannot be undone, because "
+	switch trouble := h.trouble.Load(); {
+	case h.index == nil:
+		return "What the agent's commands change can be neither listed nor undone, because " + h.blind.Error() + ". Use a smaller folder as the workspace."
+	case trouble != nil:
+		return noUndo + "the history of the files cannot be written: " + reason(*trouble) + "."
+	case h.index.Unheld > 0 || h.full():
+		return noUndo + fmt.Sprintf("the files need more than history.max_bytes (%d MiB). Have git ignore the large ones, or raise it.", h.settings().MaxBytes>>20)
+	}
+	return ""
+}
+
+// reason drops the server's own paths from an error.
+func reason(err error) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	return fault.Message(err)
+}
+
+// flush puts on the disk all that has been stored, and then a session's journal.
+func (h *History) flush(s *Session) error { return h.note(cmp.Or(h.store.Seal(), s.journal.Sync())) }
+
+// close also removes a history that no session needs.
+func (h *History) close() {
+	h.expiry.Stop()
+	h.cancel()
+	h.open()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.background.Wait()
+	needed := len(h.journals()) > 0
+	if h.index != nil && needed {
+		_ = h.store.Seal()
+	}
+	h.goBlind(context.Canceled)
+	h.store.Close()
+	if !needed {
+		h.lock.alone(func() {
+			if len(h.journals()) == 0 {
+				_ = os.RemoveAll(h.dir)
+			}
+		})
+	}
+	h.lock.close()
+}
+
+// journals returns the paths of all sessions' journals.
+func (h *History) journals() (paths []string) {
+	entries, _ := os.ReadDir(filepath.Join(h.dir, "sessions"))
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(h.dir, "sessions", entry.Name()))
+	}
+	return paths
+}

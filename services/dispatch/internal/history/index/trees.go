@@ -1,0 +1,232 @@
+package index
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/internal/pathname"
+)
+
+const (
+	permissions = 0o7777
+	usualFolder = 0o755
+)
+
+// Checkpoint stores a tree of all that the index knows, from "/" down. Unlike git's
+// own trees it has each entry's real permissions, and a gitlink for a file that is not held.
+func (x *Index) Checkpoint() (objects.ID, error) { return x.checkpoint(x.top) }
+
+func (x *Index) checkpoint(f *folder) (id objects.ID, err error) {
+	if f.checkpoint != id {
+		return f.checkpoint, nil
+	}
+	entries := make([]objects.Entry, len(f.entries))
+	for i := range f.entries {
+		e := &f.entries[i]
+		entries[i] = objects.Entry{Name: e.name, Mode: e.treeMode(), ID: e.ID}
+		if e.folder != nil {
+			if entries[i].ID, err = x.checkpoint(e.folder); err != nil {
+				return id, err
+			}
+		}
+	}
+	if id, err = x.Store.PutTree(entries); err == nil {
+		f.checkpoint = id
+	}
+	return id, err
+}
+
+// treeMode spells the usual cases as git does, so that a folder's tree is often one that the repository has.
+func (v Version) treeMode() uint32 {
+	switch {
+	case v.IsFolder():
+		return objects.Folder | (v.Mode^usualFolder)&permissions
+	case v.IsLink() && v.Held:
+		return objects.Link
+	case v.IsLink():
+		return objects.Gitlink | permissions
+	case v.Held:
+		return v.Mode
+	}
+	return objects.Gitlink | v.Mode&permissions
+}
+
+// VersionOf undoes the way in which Checkpoint stores an entry.
+func VersionOf(e objects.Entry) Version {
+	switch bits := e.Mode & permissions; e.Mode & objects.TypeBits {
+	case objects.Folder:
+		return Version{Mode: unix.S_IFDIR | (bits ^ usualFolder), Held: true}
+	case objects.Link:
+		return Version{Mode: linkMode, ID: e.ID, Held: true}
+	case objects.Gitlink:
+		if bits == permissions {
+			return Version{Mode: linkMode, ID: e.ID}
+		}
+		return Version{Mode: unix.S_IFREG | bits, ID: e.ID}
+	}
+	return Version{Mode: e.Mode, ID: e.ID, Held: e.Mode != 0}
+}
+
+// GitMode is the mode that git would give a file or link.
+func (v Version) GitMode() uint32 {
+	switch {
+	case v.IsLink():
+		return objects.Link
+	case v.Mode&0o100 != 0:
+		return objects.Executable
+	}
+	return objects.File
+}
+
+var emptyTree = objects.Sum(objects.Tree, nil)
+
+// Tree returns the id of the tree that "git add -A" would make of the workspace's files as they are. It stores nothing.
+func (x *Index) Tree() objects.ID {
+	if e := x.entryAt(x.Workspace); e != nil && e.folder != nil {
+		return e.folder.tree()
+	}
+	return emptyTree
+}
+
+func (f *folder) tree() objects.ID {
+	if f.source != (objects.ID{}) {
+		return f.source
+	}
+	entries := make([]objects.Entry, 0, len(f.entries))
+	for i := range f.entries {
+		if e := &f.entries[i]; e.isSource() {
+			entries = append(entries, objects.Entry{Name: e.name, Mode: e.GitMode(), ID: e.ID})
+		} else if e.folder != nil && e.zone != Git && e.folder.tree() != emptyTree {
+			entries = append(entries, objects.Entry{Name: e.name, Mode: objects.Folder, ID: e.folder.source})
+		}
+	}
+	f.source = objects.Sum(objects.Tree, objects.EncodeTree(entries))
+	return f.source
+}
+
+func (e *entry) isSource() bool { return e.folder == nil && e.zone == Source }
+
+// A File is one of those that Tree covers.
+type File struct {
+	// Path is relative to the workspace.
+	Path string
+	Version
+	Size int64
+	// Hashed says that ID is that of the file's blob.
+	Hashed bool
+	stamp  uint64
+}
+
+// Files lists the files that Tree covers.
+func (x *Index) Files() (files []File) {
+	if root := x.entryAt(x.Workspace); root != nil && root.folder != nil {
+		root.folder.walk(func(f *folder, e *entry) {
+			if e.isSource() {
+				files = append(files, File{pathname.Relative(x.Workspace, join(f.path, e.name)), e.Version, e.size, e.hashed, e.stamp})
+			}
+		})
+	}
+	return files
+}
+
+// Is reports whether a file on the disk has not been touched since it was listed.
+func (f File) Is(stat *unix.Stat_t) bool { return f.stamp == stampOf(stat) }
+
+// Untouched reports whether the entry of an open folder is what the last look found at its path.
+func (x *Index) Untouched(dir nofollow.Dir, path string) bool {
+	stat, err := dir.Stat(filepath.Base(path))
+	e := x.entryAt(path)
+	if err != nil || e == nil {
+		return err != nil && e == nil
+	}
+	return e.stamp == 0 || e.stamp == stampOf(&stat) // A loose object has no stamp.
+}
+
+// Names returns what the last look found in a folder.
+func (x *Index) Names(path string) (names []string) {
+	if e := x.entryAt(path); e != nil && e.folder != nil {
+		for i := range e.folder.entries {
+			names = append(names, e.folder.entries[i].name)
+		}
+	}
+	return names
+}
+
+// Since returns how the files at and beneath root differ from those of a checkpoint.
+func (x *Index) Since(r *objects.Reader, checkpoint objects.ID, root string) ([]Change, error) {
+	then := objects.Entry{Mode: objects.Folder, ID: checkpoint}
+	for name := range strings.SplitSeq(root[1:], "/") {
+		entries, err := r.Tree(then.ID)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(entries, func(e objects.Entry) bool { return e.Name == name })
+		if i < 0 {
+			return nil, nil // The checkpoint does not cover it.
+		}
+		then = entries[i]
+	}
+	if _, err := x.Checkpoint(); err != nil {
+		return nil, err
+	}
+	c := comparison{Index: x, reader: r}
+	err := c.compare(x.find(root).folder, root, then, x.entryAt(root), nil)
+	return c.changes, err
+}
+
+type comparison struct {
+	*Index
+	reader  *objects.Reader
+	changes []Change
+}
+
+// compare takes the entries of one path, of which either may be missing. near is the closest
+// folder above it that still exists, and above is the change of the folder that held it, if that is gone.
+func (c *comparison) compare(near *folder, path string, then objects.Entry, now *entry, above *Change) (err error) {
+	change := Change{Path: path, Before: VersionOf(then), Zone: near.zone, Group: near.group}
+	if above != nil {
+		change.Zone, change.Group = above.Zone, above.Group
+	}
+	zone := change.Zone
+	if now != nil {
+		change.After, zone = now.Version, now.zone
+	} else if zone <= Ignored {
+		zone = max(zone, c.zoneOf(near, filepath.Base(path), path, change.Before.IsFolder())%litter)
+	}
+	if zone != change.Zone {
+		change.Zone, change.Group = zone, path
+	}
+	if !change.Before.Same(change.After) {
+		c.changes = append(c.changes, change)
+	}
+	var before []objects.Entry
+	var after []entry
+	if above = &change; now != nil && now.folder != nil {
+		if now.folder.checkpoint == then.ID {
+			return nil
+		}
+		near, after, above = now.folder, now.folder.entries, nil
+	}
+	if change.Before.IsFolder() {
+		before, err = c.reader.Tree(then.ID)
+	}
+	old := make(map[string]objects.Entry, len(before))
+	for _, e := range before {
+		old[e.Name] = e
+	}
+	for i := 0; i < len(after) && err == nil; i++ {
+		err = c.compare(near, join(path, after[i].name), old[after[i].name], &after[i], nil)
+		delete(old, after[i].name)
+	}
+	for name, e := range old {
+		if err == nil {
+			err = c.compare(near, join(path, name), e, nil, above)
+		}
+	}
+	return err
+}

@@ -1,0 +1,91 @@
+package objects
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	// Each turn that writes adds a pack, and each lookup tries them all.
+	maxSmallPacks = 32
+	smallPack     = 4 << 20
+)
+
+// Merge makes one pack of the small ones, if there are many. No object is ever
+// missing meanwhile, so other processes may use the store.
+func (s *Store) Merge(ctx context.Context) error {
+	var names []string
+	var list bytes.Buffer
+	s.mu.RLock()
+	for name, pack := range s.packs {
+		if strings.HasPrefix(name, ownPrefix) && pack.size < smallPack {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names[:len(names)*min(len(names)/maxSmallPacks, 1)] {
+		for i := range s.packs[name].count {
+			fmt.Fprintf(&list, "%x\n", s.packs[name].id(i))
+		}
+	}
+	s.mu.RUnlock()
+	if len(names) < maxSmallPacks {
+		return nil
+	}
+	return s.replace(ctx, &list, func(name string) bool { return slices.Contains(names, name) })
+}
+
+// Keep deletes all but the objects and adopted packs with the given ids. Nobody
+// else may use the store meanwhile, and the draft must have been sealed.
+func (s *Store) Keep(ctx context.Context, wanted map[ID]struct{}) error {
+	s.load()
+	stays := func(name string) bool {
+		id, adopted := ParseID(strings.TrimPrefix(name, adoptedPrefix))
+		_, named := wanted[id]
+		return adopted && named
+	}
+	var list bytes.Buffer
+	s.mu.RLock()
+	var staying []*packIndex
+	for name, pack := range s.packs {
+		if stays(name) {
+			staying = append(staying, pack)
+		}
+	}
+	for id := range wanted {
+		if s.has(id) && !slices.ContainsFunc(staying, func(pack *packIndex) bool { return pack.has(id) }) {
+			fmt.Fprintln(&list, id)
+		}
+	}
+	s.mu.RUnlock()
+	return s.replace(ctx, &list, func(name string) bool { return !stays(name) })
+}
+
+// replace packs the listed objects, and then deletes the files that goes names.
+func (s *Store) replace(ctx context.Context, list *bytes.Buffer, goes func(name string) bool) error {
+	defer s.load()
+	var made string
+	if list.Len() > 0 {
+		cmd := s.git(ctx, "-c", "pack.writeReverseIndex=false", "pack-objects", "--quiet", "--threads=1", "--window=0", s.path("pack"))
+		cmd.Stdin = list
+		out, err := cmd.Output()
+		if err != nil {
+			return fmt.Errorf("git pack-objects: %w", err)
+		}
+		made = ownPrefix + strings.TrimSpace(string(out))
+	}
+	entries, err := os.ReadDir(s.path(""))
+	if err == nil {
+		err = Flush(s.path(""))
+	}
+	for _, entry := range entries {
+		if name := strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())); err == nil && name != made && goes(name) {
+			os.Remove(s.path(entry.Name()))
+		}
+	}
+	return err
+}

@@ -1,0 +1,285 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/history/journal"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/view"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/pathname"
+)
+
+// A Session is one session's part in a History.
+type Session struct {
+	*History
+	id      string
+	journal *journal.Journal
+
+	// The History's lock guards the rest.
+	turn string
+	seq  uint64
+	// view is nil until the session's prohibitions are known.
+	view    *view.View
+	denied  []string
+	granted []string
+	// drift is what the journal has yet to add to its offset.
+	drift uint64
+	// current says that the last checkpoint and the session's edits since add up to the files as they are.
+	current bool
+	// securedTurn is the last turn whose first write has been prepared for.
+	securedTurn string
+	usedAt      time.Time
+}
+
+// A Place says where a session stands. Its turn is empty between turns.
+type Place struct {
+	Turn                   string
+	Cursor, CursorSeq, Seq uint64
+}
+
+// PlaceOf reads a Place from a request.
+func PlaceOf(scope *internalv1.Scope, place *internalv1.Place) Place {
+	return Place{scope.GetTurnId(), place.GetCursor(), place.GetCursorSeq(), place.GetSeq()}
+}
+
+// Session returns a session's part.
+func (h *History) Session(id string) *Session {
+	h.naming.Lock()
+	defer h.naming.Unlock()
+	if h.sessions[id] == nil {
+		h.sessions[id] = &Session{History: h, id: id, journal: journal.New(h.journalPath(id))}
+	}
+	return h.sessions[id]
+}
+
+func (h *History) journalPath(session string) string {
+	return filepath.Join(h.dir, "sessions", url.PathEscape(session)+".log")
+}
+
+// Saw notes a file's content as the model now knows it. The zero id says that it does not.
+func (s *Session) Saw(path string, id objects.ID) {
+	s.open()
+	if before, _ := s.journal.Seen(path); before != id {
+		_ = s.note(s.journal.Append(func(r *journal.Record) {
+			if r.SeenPath = []byte(path); id != (objects.ID{}) {
+				r.SeenId = id[:]
+			}
+		}))
+	}
+}
+
+// Outdated reports whether the model knows a file with other content.
+func (s *Session) Outdated(path string, id objects.ID) bool {
+	seen, known := s.journal.Seen(path)
+	return known && seen != id
+}
+
+// attach makes the index fit the session, and takes in what has happened since the last look. profile may be nil.
+func (s *Session) attach(at Place, profile *internalv1.Profile) {
+	state, first := s.journal.State(), !slices.Contains(s.attached, s)
+	if s.usedAt = time.Now(); first {
+		s.attached, s.turn, s.seq = append(s.attached, s), state.Last.GetTurnId(), state.Last.GetSeq()
+	}
+	if at.Cursor > state.Number {
+		_ = s.append(func(r *journal.Record) { r.AfterGap, r.Number, r.Seq = true, at.Cursor, at.CursorSeq })
+	}
+	if profile == nil && s.view == nil && state.Checkpoint != nil {
+		profile = &internalv1.Profile{DeniedPaths: state.Checkpoint.Denied}
+	}
+	if profile != nil && (s.view == nil || !slices.Equal(s.denied, profile.DeniedPaths)) {
+		s.view, s.denied, s.current = view.New(s.keeper.config.Current(), s.workspace, profile), profile.DeniedPaths, false
+		if s.index != nil {
+			s.index.MayHold = s.mayHold()
+			s.index.Hold(false)
+		}
+	}
+	s.look()
+	for _, path := range slices.Concat(state.Checkpoint.GetGranted(), profile.GetWritePaths()) {
+		s.grant(path)
+	}
+	if state.Writing && !s.writing() {
+		s.recoverFromCrash(state)
+	}
+	if at.Seq >= s.seq {
+		s.turn, s.seq = cmp.Or(at.Turn, s.turn), at.Seq
+	}
+}
+
+// grant has a path that the session may write count as part of its workspace.
+func (s *Session) grant(path string) {
+	if path == "/" || pathname.Within(path, s.workspace) || pathname.WithinAny(path, s.granted) || s.index == nil {
+		return
+	}
+	if s.granted, s.current = append(s.granted, path), false; !s.index.Covers(path) && nofollow.Resolve(path) == path {
+		s.looked(s.index.Add(s.ctx, path))
+	}
+}
+
+// hides reports whether the session may not read a path that the index has.
+func (s *Session) hides(path string) bool { return len(s.denied) > 0 && s.view.Hides(path) }
+
+// covers reports whether a path is part of the session's workspace.
+func (s *Session) covers(path string) bool {
+	return pathname.Within(path, s.workspace) || pathname.WithinAny(path, s.granted)
+}
+
+func (s *Session) writing() bool {
+	return slices.ContainsFunc(s.windows, func(w *Window) bool { return w.Session == s && w.Process })
+}
+
+// append adds a record that says where the session stands.
+func (s *Session) append(fill func(*journal.Record)) error {
+	return s.note(s.journal.Append(func(r *journal.Record) {
+		r.TurnId, r.Seq, r.Writing, r.Offset, s.drift = s.turn, s.seq, s.writing(), r.Offset+s.drift, 0
+		fill(r)
+	}))
+}
+
+// checkpoint records the files as they are, and reports whether that is new. It is not yet on the disk.
+func (s *Session) checkpoint() (id objects.ID, isNew bool, err error) {
+	if id, err = s.index.Checkpoint(); s.note(err) != nil {
+		return id, false, err
+	}
+	s.current = true
+	state := s.journal.State()
+	last := state.Checkpoint
+	// An old checkpoint may expire while a turn that has just begun rests on it.
+	recent := time.Since(time.Unix(0, last.GetTime())) < time.Minute
+	if string(last.GetCheckpoint()) == string(id[:]) && slices.Equal(last.Denied, s.denied) && !state.Edited && recent {
+		return id, false, nil
+	}
+	return id, true, s.append(func(r *journal.Record) { r.Checkpoint, r.Granted, r.Denied = id[:], slices.Clone(s.granted), s.denied })
+}
+
+// secure returns when all that the session may be about to destroy is on the disk. That
+// excepts what it has written in this turn, to which no undo goes back.
+func (s *Session) secure() {
+	newTurn := s.securedTurn != s.turn
+	if s.index == nil || s.current && !newTurn {
+		return
+	}
+	if s.securedTurn = s.turn; s.trouble.Load() != nil && newTurn {
+		s.trouble.Store(nil)
+		s.index.Hold(true)
+		s.look()
+	}
+	if s.index == nil {
+		return
+	}
+	if _, isNew, _ := s.checkpoint(); isNew {
+		_ = s.flush(s)
+	} else {
+		_ = s.note(s.store.Seal()) // The end of the last turn may still be on its way.
+	}
+}
+
+// Ready does ahead of time what a turn's first write would have to wait for.
+func (s *Session) Ready(ctx context.Context, at Place, profile *internalv1.Profile) error {
+	return s.do(ctx, func() error {
+		s.attach(at, profile)
+		s.secure()
+		return nil
+	})
+}
+
+// fingerprint is equal for equal files, but for what checks have written to ignored ones. It is 0 if unknown.
+func (s *Session) fingerprint() uint64 {
+	if s.index == nil || !s.index.At(s.workspace).Exists() {
+		return 0
+	}
+	return max(s.index.Sum()+s.journal.State().Offset+s.drift, 1)
+}
+
+// Survey says what the session has changed since its cursor. Unless it is a mere peek, it ends
+// a stretch of work with a checkpoint.
+func (s *Session) Survey(ctx context.Context, at Place, peek bool) (*internalv1.SurveyResponse, error) {
+	return ask(ctx, s.History, func() (*internalv1.SurveyResponse, error) {
+		s.attach(at, nil)
+		return s.survey(at.Cursor, peek), nil
+	})
+}
+
+func (s *Session) survey(cursor uint64, peek bool) *internalv1.SurveyResponse {
+	resp := &internalv1.SurveyResponse{}
+	if resp.Changes, resp.Changed = s.news(cursor, 0); s.index == nil {
+		return resp
+	}
+	resp.Tree = s.index.Tree().String()
+	if peek || s.view == nil {
+		return resp
+	}
+	id, isNew, err := s.checkpoint()
+	if err == nil {
+		resp.Checkpoint = id.String()
+	}
+	if isNew {
+		// The files are still there, so nothing can be lost before the next write, which waits for this.
+		s.background.Go(func() {
+			if s.flush(s) == nil {
+				s.tidy()
+			}
+		})
+	}
+	return resp
+}
+
+// Inherit gives a fork the part of its parent's journal that its log covers.
+func (s *Session) Inherit(ctx context.Context, parent string, at Place) error {
+	return s.do(ctx, func() error {
+		records := journal.Read(s.journalPath(parent))
+		if end := slices.IndexFunc(records, func(r *journal.Record) bool { return r.Number > at.Cursor || r.Seq > at.Seq }); end >= 0 {
+			records = records[:end]
+		}
+		return errStorage(s.journal.Inherit(records))
+	})
+}
+
+// Purge deletes a session's journal, and all that only it needed.
+func (k *Keeper) Purge(ctx context.Context, tenant *config.Tenant, workspace, session string) error {
+	if _, err := os.Stat(folderOf(tenant, workspace)); err != nil {
+		return nil //nolint:nilerr // There is no history.
+	}
+	h, release := k.Open(tenant, workspace)
+	last, err := ask(ctx, h, func() (bool, error) {
+		h.forget(func(s *Session) bool { return s.id == session })
+		records := journal.Read(h.journalPath(session))
+		if err := os.Remove(h.journalPath(session)); err != nil && !os.IsNotExist(err) {
+			return false, errStorage(err)
+		}
+		last := len(h.journals()) == 0
+		if !last && slices.ContainsFunc(records, func(r *journal.Record) bool { return r.Checkpoint != nil }) {
+			_ = h.collect() // What is left goes with a later collection.
+		}
+		return last, nil
+	})
+	if release(); last {
+		k.closeIfIdle(h)
+	}
+	return err
+}
+
+// forget drops sessions from memory.
+func (h *History) forget(which func(*Session) bool) {
+	h.attached = slices.DeleteFunc(h.attached, which)
+	h.naming.Lock()
+	defer h.naming.Unlock()
+	maps.DeleteFunc(h.sessions, func(_ string, s *Session) bool { return which(s) })
+}
+
+func errStorage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.StorageFailed, "the history of the files cannot be written: %s", reason(err))
+}
