@@ -145,7 +145,8 @@ var All = sync.OnceValue(func() []Toolchain {
 			Files: []File{{
 				Places: []string{"${prefix:mvn}/conf/settings.xml", "$HOME/.m2/settings.xml"}, Format: mavenSettings, Prefix: "MAVEN_", Copy: ".m2/settings.xml",
 			}},
-			Set:      []string{"MAVEN_OPTS=-Duser.home=~/ -Daether.connector.http.useSystemProperties=true $JAVA_PROXY"},
+			// A ~/.mavenrc could only be a command's, and would change what a check runs unseen.
+			Set:      []string{"MAVEN_SKIP_RC=1", "MAVEN_OPTS=-Duser.home=~/ -Daether.connector.http.useSystemProperties=true $JAVA_PROXY"},
 			Projects: "pom.xml",
 			Caches: []Cache{
 				{Home: ".m2/repository", Place: "$MAVEN_LOCAL_REPOSITORY $HOME/.m2/repository", Layer: SessionLayer, Seed: "."},

@@ -14,7 +14,7 @@ func TestEveryRowCompiles(t *testing.T) {
 	}
 }
 
-// Maven cannot run a test without downloading its plugins, so only its arguments are tried.
+// Maven cannot run a test without downloading its plugins, so it is `make projects` that runs it.
 func TestMavenIsSeenToSkip(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]bool{
@@ -26,7 +26,8 @@ func TestMavenIsSeenToSkip(t *testing.T) {
 			t.Errorf("mvn %s: skips = %v", args, got)
 		}
 	}
-	if !steers("MAVEN_OPTS", "-DskipTests") || steers("MAVEN_OPTS", "-Xmx1g") {
+	if !steers("MAVEN_OPTS", "-DskipTests") || steers("MAVEN_OPTS", "-Xmx1g -Da=b") ||
+		!steers("JAVA_HOME", "/tmp/jdk") || steers("JAVA_HOME", "/usr/lib/jvm/17") {
 		t.Error("MAVEN_OPTS is misread")
 	}
 }
