@@ -32,11 +32,13 @@ type Config struct {
 
 	tenants map[string]*Tenant
 	// unlisted has what a tenant with an empty table would inherit.
-	unlisted *Tenant
-	private  privatePaths
-	secrets  []string
-	stamp    stamp
-	blank    bool
+	unlisted    *Tenant
+	private     privatePaths
+	keySearch   *searchPath
+	keyPrograms []string
+	secrets     []string
+	stamp       stamp
+	blank       bool
 }
 
 // Tenant returns the resolved settings of a tenant. LocalTenant always exists.
@@ -70,7 +72,7 @@ type document struct {
 
 func (d *document) resolve(s section, opts Options) *Config {
 	c := d.Config
-	c.Path, c.DataDir = s.file, opts.DataDir
+	c.Path, c.DataDir, s.dataDir = s.file, opts.DataDir, opts.DataDir
 	c.Goal.resolve(s.in("goal"))
 	c.Workspaces.resolve(s.in("workspaces"))
 	c.History.resolve(s.in("history"))
@@ -87,5 +89,6 @@ func (d *document) resolve(s section, opts Options) *Config {
 		own = append(own, opts.Path)
 	}
 	c.private, c.secrets = newPrivatePaths(&c, own), s.secrets
+	c.keySearch, c.keyPrograms = s.keySearch, s.keyPrograms
 	return &c
 }

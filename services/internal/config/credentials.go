@@ -4,15 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/reins/reins/services/internal/pathname"
 )
 
 // Credentials are what a backend's requests carry to be let in.
@@ -28,7 +23,8 @@ type Credentials struct {
 	Headers     map[string]string `toml:"headers"`
 	HeadersFrom map[string]string `toml:"headers_from"`
 
-	key Secret
+	key    Secret
+	search *searchPath
 	// secretHeaders are the headers whose values came from the environment.
 	secretHeaders map[string]Secret
 }
@@ -133,48 +129,4 @@ func headerNameFault(name string) string {
 		return "Reins sets this header itself; remove it"
 	}
 	return ""
-}
-
-// resolveCommand also hides the command's own files from agents. It runs outside
-// every sandbox, so an agent must neither rewrite its script nor read its token.
-func (c *Credentials) resolveCommand(s section) {
-	switch {
-	case len(c.APIKeyCommand) == 0 || strings.TrimSpace(c.APIKeyCommand[0]) == "":
-		s.fail(`needs a program and its arguments, such as ["gcloud", "auth", "print-access-token"]`)
-		return
-	case c.APIKeyEnv != "":
-		s.fail("cannot go with api_key_env; remove one of them")
-	}
-	c.CommandDir = filepath.Dir(s.file)
-	for i, path := range c.APIKeyCommand {
-		if i == 0 && !strings.ContainsRune(path, filepath.Separator) {
-			continue // found on PATH
-		}
-		if s.path(&path); i == 0 {
-			c.APIKeyCommand[0] = path
-		}
-		if isOwnFile(path, c.CommandDir) {
-			s.private = append(s.private, path)
-		}
-	}
-}
-
-// isOwnFile tells a key command's scripts and data from a compiled program that is
-// installed outside the config's folder, such as a shell, which is for everyone.
-func isOwnFile(path, configDir string) bool {
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	if info.Mode()&0o111 == 0 || pathname.Within(path, configDir) {
-		return true
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false // nor can an agent read it
-	}
-	defer file.Close()
-	start := make([]byte, 2)
-	_, err = file.Read(start)
-	return err == nil && string(start) == "#!"
 }

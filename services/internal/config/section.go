@@ -22,6 +22,10 @@ type checker struct {
 	warnings []string
 	private  []string
 	secrets  []string
+
+	dataDir     string
+	keySearch   *searchPath // nil while no backend has a key command
+	keyPrograms []string
 }
 
 // section is a checker positioned at one key or table.

@@ -12,9 +12,14 @@ import (
 )
 
 // checkGit keeps the file tools from changing the hooks and config that the
-// host's git would later run outside any sandbox.
+// host's git would later run outside any sandbox, and likewise a key command's program.
 func (t target) checkGit() error {
-	if t.profile.GetUnsandboxed() || !t.steersGit() {
+	switch {
+	case t.profile.GetUnsandboxed():
+		return nil
+	case t.leadsTo(t.call.Config.KeyPrograms()):
+		return fmt.Errorf("%s is, or leads to, a program that Reins runs outside the sandbox to get its key, so the file tools do not change it; ask the user", t.Shown)
+	case !t.steersGit():
 		return nil
 	}
 	return fmt.Errorf("%s is among git's own files, hooks and config, which take effect outside the sandbox, so the file tools do not change it; use git commands, or ask the user", t.Shown)
@@ -27,10 +32,14 @@ func (t target) steersGit() bool {
 			return true
 		}
 	}
-	// A link that leads to a control, or to a folder that holds one, steers as much.
+	return t.leadsTo(sandbox.GitControls(t.workspace(), filepath.Dir(t.Real)))
+}
+
+// leadsTo also reports a link that leads to one of the paths, or to a folder that holds one.
+func (t target) leadsTo(paths []string) bool {
 	path := strings.ToLower(nofollow.Resolve(t.Entry))
-	return path != strings.ToLower(t.workspace()) && slices.ContainsFunc(sandbox.GitControls(t.workspace(), filepath.Dir(t.Real)), func(control string) bool {
-		control = strings.ToLower(control)
-		return pathname.Within(path, control) || pathname.Within(control, path)
+	return path != strings.ToLower(t.workspace()) && slices.ContainsFunc(paths, func(other string) bool {
+		other = strings.ToLower(other)
+		return pathname.Within(path, other) || pathname.Within(other, path)
 	})
 }

@@ -104,6 +104,9 @@ func (g *guard) survey() (mounts []guest.Mount, forbidden []string) {
 			g.shield(guest.OpMask, path)
 		}
 	}
+	for _, path := range g.layout.frozen {
+		g.shield(guest.OpFreeze, path)
+	}
 	var matches []string
 	if g.index != nil {
 		g.generation = g.index.update()

@@ -78,6 +78,10 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	if searches := l.searches(v); len(searches) > 0 {
 		return nil, cannotHide(searches[0].pattern, "or remove the prohibition")
 	}
+	if i := slices.IndexFunc(l.frozen, v.writable); i >= 0 && !slices.Contains(spec.Write, "/") {
+		return nil, fmt.Errorf("the Landlock tier cannot keep a command from changing %s, which an api_key_command runs, so nothing was run. "+
+			"Use the namespaces tier, or install it outside the workspace. %s", l.frozen[i], namespacesFix)
+	}
 	if len(l.write) > 0 && !pathname.WithinAny(spec.Workspace, l.write) {
 		return nil, fmt.Errorf("the Landlock tier cannot let a command write only some paths, as it could still change the modes and times of "+
 			"the workspace's other files, so nothing was run. Use the file tools, or the namespaces tier. %s", namespacesFix)

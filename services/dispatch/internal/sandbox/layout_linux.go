@@ -27,6 +27,7 @@ type layout struct {
 	support     []guest.Mount // the system and the toolchains
 	sources     stamps        // the spec's roots as they were found
 	hidden      []string      // paths
+	frozen      []string      // paths that may be read, and not changed
 	patterns    []string      // the spec's hidden patterns that are not plain paths
 	prohibited  []string      // the spec's hidden patterns that git's history may not hold
 	histories   *histories
@@ -52,6 +53,7 @@ func (h *host) layOut(cfg *config.Config, spec Spec) (*layout, error) {
 		host:        h.env,
 		spec:        spec,
 		hidden:      slices.Clone(cfg.PrivatePaths()),
+		frozen:      cfg.KeyPrograms(),
 		shareCaches: spec.local() && !cfg.For(spec.Tenant).Sandbox.PrivateCaches,
 		sources:     stamps{},
 		prohibited:  prohibitions(cfg, spec),

@@ -162,7 +162,8 @@ func (p *Pool) acquire(spec Spec) (*slot, error) {
 func sameWalls(a, b *config.Config, tenant string) bool {
 	old, now := a.For(tenant), b.For(tenant)
 	return a == b || reflect.DeepEqual(old.Sandbox, now.Sandbox) && old.Limits == now.Limits && a.MultiTenant() == b.MultiTenant() &&
-		slices.Equal(a.PrivatePaths(), b.PrivatePaths()) && slices.Equal(a.SecretVariables(), b.SecretVariables())
+		slices.Equal(a.PrivatePaths(), b.PrivatePaths()) && slices.Equal(a.KeyPrograms(), b.KeyPrograms()) &&
+		slices.Equal(a.SecretVariables(), b.SecretVariables())
 }
 
 func (p *Pool) newSlot(spec Spec, cfg *config.Config) *slot {

@@ -146,6 +146,10 @@ func (r *Runner) call(ctx context.Context, call *Call, req *internalv1.ExecuteRe
 			resp.Result = toolspec.Failed("%v", mistake)
 			return resp
 		}
+		if err := call.Config.NoteWritable(answer.GetProfile().GetWritePaths()); err != nil {
+			resp.Result = toolspec.NotStarted(err.Error())
+			return resp
+		}
 		permit := &Permit{
 			Profile: cmp.Or(answer.GetProfile(), &internalv1.Profile{}), Actions: actions,
 			runner: r, session: call.Session, authority: authority, tool: ref, number: req.GetNumber(), verdict: verdict,

@@ -42,7 +42,7 @@ func (k *keyCommands) of(cfg *config.Backend) *keyCommand {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.all[id] == nil {
-		k.all[id] = &keyCommand{argv: cfg.APIKeyCommand, dir: cfg.CommandDir, turn: make(chan struct{}, 1)}
+		k.all[id] = &keyCommand{argv: cfg.APIKeyCommand, dir: cfg.CommandDir, path: cfg.CommandPath, turn: make(chan struct{}, 1)}
 	}
 	return k.all[id]
 }
@@ -51,6 +51,7 @@ func (k *keyCommands) of(cfg *config.Backend) *keyCommand {
 type keyCommand struct {
 	argv []string
 	dir  string
+	path func() string
 
 	// turn guards what follows. It is a channel so that a wait for it can be cancelled.
 	turn    chan struct{}
@@ -82,8 +83,12 @@ func (c *keyCommand) get(ctx context.Context, refused string) (string, error) {
 
 func (c *keyCommand) run(ctx context.Context) (string, error) {
 	stdout, stderr := &clip.Buffer{Limit: maxKeyBytes}, &clip.Buffer{Limit: maxKeyBytes}
+	if !filepath.IsAbs(c.argv[0]) { // exec would search all of PATH
+		return "", exec.ErrNotFound
+	}
 	cmd := exec.CommandContext(ctx, c.argv[0], c.argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.dir, stdout, stderr, 200*time.Millisecond
+	cmd.Env = append(cmd.Environ(), "PATH="+c.path())
 	// With no terminal, a program that wants a password fails and does not hang.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -132,7 +137,7 @@ func checkKeyCommand(cfg *config.Backend) error {
 	if len(cfg.APIKeyCommand) == 0 {
 		return nil
 	}
-	if _, err := exec.LookPath(cfg.APIKeyCommand[0]); err != nil {
+	if err := cfg.FindCommand(); err != nil {
 		return fmt.Errorf("backend %s cannot run its api_key_command: %w; install the program, or give its path", cfg.Name, err)
 	}
 	return nil
