@@ -151,6 +151,7 @@ func TestCommandsKeyAndSecretHeadersReachOnlyTheProvider(t *testing.T) {
 		last := env.Model.Last()
 		harness.Contains(t, last.Header.Get("Authorization")+last.Header.Get("X-Gateway"), key, gatewayToken)
 		harness.Contains(t, last.LastResult(), "an ordinary file", "an ordinary variable")
+		env.Workspace.Write("token", "") // the one place where it belongs
 		wantNowhere(t, env, srv, s, key, gatewayToken)
 	})
 }

@@ -123,10 +123,12 @@ func (p realProject) installed(t *testing.T) *harness.Env {
 	env.Workspace.Fill(p.files)
 	env.Workspace.Commit()
 	// Only the installation gets the developer's variables, which may name a mirror or a proxy.
-	install := exec.Command("bash", "-ec", p.install+"\ngit add -A; git commit -qnm installed --allow-empty")
+	install := exec.CommandContext(t.Context(), "bash", "-ec", p.install+"\ngit add -A; git commit -qnm installed --allow-empty")
 	install.Dir, install.Env = env.Workspace.Path, append(append(os.Environ(), env.Vars...),
 		"JAVA_TOOL_OPTIONS=-Duser.home="+env.Home.Path, "XDG_CACHE_HOME="+env.Home.Join(".cache"), "XDG_DATA_HOME=", "CARGO_HOME=", "GOPATH=", "GOMODCACHE=", "PNPM_HOME=", "CI=")
-	harness.Run(t, install).Want(0)
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", p.install, err, out)
+	}
 	return env
 }
 
