@@ -153,3 +153,36 @@ func TestAForkThatIsRefusedLeavesNoCopy(t *testing.T) {
 	_, err := srv.Workspaces.CopyWorkspace(harness.Context(t), &reinsv1.CopyWorkspaceRequest{WorkspaceId: last})
 	harness.WantReason(t, err, "QUOTA_EXCEEDED", "workspaces")
 }
+
+func TestAForkHasTheFilesAndTheBaseOfItsTurn(t *testing.T) {
+	withGitLab(t, map[string]string{".gitignore": "node_modules\n", "f": "0\n"}, func(l *gitLab) {
+		l.env.Model.Enqueue(pt.Say("Nothing yet."))
+		l.session.Send("Look.")
+		agentRuns(l.env, l.session, "echo 1 > f && git commit -qam One && mkdir node_modules && echo installed > node_modules/a")
+		base := l.origin.Git("rev-parse", "trunk")
+		l.origin.Commit(map[string]string{"upstream": "x"})
+		l.cli("workspaces", "sync", l.id).Want(0)
+		agentRuns(l.env, l.session, "echo 2 > f && echo later > g && git add g && git commit -qam Two")
+		l.cli("workspaces", "push", l.id, "parent", "-m", "Both").Want(0)
+		l.env.Pipe("human\n", append([]string{"workspaces", "write", l.id, "h"}, l.server...)...).Want(0)
+
+		fork := func(flags ...string) (*harness.Session, string) {
+			s := l.Session(strings.TrimSpace(l.cli(append([]string{"sessions", "fork", "--copy", l.session.ID}, flags...)...).Want(0).Stdout)).Skip()
+			return s, s.Get().GetSummary().GetWorkspace()
+		}
+		const look = "echo $(ls) $(cat f node_modules/a) $(git log -1 --format=%s) $(git status --short) ."
+		first, _ := fork("--turn", "1")
+		harness.Contains(l.t, agentRuns(l.env, first, look), "f node_modules 0 installed Change the files .")
+		present, _ := fork()
+		harness.Contains(l.t, agentRuns(l.env, present, look), "f g h node_modules upstream 2 installed Two ?? h .")
+		second, id := fork("--turn", "2")
+		harness.Contains(l.t, agentRuns(l.env, second, look), "f node_modules 1 installed One .")
+
+		// It must not undo what upstream, or its parent's push, has added since.
+		l.cli("workspaces", "push", id, "parent", "-m", "Only one").Want(1, "sync")
+		l.cli("workspaces", "push", id, "second", "-m", "Only one").Want(0)
+		if got := l.origin.Git("rev-parse", "second^@"); got != base {
+			l.t.Errorf("the fork's commit follows %s, not %s", got, base)
+		}
+	})
+}

@@ -19,13 +19,14 @@ import (
 
 const (
 	uploadChunkBytes = 1 << 20
+	maxWrittenFile   = 16 << 20
 	gitTokenHelp     = "For a private repository, set REINS_GIT_TOKEN, and REINS_GIT_USERNAME if it needs one."
 )
 
 func workspacesCommand(start Start) *cobra.Command {
 	return group("workspaces", "Create workspaces on a server, read their files and push their changes",
 		workspacesCreate(start), workspacesCopy(start), workspacesList(start), workspacesFiles(start), workspacesCat(start),
-		workspacesDiff(start), workspacesPush(start), workspacesDelete(start))
+		workspacesWrite(start), workspacesDiff(start), workspacesSync(start), workspacesPush(start), workspacesDelete(start))
 }
 
 // gitCredential comes from the environment, because other users can read a command line.
@@ -169,10 +170,64 @@ func workspacesCat(start Start) *cobra.Command {
 	})
 }
 
+func workspacesWrite(start Start) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "write WORKSPACE FILE",
+		Short:   "Add or replace a file, with what is on stdin",
+		Example: "  reins workspaces write WORKSPACE docs/ticket.md < ticket.md",
+		Args:    needs(2, 2),
+	}
+	executable := cmd.Flags().Bool("executable", false, "make it executable, or with =false not (default: as it was)")
+	return connected(cmd, start, func(ctx context.Context, c call) error {
+		// One byte past the limit is enough for the server to refuse it.
+		data, err := io.ReadAll(io.LimitReader(os.Stdin, maxWrittenFile+1))
+		if err != nil {
+			return console.Usagef("stdin: %w", err)
+		}
+		request := &reinsv1.WriteFileRequest{WorkspaceId: c.args[0], Path: c.args[1], Content: &reinsv1.WriteFileRequest_Data{Data: data}}
+		if cmd.Flags().Changed("executable") {
+			request.Executable = executable
+		}
+		r, err := c.Workspaces.WriteFile(ctx, request)
+		if err != nil {
+			return err
+		}
+		return c.show(r, "")
+	})
+}
+
+func workspacesSync(start Start) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sync WORKSPACE [REF]",
+		Short: "Merge upstream's new commits into a workspace, and print its base",
+		Long: "Merge the new commits of the cloned ref, or of REF, into a workspace, and print its base.\n" +
+			"If there are conflicts it names them, changes nothing and exits with 1.\n" + gitTokenHelp,
+		Example: "  reins workspaces sync WORKSPACE fix/overflow",
+		Args:    needs(1, 2),
+	}
+	request := &reinsv1.SyncWorkspaceRequest{}
+	cmd.Flags().StringVar(&request.Url, "url", "", "fetch from `URL` (default: where it was cloned from)")
+	cmd.Flags().BoolVar(&request.MarkConflicts, "mark-conflicts", false, "merge in spite of conflicts, and leave them marked in the files")
+	return connected(cmd, start, func(ctx context.Context, c call) error {
+		request.WorkspaceId, request.Ref, request.Credential = c.args[0], strings.Join(c.args[1:], ""), gitCredential()
+		r, err := c.Workspaces.SyncWorkspace(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, path := range r.GetConflicts() {
+			c.progress("conflict: " + render.OneLine(path))
+		}
+		if r.GetSynced() {
+			return c.show(r, render.OneLine(r.GetWorkspace().GetBaseCommit()))
+		}
+		return cmp.Or(c.show(r, ""), errors.New("nothing was changed; repeat with --mark-conflicts and have the agent resolve them, or move an ignored file that is in the way"))
+	})
+}
+
 func workspacesDiff(start Start) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "diff WORKSPACE [PATH]...",
-		Short:   "Print what has changed since the workspace was created",
+		Short:   "Print what has changed since the workspace was created or last synced",
 		Example: "  reins workspaces diff WORKSPACE | git apply",
 		Args:    needs(1, -1),
 	}
@@ -198,6 +253,8 @@ func workspacesPush(start Start) *cobra.Command {
 	}
 	request := &reinsv1.PushBranchRequest{}
 	cmd.Flags().StringVarP(&request.Message, "message", "m", "", "the commit's `MESSAGE`")
+	cmd.Flags().StringVar(&request.ExpectedTree, "expected-tree", "", "push only if the files are those of this `TREE`, from the facts or diff --json")
+	cmd.Flags().BoolVar(&request.KeepCommits, "keep-commits", false, "push the agent's own commits, and one more for the rest")
 	cmd.Flags().StringVar(&request.Url, "url", "", "push to `URL` (default: where it was cloned from)")
 	cmd.Flags().StringVar(&request.AuthorName, "author-name", "", "the author's `NAME`")
 	cmd.Flags().StringVar(&request.AuthorEmail, "author-email", "", "the author's `ADDRESS`")

@@ -55,8 +55,8 @@ type Service struct {
 // New returns the service. It starts nothing until a call needs it.
 func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), history: history.New(opts.Config, log, func(context.Context, *config.Tenant, string) []string { return nil })}
-	s.workspaces = workspace.New(opts.Config)
+	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), history: history.New(opts.Config, log, workspace.BaseFiles(opts.Config))}
+	s.workspaces = workspace.New(opts.Config, s.history)
 	tools := slices.Concat(
 		command.Tools(s.pool),
 		files.Tools(s.pool),

@@ -337,8 +337,12 @@ type ForkWorkspaceRequest struct {
 	// The parent's, with a grant for tool.
 	Authority *Authority `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
 	// The copy is judged as this tool's read of the whole workspace.
-	Tool          *ToolRef `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
-	ForkId        string   `protobuf:"bytes,3,opt,name=fork_id,json=forkId,proto3" json:"fork_id,omitempty"`
+	Tool   *ToolRef `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	ForkId string   `protobuf:"bytes,3,opt,name=fork_id,json=forkId,proto3" json:"fork_id,omitempty"`
+	// Where the parent stood at the last event that the fork has.
+	Place *Place `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`
+	// Take the files as they are now, unless something may be writing them.
+	Present       bool `protobuf:"varint,5,opt,name=present,proto3" json:"present,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +396,20 @@ func (x *ForkWorkspaceRequest) GetForkId() string {
 		return x.ForkId
 	}
 	return ""
+}
+
+func (x *ForkWorkspaceRequest) GetPlace() *Place {
+	if x != nil {
+		return x.Place
+	}
+	return nil
+}
+
+func (x *ForkWorkspaceRequest) GetPresent() bool {
+	if x != nil {
+		return x.Present
+	}
+	return false
 }
 
 type ForkWorkspaceResponse struct {
@@ -2016,11 +2034,13 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x15OpenWorkspaceResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12'\n" +
-	"\x0frepository_path\x18\x03 \x01(\tR\x0erepositoryPath\"\x9b\x01\n" +
+	"\x0frepository_path\x18\x03 \x01(\tR\x0erepositoryPath\"\xe5\x01\n" +
 	"\x14ForkWorkspaceRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
 	"\x04tool\x18\x02 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x12\x17\n" +
-	"\afork_id\x18\x03 \x01(\tR\x06forkId\"\x89\x01\n" +
+	"\afork_id\x18\x03 \x01(\tR\x06forkId\x12.\n" +
+	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x18\n" +
+	"\apresent\x18\x05 \x01(\bR\apresent\"\x89\x01\n" +
 	"\x15ForkWorkspaceResponse\x121\n" +
 	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12)\n" +
@@ -2220,76 +2240,77 @@ var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	34, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
 	35, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
 	36, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	37, // 4: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	35, // 5: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	35, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	38, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	35, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	39, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	35, // 10: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	39, // 11: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	14, // 12: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	17, // 13: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
-	40, // 14: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	41, // 15: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	15, // 16: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	18, // 17: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
-	33, // 18: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	42, // 19: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	14, // 20: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	15, // 21: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	33, // 22: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 23: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	43, // 24: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	15, // 25: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	44, // 26: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	18, // 27: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	35, // 28: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
-	17, // 29: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 30: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 31: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 32: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 33: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	45, // 34: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
-	23, // 35: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	33, // 36: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 37: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	46, // 38: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
-	2,  // 39: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 40: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 41: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	8,  // 42: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	12, // 43: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 44: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	16, // 45: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	20, // 46: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	22, // 47: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	24, // 48: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	26, // 49: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	28, // 50: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	30, // 51: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	32, // 52: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	0,  // 53: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 54: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 55: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 56: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 57: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	13, // 58: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 59: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	19, // 60: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	21, // 61: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	23, // 62: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 63: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	27, // 64: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	29, // 65: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	31, // 66: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	47, // 67: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	1,  // 68: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	54, // [54:69] is the sub-list for method output_type
-	39, // [39:54] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	17, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
+	37, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	35, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	35, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	38, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	35, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	39, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	35, // 11: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	39, // 12: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	14, // 13: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	17, // 14: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
+	40, // 15: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	41, // 16: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	15, // 17: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	18, // 18: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
+	33, // 19: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	42, // 20: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	14, // 21: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	15, // 22: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	33, // 23: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 24: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	43, // 25: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	15, // 26: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	44, // 27: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	18, // 28: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	35, // 29: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	17, // 30: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 31: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 32: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 33: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 34: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	45, // 35: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	23, // 36: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	33, // 37: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 38: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	46, // 39: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 40: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 41: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 42: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	8,  // 43: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	12, // 44: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 45: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	16, // 46: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	20, // 47: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	22, // 48: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	24, // 49: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	26, // 50: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	28, // 51: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	30, // 52: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	32, // 53: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	0,  // 54: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 55: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 56: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 57: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 58: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	13, // 59: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 60: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	19, // 61: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	21, // 62: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	23, // 63: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 64: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	27, // 65: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	29, // 66: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	31, // 67: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	47, // 68: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	1,  // 69: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	55, // [55:70] is the sub-list for method output_type
+	40, // [40:55] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }

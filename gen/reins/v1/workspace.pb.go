@@ -89,7 +89,7 @@ type Workspace struct {
 	// Where it was cloned from, and the ref that was asked for.
 	GitUrl string `protobuf:"bytes,4,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
 	GitRef string `protobuf:"bytes,5,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`
-	// The commit that diffs and pushes start from.
+	// The commit that diffs and pushes start from. A sync moves it.
 	BaseCommit string                 `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// The workspace's id, or the local user's folder, that this is a copy of.
@@ -1342,6 +1342,160 @@ func (*ReadFileResponse_Text) isReadFileResponse_Content() {}
 
 func (*ReadFileResponse_Data) isReadFileResponse_Content() {}
 
+type WriteFileRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	// Relative to the workspace, and outside any .git. No link on the way is followed.
+	Path string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// All that the file is to hold, at most 16 MiB. Unset for an empty file.
+	//
+	// Types that are valid to be assigned to Content:
+	//
+	//	*WriteFileRequest_Text
+	//	*WriteFileRequest_Data
+	Content isWriteFileRequest_Content `protobuf_oneof:"content"`
+	// Unset to keep that of the file which is replaced. A new one is then not executable.
+	Executable    *bool `protobuf:"varint,6,opt,name=executable,proto3,oneof" json:"executable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteFileRequest) Reset() {
+	*x = WriteFileRequest{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteFileRequest) ProtoMessage() {}
+
+func (x *WriteFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteFileRequest.ProtoReflect.Descriptor instead.
+func (*WriteFileRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WriteFileRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *WriteFileRequest) GetWorkspaceId() string {
+	if x != nil {
+		return x.WorkspaceId
+	}
+	return ""
+}
+
+func (x *WriteFileRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *WriteFileRequest) GetContent() isWriteFileRequest_Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *WriteFileRequest) GetText() string {
+	if x != nil {
+		if x, ok := x.Content.(*WriteFileRequest_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *WriteFileRequest) GetData() []byte {
+	if x != nil {
+		if x, ok := x.Content.(*WriteFileRequest_Data); ok {
+			return x.Data
+		}
+	}
+	return nil
+}
+
+func (x *WriteFileRequest) GetExecutable() bool {
+	if x != nil && x.Executable != nil {
+		return *x.Executable
+	}
+	return false
+}
+
+type isWriteFileRequest_Content interface {
+	isWriteFileRequest_Content()
+}
+
+type WriteFileRequest_Text struct {
+	Text string `protobuf:"bytes,4,opt,name=text,proto3,oneof"`
+}
+
+type WriteFileRequest_Data struct {
+	Data []byte `protobuf:"bytes,5,opt,name=data,proto3,oneof"`
+}
+
+func (*WriteFileRequest_Text) isWriteFileRequest_Content() {}
+
+func (*WriteFileRequest_Data) isWriteFileRequest_Content() {}
+
+type WriteFileResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteFileResponse) Reset() {
+	*x = WriteFileResponse{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteFileResponse) ProtoMessage() {}
+
+func (x *WriteFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteFileResponse.ProtoReflect.Descriptor instead.
+func (*WriteFileResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{21}
+}
+
 type GetDiffRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	WorkspaceId string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
@@ -1353,7 +1507,7 @@ type GetDiffRequest struct {
 
 func (x *GetDiffRequest) Reset() {
 	*x = GetDiffRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	mi := &file_reins_v1_workspace_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1519,7 @@ func (x *GetDiffRequest) String() string {
 func (*GetDiffRequest) ProtoMessage() {}
 
 func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[20]
+	mi := &file_reins_v1_workspace_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1532,7 @@ func (x *GetDiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffRequest.ProtoReflect.Descriptor instead.
 func (*GetDiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetDiffRequest) GetWorkspaceId() string {
@@ -1408,14 +1562,17 @@ type GetDiffResponse struct {
 	Content isGetDiffResponse_Content `protobuf_oneof:"content"`
 	// Files were left out, from the list or to keep the patch within 2 MiB. Ask
 	// for fewer paths, or use ReadFile.
-	Truncated     bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// Names all the files that a push would hold, whatever the paths asked for. It equals
+	// the tree of the facts, and of each check that ran on these files.
+	Tree          string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetDiffResponse) Reset() {
 	*x = GetDiffResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	mi := &file_reins_v1_workspace_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1584,7 @@ func (x *GetDiffResponse) String() string {
 func (*GetDiffResponse) ProtoMessage() {}
 
 func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[21]
+	mi := &file_reins_v1_workspace_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1597,7 @@ func (x *GetDiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiffResponse.ProtoReflect.Descriptor instead.
 func (*GetDiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetDiffResponse) GetFiles() []*FileChange {
@@ -1482,6 +1639,13 @@ func (x *GetDiffResponse) GetTruncated() bool {
 	return false
 }
 
+func (x *GetDiffResponse) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
 type isGetDiffResponse_Content interface {
 	isGetDiffResponse_Content()
 }
@@ -1504,7 +1668,7 @@ type PushBranchRequest struct {
 	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// The branch's name, such as "fix/overflow".
 	Branch string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
-	// The commit message.
+	// The commit message. With keep_commits it is needed only if Reins has to add a commit.
 	Message    string         `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	Credential *GitCredential `protobuf:"bytes,5,opt,name=credential,proto3" json:"credential,omitempty"`
 	// The repository to push to. Default: the one that the workspace was cloned from.
@@ -1512,14 +1676,20 @@ type PushBranchRequest struct {
 	// Default "Reins".
 	AuthorName string `protobuf:"bytes,7,opt,name=author_name,json=authorName,proto3" json:"author_name,omitempty"`
 	// Default "reins@localhost".
-	AuthorEmail   string `protobuf:"bytes,8,opt,name=author_email,json=authorEmail,proto3" json:"author_email,omitempty"`
+	AuthorEmail string `protobuf:"bytes,8,opt,name=author_email,json=authorEmail,proto3" json:"author_email,omitempty"`
+	// Push only if the files are those of this tree, from a check, GetFacts or GetDiff.
+	// Otherwise the call fails with TREE_CHANGED.
+	ExpectedTree string `protobuf:"bytes,9,opt,name=expected_tree,json=expectedTree,proto3" json:"expected_tree,omitempty"`
+	// Push the agent's own commits, and one more for what it has not committed. Files
+	// in those commits reach the server even if a later one deletes them.
+	KeepCommits   bool `protobuf:"varint,10,opt,name=keep_commits,json=keepCommits,proto3" json:"keep_commits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PushBranchRequest) Reset() {
 	*x = PushBranchRequest{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[22]
+	mi := &file_reins_v1_workspace_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1701,7 @@ func (x *PushBranchRequest) String() string {
 func (*PushBranchRequest) ProtoMessage() {}
 
 func (x *PushBranchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[22]
+	mi := &file_reins_v1_workspace_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1714,7 @@ func (x *PushBranchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBranchRequest.ProtoReflect.Descriptor instead.
 func (*PushBranchRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PushBranchRequest) GetRequestId() string {
@@ -1603,6 +1773,20 @@ func (x *PushBranchRequest) GetAuthorEmail() string {
 	return ""
 }
 
+func (x *PushBranchRequest) GetExpectedTree() string {
+	if x != nil {
+		return x.ExpectedTree
+	}
+	return ""
+}
+
+func (x *PushBranchRequest) GetKeepCommits() bool {
+	if x != nil {
+		return x.KeepCommits
+	}
+	return false
+}
+
 type PushBranchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The commit that was pushed.
@@ -1613,7 +1797,7 @@ type PushBranchResponse struct {
 
 func (x *PushBranchResponse) Reset() {
 	*x = PushBranchResponse{}
-	mi := &file_reins_v1_workspace_proto_msgTypes[23]
+	mi := &file_reins_v1_workspace_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1809,7 @@ func (x *PushBranchResponse) String() string {
 func (*PushBranchResponse) ProtoMessage() {}
 
 func (x *PushBranchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_workspace_proto_msgTypes[23]
+	mi := &file_reins_v1_workspace_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1822,7 @@ func (x *PushBranchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushBranchResponse.ProtoReflect.Descriptor instead.
 func (*PushBranchResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PushBranchResponse) GetCommit() string {
@@ -1646,6 +1830,167 @@ func (x *PushBranchResponse) GetCommit() string {
 		return x.Commit
 	}
 	return ""
+}
+
+type SyncWorkspaceRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	// As in GitSource, such as a branch that was pushed. Empty for the one that was cloned.
+	Ref string `protobuf:"bytes,3,opt,name=ref,proto3" json:"ref,omitempty"`
+	// For a private repository.
+	Credential *GitCredential `protobuf:"bytes,4,opt,name=credential,proto3" json:"credential,omitempty"`
+	// The repository to fetch from. Default: the one that the workspace was cloned from.
+	Url string `protobuf:"bytes,5,opt,name=url,proto3" json:"url,omitempty"`
+	// Merge in spite of conflicts, and leave them in the files as git does, for the agent to resolve.
+	MarkConflicts bool `protobuf:"varint,6,opt,name=mark_conflicts,json=markConflicts,proto3" json:"mark_conflicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncWorkspaceRequest) Reset() {
+	*x = SyncWorkspaceRequest{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncWorkspaceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncWorkspaceRequest) ProtoMessage() {}
+
+func (x *SyncWorkspaceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncWorkspaceRequest.ProtoReflect.Descriptor instead.
+func (*SyncWorkspaceRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SyncWorkspaceRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *SyncWorkspaceRequest) GetWorkspaceId() string {
+	if x != nil {
+		return x.WorkspaceId
+	}
+	return ""
+}
+
+func (x *SyncWorkspaceRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SyncWorkspaceRequest) GetCredential() *GitCredential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
+func (x *SyncWorkspaceRequest) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *SyncWorkspaceRequest) GetMarkConflicts() bool {
+	if x != nil {
+		return x.MarkConflicts
+	}
+	return false
+}
+
+type SyncWorkspaceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With its base as it now is.
+	Workspace *Workspace `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// The files hold the ref's commits. If not, there are conflicts and nothing has changed.
+	Synced bool `protobuf:"varint,2,opt,name=synced,proto3" json:"synced,omitempty"`
+	// Paths that both sides changed in ways that do not merge, or where an ignored file is
+	// in the way. At most 5,000 are listed.
+	Conflicts []string `protobuf:"bytes,3,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// What the sync did to the files, without diffs. At most 5,000 are listed.
+	Files         []*FileChange `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncWorkspaceResponse) Reset() {
+	*x = SyncWorkspaceResponse{}
+	mi := &file_reins_v1_workspace_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncWorkspaceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncWorkspaceResponse) ProtoMessage() {}
+
+func (x *SyncWorkspaceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_workspace_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncWorkspaceResponse.ProtoReflect.Descriptor instead.
+func (*SyncWorkspaceResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_workspace_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *SyncWorkspaceResponse) GetWorkspace() *Workspace {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *SyncWorkspaceResponse) GetSynced() bool {
+	if x != nil {
+		return x.Synced
+	}
+	return false
+}
+
+func (x *SyncWorkspaceResponse) GetConflicts() []string {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
+func (x *SyncWorkspaceResponse) GetFiles() []*FileChange {
+	if x != nil {
+		return x.Files
+	}
+	return nil
 }
 
 var File_reins_v1_workspace_proto protoreflect.FileDescriptor
@@ -1761,17 +2106,31 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\x12\x1f\n" +
 	"\vnext_offset\x18\x04 \x01(\x04R\n" +
 	"nextOffsetB\t\n" +
-	"\acontent\"I\n" +
+	"\acontent\"\xd3\x01\n" +
+	"\x10WriteFileRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12!\n" +
+	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x14\n" +
+	"\x04text\x18\x04 \x01(\tH\x00R\x04text\x12\x14\n" +
+	"\x04data\x18\x05 \x01(\fH\x00R\x04data\x12#\n" +
+	"\n" +
+	"executable\x18\x06 \x01(\bH\x01R\n" +
+	"executable\x88\x01\x01B\t\n" +
+	"\acontentB\r\n" +
+	"\v_executable\"\x13\n" +
+	"\x11WriteFileResponse\"I\n" +
 	"\x0eGetDiffRequest\x12!\n" +
 	"\fworkspace_id\x18\x01 \x01(\tR\vworkspaceId\x12\x14\n" +
-	"\x05paths\x18\x02 \x03(\tR\x05paths\"\x9f\x01\n" +
+	"\x05paths\x18\x02 \x03(\tR\x05paths\"\xb3\x01\n" +
 	"\x0fGetDiffResponse\x12*\n" +
 	"\x05files\x18\x01 \x03(\v2\x14.reins.v1.FileChangeR\x05files\x12\x16\n" +
 	"\x05patch\x18\x02 \x01(\tH\x00R\x05patch\x12\x1f\n" +
 	"\n" +
 	"patch_data\x18\x03 \x01(\fH\x00R\tpatchData\x12\x1c\n" +
-	"\ttruncated\x18\x04 \x01(\bR\ttruncatedB\t\n" +
-	"\acontent\"\x96\x02\n" +
+	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x12\n" +
+	"\x04tree\x18\x05 \x01(\tR\x04treeB\t\n" +
+	"\acontent\"\xde\x02\n" +
 	"\x11PushBranchRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12!\n" +
@@ -1784,15 +2143,33 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x03url\x18\x06 \x01(\tR\x03url\x12\x1f\n" +
 	"\vauthor_name\x18\a \x01(\tR\n" +
 	"authorName\x12!\n" +
-	"\fauthor_email\x18\b \x01(\tR\vauthorEmail\",\n" +
+	"\fauthor_email\x18\b \x01(\tR\vauthorEmail\x12#\n" +
+	"\rexpected_tree\x18\t \x01(\tR\fexpectedTree\x12!\n" +
+	"\fkeep_commits\x18\n" +
+	" \x01(\bR\vkeepCommits\",\n" +
 	"\x12PushBranchResponse\x12\x16\n" +
-	"\x06commit\x18\x01 \x01(\tR\x06commit*x\n" +
+	"\x06commit\x18\x01 \x01(\tR\x06commit\"\xdc\x01\n" +
+	"\x14SyncWorkspaceRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12!\n" +
+	"\fworkspace_id\x18\x02 \x01(\tR\vworkspaceId\x12\x10\n" +
+	"\x03ref\x18\x03 \x01(\tR\x03ref\x127\n" +
+	"\n" +
+	"credential\x18\x04 \x01(\v2\x17.reins.v1.GitCredentialR\n" +
+	"credential\x12\x10\n" +
+	"\x03url\x18\x05 \x01(\tR\x03url\x12%\n" +
+	"\x0emark_conflicts\x18\x06 \x01(\bR\rmarkConflicts\"\xac\x01\n" +
+	"\x15SyncWorkspaceResponse\x121\n" +
+	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\x12\x16\n" +
+	"\x06synced\x18\x02 \x01(\bR\x06synced\x12\x1c\n" +
+	"\tconflicts\x18\x03 \x03(\tR\tconflicts\x12*\n" +
+	"\x05files\x18\x04 \x03(\v2\x14.reins.v1.FileChangeR\x05files*x\n" +
 	"\bFileKind\x12\x19\n" +
 	"\x15FILE_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFILE_KIND_FILE\x10\x01\x12\x14\n" +
 	"\x10FILE_KIND_FOLDER\x10\x02\x12\x12\n" +
 	"\x0eFILE_KIND_LINK\x10\x03\x12\x13\n" +
-	"\x0fFILE_KIND_OTHER\x10\x042\xa4\x06\n" +
+	"\x0fFILE_KIND_OTHER\x10\x042\xbc\a\n" +
 	"\x10WorkspaceService\x12V\n" +
 	"\x0fCreateWorkspace\x12 .reins.v1.CreateWorkspaceRequest\x1a!.reins.v1.CreateWorkspaceResponse\x12X\n" +
 	"\x0fUploadWorkspace\x12 .reins.v1.UploadWorkspaceRequest\x1a!.reins.v1.UploadWorkspaceResponse(\x01\x12P\n" +
@@ -1801,10 +2178,12 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x0eListWorkspaces\x12\x1f.reins.v1.ListWorkspacesRequest\x1a .reins.v1.ListWorkspacesResponse\x12V\n" +
 	"\x0fDeleteWorkspace\x12 .reins.v1.DeleteWorkspaceRequest\x1a!.reins.v1.DeleteWorkspaceResponse\x12D\n" +
 	"\tListFiles\x12\x1a.reins.v1.ListFilesRequest\x1a\x1b.reins.v1.ListFilesResponse\x12A\n" +
-	"\bReadFile\x12\x19.reins.v1.ReadFileRequest\x1a\x1a.reins.v1.ReadFileResponse\x12>\n" +
+	"\bReadFile\x12\x19.reins.v1.ReadFileRequest\x1a\x1a.reins.v1.ReadFileResponse\x12D\n" +
+	"\tWriteFile\x12\x1a.reins.v1.WriteFileRequest\x1a\x1b.reins.v1.WriteFileResponse\x12>\n" +
 	"\aGetDiff\x12\x18.reins.v1.GetDiffRequest\x1a\x19.reins.v1.GetDiffResponse\x12G\n" +
 	"\n" +
-	"PushBranch\x12\x1b.reins.v1.PushBranchRequest\x1a\x1c.reins.v1.PushBranchResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"PushBranch\x12\x1b.reins.v1.PushBranchRequest\x1a\x1c.reins.v1.PushBranchResponse\x12P\n" +
+	"\rSyncWorkspace\x12\x1e.reins.v1.SyncWorkspaceRequest\x1a\x1f.reins.v1.SyncWorkspaceResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_workspace_proto_rawDescOnce sync.Once
@@ -1819,7 +2198,7 @@ func file_reins_v1_workspace_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_workspace_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reins_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_reins_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_reins_v1_workspace_proto_goTypes = []any{
 	(FileKind)(0),                   // 0: reins.v1.FileKind
 	(*Workspace)(nil),               // 1: reins.v1.Workspace
@@ -1842,62 +2221,73 @@ var file_reins_v1_workspace_proto_goTypes = []any{
 	(*ListFilesResponse)(nil),       // 18: reins.v1.ListFilesResponse
 	(*ReadFileRequest)(nil),         // 19: reins.v1.ReadFileRequest
 	(*ReadFileResponse)(nil),        // 20: reins.v1.ReadFileResponse
-	(*GetDiffRequest)(nil),          // 21: reins.v1.GetDiffRequest
-	(*GetDiffResponse)(nil),         // 22: reins.v1.GetDiffResponse
-	(*PushBranchRequest)(nil),       // 23: reins.v1.PushBranchRequest
-	(*PushBranchResponse)(nil),      // 24: reins.v1.PushBranchResponse
-	nil,                             // 25: reins.v1.Workspace.LabelsEntry
-	nil,                             // 26: reins.v1.CreateWorkspaceRequest.LabelsEntry
-	nil,                             // 27: reins.v1.UploadWorkspaceRequest.LabelsEntry
-	nil,                             // 28: reins.v1.CopyWorkspaceRequest.LabelsEntry
-	nil,                             // 29: reins.v1.ListWorkspacesRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil),   // 30: google.protobuf.Timestamp
-	(*FileChange)(nil),              // 31: reins.v1.FileChange
+	(*WriteFileRequest)(nil),        // 21: reins.v1.WriteFileRequest
+	(*WriteFileResponse)(nil),       // 22: reins.v1.WriteFileResponse
+	(*GetDiffRequest)(nil),          // 23: reins.v1.GetDiffRequest
+	(*GetDiffResponse)(nil),         // 24: reins.v1.GetDiffResponse
+	(*PushBranchRequest)(nil),       // 25: reins.v1.PushBranchRequest
+	(*PushBranchResponse)(nil),      // 26: reins.v1.PushBranchResponse
+	(*SyncWorkspaceRequest)(nil),    // 27: reins.v1.SyncWorkspaceRequest
+	(*SyncWorkspaceResponse)(nil),   // 28: reins.v1.SyncWorkspaceResponse
+	nil,                             // 29: reins.v1.Workspace.LabelsEntry
+	nil,                             // 30: reins.v1.CreateWorkspaceRequest.LabelsEntry
+	nil,                             // 31: reins.v1.UploadWorkspaceRequest.LabelsEntry
+	nil,                             // 32: reins.v1.CopyWorkspaceRequest.LabelsEntry
+	nil,                             // 33: reins.v1.ListWorkspacesRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil),   // 34: google.protobuf.Timestamp
+	(*FileChange)(nil),              // 35: reins.v1.FileChange
 }
 var file_reins_v1_workspace_proto_depIdxs = []int32{
-	25, // 0: reins.v1.Workspace.labels:type_name -> reins.v1.Workspace.LabelsEntry
-	30, // 1: reins.v1.Workspace.created_at:type_name -> google.protobuf.Timestamp
+	29, // 0: reins.v1.Workspace.labels:type_name -> reins.v1.Workspace.LabelsEntry
+	34, // 1: reins.v1.Workspace.created_at:type_name -> google.protobuf.Timestamp
 	2,  // 2: reins.v1.GitSource.credential:type_name -> reins.v1.GitCredential
-	26, // 3: reins.v1.CreateWorkspaceRequest.labels:type_name -> reins.v1.CreateWorkspaceRequest.LabelsEntry
+	30, // 3: reins.v1.CreateWorkspaceRequest.labels:type_name -> reins.v1.CreateWorkspaceRequest.LabelsEntry
 	3,  // 4: reins.v1.CreateWorkspaceRequest.git:type_name -> reins.v1.GitSource
 	1,  // 5: reins.v1.CreateWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	27, // 6: reins.v1.UploadWorkspaceRequest.labels:type_name -> reins.v1.UploadWorkspaceRequest.LabelsEntry
+	31, // 6: reins.v1.UploadWorkspaceRequest.labels:type_name -> reins.v1.UploadWorkspaceRequest.LabelsEntry
 	1,  // 7: reins.v1.UploadWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	28, // 8: reins.v1.CopyWorkspaceRequest.labels:type_name -> reins.v1.CopyWorkspaceRequest.LabelsEntry
+	32, // 8: reins.v1.CopyWorkspaceRequest.labels:type_name -> reins.v1.CopyWorkspaceRequest.LabelsEntry
 	1,  // 9: reins.v1.CopyWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
 	1,  // 10: reins.v1.GetWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	29, // 11: reins.v1.ListWorkspacesRequest.labels:type_name -> reins.v1.ListWorkspacesRequest.LabelsEntry
+	33, // 11: reins.v1.ListWorkspacesRequest.labels:type_name -> reins.v1.ListWorkspacesRequest.LabelsEntry
 	1,  // 12: reins.v1.ListWorkspacesResponse.workspaces:type_name -> reins.v1.Workspace
 	0,  // 13: reins.v1.FileInfo.kind:type_name -> reins.v1.FileKind
-	30, // 14: reins.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
+	34, // 14: reins.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
 	16, // 15: reins.v1.ListFilesResponse.files:type_name -> reins.v1.FileInfo
-	31, // 16: reins.v1.GetDiffResponse.files:type_name -> reins.v1.FileChange
+	35, // 16: reins.v1.GetDiffResponse.files:type_name -> reins.v1.FileChange
 	2,  // 17: reins.v1.PushBranchRequest.credential:type_name -> reins.v1.GitCredential
-	4,  // 18: reins.v1.WorkspaceService.CreateWorkspace:input_type -> reins.v1.CreateWorkspaceRequest
-	6,  // 19: reins.v1.WorkspaceService.UploadWorkspace:input_type -> reins.v1.UploadWorkspaceRequest
-	8,  // 20: reins.v1.WorkspaceService.CopyWorkspace:input_type -> reins.v1.CopyWorkspaceRequest
-	10, // 21: reins.v1.WorkspaceService.GetWorkspace:input_type -> reins.v1.GetWorkspaceRequest
-	12, // 22: reins.v1.WorkspaceService.ListWorkspaces:input_type -> reins.v1.ListWorkspacesRequest
-	14, // 23: reins.v1.WorkspaceService.DeleteWorkspace:input_type -> reins.v1.DeleteWorkspaceRequest
-	17, // 24: reins.v1.WorkspaceService.ListFiles:input_type -> reins.v1.ListFilesRequest
-	19, // 25: reins.v1.WorkspaceService.ReadFile:input_type -> reins.v1.ReadFileRequest
-	21, // 26: reins.v1.WorkspaceService.GetDiff:input_type -> reins.v1.GetDiffRequest
-	23, // 27: reins.v1.WorkspaceService.PushBranch:input_type -> reins.v1.PushBranchRequest
-	5,  // 28: reins.v1.WorkspaceService.CreateWorkspace:output_type -> reins.v1.CreateWorkspaceResponse
-	7,  // 29: reins.v1.WorkspaceService.UploadWorkspace:output_type -> reins.v1.UploadWorkspaceResponse
-	9,  // 30: reins.v1.WorkspaceService.CopyWorkspace:output_type -> reins.v1.CopyWorkspaceResponse
-	11, // 31: reins.v1.WorkspaceService.GetWorkspace:output_type -> reins.v1.GetWorkspaceResponse
-	13, // 32: reins.v1.WorkspaceService.ListWorkspaces:output_type -> reins.v1.ListWorkspacesResponse
-	15, // 33: reins.v1.WorkspaceService.DeleteWorkspace:output_type -> reins.v1.DeleteWorkspaceResponse
-	18, // 34: reins.v1.WorkspaceService.ListFiles:output_type -> reins.v1.ListFilesResponse
-	20, // 35: reins.v1.WorkspaceService.ReadFile:output_type -> reins.v1.ReadFileResponse
-	22, // 36: reins.v1.WorkspaceService.GetDiff:output_type -> reins.v1.GetDiffResponse
-	24, // 37: reins.v1.WorkspaceService.PushBranch:output_type -> reins.v1.PushBranchResponse
-	28, // [28:38] is the sub-list for method output_type
-	18, // [18:28] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 18: reins.v1.SyncWorkspaceRequest.credential:type_name -> reins.v1.GitCredential
+	1,  // 19: reins.v1.SyncWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	35, // 20: reins.v1.SyncWorkspaceResponse.files:type_name -> reins.v1.FileChange
+	4,  // 21: reins.v1.WorkspaceService.CreateWorkspace:input_type -> reins.v1.CreateWorkspaceRequest
+	6,  // 22: reins.v1.WorkspaceService.UploadWorkspace:input_type -> reins.v1.UploadWorkspaceRequest
+	8,  // 23: reins.v1.WorkspaceService.CopyWorkspace:input_type -> reins.v1.CopyWorkspaceRequest
+	10, // 24: reins.v1.WorkspaceService.GetWorkspace:input_type -> reins.v1.GetWorkspaceRequest
+	12, // 25: reins.v1.WorkspaceService.ListWorkspaces:input_type -> reins.v1.ListWorkspacesRequest
+	14, // 26: reins.v1.WorkspaceService.DeleteWorkspace:input_type -> reins.v1.DeleteWorkspaceRequest
+	17, // 27: reins.v1.WorkspaceService.ListFiles:input_type -> reins.v1.ListFilesRequest
+	19, // 28: reins.v1.WorkspaceService.ReadFile:input_type -> reins.v1.ReadFileRequest
+	21, // 29: reins.v1.WorkspaceService.WriteFile:input_type -> reins.v1.WriteFileRequest
+	23, // 30: reins.v1.WorkspaceService.GetDiff:input_type -> reins.v1.GetDiffRequest
+	25, // 31: reins.v1.WorkspaceService.PushBranch:input_type -> reins.v1.PushBranchRequest
+	27, // 32: reins.v1.WorkspaceService.SyncWorkspace:input_type -> reins.v1.SyncWorkspaceRequest
+	5,  // 33: reins.v1.WorkspaceService.CreateWorkspace:output_type -> reins.v1.CreateWorkspaceResponse
+	7,  // 34: reins.v1.WorkspaceService.UploadWorkspace:output_type -> reins.v1.UploadWorkspaceResponse
+	9,  // 35: reins.v1.WorkspaceService.CopyWorkspace:output_type -> reins.v1.CopyWorkspaceResponse
+	11, // 36: reins.v1.WorkspaceService.GetWorkspace:output_type -> reins.v1.GetWorkspaceResponse
+	13, // 37: reins.v1.WorkspaceService.ListWorkspaces:output_type -> reins.v1.ListWorkspacesResponse
+	15, // 38: reins.v1.WorkspaceService.DeleteWorkspace:output_type -> reins.v1.DeleteWorkspaceResponse
+	18, // 39: reins.v1.WorkspaceService.ListFiles:output_type -> reins.v1.ListFilesResponse
+	20, // 40: reins.v1.WorkspaceService.ReadFile:output_type -> reins.v1.ReadFileResponse
+	22, // 41: reins.v1.WorkspaceService.WriteFile:output_type -> reins.v1.WriteFileResponse
+	24, // 42: reins.v1.WorkspaceService.GetDiff:output_type -> reins.v1.GetDiffResponse
+	26, // 43: reins.v1.WorkspaceService.PushBranch:output_type -> reins.v1.PushBranchResponse
+	28, // 44: reins.v1.WorkspaceService.SyncWorkspace:output_type -> reins.v1.SyncWorkspaceResponse
+	33, // [33:45] is the sub-list for method output_type
+	21, // [21:33] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_workspace_proto_init() }
@@ -1914,7 +2304,11 @@ func file_reins_v1_workspace_proto_init() {
 		(*ReadFileResponse_Text)(nil),
 		(*ReadFileResponse_Data)(nil),
 	}
-	file_reins_v1_workspace_proto_msgTypes[21].OneofWrappers = []any{
+	file_reins_v1_workspace_proto_msgTypes[20].OneofWrappers = []any{
+		(*WriteFileRequest_Text)(nil),
+		(*WriteFileRequest_Data)(nil),
+	}
+	file_reins_v1_workspace_proto_msgTypes[23].OneofWrappers = []any{
 		(*GetDiffResponse_Patch)(nil),
 		(*GetDiffResponse_PatchData)(nil),
 	}
@@ -1924,7 +2318,7 @@ func file_reins_v1_workspace_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_workspace_proto_rawDesc), len(file_reins_v1_workspace_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

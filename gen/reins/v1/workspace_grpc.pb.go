@@ -27,8 +27,10 @@ const (
 	WorkspaceService_DeleteWorkspace_FullMethodName = "/reins.v1.WorkspaceService/DeleteWorkspace"
 	WorkspaceService_ListFiles_FullMethodName       = "/reins.v1.WorkspaceService/ListFiles"
 	WorkspaceService_ReadFile_FullMethodName        = "/reins.v1.WorkspaceService/ReadFile"
+	WorkspaceService_WriteFile_FullMethodName       = "/reins.v1.WorkspaceService/WriteFile"
 	WorkspaceService_GetDiff_FullMethodName         = "/reins.v1.WorkspaceService/GetDiff"
 	WorkspaceService_PushBranch_FullMethodName      = "/reins.v1.WorkspaceService/PushBranch"
+	WorkspaceService_SyncWorkspace_FullMethodName   = "/reins.v1.WorkspaceService/SyncWorkspace"
 )
 
 // WorkspaceServiceClient is the client API for WorkspaceService service.
@@ -62,12 +64,19 @@ type WorkspaceServiceClient interface {
 	// ReadFile returns a file, or a part of a large one. It follows no link that
 	// leaves the workspace.
 	ReadFile(ctx context.Context, in *ReadFileRequest, opts ...grpc.CallOption) (*ReadFileResponse, error)
-	// GetDiff compares the files as they are now, committed or not, with those that
-	// the workspace was created with. New files that .gitignore names are left out.
+	// WriteFile adds or replaces a file in one step, and makes the folders that it needs. To a
+	// session that is someone else's change: it stales checks, and no undo takes it back.
+	WriteFile(ctx context.Context, in *WriteFileRequest, opts ...grpc.CallOption) (*WriteFileResponse, error)
+	// GetDiff compares the files as they are now, committed or not, with those of the
+	// base. Files that git ignores and does not track are left out.
 	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*GetDiffResponse, error)
-	// PushBranch pushes what GetDiff shows as one commit, not the agent's own commits.
-	// The commit follows the workspace's last push to that branch, or else its base. It never forces.
+	// PushBranch gives a branch the files that GetDiff shows, as they are at one moment. Its
+	// commit follows the base and the workspace's last push to that branch. It never forces.
+	// Without expected_tree it fails with WORKSPACE_BUSY while a command or job may write.
 	PushBranch(ctx context.Context, in *PushBranchRequest, opts ...grpc.CallOption) (*PushBranchResponse, error)
+	// SyncWorkspace merges a ref's new commits into the files and the agent's checkout, and makes
+	// the last of them the base. It fails with WORKSPACE_BUSY while a command or job may write.
+	SyncWorkspace(ctx context.Context, in *SyncWorkspaceRequest, opts ...grpc.CallOption) (*SyncWorkspaceResponse, error)
 }
 
 type workspaceServiceClient struct {
@@ -161,6 +170,16 @@ func (c *workspaceServiceClient) ReadFile(ctx context.Context, in *ReadFileReque
 	return out, nil
 }
 
+func (c *workspaceServiceClient) WriteFile(ctx context.Context, in *WriteFileRequest, opts ...grpc.CallOption) (*WriteFileResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WriteFileResponse)
+	err := c.cc.Invoke(ctx, WorkspaceService_WriteFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *workspaceServiceClient) GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*GetDiffResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetDiffResponse)
@@ -175,6 +194,16 @@ func (c *workspaceServiceClient) PushBranch(ctx context.Context, in *PushBranchR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PushBranchResponse)
 	err := c.cc.Invoke(ctx, WorkspaceService_PushBranch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workspaceServiceClient) SyncWorkspace(ctx context.Context, in *SyncWorkspaceRequest, opts ...grpc.CallOption) (*SyncWorkspaceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SyncWorkspaceResponse)
+	err := c.cc.Invoke(ctx, WorkspaceService_SyncWorkspace_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -212,12 +241,19 @@ type WorkspaceServiceServer interface {
 	// ReadFile returns a file, or a part of a large one. It follows no link that
 	// leaves the workspace.
 	ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error)
-	// GetDiff compares the files as they are now, committed or not, with those that
-	// the workspace was created with. New files that .gitignore names are left out.
+	// WriteFile adds or replaces a file in one step, and makes the folders that it needs. To a
+	// session that is someone else's change: it stales checks, and no undo takes it back.
+	WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error)
+	// GetDiff compares the files as they are now, committed or not, with those of the
+	// base. Files that git ignores and does not track are left out.
 	GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error)
-	// PushBranch pushes what GetDiff shows as one commit, not the agent's own commits.
-	// The commit follows the workspace's last push to that branch, or else its base. It never forces.
+	// PushBranch gives a branch the files that GetDiff shows, as they are at one moment. Its
+	// commit follows the base and the workspace's last push to that branch. It never forces.
+	// Without expected_tree it fails with WORKSPACE_BUSY while a command or job may write.
 	PushBranch(context.Context, *PushBranchRequest) (*PushBranchResponse, error)
+	// SyncWorkspace merges a ref's new commits into the files and the agent's checkout, and makes
+	// the last of them the base. It fails with WORKSPACE_BUSY while a command or job may write.
+	SyncWorkspace(context.Context, *SyncWorkspaceRequest) (*SyncWorkspaceResponse, error)
 	mustEmbedUnimplementedWorkspaceServiceServer()
 }
 
@@ -252,11 +288,17 @@ func (UnimplementedWorkspaceServiceServer) ListFiles(context.Context, *ListFiles
 func (UnimplementedWorkspaceServiceServer) ReadFile(context.Context, *ReadFileRequest) (*ReadFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadFile not implemented")
 }
+func (UnimplementedWorkspaceServiceServer) WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WriteFile not implemented")
+}
 func (UnimplementedWorkspaceServiceServer) GetDiff(context.Context, *GetDiffRequest) (*GetDiffResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDiff not implemented")
 }
 func (UnimplementedWorkspaceServiceServer) PushBranch(context.Context, *PushBranchRequest) (*PushBranchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PushBranch not implemented")
+}
+func (UnimplementedWorkspaceServiceServer) SyncWorkspace(context.Context, *SyncWorkspaceRequest) (*SyncWorkspaceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SyncWorkspace not implemented")
 }
 func (UnimplementedWorkspaceServiceServer) mustEmbedUnimplementedWorkspaceServiceServer() {}
 func (UnimplementedWorkspaceServiceServer) testEmbeddedByValue()                          {}
@@ -412,6 +454,24 @@ func _WorkspaceService_ReadFile_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _WorkspaceService_WriteFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WriteFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkspaceServiceServer).WriteFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkspaceService_WriteFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkspaceServiceServer).WriteFile(ctx, req.(*WriteFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _WorkspaceService_GetDiff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetDiffRequest)
 	if err := dec(in); err != nil {
@@ -444,6 +504,24 @@ func _WorkspaceService_PushBranch_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(WorkspaceServiceServer).PushBranch(ctx, req.(*PushBranchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _WorkspaceService_SyncWorkspace_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SyncWorkspaceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkspaceServiceServer).SyncWorkspace(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkspaceService_SyncWorkspace_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkspaceServiceServer).SyncWorkspace(ctx, req.(*SyncWorkspaceRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -484,12 +562,20 @@ var WorkspaceService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _WorkspaceService_ReadFile_Handler,
 		},
 		{
+			MethodName: "WriteFile",
+			Handler:    _WorkspaceService_WriteFile_Handler,
+		},
+		{
 			MethodName: "GetDiff",
 			Handler:    _WorkspaceService_GetDiff_Handler,
 		},
 		{
 			MethodName: "PushBranch",
 			Handler:    _WorkspaceService_PushBranch_Handler,
+		},
+		{
+			MethodName: "SyncWorkspace",
+			Handler:    _WorkspaceService_SyncWorkspace_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

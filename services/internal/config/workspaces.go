@@ -4,10 +4,10 @@ import "time"
 
 // Workspaces bounds the work of WorkspaceService.
 type Workspaces struct {
-	// MaxBytes and MaxFiles bound an archive or a clone, packed and unpacked, and a diff or push.
+	// MaxBytes and MaxFiles bound an archive or a clone, packed and unpacked, and a copy, diff or push.
 	MaxBytes int64 `toml:"max_bytes"`
 	MaxFiles int   `toml:"max_files"`
-	// Timeout bounds one upload, clone, diff or push.
+	// Timeout bounds one upload, clone, copy, diff, sync or push.
 	Timeout Duration `toml:"timeout"`
 }
 

@@ -60,6 +60,8 @@ func RolesFor(method string) []Role {
 		reinsv1.WorkspaceService_CreateWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_UploadWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_CopyWorkspace_FullMethodName,
+		reinsv1.WorkspaceService_WriteFile_FullMethodName,
+		reinsv1.WorkspaceService_SyncWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_DeleteWorkspace_FullMethodName,
 		reinsv1.WorkspaceService_PushBranch_FullMethodName:
 		return []Role{Member}

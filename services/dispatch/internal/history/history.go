@@ -17,6 +17,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -171,7 +172,7 @@ func (h *History) start() {
 	var err error
 	h.index, err = index.New(h.ctx, index.Options{
 		Workspace: h.workspace, Store: h.store, StatsFile: filepath.Join(h.dir, "stats"), Private: private.HidesEntry,
-		Base: func() []string { return h.base() },
+		Base: func() []string { return h.base() }, Alone: pathname.Within(h.workspace, nofollow.Resolve(h.tenant.WorkspaceRoot)),
 	}, h.limits(), h.mayHold())
 	h.walkTime.Store(int64(time.Since(began)))
 	h.looked(err)

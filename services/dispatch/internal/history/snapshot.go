@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -213,27 +214,30 @@ func (h *History) changesFor(puts []Put) (changes []index.Change, conflicts []st
 }
 
 // Rewind turns a fresh copy of the workspace into the files as they were when the session stood at a place.
-// What the history does not hold, such as installed dependencies, stays as it is in the copy.
-func (s *Session) Rewind(ctx context.Context, at Place, copyDir string) error {
+// What the history does not hold, such as installed dependencies, stays as it is in the copy. It returns
+// the time of those files, or none if they are the present ones.
+func (s *Session) Rewind(ctx context.Context, at Place, copyDir string) (time.Time, error) {
 	h := s.History
-	return h.do(ctx, func() error {
+	return ask(ctx, h, func() (none time.Time, _ error) {
 		if s.attach(Place{Cursor: at.Cursor, CursorSeq: at.CursorSeq}, nil); h.index == nil {
-			return h.errBlind()
+			return none, h.errBlind()
 		}
-		record, err := s.checkpointAt(at.Seq)
+		record, err := s.checkpointAt(at)
 		if record == nil || err != nil {
-			return err
+			return none, err
 		}
 		id, unavailable := objects.ID(record.Checkpoint), errUnavailable(record, "is damaged")
 		reader := h.store.Reader(ctx)
 		defer reader.Close()
 		since, err := h.index.Since(reader, id, h.workspace)
 		var changes []index.Change
+		handled := map[string]bool{}
 		for _, c := range since {
-			if c.Zone != index.Dependencies && (c.Before.Held || !c.Before.Exists()) {
+			if handled[c.Path] = true; c.Zone != index.Dependencies && (c.Before.Held || !c.Before.Exists()) {
 				changes = append(changes, index.Change{Path: copyDir + c.Path[len(h.workspace):], Before: c.After, After: c.Before, Zone: c.Zone})
 			}
 		}
+		changes = append(changes, h.torn(h.workspace, copyDir, handled)...)
 		r := restorer{content: h.stored(reader), untouched: func(nofollow.Dir, string) bool { return true }}
 		for _, failure := range r.apply(changes) {
 			if err == nil && !errors.Is(failure, os.ErrExist) && !errors.Is(failure, os.ErrNotExist) {
@@ -241,21 +245,23 @@ func (s *Session) Rewind(ctx context.Context, at Place, copyDir string) error {
 			}
 		}
 		if errors.Is(err, objects.ErrDamaged) {
-			return unavailable
+			return none, unavailable
 		}
-		return errStorage(err)
+		return time.Unix(0, record.Time), errStorage(err)
 	})
 }
 
 // checkpointAt returns the last checkpoint up to an event or, since nothing is written without one, the
 // first after it. It returns nil if the session has written nothing.
-func (s *Session) checkpointAt(seq uint64) (found *journal.Record, err error) {
+func (s *Session) checkpointAt(at Place) (found *journal.Record, err error) {
 	for _, r := range s.journal.All() {
 		switch {
-		case r.AfterGap && r.Seq > seq:
+		case r.AfterGap && r.Seq > at.Seq:
 			return nil, errUnavailable(nil, "is missing")
-		case len(r.Checkpoint) == len(objects.ID{}) && (r.Seq <= seq || found == nil):
+		case len(r.Checkpoint) == len(objects.ID{}) && (r.Seq <= at.Seq || found == nil):
 			found = r
+		case len(r.Edits) > 0 && r.Number <= at.Cursor: // A turn that a crash ended has no checkpoint after its changes.
+			found = nil
 		}
 	}
 	if found == nil {

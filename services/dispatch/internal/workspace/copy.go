@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/dispatch/internal/workspace/copier"
+	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/fault"
 )
 
@@ -35,41 +38,68 @@ func (s *Service) CopyWorkspace(ctx context.Context, req *reinsv1.CopyWorkspaceR
 // A duplicate takes the files, the base and the pushes of another workspace.
 type duplicate struct {
 	id string
-	// visit, if set, is told each relative path.
-	visit func(name string)
+	// fork is set if the copy is for one.
+	fork *fork
 }
 
 func (d duplicate) receive(context.Context, *workspace) (string, error) { return d.id, nil }
 
-func (d duplicate) fill(ctx context.Context, w *workspace) error {
+func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 	source, unlock, err := w.volume.openLocked(ctx, d.id, shared)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	w.Source, w.GitURL, w.GitRef, w.BaseCommit, w.CopiedFrom = source.Source, source.GitURL, source.GitRef, source.BaseCommit, source.ID
+	w.Source, w.GitURL, w.GitRef, w.lineage, w.CopiedFrom = source.Source, source.GitURL, source.GitRef, source.lineage, source.ID
 	if len(w.Labels) == 0 {
 		w.Labels = source.Labels
 	}
-	from := nofollow.Resolve(source.files())
 	removeAll(w.repo().Dir)
 	// The files may be as large as the limits allow, and the history as large again.
 	unlimited := w.volume.limits
 	unlimited.MaxBytes, unlimited.MaxFiles = 1<<62, 1<<30
-	err = copier.Copy{From: nofollow.Resolve(source.repo().Dir), To: w.repo().Dir, Budget: budget.New("", unlimited)}.Run(ctx)
-	if err == nil {
-		err = w.copyFiles(ctx, from, w.files(), func(name string) bool {
-			if d.visit != nil {
-				d.visit(name)
-			}
-			return false
-		})
+	err = errCopy(copier.Copy{From: nofollow.Resolve(source.repo().Dir), To: w.repo().Dir, Budget: budget.New("", unlimited)}.Run(ctx))
+	from := nofollow.Resolve(source.files())
+	var asOf time.Time
+	switch {
+	case err != nil:
+	case d.fork != nil:
+		// Its prohibited files may be in the base, and a push of the copy must not delete them.
+		asOf, err = d.fork.copy(ctx, s, w, func(name string) bool { d.fork.hides(name); return false })
+	default:
+		err = s.copyStill(ctx, w, from, nil)
 	}
 	// What a deletion took away meanwhile would be missing from the copy.
 	if _, gone := w.volume.open(d.id); gone != nil || err != nil {
-		return cmp.Or(gone, errCopy(err))
+		return cmp.Or(gone, err)
+	}
+	// With a later base or push as its parent, a push of the earlier files would silently undo that.
+	if !asOf.IsZero() {
+		if w.lineage, err = source.lineageAt(asOf); err != nil {
+			return err
+		}
+		if err := w.repo().ForgetPushes(asOf); err != nil {
+			return errStorage(err)
+		}
 	}
 	return w.relocate(ctx, from)
+}
+
+// copyStill copies files that nothing is writing into a draft.
+func (s *Service) copyStill(ctx context.Context, w *workspace, from string, skip func(name string) bool) error {
+	h, release := s.histories.Open(w.volume.tenant, from)
+	defer release()
+	still := func() error {
+		busy, err := h.Busy(ctx)
+		if busy {
+			return errBusy("wait for it, or stop its session")
+		}
+		return err
+	}
+	if err := still(); err != nil {
+		return err
+	}
+	return cmp.Or(w.copyFiles(ctx, from, w.files(), skip), still())
 }
 
 func (w *workspace) copyFiles(ctx context.Context, from, to string, skip func(name string) bool) error {
@@ -85,16 +115,10 @@ func (w *workspace) finalPath() string {
 func (w *workspace) relocate(ctx context.Context, from string) error {
 	dir := nofollow.Resolve(w.files())
 	var failure error
-	err := copier.Move{Dir: dir, From: from, To: w.finalPath(), Tracked: func(names []string) (tracked []string) {
-		base, err := w.repo().Tree(ctx, w.BaseCommit)
-		failure = err
-		indexed := tree.Tracked(tree.GitDir(dir))
-		for _, name := range names {
-			if _, found := slices.BinarySearch(indexed, name); found || base[name].Mode != "" {
-				tracked = append(tracked, name)
-			}
-		}
-		return tracked
+	err := copier.Move{Dir: dir, From: from, To: w.finalPath(), Tracked: func() []string {
+		var base repo.Files
+		base, failure = w.repo().Tree(ctx, w.BaseCommit)
+		return slices.AppendSeq(tree.Tracked(filepath.Join(dir, ".git")), maps.Keys(base))
 	}}.Run(ctx)
 	return cmp.Or(failure, errCopy(err))
 }

@@ -21,7 +21,7 @@ type source interface {
 	// receive takes in the rest of the request, and returns a digest of it.
 	receive(context.Context, *workspace) (string, error)
 	// fill makes the workspace's files and sets its base.
-	fill(context.Context, *workspace) error
+	fill(context.Context, *Service, *workspace) error
 }
 
 func (s *Service) CreateWorkspace(ctx context.Context, req *reinsv1.CreateWorkspaceRequest) (*reinsv1.CreateWorkspaceResponse, error) {
@@ -74,7 +74,7 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	if earlier, err := v.admit(draft); earlier != nil || err != nil {
 		return earlier, err
 	}
-	if err := from.fill(ctx, draft); err != nil {
+	if err := from.fill(ctx, s, draft); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	return v.publish(ctx, draft)
@@ -128,7 +128,7 @@ type empty struct{}
 
 func (empty) receive(context.Context, *workspace) (string, error) { return "", nil }
 
-func (empty) fill(_ context.Context, w *workspace) error {
+func (empty) fill(_ context.Context, _ *Service, w *workspace) error {
 	w.Source = "empty"
 	return errStorage(os.Mkdir(w.files(), 0o755))
 }
@@ -144,7 +144,7 @@ func (c *clone) receive(_ context.Context, w *workspace) (_ string, err error) {
 	return digest(c.GetUrl(), c.GetRef(), fmt.Sprint(c.GetDepth())), err
 }
 
-func (c *clone) fill(ctx context.Context, w *workspace) (err error) {
+func (c *clone) fill(ctx context.Context, _ *Service, w *workspace) (err error) {
 	w.Source, w.GitURL, w.GitRef = "git", c.remote.String(), c.GetRef()
 	w.BaseCommit, err = w.repo().Clone(ctx, c.remote, c.GetRef(), c.GetDepth(), w.files())
 	return err

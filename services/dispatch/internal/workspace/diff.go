@@ -19,11 +19,10 @@ const (
 )
 
 func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*reinsv1.GetDiffResponse, error) {
-	w, root, err := s.openFiles(ctx, req.GetWorkspaceId())
+	w, err := s.open(ctx, req.GetWorkspaceId())
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close()
 	if len(req.GetPaths()) > maxDiffPaths {
 		return nil, fault.New(fault.LimitExceeded, "a diff takes at most %d paths; name their folders instead", maxDiffPaths)
 	}
@@ -38,12 +37,19 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 		return nil, err
 	}
 	defer done()
-	changes, err := w.changes(ctx, root, paths)
-	if err != nil || len(changes) == 0 {
-		return &reinsv1.GetDiffResponse{}, err
+	snap, err := s.look(ctx, w)
+	if err != nil {
+		return nil, err
 	}
-	resp := &reinsv1.GetDiffResponse{Files: describeChanges(changes)}
-	patched := slices.DeleteFunc(changes[:len(resp.Files)], func(c change) bool { return c.size > maxPatchedFile })
+	defer snap.close()
+	changes := slices.DeleteFunc(snap.base.Differences(snap.files), func(name string) bool {
+		return len(paths) > 0 && !slices.ContainsFunc(paths, func(p string) bool { return within(name, p) || within(p, name) })
+	})
+	resp := &reinsv1.GetDiffResponse{Tree: snap.tree, Files: describeChanges(snap.base, snap.files, changes, maxPayload/2)}
+	if len(changes) == 0 {
+		return resp, nil
+	}
+	patched := slices.DeleteFunc(changes[:len(resp.Files)], func(name string) bool { return max(snap.base[name].Size, snap.files[name].Size) > maxPatchedFile })
 
 	// A diff is a read, so what it stores is thrown away.
 	scratch, err := w.repo().Overlay(w.volume.temp(newID("")))
@@ -51,7 +57,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 	if err != nil {
 		return nil, errStorage(err)
 	}
-	commit, err := scratch.Edit(ctx, w.BaseCommit, func(e repo.Editor) error { return w.apply(e, root, patched) })
+	commit, err := scratch.Edit(ctx, w.BaseCommit, func(e repo.Editor) error { return snap.apply(e, patched) })
 	if err != nil {
 		return nil, err
 	}
@@ -66,15 +72,19 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 	return resp, nil
 }
 
-// describeChanges lists as many as fit in a response beside the patch.
-func describeChanges(changes []change) (files []*reinsv1.FileChange) {
-	room := maxPayload / 2
-	for _, c := range changes[:min(len(changes), maxListedFiles)] {
-		name := toolspec.Valid(c.path)
-		if room -= len(name); room < 0 {
+// describeChanges lists what happened at each path, for as many as fit in room bytes.
+func describeChanges(before, after repo.Files, paths []string, room int) (files []*reinsv1.FileChange) {
+	for _, name := range paths[:min(len(paths), maxListedFiles)] {
+		file := &reinsv1.FileChange{Path: toolspec.Valid(name), Kind: reinsv1.ChangeKind_CHANGE_KIND_MODIFIED}
+		if _, was := before[name]; !was {
+			file.Kind = reinsv1.ChangeKind_CHANGE_KIND_CREATED
+		} else if _, is := after[name]; !is {
+			file.Kind = reinsv1.ChangeKind_CHANGE_KIND_DELETED
+		}
+		if room -= len(file.Path); room < 0 {
 			break
 		}
-		files = append(files, &reinsv1.FileChange{Path: name, Kind: c.kind})
+		files = append(files, file)
 	}
 	return files
 }

@@ -121,8 +121,11 @@ func TestNothingInTheWorkspaceRunsOnTheHostOrRedirectsAPush(t *testing.T) {
 	must(t, syscall.Mkfifo(filepath.Join(dir, ".gitignore"), 0o600))
 
 	resp, _ := r.diff(id)
-	_, err := r.PushBranch(r.ctx, push(id, "fix"))
-	must(t, err)
+	req := push(id, "fix")
+	req.KeepCommits = true
+	must(t, failure(r.PushBranch(r.ctx, req)))
+	server.Commit(map[string]string{"upstream.txt": "x"})
+	must(t, failure(r.SyncWorkspace(r.ctx, &reinsv1.SyncWorkspaceRequest{WorkspaceId: id, Credential: req.GetCredential()})))
 	if _, err := os.Stat(sprung); err == nil || decoy.Requests.Load() > 0 {
 		t.Fatalf("a program ran (%v), or the decoy got %d requests", err == nil, decoy.Requests.Load())
 	}
@@ -157,7 +160,7 @@ func TestADiffJustPastEachLimitIsRefusedOrTruncated(t *testing.T) {
 	if got, err := diff(); err != nil || !got.GetTruncated() || len(got.GetFiles()) != 1 || got.GetPatch() != "" {
 		t.Errorf("a file too large for the patch: %v, %v", got, err)
 	}
-	if listed := describeChanges(make([]change, maxListedFiles+1)); len(listed) != maxListedFiles {
+	if listed := describeChanges(nil, nil, make([]string, maxListedFiles+1), maxPayload); len(listed) != maxListedFiles {
 		t.Errorf("listed %d files", len(listed))
 	}
 }

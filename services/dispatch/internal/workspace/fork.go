@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +12,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/view"
@@ -33,7 +36,7 @@ func (s *Service) Fork(ctx context.Context, req *internalv1.ForkWorkspaceRequest
 	if err != nil {
 		return nil, err
 	}
-	f := &fork{cfg: s.config.Current(), from: scope.GetWorkspacePath(), profile: profile}
+	f := &fork{cfg: s.config.Current(), from: scope.GetWorkspacePath(), profile: profile, req: req}
 	w, err := s.create(ctx, v, "fork "+req.GetForkId(), nil, f)
 	if err != nil {
 		return nil, err
@@ -51,6 +54,7 @@ type fork struct {
 	cfg     *config.Config
 	from    string
 	profile *internalv1.Profile
+	req     *internalv1.ForkWorkspaceRequest
 
 	hidden, private *view.View
 	mu              sync.Mutex
@@ -61,19 +65,48 @@ func (f *fork) receive(context.Context, *workspace) (string, error) {
 	return digest(append([]string{f.from}, f.profile.GetDeniedPaths()...)...), nil
 }
 
-func (f *fork) fill(ctx context.Context, w *workspace) (err error) {
+func (f *fork) fill(ctx context.Context, s *Service, w *workspace) (err error) {
 	f.hidden, f.private = view.New(f.cfg, f.from, f.profile), view.New(f.cfg, f.from, nil)
 	if source, created := w.volume.owner(f.from); created {
-		// Its prohibited files may be in the base, and a push of the copy must not delete them.
-		err = duplicate{id: source, visit: func(name string) { f.hides(name) }}.fill(ctx, w)
+		err = duplicate{source, f}.fill(ctx, s, w)
 	} else {
-		err = f.fillFromFolder(ctx, w)
+		err = f.fillFromFolder(ctx, s, w)
 	}
 	if err != nil {
 		return err
 	}
 	data, _ := json.Marshal(f.prohibitions(w)) // strings, which cannot fail
 	return errStorage(os.WriteFile(filepath.Join(w.dir, prohibitedFile), data, 0o600))
+}
+
+// copy gives a draft the files of the fork's last turn. It returns their time, or none for the present ones.
+func (f *fork) copy(ctx context.Context, s *Service, w *workspace, skip func(name string) bool) (asOf time.Time, err error) {
+	var busy error
+	if f.req.GetPresent() {
+		if busy = s.copyStill(ctx, w, f.from, skip); fault.ReasonOf(busy) != fault.WorkspaceBusy {
+			return asOf, busy
+		}
+		removeAll(w.files())
+	}
+	if err := w.copyFiles(ctx, f.from, w.files(), skip); err != nil {
+		return asOf, err
+	}
+	h, release := s.histories.Open(w.volume.tenant, f.from)
+	defer release()
+	scope, dir := f.req.GetAuthority().GetScope(), nofollow.Resolve(w.files())
+	if asOf, err = h.Session(scope.GetSessionId()).Rewind(ctx, history.PlaceOf(scope, f.req.GetPlace()), dir); asOf.IsZero() || err != nil {
+		return asOf, cmp.Or(err, busy)
+	}
+	// The checkpoint may hold what has been prohibited since, or what another session may read.
+	return asOf, errStorage(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == dir || !skip(path[len(dir)+1:]) {
+			return err
+		}
+		if err := nofollow.RemoveAll(path); err != nil || !entry.IsDir() {
+			return err
+		}
+		return fs.SkipDir
+	}))
 }
 
 func (f *fork) hides(name string) bool {
@@ -90,12 +123,12 @@ func (f *fork) hides(name string) bool {
 }
 
 // fillFromFolder leaves out all that is hidden, since any key of the tenant can read a created workspace.
-func (f *fork) fillFromFolder(ctx context.Context, w *workspace) error {
+func (f *fork) fillFromFolder(ctx context.Context, s *Service, w *workspace) error {
 	if !w.volume.tenant.IsLocal() {
 		return fault.New(fault.WorkspaceUnavailable, "the session's workspace is no longer on the tenant's volume")
 	}
 	w.Source, w.CopiedFrom = "folder", f.from
-	err := w.copyFiles(ctx, f.from, w.files(), f.hides)
+	_, err := f.copy(ctx, s, w, f.hides)
 	if _, gone := os.Stat(f.from); gone != nil {
 		return fault.New(fault.WorkspaceUnavailable, "the workspace %s cannot be copied: %v", f.from, cause(gone))
 	}
@@ -108,7 +141,7 @@ func (f *fork) fillFromFolder(ctx context.Context, w *workspace) error {
 	if err != nil {
 		return err
 	}
-	return w.importBase(ctx)
+	return s.importBase(ctx, w)
 }
 
 // takeLinkedRepository gives the copy of a linked worktree or a submodule a repository of its own.

@@ -187,7 +187,7 @@ func TestPushesFollowEachOtherAndNeverForce(t *testing.T) {
 
 	theirs := server.Commit(map[string]string{"g": "x"})
 	server.Git("branch", "theirs")
-	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "theirs"))), fault.GitBranchMoved, "push to a new branch")
+	wantFault(t, failure(r.PushBranch(r.ctx, push(id, "theirs"))), fault.GitBranchMoved, "push to a new one")
 	for _, branch := range []string{"", "+theirs", "a:theirs", "--force", "*"} {
 		wantFault(t, failure(r.PushBranch(r.ctx, push(id, branch))), fault.InvalidArgument, "branch")
 	}

@@ -5,6 +5,7 @@
 //	ID/files         what agents work in, and all that a sandbox sees
 //	ID/git           the host's own repository: the base, and what was pushed
 //	ID/record.json   the description
+//	ID/lineage-TIME  the base until the sync at that time
 //	.tmp             unfinished work and recent deletions, cleared after a day
 package workspace
 
@@ -14,6 +15,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -21,6 +23,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -29,7 +32,7 @@ import (
 )
 
 const (
-	// jobsPerTenant bounds the clones, uploads, diffs and pushes that run at once. Others wait.
+	// jobsPerTenant bounds the clones, uploads, copies, diffs, syncs and pushes that run at once. Others wait.
 	jobsPerTenant = 4
 	// maxHeldBytes bounds the archives that a tenant's jobs, waiting or not, keep in memory.
 	maxHeldBytes = 256 << 20
@@ -40,7 +43,8 @@ const (
 // Service is the WorkspaceServiceServer that session's front calls.
 type Service struct {
 	reinsv1.UnimplementedWorkspaceServiceServer
-	config *config.Source
+	config    *config.Source
+	histories *history.Keeper
 
 	mu     sync.Mutex
 	queues map[string]queue // by tenant
@@ -49,8 +53,8 @@ type Service struct {
 type queue struct{ slots, bytes *semaphore.Weighted }
 
 // New returns a Service. It touches nothing until it is called.
-func New(cfg *config.Source) *Service {
-	return &Service{config: cfg, queues: map[string]queue{}}
+func New(cfg *config.Source, histories *history.Keeper) *Service {
+	return &Service{config: cfg, histories: histories, queues: map[string]queue{}}
 }
 
 // Find returns the resolved path of the folder that agents work in, for one of the tenant's workspaces.
@@ -157,6 +161,10 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 	}
 	receipt := v.temp("deleted-" + digest(id, req.GetRequestId()))
 	trash := v.temp(newID(""))
+	// First, so that nothing is left if the call ends here: a repeat would not find the workspace.
+	if err := s.histories.Delete(v.tenant, nofollow.Resolve(filepath.Join(v.path(id), "files"))); err != nil {
+		return nil, errStorage(err)
+	}
 	switch err := os.Rename(v.path(id), trash); {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(receipt); err != nil {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/gittest"
+	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/internal/config/configtest"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
@@ -32,7 +34,9 @@ type rig struct {
 
 func newRig(t *testing.T, settings string) rig {
 	source := configtest.Source(t, settings+"\n[tenants.a]\nnetwork.allow_private = [\"127.0.0.1\"]\n[tenants.b]")
-	return rig{Service: New(source), t: t}.as("a")
+	histories := history.New(source, slog.New(slog.DiscardHandler), BaseFiles(source))
+	t.Cleanup(histories.Close)
+	return rig{Service: New(source, histories), t: t}.as("a")
 }
 
 func (r rig) as(tenant string) rig {
@@ -90,6 +94,9 @@ func TestAnotherTenantsWorkspaceIsNotFound(t *testing.T) {
 			failure(b.ReadFile(b.ctx, &reinsv1.ReadFileRequest{WorkspaceId: id, Path: "f"})),
 			failure(b.GetDiff(b.ctx, &reinsv1.GetDiffRequest{WorkspaceId: id})),
 			failure(b.PushBranch(b.ctx, &reinsv1.PushBranchRequest{WorkspaceId: id})),
+			failure(b.SyncWorkspace(b.ctx, &reinsv1.SyncWorkspaceRequest{WorkspaceId: id})),
+			failure(b.CopyWorkspace(b.ctx, &reinsv1.CopyWorkspaceRequest{WorkspaceId: id})),
+			failure(b.WriteFile(b.ctx, &reinsv1.WriteFileRequest{WorkspaceId: id, Path: "f"})),
 			failure(b.DeleteWorkspace(b.ctx, &reinsv1.DeleteWorkspaceRequest{WorkspaceId: id, RequestId: "r"})),
 		} {
 			wantFault(t, err, fault.NotFound, "no workspace")
@@ -140,7 +147,7 @@ func TestTheQuotaHoldsAcrossRacingReplicas(t *testing.T) {
 	var racing sync.WaitGroup
 	for range 12 {
 		racing.Go(func() {
-			if _, err := New(r.config).CreateWorkspace(r.ctx, &reinsv1.CreateWorkspaceRequest{}); err == nil {
+			if _, err := New(r.config, r.histories).CreateWorkspace(r.ctx, &reinsv1.CreateWorkspaceRequest{}); err == nil {
 				made.Add(1)
 			} else {
 				wantFault(t, err, fault.QuotaExceeded, "quotas.workspaces")

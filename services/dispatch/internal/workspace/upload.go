@@ -14,7 +14,6 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/workspace/archive"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
-	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/fault"
 )
 
@@ -87,7 +86,7 @@ func (u upload) next(ctx context.Context) ([]byte, error) {
 	}
 }
 
-func (upload) fill(ctx context.Context, w *workspace) error {
+func (upload) fill(ctx context.Context, s *Service, w *workspace) error {
 	w.Source = "archive"
 	file, err := os.Open(spool(w))
 	if err != nil {
@@ -107,20 +106,5 @@ func (upload) fill(ctx context.Context, w *workspace) error {
 	if err := archive.Unpack(ctx, io.NewSectionReader(file, 0, size), root, w.volume.limits); err != nil {
 		return err
 	}
-	return w.importBase(ctx)
-}
-
-// importBase makes a draft's files its base.
-func (w *workspace) importBase(ctx context.Context) error {
-	root, err := os.OpenRoot(w.files())
-	if err != nil {
-		return errStorage(err)
-	}
-	defer root.Close()
-	changes, err := w.changes(ctx, root, nil)
-	if err != nil {
-		return err
-	}
-	w.BaseCommit, err = w.repo().Edit(ctx, "", func(e repo.Editor) error { return w.apply(e, root, changes) })
-	return err
+	return s.importBase(ctx, w)
 }

@@ -53,9 +53,9 @@ type record struct {
 	Source     string            `json:"source"`
 	GitURL     string            `json:"git_url,omitempty"`
 	GitRef     string            `json:"git_ref,omitempty"`
-	BaseCommit string            `json:"base_commit,omitempty"`
 	CopiedFrom string            `json:"copied_from,omitempty"`
 	CreatedAt  time.Time         `json:"created_at"`
+	lineage
 	// Request is a digest of what was asked for, to tell a repeat from a reused request id.
 	Request string `json:"request"`
 }

@@ -166,7 +166,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 				return err
 			}
 			s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
-		} else if err := s.forkOntoCopy(ctx, forked); err != nil {
+		} else if err := s.forkOntoCopy(ctx, forked, req.GetTurnId() == "" && view.TurnId == ""); err != nil {
 			return err
 		}
 		// An interrupted Goal's reason must not pass to the fork, or an operator would arm both.

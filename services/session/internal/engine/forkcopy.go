@@ -21,9 +21,10 @@ type Copies interface {
 	Discard(ctx context.Context, id string)
 }
 
-// forkOntoCopy turns the state of a parent into that of a fork with files of its own.
-func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForked) error {
-	if err := s.copyWorkspace(ctx, forked); err != nil {
+// forkOntoCopy turns the state of a parent into that of a fork with files of its own: those
+// that the workspace has at present, or else those of its last turn.
+func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
+	if err := s.copyWorkspace(ctx, forked, present); err != nil {
 		return err
 	}
 	host := &internalv1.HostData{}
@@ -35,7 +36,15 @@ func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForke
 }
 
 // copyWorkspace has dispatch make the copy, and notes it in forked.
-func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked) error {
+func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
+	unrecorded, err := with(ctx, s.e, Call{Tenant: s.tenant, Session: forked.ParentSessionId}, reading, func(parent *session) (uint64, error) {
+		return parent.st.Files.UnrecordedAt, nil
+	})
+	if err != nil {
+		return err
+	} else if unrecorded > s.st.Seq {
+		return errUnrecorded()
+	}
 	// The copy is judged as a read of the whole workspace by a turn that starts now.
 	read := &internalv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ}
 	authority := &internalv1.Authority{Scope: s.scope(), Live: &internalv1.LiveControls{Controls: forked.Controls}}
@@ -48,7 +57,9 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 	}
 	authority.Grant = frozen.Grant
 	// Only dispatch bounds the time, which grows with the workspace.
-	made, err := s.e.Dispatch.ForkWorkspace(ctx, &internalv1.ForkWorkspaceRequest{Authority: authority, Tool: read, ForkId: s.id})
+	made, err := s.e.Dispatch.ForkWorkspace(ctx, &internalv1.ForkWorkspaceRequest{
+		Authority: authority, Tool: read, ForkId: s.id, Place: s.st.Place(), Present: present,
+	})
 	if err != nil {
 		return err
 	}

@@ -39,10 +39,9 @@ func (s *Store) RecordWorkspace(ctx context.Context, tenant string, made *reinsv
 	return s.recordWorkspace(ctx, w, &reinsv1.AuditRecord{Action: "created", SubjectId: made.GetId(), GitUrl: made.GetGitUrl(), GitRef: made.GetGitRef()})
 }
 
-// RecordPush notes that the caller pushed a workspace's changes.
-func (s *Store) RecordPush(ctx context.Context, tenant string, push *reinsv1.PushBranchRequest) error {
-	return s.recordWorkspace(ctx, &write{tenant: tenant},
-		&reinsv1.AuditRecord{Action: "pushed", SubjectId: push.GetWorkspaceId(), GitUrl: push.GetUrl(), GitRef: push.GetBranch()})
+// RecordWorkspaceChange notes that the caller wrote to, synced or pushed a workspace.
+func (s *Store) RecordWorkspaceChange(ctx context.Context, tenant string, record *reinsv1.AuditRecord) error {
+	return s.recordWorkspace(ctx, &write{tenant: tenant}, record)
 }
 
 func (s *Store) recordWorkspace(ctx context.Context, w *write, record *reinsv1.AuditRecord) error {

@@ -120,6 +120,26 @@ func (f *Front) ReadFile(ctx context.Context, req *reinsv1.ReadFileRequest) (*re
 	return f.dispatch.ReadFile(identity.OnBehalf(ctx), req)
 }
 
+func (f *Front) WriteFile(ctx context.Context, req *reinsv1.WriteFileRequest) (*reinsv1.WriteFileResponse, error) {
+	resp, err := f.dispatch.WriteFile(identity.OnBehalf(ctx), req)
+	if err != nil {
+		return nil, err
+	}
+	return resp, f.audit(ctx, &reinsv1.AuditRecord{Action: "written", SubjectId: req.GetWorkspaceId()})
+}
+
+func (f *Front) SyncWorkspace(ctx context.Context, req *reinsv1.SyncWorkspaceRequest) (*reinsv1.SyncWorkspaceResponse, error) {
+	resp, err := f.dispatch.SyncWorkspace(identity.OnBehalf(ctx), req)
+	if err != nil || !resp.GetSynced() {
+		return resp, err
+	}
+	return resp, f.audit(ctx, &reinsv1.AuditRecord{Action: "synced", SubjectId: req.GetWorkspaceId(), GitUrl: req.GetUrl(), GitRef: req.GetRef()})
+}
+
+func (f *Front) audit(ctx context.Context, record *reinsv1.AuditRecord) error {
+	return f.store.RecordWorkspaceChange(ctx, identity.From(ctx).Tenant, record)
+}
+
 func (f *Front) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*reinsv1.GetDiffResponse, error) {
 	return f.dispatch.GetDiff(identity.OnBehalf(ctx), req)
 }
@@ -129,5 +149,5 @@ func (f *Front) PushBranch(ctx context.Context, req *reinsv1.PushBranchRequest) 
 	if err != nil {
 		return nil, err
 	}
-	return resp, f.store.RecordPush(ctx, identity.From(ctx).Tenant, req)
+	return resp, f.audit(ctx, &reinsv1.AuditRecord{Action: "pushed", SubjectId: req.GetWorkspaceId(), GitUrl: req.GetUrl(), GitRef: req.GetBranch()})
 }

@@ -78,6 +78,8 @@ type Options struct {
 	StatsFile string
 	// Private leaves out a file, or a folder with all that is in it.
 	Private func(path string) bool
+	// Alone says that a repository around the workspace has nothing to do with it.
+	Alone bool
 	// Base names, in order, files that count as tracked whatever the repository says.
 	Base func() []string
 }

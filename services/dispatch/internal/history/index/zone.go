@@ -76,6 +76,8 @@ func (x *Index) enter(f *folder, zone Zone, has func(name string) bool) {
 	parent := f.parent
 	f.scope = parent.scope
 	switch {
+	case f.path == x.Workspace && x.Alone:
+		f.scope = scope{}
 	case parent.passage || f.path == x.Workspace:
 		f.scope = scope{rules: tree.IgnoresAbove(f.path)}
 		if top, ok := tree.Repository(f.path); ok {

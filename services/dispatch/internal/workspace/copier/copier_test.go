@@ -97,7 +97,7 @@ func TestACopyStopsAtTheLimits(t *testing.T) {
 
 func moved(t *testing.T, from, to string, tracked ...string) {
 	must(t, Copy{From: from, To: to, Budget: plenty()}.Run(t.Context()))
-	must(t, Move{Dir: to, From: from, To: to, Tracked: func([]string) []string { return tracked }}.Run(t.Context()))
+	must(t, Move{Dir: to, From: from, To: to, Tracked: func() []string { return tracked }}.Run(t.Context()))
 }
 
 func TestWhatToolsWroteAboutTheSourceNamesTheCopy(t *testing.T) {

@@ -39,8 +39,8 @@ var (
 type Move struct {
 	// Dir is where the copy lies now, To where it will be used, and From where the source is.
 	Dir, From, To string
-	// Tracked returns those of the relative paths that are the project's own files. Their text is kept.
-	Tracked func(names []string) []string
+	// Tracked returns the relative paths of the project's own files, whose text is kept.
+	Tracked func() []string
 }
 
 // Run gives each file that it rewrites the present time, so that build tools redo what depends on it.
@@ -49,7 +49,7 @@ func (m Move) Run(ctx context.Context) error {
 	if err := m.folder(ctx, ".", false, &found); err != nil || len(found) == 0 {
 		return err
 	}
-	tracked := m.Tracked(found)
+	tracked := m.Tracked()
 	slices.Sort(tracked)
 	for _, name := range found {
 		if _, kept := slices.BinarySearch(tracked, name); !kept {

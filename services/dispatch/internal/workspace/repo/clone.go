@@ -17,29 +17,11 @@ const verbatim = "* -text -ident -filter !working-tree-encoding\n"
 // Clone fetches ref, or the default branch, and checks it out in the new folder
 // dir as a repository of its own. It returns the commit.
 func (r Repo) Clone(ctx context.Context, remote *Remote, ref string, depth uint32, dir string) (string, error) {
-	ref = cmp.Or(ref, "HEAD")
-	if err := r.checkRef(ctx, "ref", ref); err != nil {
-		return "", err
-	}
-	relay, err := remote.open(ctx, r, false)
-	if err != nil {
-		return "", err
-	}
-	defer relay.close()
-
-	const fetched = "refs/reins/base"
-	args := []string{"fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow"}
+	var options []string
 	if depth > 0 {
-		args = append(args, fmt.Sprint("--depth=", min(depth, 1<<30)))
+		options = []string{fmt.Sprint("--depth=", min(depth, 1<<30))}
 	}
-	branch, err := relay.branch(ctx, ref)
-	if err != nil {
-		return "", err
-	}
-	if _, err := relay.git(ctx, append(args, "origin", cmp.Or(branch, ref)+":"+fetched)...); err != nil {
-		return "", err
-	}
-	commit, err := r.git(ctx, "rev-parse", "--verify", fetched+"^{commit}")
+	commit, branch, err := r.Fetch(ctx, remote, cmp.Or(ref, "HEAD"), options...)
 	if err != nil {
 		return "", err
 	}
@@ -47,6 +29,37 @@ func (r Repo) Clone(ctx context.Context, remote *Remote, ref string, depth uint3
 		return "", err
 	}
 	return commit, r.checkOut(ctx, commit, branch, remote.url.String(), dir)
+}
+
+// Deepen is the option of Fetch that gets the history which a shallow repository lacks.
+const Deepen = "--unshallow"
+
+// Fetch returns the commit that ref names on the remote and, if ref stands for a branch, its full name.
+func (r Repo) Fetch(ctx context.Context, remote *Remote, ref string, options ...string) (commit, branch string, err error) {
+	if err := r.checkRef(ctx, "ref", ref); err != nil {
+		return "", "", err
+	}
+	relay, err := remote.open(ctx, r, false)
+	if err != nil {
+		return "", "", err
+	}
+	defer relay.close()
+	if branch, err = relay.branch(ctx, ref); err != nil {
+		return "", "", err
+	}
+	const fetched = "refs/reins/fetched"
+	args := append([]string{"fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow"}, options...)
+	if _, err := relay.git(ctx, append(args, "origin", "+"+cmp.Or(branch, ref)+":"+fetched)...); err != nil {
+		return "", "", err
+	}
+	commit, err = r.git(ctx, "rev-parse", "--verify", fetched+"^{commit}")
+	return commit, branch, err
+}
+
+// Branch returns the full name of the branch that was cloned, or "" if that was another kind of ref.
+func (r Repo) Branch(ctx context.Context) string {
+	branch, _ := r.git(ctx, "symbolic-ref", "--quiet", "HEAD")
+	return branch
 }
 
 // branch returns the full name of the branch that ref stands for, or "".

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,6 +49,19 @@ func (r Repo) Overlay(dir string) (Repo, error) {
 		return overlay, err
 	}
 	return overlay, os.WriteFile(filepath.Join(dir, "objects", "info", "alternates"), []byte(filepath.Join(r.Dir, "objects")+"\n"), 0o600)
+}
+
+// ClearLocks removes what a git that was killed has left. No other may be at work.
+func (r Repo) ClearLocks() {
+	_ = filepath.WalkDir(r.Dir, func(path string, entry fs.DirEntry, _ error) error {
+		if path == filepath.Join(r.Dir, "objects") {
+			return fs.SkipDir
+		}
+		if strings.HasSuffix(path, ".lock") && !entry.IsDir() {
+			_ = os.Remove(path)
+		}
+		return nil
+	})
 }
 
 // command is one run of git.
@@ -117,7 +131,7 @@ func (r Repo) environment(c command) []string {
 		fmt.Sprint("GIT_ALLOC_LIMIT=", max(r.Limits.MaxBytes, 256<<20)),
 	}, c.env...)
 	settings := append([]string{
-		"core.hooksPath=" + os.DevNull, "protocol.allow=never", "gc.auto=0", "maintenance.auto=false", "core.compression=1",
+		"core.hooksPath=" + os.DevNull, "protocol.allow=never", "gc.auto=0", "maintenance.auto=false", "core.compression=1", "core.fsync=committed",
 	}, c.config...)
 	for i, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")

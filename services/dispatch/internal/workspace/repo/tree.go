@@ -5,11 +5,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha1"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
@@ -31,25 +31,64 @@ const (
 // emptyTree is known to every repository.
 const emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
-// An Entry is a file, link, folder or submodule of a commit.
+// ModeOf returns the Mode with git's bits.
+func ModeOf(bits uint32) Mode { return Mode(fmt.Sprintf("%06o", bits)) }
+
+// Bits undoes ModeOf.
+func (m Mode) Bits() uint32 {
+	bits, _ := strconv.ParseUint(string(m), 8, 32)
+	return uint32(bits)
+}
+
+// An Entry is a file, link or submodule. The zero value is none.
 type Entry struct {
 	Mode Mode
 	ID   string
 	Size int64
 }
 
-// Holds reports whether content is the entry's. The caller has compared sizes.
-func (e Entry) Holds(content io.Reader) (bool, error) {
-	hash := sha1.New()
-	fmt.Fprintf(hash, "blob %d\x00", e.Size)
-	_, err := io.Copy(hash, io.LimitReader(content, e.Size+1))
-	return hex.EncodeToString(hash.Sum(nil)) == e.ID, err
+// Same compares all but the sizes, which an index does not give.
+func (e Entry) Same(other Entry) bool { return e.Mode == other.Mode && e.ID == other.ID }
+
+// Files are the entries of a tree and its folders, by path.
+type Files map[string]Entry
+
+// Set deletes a path for the zero Entry.
+func (f Files) Set(path string, entry Entry) {
+	if f[path] = entry; entry.Mode == "" {
+		delete(f, path)
+	}
 }
 
-// Tree returns a commit's entries by path; the commit "" has none. A few objects
+// Differences returns, in order, the paths at which two sets of files differ.
+func (f Files) Differences(other Files) (paths []string) {
+	for path, entry := range f {
+		if !entry.Same(other[path]) {
+			paths = append(paths, path)
+		}
+	}
+	for path := range other {
+		if _, known := f[path]; !known {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// Trees calls Tree for each commit.
+func (r Repo) Trees(ctx context.Context, commits ...string) (trees []Files, err error) {
+	trees = make([]Files, len(commits))
+	for i := 0; i < len(commits) && err == nil; i++ {
+		trees[i], err = r.Tree(ctx, commits[i])
+	}
+	return trees, err
+}
+
+// Tree returns the files of a commit or tree; the commit "" has none. A few objects
 // can describe billions of files, so it stops at the limits.
-func (r Repo) Tree(ctx context.Context, commit string) (map[string]Entry, error) {
-	tree := map[string]Entry{}
+func (r Repo) Tree(ctx context.Context, commit string) (Files, error) {
+	tree := Files{}
 	if commit == "" {
 		return tree, nil
 	}
@@ -72,7 +111,9 @@ func (r Repo) Tree(ctx context.Context, commit string) (map[string]Entry, error)
 			if err := spent.File(entry.Size); err != nil {
 				return err
 			}
-			tree[string(path)] = entry
+			if entry.Mode != Folder {
+				tree[string(path)] = entry
+			}
 		}
 	})
 }
@@ -82,11 +123,28 @@ type Editor struct{ out *bufio.Writer }
 
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// Put adds or replaces a file or link. It fails with io.EOF if content is shorter than size.
-func (e Editor) Put(path string, mode Mode, size int64, content io.Reader) error {
-	fmt.Fprintf(e.out, "M %s inline \"%s\"\ndata %d\n", mode, quoter.Replace(path), size)
-	_, err := io.CopyN(e.out, content, size)
-	return err
+// Put adds or replaces a file or link, whose content has to be of the entry's size.
+func (e Editor) Put(path string, entry Entry, content func(io.Writer) error) error {
+	fmt.Fprintf(e.out, "M %s inline \"%s\"\ndata %d\n", entry.Mode, quoter.Replace(path), entry.Size)
+	return content(e.out)
+}
+
+// Set is Put for a submodule, or for content that the repository has.
+func (e Editor) Set(path string, entry Entry) {
+	fmt.Fprintf(e.out, "M %s %s \"%s\"\n", entry.Mode, entry.ID, quoter.Replace(path))
+}
+
+// Turn makes the changes from one set of files to another, whose content the repository has.
+func (e Editor) Turn(from, to Files) {
+	paths := from.Differences(to)
+	for _, path := range paths {
+		e.Delete(path)
+	}
+	for _, path := range paths {
+		if entry, ok := to[path]; ok {
+			e.Set(path, entry)
+		}
+	}
 }
 
 // Delete removes whatever is at path.

@@ -1,0 +1,46 @@
+package history
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/internal/gittest"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/config/configtest"
+)
+
+func TestARewoundCopyHasNothingThatACommandChangedAndChangedBack(t *testing.T) {
+	t.Parallel()
+	cfg := configtest.Source(t, "")
+	keeper := New(cfg, slog.New(slog.DiscardHandler), func(context.Context, *config.Tenant, string) []string { return nil })
+	defer keeper.Close()
+	workspace, copied := nofollow.Resolve(t.TempDir()), nofollow.Resolve(t.TempDir())
+	want := map[string]string{"stashed": "mine", "away/f": "x", "kind": "a file", "__pycache__/a": "cached"}
+	gittest.Write(t, workspace, want)
+	gittest.Write(t, copied, map[string]string{"stashed": "base", "passing/f": "x", "kind/f": "x", "__pycache__/a": "cached"})
+	if err := os.Chtimes(filepath.Join(copied, "stashed"), time.Time{}, time.Unix(1e9, 0)); err != nil {
+		t.Fatal(err)
+	}
+	h, release := keeper.Open(cfg.Current().Local(), workspace)
+	defer release()
+	s, at := h.Session("s"), Place{Turn: "t", Seq: 1}
+	if err := s.Ready(t.Context(), at, &internalv1.Profile{WritePaths: []string{workspace}}); err != nil {
+		t.Fatal(err)
+	}
+
+	if _, err := s.Rewind(t.Context(), at, copied); err != nil {
+		t.Fatal(err)
+	}
+	want["passing/f"] = ""
+	for name, content := range want {
+		if got, _ := os.ReadFile(filepath.Join(copied, name)); string(got) != content {
+			t.Errorf("%s has %q, want %q", name, got, content)
+		}
+	}
+}

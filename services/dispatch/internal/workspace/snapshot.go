@@ -1,0 +1,164 @@
+package workspace
+
+import (
+	"context"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/reins/reins/services/dispatch/internal/history"
+	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
+	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fault"
+)
+
+// BaseFiles tells a history what a created workspace's base holds. Any other folder has none.
+func BaseFiles(cfg *config.Source) history.BaseFiles {
+	return func(ctx context.Context, tenant *config.Tenant, path string) []string {
+		return volume{tenant, cfg.Current().Workspaces}.baseFiles(ctx, path)
+	}
+}
+
+func (v volume) baseFiles(ctx context.Context, path string) (names []string) {
+	id, ok := v.owner(path)
+	if !ok {
+		return nil
+	}
+	w, err := v.open(id)
+	if err != nil {
+		return nil
+	}
+	base, _ := w.repo().Tree(ctx, w.BaseCommit) // A diff or push reports the failure.
+	for name, entry := range base {
+		if entry.Mode == repo.Submodule {
+			name += "/"
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// A snapshot is the files that a push of a workspace holds, at one moment, and the base that they differ from.
+type snapshot struct {
+	w           *workspace
+	tree        string
+	busy        bool
+	files, base repo.Files
+
+	history *history.History
+	reader  history.Reader
+	stored  map[string]history.File
+	close   func()
+}
+
+// look takes a snapshot, which must be closed.
+func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
+	base, err := w.repo().Tree(ctx, w.BaseCommit)
+	if err != nil {
+		return nil, err
+	}
+	h, release := s.histories.Open(w.volume.tenant, nofollow.Resolve(w.files()))
+	seen, err := h.Look(ctx)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	snap := &snapshot{w: w, tree: seen.Tree, busy: seen.Busy, files: repo.Files{}, base: base, history: h, reader: h.Reader(ctx), stored: map[string]history.File{}}
+	snap.close = func() { snap.reader.Close(); release() }
+	for _, file := range seen.Files {
+		if !inGitFolder(file.Path) {
+			snap.files[file.Path], snap.stored[file.Path] = repo.Entry{Mode: repo.ModeOf(file.GitMode()), ID: file.ID.String(), Size: file.Size}, file
+		}
+	}
+	snap.addSubmodules()
+	return snap, nil
+}
+
+// inGitFolder reports whether git would refuse a path because of a ".git" in it.
+func inGitFolder(name string) bool { return strings.Contains("/"+strings.ToLower(name)+"/", "/.git/") }
+
+// addSubmodules keeps each submodule of the base whose folder is still there, at the commit that
+// the agent has staged for it, and adds those that the agent has declared.
+func (s *snapshot) addSubmodules() {
+	root, err := os.OpenRoot(s.w.files())
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	submodules := repo.Files{}
+	for name, entry := range s.base {
+		if entry.Mode == repo.Submodule {
+			submodules[name] = entry
+		}
+	}
+	if declared := readSmall(root, ".gitmodules"); declared != "" {
+		staged, _ := stagedFiles(s.w)
+		for name, entry := range staged {
+			if entry.Mode == repo.Submodule && strings.Contains(declared, "path = "+name+"\n") && !inGitFolder(name) {
+				submodules[name] = entry
+			}
+		}
+	}
+	for name, entry := range submodules {
+		if info, err := root.Lstat(name); err == nil && info.IsDir() {
+			maps.DeleteFunc(s.files, func(file string, _ repo.Entry) bool { return within(file, name) })
+			s.files[name] = entry
+		}
+	}
+}
+
+// apply makes the changes at the given paths to the base. Deletions go first, since a folder may have become a file.
+func (s *snapshot) apply(e repo.Editor, paths []string) error {
+	for _, name := range paths {
+		if _, exists := s.files[name]; !exists {
+			e.Delete(name)
+		}
+	}
+	spent := budget.New("the set of changes", s.w.volume.limits)
+	for _, name := range paths {
+		entry, exists := s.files[name]
+		var err error
+		switch {
+		case !exists:
+		case len(name) > maxPath:
+			err = fault.New(fault.LimitExceeded, "%.80q… has a path longer than %d bytes; move it or ignore it", name, maxPath)
+		case entry.Mode == repo.Submodule:
+			e.Set(name, entry)
+		default:
+			if err = spent.File(entry.Size); err == nil {
+				err = e.Put(name, entry, func(to io.Writer) error { return s.reader.CopyFile(to, s.stored[name]) })
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// store puts the files in the host's repository, and returns a commit of them that follows the base.
+func (s *snapshot) store(ctx context.Context) (string, error) {
+	return s.w.repo().Edit(ctx, s.w.BaseCommit, func(e repo.Editor) error { return s.apply(e, s.base.Differences(s.files)) })
+}
+
+// importBase makes a draft's files its base.
+func (s *Service) importBase(ctx context.Context, w *workspace) error {
+	// A history is found by its path, and the draft's is about to change.
+	defer func() { _ = s.histories.Delete(w.volume.tenant, nofollow.Resolve(w.files())) }()
+	snap, err := s.look(ctx, w)
+	if err != nil {
+		return err
+	}
+	defer snap.close()
+	w.BaseCommit, err = snap.store(ctx)
+	return err
+}
+
+func errBusy(wayOut string) error {
+	return fault.New(fault.WorkspaceBusy, "a command or job in the workspace may be halfway through a change; %s", wayOut)
+}
