@@ -43,7 +43,8 @@ func speedRows() []row {
 		{"step", shellStep}, {"long", longTurn}, {"throughput", throughput}, {"goal", goalRound},
 		{"batch", batch}, {"crews", crews},
 		{"session", newSession}, {"start", processStart}, {"memory", idleMemory}, {"capacity", capacity},
-		{"authorize", authorize}, {"search", search}, {"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept},
+		{"authorize", authorize}, {"search", search}, {"large", largeTurns}, {"shared", sharedIndex}, {"huge", hugeTurns},
+		{"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept},
 	}
 }
 
