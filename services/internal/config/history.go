@@ -1,6 +1,9 @@
 package config
 
-import "time"
+import (
+	"path/filepath"
+	"time"
+)
 
 // History bounds what is kept of each workspace's files, for undo.
 type History struct {
@@ -22,3 +25,6 @@ func (h *History) resolve(s section) {
 	atLeast(s, "max_ignored_bytes", &h.MaxIgnoredBytes, 0, 32<<20)
 	atLeast(s, "max_files", &h.MaxFiles, 1, 2_000_000)
 }
+
+// HistoryRoot is the folder that holds the histories of a tenant's workspaces.
+func (t *Tenant) HistoryRoot() string { return filepath.Join(t.WorkspaceRoot, ".history") }

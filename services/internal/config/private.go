@@ -20,6 +20,10 @@ type privatePaths struct {
 }
 
 func newPrivatePaths(c *Config, server []string) privatePaths {
+	// The local user may work in its own root, but no agent may touch the histories there.
+	if root := c.Local().WorkspaceRoot; !pathname.Within(root, c.DataDir) {
+		server = append(slices.Clip(server), c.Local().HistoryRoot())
+	}
 	p := privatePaths{server: server, all: slices.Clone(server)}
 	for _, name := range c.TenantNames() {
 		if name == LocalTenant {

@@ -50,7 +50,6 @@ func (h *History) tidy() {
 // to spare. It waits for another day if another process has the history open.
 func (h *History) collect() (err error) {
 	h.collectedAt = time.Now()
-	h.forget(func(s *Session) bool { return !s.usedAt.IsZero() && time.Since(s.usedAt) > maxIdle && !s.writing() })
 	h.lock.alone(func() {
 		h.background.Wait()
 		var journals [][]*journal.Record

@@ -58,7 +58,7 @@ func New(cfg *config.Source, log *slog.Logger, base BaseFiles) *Keeper {
 
 func folderOf(tenant *config.Tenant, workspace string) string {
 	name := sha256.Sum256([]byte(workspace))
-	return filepath.Join(tenant.WorkspaceRoot, ".history", hex.EncodeToString(name[:16]))
+	return filepath.Join(tenant.HistoryRoot(), hex.EncodeToString(name[:16]))
 }
 
 // Open returns the history of the workspace at a resolved path, which stays open until

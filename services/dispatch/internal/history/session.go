@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/journal"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -25,6 +27,7 @@ type Session struct {
 	*History
 	id      string
 	journal *journal.Journal
+	usedAt  time.Time // guarded by naming
 
 	// The History's lock guards the rest.
 	turn string
@@ -33,13 +36,14 @@ type Session struct {
 	view    *view.View
 	denied  []string
 	granted []string
+	// worktree is what a linked worktree has in its repository.
+	worktree []string
 	// drift is what the journal has yet to add to its offset.
 	drift uint64
 	// current says that the last checkpoint and the session's edits since add up to the files as they are.
 	current bool
 	// securedTurn is the last turn whose first write has been prepared for.
 	securedTurn string
-	usedAt      time.Time
 }
 
 // A Place says where a session stands. Its turn is empty between turns.
@@ -60,6 +64,7 @@ func (h *History) Session(id string) *Session {
 	if h.sessions[id] == nil {
 		h.sessions[id] = &Session{History: h, id: id, journal: journal.New(h.journalPath(id))}
 	}
+	h.sessions[id].usedAt = time.Now()
 	return h.sessions[id]
 }
 
@@ -88,7 +93,8 @@ func (s *Session) Outdated(path string, id objects.ID) bool {
 // attach makes the index fit the session, and takes in what has happened since the last look. profile may be nil.
 func (s *Session) attach(at Place, profile *internalv1.Profile) {
 	state, first := s.journal.State(), !slices.Contains(s.attached, s)
-	if s.usedAt = time.Now(); first {
+	if first {
+		s.forget(func(other *Session) bool { return time.Since(other.usedAt) > maxIdle && !other.writing() })
 		s.attached, s.turn, s.seq = append(s.attached, s), state.Last.GetTurnId(), state.Last.GetSeq()
 	}
 	if at.Cursor > state.Number {
@@ -108,12 +114,26 @@ func (s *Session) attach(at Place, profile *internalv1.Profile) {
 	for _, path := range slices.Concat(state.Checkpoint.GetGranted(), profile.GetWritePaths()) {
 		s.grant(path)
 	}
+	// Only the local user's worktree can have a repository elsewhere, and its commands are given that.
+	if link := s.at(filepath.Join(s.workspace, ".git")); profile != nil && link.Exists() && !link.IsFolder() && s.tenant.IsLocal() {
+		s.worktree = tree.WorktreeState(s.workspace)
+		for _, path := range s.worktree {
+			s.grant(path)
+		}
+	}
 	if state.Writing && !s.writing() {
 		s.recoverFromCrash(state)
 	}
 	if at.Seq >= s.seq {
 		s.turn, s.seq = cmp.Or(at.Turn, s.turn), at.Seq
 	}
+}
+
+func (h *History) at(path string) index.Version {
+	if h.index == nil {
+		return index.Version{}
+	}
+	return h.index.At(path)
 }
 
 // grant has a path that the session may write count as part of its workspace.
@@ -195,7 +215,7 @@ func (s *Session) Ready(ctx context.Context, at Place, profile *internalv1.Profi
 
 // fingerprint is equal for equal files, but for what checks have written to ignored ones. It is 0 if unknown.
 func (s *Session) fingerprint() uint64 {
-	if s.index == nil || !s.index.At(s.workspace).Exists() {
+	if !s.at(s.workspace).Exists() {
 		return 0
 	}
 	return max(s.index.Sum()+s.journal.State().Offset+s.drift, 1)
@@ -271,9 +291,9 @@ func (k *Keeper) Purge(ctx context.Context, tenant *config.Tenant, workspace, se
 
 // forget drops sessions from memory.
 func (h *History) forget(which func(*Session) bool) {
-	h.attached = slices.DeleteFunc(h.attached, which)
 	h.naming.Lock()
 	defer h.naming.Unlock()
+	h.attached = slices.DeleteFunc(h.attached, which)
 	maps.DeleteFunc(h.sessions, func(_ string, s *Session) bool { return which(s) })
 }
 

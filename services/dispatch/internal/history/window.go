@@ -199,5 +199,6 @@ func (w *Window) reaches(c index.Change) bool {
 	if !w.Process {
 		return !c.Before.Exists() && c.After.IsFolder() && slices.ContainsFunc(w.Paths, func(path string) bool { return pathname.Within(path, c.Path) })
 	}
-	return w.covers(c.Path) && (w.Profile.GetUnsandboxed() || pathname.WithinAny(c.Path, w.Profile.GetWritePaths())) && !w.hides(c.Path)
+	writable := w.Profile.GetUnsandboxed() || pathname.WithinAny(c.Path, w.Profile.GetWritePaths()) || pathname.WithinAny(c.Path, w.worktree)
+	return writable && w.covers(c.Path) && !w.hides(c.Path)
 }

@@ -28,6 +28,23 @@ func GitDir(top string) string {
 	return nofollow.Resolve(dir)
 }
 
+// WorktreeState returns what a linked worktree has of its own in its repository: its git folder, and the
+// branch that it is on. It returns nothing unless the repository points back at the worktree.
+func WorktreeState(top string) []string {
+	own := GitDir(top)
+	line := func(name string) string {
+		return strings.TrimSpace(string(readUpTo(filepath.Join(own, name), maxPathBytes)))
+	}
+	if filepath.Base(filepath.Dir(own)) != "worktrees" || nofollow.Resolve(pathname.Absolute(own, line("gitdir"))) != filepath.Join(top, ".git") {
+		return nil
+	}
+	branch, onOne := strings.CutPrefix(line("HEAD"), "ref: ")
+	if common := filepath.Dir(filepath.Dir(own)); onOne && strings.HasPrefix(filepath.Clean(branch), "refs/heads/") {
+		return []string{own, filepath.Join(common, branch), filepath.Join(common, "logs", branch)}
+	}
+	return []string{own}
+}
+
 // Tracked returns, in order, the paths from a repository's top that its index
 // lists. It reads the index itself, since running git would cost a sandbox, and
 // takes one that it can't read for empty.

@@ -50,7 +50,7 @@ func (x *Index) zoneOf(f *folder, name, path string, isFolder bool) Zone {
 	zone := f.zone
 	switch {
 	case f.passage || path == x.Workspace:
-		if zone = Source; strings.Contains(path+"/", "/.git/") && path != x.Workspace {
+		if zone = Source; strings.Contains(path+"/", ".git/") && path != x.Workspace {
 			zone = Git
 		}
 		return zone
