@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -65,6 +66,22 @@ func (o output) content(m proto.Message, exact string, display func(string) stri
 	}
 	_, err := os.Stdout.WriteString(exact)
 	return err
+}
+
+// A diff is the answer to a call for a patch.
+type diff interface {
+	proto.Message
+	GetPatch() string
+	GetPatchData() []byte
+	GetTruncated() bool
+}
+
+// patch prints a diff, and then fails if that is not whole.
+func (o output) patch(d diff) error {
+	if err := o.content(d, d.GetPatch()+string(d.GetPatchData()), o.stdout.Diff); err != nil || !d.GetTruncated() {
+		return err
+	}
+	return errors.New("files were left out of the diff; if it is too large, name fewer paths")
 }
 
 // listing prints the items of a paged call as a table, or as JSON lines.

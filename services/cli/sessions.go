@@ -16,8 +16,8 @@ import (
 )
 
 func sessionsCommand(start Start) *cobra.Command {
-	return group("sessions", "List, inspect, fork, stop and delete sessions, and run commands in them",
-		sessionsList(start), sessionsShow(start), sessionsTurns(start), sessionsWatch(start),
+	return group("sessions", "List, inspect, undo, fork, stop and delete sessions, and run commands in them",
+		sessionsList(start), sessionsShow(start), sessionsTurns(start), sessionsWatch(start), sessionsDiff(start), sessionsUndo(start),
 		sessionsExec(start), sessionsPublish(start), sessionsFork(start), sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
 }
 

@@ -233,13 +233,10 @@ func workspacesDiff(start Start) *cobra.Command {
 	}
 	return connected(cmd, start, func(ctx context.Context, c call) error {
 		r, err := c.Workspaces.GetDiff(ctx, &reinsv1.GetDiffRequest{WorkspaceId: c.args[0], Paths: c.args[1:]})
-		if err == nil {
-			err = c.content(r, r.GetPatch()+string(r.GetPatchData()), c.stdout.Diff)
+		if err != nil {
+			return err
 		}
-		if err == nil && r.GetTruncated() {
-			return errors.New("the diff is too large, and files were left out; name fewer paths")
-		}
-		return err
+		return c.patch(r)
 	})
 }
 

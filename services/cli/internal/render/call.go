@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -38,22 +39,33 @@ func (s Screen) callFinished(r *reinsv1.ToolResult) string {
 	body := s.inset(4)
 	switch {
 	case r.ExitCode != nil:
-		return s.outcome(s.exit(r), s.Paint(Dim, body.excerpt(Printed(r), 1)))
+		return Lines(s.outcome(s.exit(r), s.Paint(Dim, body.excerpt(Printed(r), 1))), s.changedBy(r))
 	case r.GetStatus() == reinsv1.CallStatus_CALL_STATUS_DENIED:
 		return s.Hang(s.Paint(Dim, "  └ "), Warn, strings.TrimSpace(Clean(r.GetOutput())))
 	case r.GetStatus() != reinsv1.CallStatus_CALL_STATUS_OK:
-		return s.outcome(s.Paint(Bad, strings.ReplaceAll(names.Of(r.GetStatus()), "-", " ")), s.Paint(Dim, body.excerpt(r.GetOutput(), sentenceRows)))
+		return Lines(s.outcome(s.exit(r), s.Paint(Dim, body.excerpt(r.GetOutput(), sentenceRows))), s.changedBy(r))
+	case len(r.GetChanges()) > 1 && !slices.ContainsFunc(r.GetChanges(), func(c *reinsv1.FileChange) bool { return c.GetDiff() != "" }):
+		return s.changedBy(r)
 	}
 	var changes []string
 	for _, c := range r.GetChanges() {
-		changes = append(changes, s.outcome(s.Paint(Good, names.Of(c.GetKind()))+" "+OneLine(c.GetPath()), body.diff(c.GetDiff())))
+		changes = append(changes, s.outcome(s.Paint(Good, names.Of(c.GetKind()))+" "+s.fileName(c), body.diff(c.GetDiff())))
 	}
 	return Lines(changes...)
 }
 
+// changedBy lists in a few lines the files that a command changed.
+func (s Screen) changedBy(r *reinsv1.ToolResult) string {
+	var lines []string
+	for _, row := range s.fileRows(r.GetChanges(), maxCommandFiles) {
+		lines = append(lines, s.outcome(s.Paint(Good, row[0])+" "+row[1], ""))
+	}
+	return Lines(lines...)
+}
+
 // commandFinished shows all the output of a human's own command.
 func (s Screen) commandFinished(r *reinsv1.ToolResult) string {
-	return s.outcome(s.exit(r), s.inset(4).wrap(strings.TrimRight(expandTabs(Clean(Printed(r))), "\n ")))
+	return Lines(s.outcome(s.exit(r), s.inset(4).wrap(strings.TrimRight(expandTabs(Clean(Printed(r))), "\n "))), s.changedBy(r))
 }
 
 // Exit says in a line how a command ended.

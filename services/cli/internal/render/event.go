@@ -86,6 +86,8 @@ func (s Screen) event(e *reinsv1.Event) string {
 			lines = append(lines, s.mark("!", Warn, Plain, "Not run: "+s.inset(11).clip(OneLine(Typed(input)))))
 		}
 		return Lines(lines...)
+	case *reinsv1.Event_FilesRestored:
+		return s.Restored(kind.FilesRestored, false)
 	case *reinsv1.Event_Notice:
 		return s.Warning(kind.Notice.GetText())
 	case *reinsv1.Event_StopRequested:

@@ -8,8 +8,6 @@ import (
 	"github.com/reins/reins/services/internal/names"
 )
 
-const maxListedFiles = 20
-
 // Facts lists what the host saw. It says so when no check ran, because that is
 // what a reader most needs beside a claim of success.
 func (s Screen) Facts(f *reinsv1.Facts) string {
@@ -27,13 +25,10 @@ func (s Screen) Facts(f *reinsv1.Facts) string {
 		row("checks", "none ran")
 	}
 	files := f.GetFilesChanged()
-	for _, file := range files[:min(len(files), maxListedFiles)] {
-		row(names.Of(file.GetKind()), OneLine(file.GetPath()))
+	for _, file := range s.fileRows(files, maxListedFiles) {
+		row(file[0], file[1])
 	}
-	switch {
-	case len(files) > maxListedFiles:
-		row("files", fmt.Sprintf("and %d more", len(files)-maxListedFiles))
-	case len(files) == 0 && !f.GetFilesIncomplete():
+	if len(files) == 0 && !f.GetFilesIncomplete() {
 		row("files", "none changed")
 	}
 	if f.GetFilesIncomplete() {
