@@ -52,7 +52,9 @@ type JournalRecord struct {
 	// Records before this one are missing.
 	AfterGap bool `protobuf:"varint,15,opt,name=after_gap,json=afterGap,proto3" json:"after_gap,omitempty"`
 	// Changes may have been missed.
-	Incomplete    bool `protobuf:"varint,16,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Incomplete bool `protobuf:"varint,16,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// An undo is about to change files. Until its own record follows, they may be halfway.
+	Undoing       bool `protobuf:"varint,17,opt,name=undoing,proto3" json:"undoing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +201,13 @@ func (x *JournalRecord) GetIncomplete() bool {
 	return false
 }
 
+func (x *JournalRecord) GetUndoing() bool {
+	if x != nil {
+		return x.Undoing
+	}
+	return false
+}
+
 // A path that the session changed.
 type JournalEdit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -210,7 +219,9 @@ type JournalEdit struct {
 	// The length of the leading part of the path at which its zone begins.
 	GroupLength uint32 `protobuf:"varint,5,opt,name=group_length,json=groupLength,proto3" json:"group_length,omitempty"`
 	// Another session could write it at the same time.
-	Shared        bool `protobuf:"varint,6,opt,name=shared,proto3" json:"shared,omitempty"`
+	Shared bool `protobuf:"varint,6,opt,name=shared,proto3" json:"shared,omitempty"`
+	// In an undo: someone else had made this change already. It counts in the session's net changes only.
+	Found         bool `protobuf:"varint,7,opt,name=found,proto3" json:"found,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +294,13 @@ func (x *JournalEdit) GetGroupLength() uint32 {
 func (x *JournalEdit) GetShared() bool {
 	if x != nil {
 		return x.Shared
+	}
+	return false
+}
+
+func (x *JournalEdit) GetFound() bool {
+	if x != nil {
+		return x.Found
 	}
 	return false
 }
@@ -430,7 +448,7 @@ var File_reins_internal_v1_journal_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x1freins/internal/v1/journal.proto\x12\x11reins.internal.v1\x1a\x14reins/v1/facts.proto\"\xdd\x03\n" +
+	"\x1freins/internal/v1/journal.proto\x12\x11reins.internal.v1\x1a\x14reins/v1/facts.proto\"\xf7\x03\n" +
 	"\rJournalRecord\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x17\n" +
@@ -452,14 +470,16 @@ const file_reins_internal_v1_journal_proto_rawDesc = "" +
 	"\tafter_gap\x18\x0f \x01(\bR\bafterGap\x12\x1e\n" +
 	"\n" +
 	"incomplete\x18\x10 \x01(\bR\n" +
-	"incomplete\"\xe4\x01\n" +
+	"incomplete\x12\x18\n" +
+	"\aundoing\x18\x11 \x01(\bR\aundoing\"\xfa\x01\n" +
 	"\vJournalEdit\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x129\n" +
 	"\x06before\x18\x02 \x01(\v2!.reins.internal.v1.JournalVersionR\x06before\x127\n" +
 	"\x05after\x18\x03 \x01(\v2!.reins.internal.v1.JournalVersionR\x05after\x12\x12\n" +
 	"\x04zone\x18\x04 \x01(\rR\x04zone\x12!\n" +
 	"\fgroup_length\x18\x05 \x01(\rR\vgroupLength\x12\x16\n" +
-	"\x06shared\x18\x06 \x01(\bR\x06shared\"H\n" +
+	"\x06shared\x18\x06 \x01(\bR\x06shared\x12\x14\n" +
+	"\x05found\x18\a \x01(\bR\x05found\"H\n" +
 	"\x0eJournalVersion\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\x12\x12\n" +

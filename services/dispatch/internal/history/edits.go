@@ -25,6 +25,8 @@ type edit struct {
 	index.Change
 	// shared says that another session may have made it instead.
 	shared bool
+	// found says that an undo was to make it, and someone else had done so.
+	found bool
 }
 
 // encode returns edits as the journal has them. Those of installed dependencies, which may be
@@ -38,7 +40,7 @@ func encode(edits []edit) (encoded []*internalv1.JournalEdit) {
 	}
 	add := func(e edit) {
 		encoded = append(encoded, &internalv1.JournalEdit{
-			Path: []byte(e.Path), Before: version(e.Before), After: version(e.After), Zone: uint32(e.Zone), GroupLength: uint32(len(e.Group)), Shared: e.shared,
+			Path: []byte(e.Path), Before: version(e.Before), After: version(e.After), Zone: uint32(e.Zone), GroupLength: uint32(len(e.Group)), Shared: e.shared, Found: e.found,
 		})
 	}
 	groups := map[string][]edit{}
@@ -73,10 +75,15 @@ func decode(records []*journal.Record) (edits []edit) {
 		for _, e := range record.Edits {
 			path := string(e.Path)
 			change := index.Change{Path: path, Before: version(e.Before), After: version(e.After), Zone: index.Zone(e.Zone), Group: path[:min(int(e.GroupLength), len(path))]}
-			edits = append(edits, edit{change, e.Shared})
+			edits = append(edits, edit{change, e.Shared, e.Found})
 		}
 	}
 	return edits
+}
+
+// made is decode without the edits that an undo only found.
+func made(records ...*journal.Record) []edit {
+	return slices.DeleteFunc(decode(records), func(e edit) bool { return e.found })
 }
 
 // net returns for each path, in order, one edit from its first state to its last, unless they are the same.

@@ -79,6 +79,7 @@ func (r *restorer) verify(changes []index.Change) error {
 // apply makes the changes, and returns why some paths are as they were.
 func (r *restorer) apply(changes []index.Change) map[string]error {
 	r.failures, r.folders = map[string]error{}, map[string]bool{}
+	changes = slices.Concat(changes, readOnlyFolders(changes))
 	slices.SortFunc(changes, func(a, b index.Change) int { return strings.Compare(a.Path, b.Path) })
 	// A folder may have been closed to its owner, and must be open until all in it is done.
 	for _, c := range changes {
@@ -125,6 +126,59 @@ func (r *restorer) apply(changes []index.Change) map[string]error {
 	return r.failures
 }
 
+// readOnlyFolders returns a change that is none for each other folder that has to be opened for the changes in it.
+func readOnlyFolders(changes []index.Change) (folders []index.Change) {
+	seen := map[string]bool{}
+	for _, c := range changes {
+		seen[c.Path] = true
+	}
+	for _, c := range changes {
+		for path := filepath.Dir(c.Path); !seen[path]; path = filepath.Dir(path) {
+			var stat unix.Stat_t
+			if seen[path] = true; unix.Lstat(path, &stat) != nil {
+				continue
+			}
+			if v := (index.Version{Mode: nofollow.Mode(stat)}); v.IsFolder() && v.Mode&0o200 == 0 && int(stat.Uid) == os.Geteuid() {
+				folders = append(folders, index.Change{Path: path, Before: v, After: v})
+			}
+			break
+		}
+	}
+	return folders
+}
+
+// isHalfway reports whether apply leaves a path so for a moment, on the way from one version to another.
+func isHalfway(now, from, to index.Version) bool {
+	if !now.Exists() {
+		return from.Exists() && to.Exists() && from.IsFolder() != to.IsFolder()
+	} else if from.IsFolder() {
+		return now.Mode == from.Mode|0o700
+	}
+	return to.IsFolder() && now.Mode&^unix.S_ISGID == unix.S_IFDIR|0o700
+}
+
+// holds reports whether an entry is what a change starts from. Its times also move when
+// another name of the same file is replaced, so then its content decides.
+func (r *restorer) holds(dir nofollow.Dir, name string, c index.Change) bool {
+	if r.untouched(dir, c.Path) {
+		return true
+	}
+	stat, err := dir.Stat(name)
+	if err != nil || nofollow.Mode(stat) != c.Before.Mode {
+		return false
+	}
+	sum := objects.NewHash(objects.Blob, stat.Size)
+	if c.Before.IsLink() {
+		target := make([]byte, stat.Size+1)
+		n, _ := unix.Readlinkat(int(dir), name, target)
+		sum.Write(target[:max(n, 0)])
+	} else if file, err := dir.Open(name); err == nil {
+		_, _ = io.Copy(sum, file) // Less content has another id.
+		file.Close()
+	}
+	return objects.ID(sum.Sum(nil)) == c.Before.ID
+}
+
 // inTheWay reports whether a path is, or lies in, one that turns from a folder into a file or back.
 func inTheWay(changes []index.Change, c index.Change) bool {
 	for path := c.Path; len(path) > 1; path = filepath.Dir(path) {
@@ -146,7 +200,7 @@ func (r *restorer) remove(changes []index.Change, which func(index.Change) bool)
 		r.in(c, false, func(dir nofollow.Dir, name string) error {
 			if c.Before.IsFolder() {
 				return unix.Unlinkat(int(dir), name, unix.AT_REMOVEDIR)
-			} else if !r.untouched(dir, c.Path) {
+			} else if !r.holds(dir, name, c) {
 				return errTouched
 			}
 			return unix.Unlinkat(int(dir), name, 0)
@@ -195,7 +249,7 @@ func (r *restorer) write(dir nofollow.Dir, name string, c index.Change) error {
 	if own, _ := dir.Stat(temp); own.Uid != owner.Uid && c.After.Mode&(unix.S_ISUID|unix.S_ISGID) == 0 {
 		_ = unix.Fchownat(int(dir), temp, int(owner.Uid), int(owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if _, err := dir.Stat(name); (err == nil || !c.Before.IsFolder()) && !r.untouched(dir, c.Path) {
+	if _, err := dir.Stat(name); (err == nil || !c.Before.IsFolder()) && !r.holds(dir, name, c) {
 		return errTouched
 	}
 	return unix.Renameat(int(dir), temp, int(dir), name)

@@ -4,31 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
-	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/journal"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
-	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/fault"
 )
 
-const (
-	changedSince = reinsv1.KeptReason_KEPT_REASON_CHANGED_SINCE
-	notHeld      = reinsv1.KeptReason_KEPT_REASON_NOT_HELD
-	shared       = reinsv1.KeptReason_KEPT_REASON_SHARED
-	failed       = reinsv1.KeptReason_KEPT_REASON_FAILED
-
-	maxNamedTurns = 100
-)
+const maxNamedTurns = 100
 
 // Undo takes back the session's changes. It records that only at the end, so after a crash the same
 // request chooses the same changes, and finds some of them taken back already.
@@ -37,36 +24,67 @@ func (s *Session) Undo(ctx context.Context, at Place, req *internalv1.UndoReques
 		if s.attach(at, nil); s.index == nil {
 			return nil, s.errBlind()
 		}
-		// The answer to an earlier try was lost, and a second undo would go one turn further back.
 		all := s.journal.All()
-		for _, r := range all {
-			if r.Undo != nil && !req.DryRun && r.Undo.RequestId == req.RequestId && (req.RequestId != "" || r.Number > at.Cursor && r.Undo.Redo == req.Redo) {
-				return &internalv1.UndoResponse{Result: s.result(r), Survey: s.survey(at.Cursor, false)}, nil
-			}
-		}
 		chosen, err := s.choose(all, req.FromSeq, req.Redo)
-		if err != nil {
-			return nil, err
+		done := unanswered(all, at.Cursor, req, err == nil)
+		if done == nil && err == nil {
+			done, err = s.takeBack(ctx, all, chosen, req)
 		}
-		reader := s.store.Reader(s.ctx)
-		defer reader.Close()
-		p, r := s.plan(decode(chosen), reader), &restorer{content: s.stored(reader), untouched: s.index.Untouched}
+		if done == nil {
+			return nil, err
+		} else if req.DryRun {
+			return &internalv1.UndoResponse{Result: s.result(done)}, nil
+		}
+		return &internalv1.UndoResponse{Result: s.result(done), Survey: s.survey(at.Cursor, false)}, nil
+	})
+}
+
+// unanswered returns the undo that an earlier try of a request has done, if its answer was lost. A human
+// who repeats a command sends a new id, and a second undo would go one turn further back than they meant.
+func unanswered(all []*journal.Record, cursor uint64, req *internalv1.UndoRequest, hasWork bool) *journal.Record {
+	for _, r := range slices.Backward(all) {
+		if r.Undo == nil {
+			continue
+		}
+		sameID := req.RequestId != "" && r.Undo.RequestId == req.RequestId
+		if sameID || r.Number > cursor && r.Undo.Redo == req.Redo && len(r.Undo.Numbers) > 0 && (req.FromSeq == 0 || !hasWork) {
+			return r
+		}
+	}
+	return nil
+}
+
+// takeBack returns the undo's record, which in a dry run it does not append.
+func (s *Session) takeBack(ctx context.Context, all, chosen []*journal.Record, req *internalv1.UndoRequest) (*journal.Record, error) {
+	reader := s.store.Reader(s.ctx)
+	defer reader.Close()
+	r := &restorer{content: s.stored(reader), untouched: s.index.Untouched}
+	var p *plan
+	for {
+		p = s.plan(all, chosen, reader)
 		if err := r.verify(p.due()); errors.Is(err, objects.ErrDamaged) {
 			return nil, errUnavailable(chosen[0], "is damaged")
 		} else if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return nil, err
+		} else if req.DryRun {
+			return p.record(chosen, req), nil
 		}
-		if req.DryRun {
-			return &internalv1.UndoResponse{Result: s.result(p.record(chosen, req))}, nil
+		opened := s.openClosed(chosen)
+		if s.index == nil {
+			return nil, s.errBlind()
+		} else if opened == nil {
+			break
 		}
-		if _, _, err := s.checkpoint(); cmp.Or(err, s.flush(s)) != nil {
-			return nil, errStorage(*s.trouble.Load())
-		}
-		p.carryOut(r)
-		done := p.record(chosen, req)
-		_ = s.append(func(r *journal.Record) { r.Edits, r.Undo = done.Edits, done.Undo }) // The files have changed either way.
-		return &internalv1.UndoResponse{Result: s.result(done), Survey: s.survey(at.Cursor, false)}, nil
-	})
+		all, chosen = append(slices.Clip(all), opened), append(slices.Clip(chosen), opened)
+	}
+	_, _, err := s.checkpoint()
+	if err = cmp.Or(err, s.append(func(r *journal.Record) { r.Undoing = true }), s.flush(s)); err != nil {
+		return nil, errStorage(err)
+	}
+	p.carryOut(r)
+	done := p.record(chosen, req)
+	_ = s.append(func(r *journal.Record) { r.Edits, r.Undo = done.Edits, done.Undo }) // The files have changed either way.
+	return done, nil
 }
 
 // choose returns the records to take back.
@@ -140,161 +158,8 @@ func errUnavailable(r *journal.Record, what string) error {
 	return fault.New(fault.CheckpointUnavailable, "the checkpoint of turn %s %s. Nothing was done", r.TurnId, what).With("turn_id", r.TurnId)
 }
 
-// A plan says what an undo does to each path.
-type plan struct {
-	*Session
-	// back has the changes that take the edits back, whether or not the path has come there already.
-	back map[string]index.Change
-	kept map[string]*reinsv1.KeptFile
-}
-
-func (s *Session) plan(edits []edit, reader *objects.Reader) *plan {
-	p := &plan{s, map[string]index.Change{}, map[string]*reinsv1.KeptFile{}}
-	chains := map[string][]edit{}
-	for _, e := range edits {
-		chains[e.Path] = append(chains[e.Path], e)
-	}
-	for _, chain := range chains {
-		p.planPath(chain, reader)
-	}
-	// Half of a repository's state is worse than either whole.
-	for _, c := range p.back {
-		if c.Zone == index.Git && c.Path == c.Group && c.Before.IsFolder() && !c.After.Exists() && p.hasOthers(c.Path) {
-			p.keep(c, changedSince)
-		}
-	}
-	for path, c := range p.back {
-		removed := p.back[c.Group].Before.Exists() && !p.back[c.Group].After.Exists()
-		// Someone's branch may have come to need an object that the agent made.
-		if c.Zone == index.Git && (p.kept[c.Group] != nil || isObject(c) && !c.After.Exists() && !removed) && path != c.Group {
-			delete(p.back, path)
-		}
-	}
-	maps.DeleteFunc(p.back, func(path string, c index.Change) bool { return c.Zone == index.Git && p.kept[path] != nil })
-	return p
-}
-
-// planPath goes back through a path's edits for as long as each began where the one before it ended.
-func (p *plan) planPath(chain []edit, reader *objects.Reader) {
-	last := chain[len(chain)-1]
-	back := last.Change
-	back.Before = last.After
-	stopped := reinsv1.KeptReason_KEPT_REASON_UNSPECIFIED
-	for _, e := range slices.Backward(chain) {
-		if e.shared {
-			stopped = shared
-		} else if !p.same(e.Path, e.After, back.After, reader) {
-			stopped = changedSince
-		}
-		if stopped != 0 {
-			break
-		}
-		back.After = e.Before
-	}
-	now := p.index.At(back.Path)
-	switch {
-	case back.Before.Same(back.After):
-	case !restorable(back) && (back.Zone == index.Dependencies || !now.Same(back.After)):
-		stopped = notHeld
-	case now.Same(back.After):
-		p.back[back.Path] = back
-	case !p.same(back.Path, now, back.Before, reader):
-		stopped = changedSince
-	case now.Exists() && !now.Held:
-		stopped = notHeld
-	default:
-		p.back[back.Path] = back
-	}
-	// Objects and folders that nothing needs are no news, and git may have packed the former.
-	if stopped != 0 && !back.Before.IsFolder() && !(isObject(back) && !back.After.Exists()) {
-		p.keep(back, stopped)
-	}
-}
-
-// same also takes two git indexes for the same if they differ only in the times of files.
-func (p *plan) same(path string, a, b index.Version, reader *objects.Reader) bool {
-	if a.Same(b) || filepath.Base(path) != "index" || !strings.Contains(path, "/.git/") || !a.Held || !b.Held {
-		return a.Same(b)
-	}
-	_, one, _ := reader.Read(a.ID)
-	_, other, _ := reader.Read(b.ID)
-	return tree.Staged(one) != 0 && tree.Staged(one) == tree.Staged(other)
-}
-
-// hasOthers reports whether a folder has a file that the plan does not cover.
-func (p *plan) hasOthers(folder string) bool {
-	return slices.ContainsFunc(p.index.Names(folder), func(name string) bool {
-		path := filepath.Join(folder, name)
-		if p.index.At(path).IsFolder() {
-			return p.hasOthers(path)
-		}
-		return !p.back[path].Before.Exists()
-	})
-}
-
-func (p *plan) keep(c index.Change, why reinsv1.KeptReason) *reinsv1.KeptFile {
-	path := c.Path
-	if c.Zone == index.Git {
-		path = c.Group
-	}
-	p.kept[path] = &reinsv1.KeptFile{Path: p.shown(path), Reason: why}
-	return p.kept[path]
-}
-
-// due returns the changes that have yet to be made.
-func (p *plan) due() (changes []index.Change) {
-	for _, c := range p.back {
-		if !p.index.At(c.Path).Same(c.After) {
-			changes = append(changes, c)
-		}
-	}
-	return changes
-}
-
-func (p *plan) carryOut(r *restorer) {
-	due, paths := p.due(), map[string]bool{}
-	failures := r.apply(due)
-	for _, c := range due {
-		p.index.Doubt(c.Path)
-		err := failures[c.Path]
-		if paths[c.Path] = err == nil; err == nil {
-			continue
-		}
-		switch delete(p.back, c.Path); {
-		case errors.Is(err, fs.ErrExist) && !c.After.Exists(): // The folder has something else in it.
-		case errors.Is(err, fs.ErrExist), errors.Is(err, errTouched), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP):
-			p.keep(c, changedSince)
-		default:
-			p.keep(c, failed).Detail = reason(err)
-		}
-	}
-	p.attribute(p.changes(false), p.writers(), claim{paths: paths})
-}
-
-// record returns the undo as the journal has it. One that has failed in part takes nothing off the list of what can be undone.
-func (p *plan) record(chosen []*journal.Record, req *internalv1.UndoRequest) *journal.Record {
-	undo, edits := &internalv1.JournalUndo{Redo: req.Redo, RequestId: req.RequestId}, make([]edit, 0, len(p.back))
-	for _, c := range p.back {
-		edits = append(edits, edit{Change: c})
-	}
-	for _, path := range slices.Sorted(maps.Keys(p.kept)) {
-		undo.Kept = append(undo.Kept, p.kept[path])
-	}
-	for _, r := range chosen {
-		if undo.Numbers = append(undo.Numbers, r.Number); r.Undo != nil {
-			undo.TurnIds = r.Undo.TurnIds
-		} else if !slices.Contains(undo.TurnIds, r.TurnId) {
-			undo.TurnIds = append(undo.TurnIds, r.TurnId)
-		}
-	}
-	if slices.ContainsFunc(undo.Kept, func(kept *reinsv1.KeptFile) bool { return kept.Reason == failed }) {
-		undo.Numbers = nil
-	}
-	return &journal.Record{Edits: encode(edits), Undo: undo}
-}
-
 func (s *Session) result(r *journal.Record) *reinsv1.FilesRestored {
-	described, _ := s.describe(net(decode([]*journal.Record{r})))
+	described, _ := s.describe(net(made(r)))
 	restored, all := changelist.Cut(described.List())
 	turns, kept := r.Undo.TurnIds, r.Undo.Kept
 	return &reinsv1.FilesRestored{

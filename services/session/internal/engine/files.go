@@ -108,6 +108,16 @@ func (e *Engine) Restore(ctx context.Context, call Call, req *reinsv1.RestoreFil
 }
 
 func (s *session) restore(ctx context.Context, call Call, request *internalv1.UndoRequest) error {
+	// Dispatch takes an undo that the log does not have for an earlier try of the next, so only one is under way.
+	if running := s.undoing; running != nil {
+		_ = s.outside(func() { <-running })
+		return errStale
+	}
+	s.undoing = make(chan struct{})
+	defer func() {
+		close(s.undoing)
+		s.undoing = nil
+	}()
 	// Once the files begin to change, the log has to learn of it, whether or not the client still listens.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()

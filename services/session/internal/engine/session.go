@@ -70,6 +70,8 @@ type session struct {
 	// warned is what the user has been told about the history of the files.
 	warned    string
 	announcer announcer
+	// undoing is closed when the undo that is under way has ended.
+	undoing chan struct{}
 	// guests is the unfinished work that other processes have asked of a replica in a client.
 	guests []state.Follower
 }

@@ -179,7 +179,10 @@ func (j *Journal) Inherit(records []*Record) error {
 		return nil
 	}
 	for _, record := range records {
-		record.Writing = false
+		// A request's id is unique only within its session.
+		if record.Writing = false; record.Undo != nil {
+			record.Undo.RequestId = ""
+		}
 		j.add(record)
 	}
 	return cmp.Or(j.write(), j.Sync())
