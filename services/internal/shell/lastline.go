@@ -2,6 +2,7 @@ package shell
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -53,4 +54,30 @@ func SplitLastLine(script string) (head, last string, ok bool) {
 		return script, "", true
 	}
 	return head, last, true
+}
+
+// CannotSeeItsShell reports whether "bash -c" can run a script without the script finding itself in
+// a list of processes: bash becomes its one program, or it runs only tools that list none.
+func CannotSeeItsShell(script string) bool {
+	file, err := parse(script)
+	if err != nil || len(file.Stmts) == 0 {
+		return false
+	}
+	runs := func(node syntax.Node, names ...string) bool {
+		call, ok := node.(*syntax.CallExpr)
+		return ok && len(call.Args) > 0 && slices.Contains(names, call.Args[0].Lit())
+	}
+	first := file.Stmts[0]
+	if _, simple := first.Cmd.(*syntax.CallExpr); simple && !strings.ContainsAny(script, "\n`(&!;#<>") &&
+		!runs(first.Cmd, "", ".", "source", "eval", "command", "builtin", "trap") {
+		return true
+	}
+	plain := !strings.Contains(script, "proc")
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if _, isCall := node.(*syntax.CallExpr); isCall {
+			plain = plain && runs(node, "cat", "cd", "cp", "echo", "false", "grep", "head", "ls", "mkdir", "mv", "printf", "pwd", "rm", "sort", "tail", "test", "touch", "true", "wc")
+		}
+		return plain
+	})
+	return plain
 }

@@ -23,8 +23,9 @@ type box struct {
 	loopback *loopback // nil without namespaces
 	member   *member   // likewise
 	limits   limits
-	env      environ       // that commands start with
-	spares   *atomic.Int32 // the pool's count
+	env      environ // that commands start with
+	spares   *spares // the pool's
+	pace     atomic.Pointer[pace]
 	walls    Walls
 	guard    *guard   // nil without a sandbox
 	cleanups []func() // run when the guest is gone

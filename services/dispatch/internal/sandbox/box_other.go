@@ -116,7 +116,9 @@ func (b *box) wallAt(string) Wall { return NoWall }
 
 // Here a script is always the shell's argument.
 
-func (b *box) pipeScript(cmd Command) (Command, string) { return withScriptAsArgument(cmd), "" }
+func (b *box) pipeScript(cmd Command) (Command, string, bool) {
+	return withScriptAsArgument(cmd), "", false
+}
 
 func (b *box) startSpare() {}
 

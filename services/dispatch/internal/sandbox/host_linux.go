@@ -21,7 +21,7 @@ type host struct {
 	toolchains func() *toolchains
 	git        func() gitSettings
 	landlock   func() landlockABI
-	spares     atomic.Int32 // shells that wait for a script
+	spares     spares
 	watcher    watcher
 	loopbacks  loopbacks
 	histories  histories

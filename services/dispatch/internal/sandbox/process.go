@@ -40,13 +40,14 @@ func startProcess(b *box, cmd Command, emptied func()) (*Process, error) {
 	p := &Process{box: b, done: make(chan struct{}), gone: make(chan struct{})}
 	p.pending.Store(1)
 	var startup string
+	var ahead bool
 	if cmd.Script != "" {
-		cmd, startup = b.pipeScript(cmd)
+		cmd, startup, ahead = b.pipeScript(cmd)
 	}
 	ended := func() {
 		emptied()
 		go p.awaitLastOutput()
-		if startup != "" {
+		if ahead {
 			go b.startSpare()
 		}
 	}

@@ -2,9 +2,11 @@ package sandbox
 
 import (
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
 	"github.com/reins/reins/services/internal/shell"
@@ -20,16 +22,42 @@ import (
 // scriptFD is the pipe's descriptor, until the script starts.
 const scriptFD = 3
 
-// maxSpareShells bounds those that wait in a pool's sandboxes, at half a megabyte each.
+// maxSpareShells bounds those that wait in a pool's sandboxes, at about 300 KiB each.
 const maxSpareShells = 128
 
+// spares counts what decides whether a pool starts shells ahead.
+type spares struct {
+	waiting atomic.Int32
+	scripts atomic.Int64 // ever started
+}
+
+// pace is a sandbox's reading of its pool's count of scripts.
+type pace struct {
+	scripts int64
+	at      time.Time
+}
+
+// crowded counts a script, and reports whether the pool's other sandboxes have kept the processors
+// busy since this one's last. A shell started ahead only moves work to a time when one is idle, and
+// adds a fifth to it.
+func (b *box) crowded() bool {
+	const stepCost = 10 * time.Millisecond // of processor time, with room to spare
+	now := &pace{b.spares.scripts.Add(1), time.Now()}
+	last := b.pace.Swap(now)
+	return last != nil && time.Duration(now.scripts-last.scripts-1)*stepCost > now.at.Sub(last.at)*time.Duration(runtime.GOMAXPROCS(0))
+}
+
 // pipeScript returns the command that runs its script from a pipe, and what to write there. That is
-// empty if the script has to be an argument after all.
-func (b *box) pipeScript(cmd Command) (_ Command, startup string) {
+// empty if the script is to be an argument after all. With ahead, the next shell should be started
+// when this one has ended.
+func (b *box) pipeScript(cmd Command) (_ Command, startup string, ahead bool) {
+	if ahead = !b.crowded(); !ahead && shell.CannotSeeItsShell(cmd.Script) {
+		return withScriptAsArgument(cmd), "", false
+	}
 	isSet := func(name string) bool { return b.env.get(name)+environ(cmd.Env).get(name) != "" }
 	head, last, ok := shell.SplitLastLine(cmd.Script)
 	if !ok || !strings.HasSuffix(Shell(), "bash") || slices.ContainsFunc([]string{"BASH_ENV", "BASHOPTS", "SHELLOPTS", "POSIXLY_CORRECT"}, isSet) {
-		return withScriptAsArgument(cmd), ""
+		return withScriptAsArgument(cmd), "", false
 	}
 	if cmd.Args = []string{Shell(), "-c", "fg"}; isSet("SSH_CLIENT") || isSet("SSH2_CLIENT") {
 		cmd.Args = slices.Insert(cmd.Args, 1, "--norc") // or it would read ~/.bashrc in the pipe's place
@@ -50,7 +78,7 @@ func (b *box) pipeScript(cmd Command) (_ Command, startup string) {
 	// removed meanwhile: hence the second, which stays.
 	return cmd, "exec 3<&-; unset BASH_ENV; SECONDS=0; BASH_EXECUTION_STRING=" + quote(cmd.Script) + "; shopt -s expand_aliases; alias fg=__reins_script; " +
 		"if ((BASH_VERSINFO * 100 + BASH_VERSINFO[1] < 501)); then alias __reins_script=" + quote(undo+"; "+evalAll) +
-		"; else alias __reins_script=" + quote(undo+"\n"+alias) + "; fi\n"
+		"; else alias __reins_script=" + quote(undo+"\n"+alias) + "; fi\n", ahead
 }
 
 var escapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`, "\n", `\n`)
@@ -90,7 +118,7 @@ func (b *box) startSpare() {
 	if b.spare != nil || b.busy() {
 		return
 	}
-	s := &spareShell{cmd: b.lastShell, dir: stampOf(b.lastShell.Dir+"/", false), count: b.spares}
+	s := &spareShell{cmd: b.lastShell, dir: stampOf(b.lastShell.Dir+"/", false), count: &b.spares.waiting}
 	var files streams
 	var err error
 	if s.count.Add(1) <= maxSpareShells {

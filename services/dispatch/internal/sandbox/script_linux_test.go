@@ -76,6 +76,12 @@ func TestAScriptIsInNoProcessesArguments(t *testing.T) {
 				t.Errorf("%q found %s", script, out)
 			}
 		}
+		for _, script := range []string{find, strings.TrimSuffix(find, " || echo none"), "eval '" + find + "'", "echo $(" + find + ")", strings.Replace(find, "||", "2>&1 ||", 1)} {
+			r.pool.host.spares.scripts.Add(1e6) // other sessions are busy
+			if out, _, _ := r.output(Command{Script: script}); out != "none\n" && out != "" {
+				t.Errorf("on a busy server, %q found %s", script, out)
+			}
+		}
 		if out, _, _ := r.output(bash(find)); out == "none\n" {
 			t.Error("the search finds no shell even under bash -c")
 		}
@@ -116,6 +122,24 @@ func TestAWaitingShellIsNotUsedOnceItIsOutOfDate(t *testing.T) {
 	})
 }
 
+func TestNoShellIsStartedAheadOnABusyServerOrPastTheLimit(t *testing.T) {
+	r := namespacesRig(t)
+	_, _, process := r.output(Command{Script: "true"})
+	r.pool.host.spares.scripts.Add(1e6)
+	if _, _, ahead := process.box.pipeScript(Command{Script: "true; ps"}); ahead {
+		t.Error("a busy server starts shells ahead")
+	}
+	r.spare()
+	r.pool.host.spares.waiting.Add(maxSpareShells)
+	_, _, process = r.inSession("late").output(Command{Script: "true"})
+	process.box.startSpare()
+	process.box.sending.Lock()
+	defer process.box.sending.Unlock()
+	if process.box.spare != nil {
+		t.Error("a shell waits past the limit")
+	}
+}
+
 func TestAWaitingShellMeetsNewShields(t *testing.T) {
 	r := namespacesRig(t)
 	r.git("init")
@@ -130,7 +154,7 @@ func TestAWaitingShellGoesWithItsSandboxAndDoesNotKeepIt(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig) {
 		r.spare()
 		r.pool.End(r.spec)
-		if n := r.pool.host.spares.Load(); n != 0 {
+		if n := r.pool.host.spares.waiting.Load(); n != 0 {
 			t.Errorf("%d shells wait", n)
 		}
 		r.pool.idle = 1
