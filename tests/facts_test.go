@@ -57,7 +57,8 @@ func TestACheckIsStaleOnceTheWorkspaceHasChanged(t *testing.T) {
 	}{
 		{"a read", func(int) providertest.Reply { return readFile("value") }, "passed"},
 		{"a command that only reads", func(int) providertest.Reply { return providertest.Run("cat value; ls -lR") }, "passed"},
-		{"ignored output", func(n int) providertest.Reply { return providertest.Run(fmt.Sprint("touch out/", n)) }, "passed"},
+		{"an ignored file", func(n int) providertest.Reply { return providertest.Run(fmt.Sprint("touch out/", n)) }, "stale"},
+		{"a file saved unchanged", func(int) providertest.Reply { return providertest.Run("echo 1 > value") }, "passed"},
 		{"a commit", func(int) providertest.Reply {
 			return providertest.Run("git init -q . && git add -A && git commit -q --allow-empty -m x")
 		}, "passed"},
@@ -135,7 +136,7 @@ func TestFactsListTheFilesThatToolsAndCommandsChanged(t *testing.T) {
 	for _, change := range facts.GetFilesChanged() {
 		got = append(got, change.GetPath()+" "+factsWord(change.GetKind()))
 	}
-	if want := "by-tool created, d/by-command created, later created, notes deleted, value modified"; strings.Join(got, ", ") != want || facts.GetFilesIncomplete() {
+	if want := "by-tool created, d/by-command created, later created, notes deleted, out/log created, value modified"; strings.Join(got, ", ") != want || facts.GetFilesIncomplete() {
 		t.Errorf("changed: %q, incomplete: %v; want %q", got, facts.GetFilesIncomplete(), want)
 	}
 }
@@ -169,7 +170,7 @@ func TestALineOfSeveralStepsIsRecordedAsFarAsItIsKnown(t *testing.T) {
 	for _, c := range [][2]string{
 		{"echo 2 > value; ls && make test", "ls: passed, make test: failed"},
 		{"cp value notes && echo 1 > value && ls && make test", "ls: passed, make test: passed"},
-		{"touch note? && make test", "ls: stale, make test: stale"},
+		{"sed -i s/^/x/ note? && make test", "ls: stale, make test: stale"},
 		{"cd none && make test", "ls: stale, make test: stale"},
 	} {
 		factsWantChecks(t, c[0], factsTurn(env, s, providertest.Run(c[0])), c[1])
@@ -207,7 +208,7 @@ func TestReinsOwnWritesInsideTheWorkspaceAreNoChange(t *testing.T) {
 	}
 	facts := events.Result().GetFacts()
 	factsWantChecks(t, "at the turn's end", facts, "make test: passed")
-	if changed := facts.GetFilesChanged(); len(changed) > 0 {
+	if changed := facts.GetFilesChanged(); len(changed) != 1 || changed[0].GetPath() != "out/log" || !changed[0].GetIgnored() {
 		t.Errorf("changed: %v", changed)
 	}
 }

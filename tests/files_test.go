@@ -48,7 +48,9 @@ func TestTheModelIsToldHowToMendARefusedEdit(t *testing.T) {
 		editFile("a.txt", "twice", "x"),
 		editFile("a.txt", "  indented", "x"),
 		providertest.Use("edit_file", providertest.Args{"path": "a.txt", "old_string": "twice", "new_text": "x"}),
-		providertest.Run("echo more >> a.txt"),
+		providertest.Use("run_command", providertest.Args{"command": "until test -e go; do sleep 0.01; done; echo more >> a.txt", "background": true}),
+		writeFile("go", ""),
+		providertest.Use("job", providertest.Args{"id": 1, "wait_seconds": 60}),
 		editFile("a.txt", "indented", "x"),
 		readFile("a.txt"),
 		editFile("a.txt", "indented", "x"),
@@ -56,11 +58,11 @@ func TestTheModelIsToldHowToMendARefusedEdit(t *testing.T) {
 	env.Workspace.Write("a.txt", "twice\n\tindented\ntwice\n")
 
 	results := env.CLI("run", "--json", "edit").Want(0).Events().WantCalls(t,
-		harness.OK, harness.Failed, harness.Failed, harness.Failed, harness.OK, harness.Failed, harness.OK, harness.OK)
+		harness.OK, harness.Failed, harness.Failed, harness.Failed, harness.OK, harness.OK, harness.OK, harness.Failed, harness.OK, harness.OK)
 	harness.Contains(t, results[1].GetOutput(), "lines 1, 3", "replace_all")
 	harness.Contains(t, results[2].GetOutput(), "closest", "2\t\tindented")
 	harness.Contains(t, results[3].GetOutput(), `no argument "old_string"`, "old_text")
-	harness.Contains(t, results[5].GetOutput(), "changed since you last read it")
+	harness.Contains(t, results[7].GetOutput(), "changed since you last read it")
 	if got := env.Workspace.Read("a.txt"); got != "twice\n\tx\ntwice\nmore\n" {
 		t.Errorf("the file holds %q", got)
 	}

@@ -133,7 +133,7 @@ func edits(command string, parsed shell.Line, checks []check) (before, after boo
 var toFile = regexp.MustCompile(`>[>|]?\s*([^&\s/>|]|/[^d])`)
 
 func leavesFilesAlone(p shell.Program) bool {
-	return p.OnlyReads() || slices.ContainsFunc([]string{"add", "commit", "tag", "push", "fetch"}, func(command string) bool { return p.Matches("git", command) == shell.Yes })
+	return p.Inert || p.Name == "wait" || p.OnlyReads() || slices.ContainsFunc([]string{"add", "commit", "tag", "push", "fetch"}, func(command string) bool { return p.Matches("git", command) == shell.Yes })
 }
 
 // prepared returns the names of files that only the steps before a line's checks mention.

@@ -117,7 +117,7 @@ func (s *Session) takeIn(c index.Change, suspects []writer) {
 		return
 	}
 	s.current = s.current && len(suspects) > 0 && suspects[0].Session == s
-	byCheck := (c.Zone == index.Ignored || c.Zone == index.Dependencies) && len(suspects) > 0 &&
+	byCheck := (c.Zone == index.Ignored || c.Zone == index.Dependencies || c.Cache) && len(suspects) > 0 &&
 		slices.ContainsFunc(suspects, func(w writer) bool { return w.Check.onlyChecks() }) &&
 		!slices.ContainsFunc(suspects, func(w writer) bool { return !w.Check.onlyChecks() && !w.job })
 	switch inSum := pathname.Within(c.Path, s.workspace); {

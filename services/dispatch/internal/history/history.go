@@ -211,7 +211,11 @@ func (h *History) changes(walk bool) []index.Change {
 		return nil
 	}
 	h.index.Limits, h.index.MayHold = h.limits(), h.mayHold()
+	h.index.Relabelled = 0
 	changes, err := h.index.Look(h.ctx, walk)
+	for _, s := range h.attached {
+		s.drift -= h.index.Relabelled
+	}
 	h.looked(err)
 	return changes
 }

@@ -57,6 +57,8 @@ type Change struct {
 	Zone          Zone
 	// Group is the folder at which the path's zone begins, if it is not Source.
 	Group string
+	// Cache marks a tracked file in one of the caches that tools keep.
+	Cache bool
 }
 
 // Limits bound an index.
@@ -112,6 +114,8 @@ type Index struct {
 	sum          uint64
 	// Touches grows whenever a source file is written, made or removed, even if it is then as it was.
 	Touches uint64
+	// Relabelled is the part of Sum that has come from no change, as when git begins to track a cache.
+	Relabelled uint64
 	// Unheld counts the bytes of source files that were not stored for want of room.
 	Unheld int64
 }

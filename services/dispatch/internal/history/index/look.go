@@ -356,7 +356,7 @@ func (l *look) report(f *folder, before, now *entry, quiet bool) {
 	if before.Version == now.Version && before.zone == now.zone {
 		return
 	}
-	change := Change{Path: join(f.path, now.name), Before: before.Version, After: now.Version, Zone: now.zone}
+	change := Change{Path: join(f.path, now.name), Before: before.Version, After: now.Version, Zone: now.zone, Cache: f.zone == litter || isLitter(now.name)}
 	if change.Zone != Source {
 		if change.Group = f.group; f.zone != change.Zone {
 			change.Group = change.Path
@@ -368,7 +368,9 @@ func (l *look) report(f *folder, before, now *entry, quiet bool) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sum += delta
+	if l.sum += delta; quiet {
+		l.Relabelled += delta
+	}
 	for ; f != nil; f = f.parent {
 		f.checkpoint, f.source = objects.ID{}, objects.ID{}
 	}
