@@ -161,3 +161,14 @@ func TestAKillDuringASyncLosesNothing(t *testing.T) {
 	env.CLI("workspaces", "sync", id, "--server", srv.Addr).Want(0)
 	harness.Contains(t, agentRuns(env, s.Skip(), "echo $(cat f* | grep -c -e mine -e new) $(git diff | grep -c '^[-+][a-z]') $(ls -A | wc -l)"), fmt.Sprint(2*count, 2*count, count+1))
 }
+
+func TestAnUndoAfterASyncKeepsUpstreamsChangesAndASoundRepository(t *testing.T) {
+	withGitLab(t, map[string]string{"f": "0\n"}, func(l *gitLab) {
+		agentRuns(l.env, l.session, "echo 1 > f && git commit -qam One")
+		l.origin.Commit(map[string]string{"upstream": "x\n"})
+		l.cli("workspaces", "sync", l.id).Want(0)
+		harness.Call(l.t, l.Sessions.RestoreFiles, &reinsv1.RestoreFilesRequest{SessionId: l.session.ID})
+		harness.Contains(l.t, agentRuns(l.env, l.session.Skip(), "git fsck --no-dangling && echo $(cat f upstream) $(git status --short) ."), "0 x M f .")
+		harness.WantReason(l.t, l.push("fix", ""), "NOTHING_TO_PUSH")
+	})
+}

@@ -188,3 +188,31 @@ func (c cloned) read(name string) string {
 	data, _ := os.ReadFile(filepath.Join(c.dir, name))
 	return string(data)
 }
+
+func TestAFileTooLargeForTheHistoryIsInADiffOnlyIfItHasChanged(t *testing.T) {
+	t.Parallel()
+	large := strings.Repeat("a line\n", 1000)
+	c := cloned{rig: newRig(t, "history.max_file_bytes = 1024"), server: gittest.Start(t, map[string]string{"same": large, "mine": large, "theirs": large})}
+	c.id, c.dir = c.make(fromGit(c.server, ""))
+	c.write(map[string]string{"mine": strings.ToUpper(large)})
+	c.server.Commit(map[string]string{"theirs": large + "more\n"})
+	c.sync("")
+	_, files := c.diff(c.id)
+	c.want("the diff", strings.Join(files, ", "), "modified mine")
+	c.push("fix", false)
+	c.want("the push", c.server.Git("diff", "--name-only", "trunk", "fix"), "mine")
+}
+
+func TestAFolderThatCannotBeReadIsNotPushedAsDeleted(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() == 0 {
+		t.Skip("root can read every folder")
+	}
+	c := newClone(t, map[string]string{"closed/f": "x"})
+	c.write(map[string]string{"g": "x"})
+	must(t, os.Chmod(filepath.Join(c.dir, "closed"), 0))
+	wantFault(t, failure(c.PushBranch(c.ctx, push(c.id, "fix"))), fault.WorkspaceUnavailable, "closed/f")
+	wantFault(t, failure(c.CopyWorkspace(c.ctx, &reinsv1.CopyWorkspaceRequest{WorkspaceId: c.id})), fault.WorkspaceUnavailable, "closed")
+	must(t, os.Chmod(filepath.Join(c.dir, "closed"), 0o700))
+	c.push("fix", false)
+}

@@ -2,13 +2,17 @@ package workspace
 
 import (
 	"context"
+	"encoding/hex"
+	"errors"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/history"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
@@ -75,8 +79,37 @@ func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
 			snap.files[file.Path], snap.stored[file.Path] = repo.Entry{Mode: repo.ModeOf(file.GitMode()), ID: file.ID.String(), Size: file.Size}, file
 		}
 	}
-	snap.addSubmodules()
+	root, err := os.OpenRoot(w.files())
+	if err = errStorage(err); err == nil {
+		defer root.Close()
+		snap.addSubmodules(root)
+		err = snap.confirm(root)
+	}
+	if err != nil {
+		snap.close()
+		return nil, err
+	}
 	return snap, nil
+}
+
+// confirm makes sure that no file of the base counts as changed merely because the history did not read it.
+func (s *snapshot) confirm(root *os.Root) error {
+	for name, old := range s.base {
+		now, exists := s.files[name]
+		if !exists {
+			if _, err := root.Lstat(name); errors.Is(err, fs.ErrPermission) {
+				return fault.New(fault.WorkspaceUnavailable, "%q cannot be read: %v; open up the folders above it", name, cause(err))
+			}
+		} else if file, stored := s.stored[name]; stored && !file.Hashed && now.Size == old.Size {
+			sum := objects.NewHash(objects.Blob, now.Size)
+			if err := s.reader.CopyFile(sum, file); err != nil {
+				return err
+			}
+			now.ID = hex.EncodeToString(sum.Sum(nil))
+			s.files[name] = now
+		}
+	}
+	return nil
 }
 
 // inGitFolder reports whether git would refuse a path because of a ".git" in it.
@@ -84,12 +117,7 @@ func inGitFolder(name string) bool { return strings.Contains("/"+strings.ToLower
 
 // addSubmodules keeps each submodule of the base whose folder is still there, at the commit that
 // the agent has staged for it, and adds those that the agent has declared.
-func (s *snapshot) addSubmodules() {
-	root, err := os.OpenRoot(s.w.files())
-	if err != nil {
-		return
-	}
-	defer root.Close()
+func (s *snapshot) addSubmodules(root *os.Root) {
 	submodules := repo.Files{}
 	for name, entry := range s.base {
 		if entry.Mode == repo.Submodule {
