@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -138,12 +139,14 @@ func TestAForkOfALinkedWorktreeCommitsToARepositoryOfItsOwn(t *testing.T) {
 	}
 }
 
-func TestAForkThatIsRefusedLeavesNoCopy(t *testing.T) {
+func TestAForkThatIsRefusedLeavesNoCopyAndDeletesNoOther(t *testing.T) {
 	t.Parallel()
 	srv := harness.New(t, "quotas = { sessions = 2, workspaces = 3 }").Serve()
 	parent := srv.NewSession(&reinsv1.SessionOptions{Workspace: srv.NewWorkspace()})
+	var made *reinsv1.Session
 	fork := func(request string) error {
-		_, err := srv.Sessions.ForkSession(harness.Context(t), &reinsv1.ForkSessionRequest{RequestId: request, SessionId: parent.ID, CopyWorkspace: true})
+		resp, err := srv.Sessions.ForkSession(harness.Context(t), &reinsv1.ForkSessionRequest{RequestId: request, SessionId: parent.ID, CopyWorkspace: true})
+		made = cmp.Or(resp.GetSession(), made)
 		return err
 	}
 	harness.Must(t, fork("one"))
@@ -152,6 +155,10 @@ func TestAForkThatIsRefusedLeavesNoCopy(t *testing.T) {
 	last := srv.NewWorkspace()
 	_, err := srv.Workspaces.CopyWorkspace(harness.Context(t), &reinsv1.CopyWorkspaceRequest{WorkspaceId: last})
 	harness.WantReason(t, err, "QUOTA_EXCEEDED", "workspaces")
+
+	harness.Call(t, srv.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: made.GetId()})
+	harness.WantReason(t, fork("one"), "REQUEST_ID_REUSED")
+	harness.Call(t, srv.Workspaces.GetWorkspace, &reinsv1.GetWorkspaceRequest{WorkspaceId: made.GetSummary().GetWorkspace()})
 }
 
 func TestAForkHasTheFilesAndTheBaseOfItsTurn(t *testing.T) {

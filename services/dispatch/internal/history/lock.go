@@ -2,8 +2,10 @@ package history
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,8 +24,9 @@ const (
 // file, a process takes itself to be alone.
 type lock struct {
 	file *os.File
-	// token is written to the file when the process starts a call.
+	// token is written to the file when the process starts a call, and then the count of its calls.
 	token string
+	calls uint64
 	held  [3]bool
 }
 
@@ -83,18 +86,22 @@ func (l *lock) others(at int64) bool {
 
 // overtaken reports whether another process has started a call since this one's last sign.
 func (l *lock) overtaken() bool {
-	if l.file == nil {
-		return false
-	}
-	last := make([]byte, len(l.token))
-	_, _ = l.file.ReadAt(last, 0)
-	return string(last) != l.token
+	return l.file != nil && !strings.HasPrefix(l.signature(), l.token)
 }
 
 func (l *lock) sign() {
-	if l.overtaken() {
-		_, _ = l.file.WriteAt([]byte(l.token), 0)
+	if l.calls++; l.file != nil {
+		_, _ = l.file.WriteAt(binary.BigEndian.AppendUint64([]byte(l.token), l.calls), 0)
 	}
+}
+
+// signature differs after any process has started a call.
+func (l *lock) signature() string {
+	last := make([]byte, len(l.token)+8)
+	if l.file != nil {
+		_, _ = l.file.ReadAt(last, 0)
+	}
+	return string(last)
 }
 
 // alone runs f if no other process has the history open, and keeps them out meanwhile.

@@ -44,3 +44,27 @@ func TestARewoundCopyHasNothingThatACommandChangedAndChangedBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAReadIsDisturbedByACallThatComesAndGoesInAnyProcess(t *testing.T) {
+	t.Parallel()
+	cfg, workspace := configtest.Source(t, ""), nofollow.Resolve(t.TempDir())
+	var processes [2]*History
+	for i := range processes {
+		keeper := New(cfg, slog.New(slog.DiscardHandler), func(context.Context, *config.Tenant, string) []string { return nil })
+		defer keeper.Close()
+		processes[i], _ = keeper.Open(cfg.Current().Local(), workspace)
+	}
+	for i, caller := range []*History{nil, processes[0], processes[0], processes[1], processes[1], nil} {
+		whole, err := processes[0].Undisturbed(t.Context(), func() error {
+			if caller == nil {
+				return nil
+			}
+			w, err := caller.Session("s").Begin(t.Context(), Work{Process: true, Profile: &internalv1.Profile{WritePaths: []string{workspace}}})
+			w.End(t.Context())
+			return err
+		})
+		if whole != (caller == nil) || err != nil {
+			t.Errorf("read %d: undisturbed is %v, %v", i, whole, err)
+		}
+	}
+}

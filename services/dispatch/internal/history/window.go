@@ -185,9 +185,23 @@ func (h *History) announce() {
 	h.pulse.set(journals)
 }
 
-// Busy reports whether a command or a job of any process can write.
-func (h *History) Busy(ctx context.Context) (bool, error) {
-	return ask(ctx, h, func() (bool, error) { return h.busy(), nil })
+// Undisturbed runs read, unless a command or a job of any process can write. It reports
+// whether read ran, and no call that can write began meanwhile.
+func (h *History) Undisturbed(ctx context.Context, read func() error) (bool, error) {
+	var signatures []string
+	quiet := func() (bool, error) {
+		return ask(ctx, h, func() (bool, error) {
+			signatures = append(signatures, h.lock.signature())
+			return !h.busy() && signatures[0] == signatures[len(signatures)-1], nil
+		})
+	}
+	if ok, err := quiet(); !ok || err != nil {
+		return false, err
+	}
+	if err := read(); err != nil {
+		return false, err
+	}
+	return quiet()
 }
 
 func (h *History) busy() bool {

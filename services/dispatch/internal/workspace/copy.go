@@ -89,17 +89,11 @@ func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 func (s *Service) copyStill(ctx context.Context, w *workspace, from string, skip func(name string) bool) error {
 	h, release := s.histories.Open(w.volume.tenant, from)
 	defer release()
-	still := func() error {
-		busy, err := h.Busy(ctx)
-		if busy {
-			return errBusy("wait for it, or stop its session")
-		}
-		return err
+	whole, err := h.Undisturbed(ctx, func() error { return w.copyFiles(ctx, from, w.files(), skip) })
+	if !whole && err == nil {
+		return errBusy("wait for it, or stop its session")
 	}
-	if err := still(); err != nil {
-		return err
-	}
-	return cmp.Or(w.copyFiles(ctx, from, w.files(), skip), still())
+	return err
 }
 
 func (w *workspace) copyFiles(ctx context.Context, from, to string, skip func(name string) bool) error {

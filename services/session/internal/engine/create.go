@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -175,7 +177,8 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 		}
 		return nil
 	}, viewOf)
-	if err != nil && forked.Workspace != "" {
+	// After an outage or a cancel, a repeat of the request may be about to take the copy.
+	if err != nil && forked.Workspace != "" && ctx.Err() == nil && status.Code(err) != codes.Unavailable {
 		e.Copies.Discard(ctx, forked.Workspace)
 	}
 	return fork, err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -37,6 +38,10 @@ func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForke
 
 // copyWorkspace has dispatch make the copy, and notes it in forked.
 func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
+	// A copy outlasts its fork, so a late repeat of the request must neither take nor discard it.
+	if deleted, err := s.e.Store.Deleted(ctx, s.tenant, s.id); deleted || err != nil {
+		return cmp.Or[error](err, fault.New(fault.RequestIDReused, "the session that this request_id made has been deleted; send a new id"))
+	}
 	unrecorded, err := with(ctx, s.e, Call{Tenant: s.tenant, Session: forked.ParentSessionId}, reading, func(parent *session) (uint64, error) {
 		return parent.st.Files.UnrecordedAt, nil
 	})
