@@ -217,5 +217,9 @@ func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	}
 	syncFolder(dir)
 	t.call.History.Saw(t.Real, objects.ID{})
-	return t.changed(reinsv1.ChangeKind_CHANGE_KIND_DELETED, "Deleted "+t.Shown+".", s.content, ""), nil
+	result := t.changed(reinsv1.ChangeKind_CHANGE_KIND_DELETED, "Deleted "+t.Shown+".", s.content, "")
+	if flags != 0 {
+		result.Changes = nil // As with a command, a folder that comes or goes is no changed file.
+	}
+	return result, nil
 }

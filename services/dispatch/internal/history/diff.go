@@ -75,7 +75,9 @@ func (h *History) patch(ctx context.Context, edits []edit) (patch []byte, trunca
 	if err := cmp.Or(one, other); err != nil {
 		return nil, false, errStorage(err)
 	}
-	return h.store.Patch(ctx, from, to, maxPatchBytes)
+	// "git apply" writes nothing beneath the name of a link that the same patch renames.
+	renames := !slices.ContainsFunc(edits, func(e edit) bool { return e.Before.IsLink() && e.After.IsFolder() })
+	return h.store.Patch(ctx, from, to, renames, maxPatchBytes)
 }
 
 // A sparseTree has files and folders by name.

@@ -71,7 +71,11 @@ func (p *plan) planRepositories(checkpoint []byte) {
 		}
 		whole := p.back[c.Group]
 		removed[c.Group] = whole.Before.Exists() && !whole.After.IsFolder()
-		if removed[c.Group] && p.hasOthers(c.Group) || !removed[c.Group] && p.kept[c.Group] == nil && p.lostObjects(c.Group, checkpoint) {
+		switch {
+		case p.kept[c.Group] != nil:
+		case removed[c.Group] && p.hasOthers(c.Group),
+			!whole.After.Exists() && !p.index.At(c.Group).Exists(),
+			!removed[c.Group] && p.lostObjects(c.Group, checkpoint):
 			p.keep(c, changedSince)
 		}
 	}

@@ -117,11 +117,11 @@ func (r *Reader) Read(id ID) (kind Kind, content []byte, err error) {
 }
 
 // Patch returns the difference between two trees. Past limit bytes, it leaves out whole files and says so.
-func (s *Store) Patch(ctx context.Context, from, to ID, limit int) (patch []byte, truncated bool, err error) {
+func (s *Store) Patch(ctx context.Context, from, to ID, renames bool, limit int) (patch []byte, truncated bool, err error) {
 	if err := s.Seal(); err != nil {
 		return nil, false, err
 	}
-	cmd := s.git(ctx, "diff-tree", "-r", "--patch", "--binary", "--find-renames", from.String(), to.String())
+	cmd := s.git(ctx, "diff-tree", "-r", "--patch", "--binary", map[bool]string{true: "--find-renames", false: "--no-renames"}[renames], from.String(), to.String())
 	out, err := cmd.StdoutPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return nil, false, cmp.Or(context.Cause(ctx), errNoGit(err))
