@@ -221,4 +221,3 @@ func (p *plan) record(chosen []*journal.Record, req *internalv1.UndoRequest) *jo
 	}
 	return &journal.Record{Edits: encode(slices.Collect(maps.Values(p.back))), Undo: undo}
 }
-

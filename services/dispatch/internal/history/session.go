@@ -142,7 +142,9 @@ func (s *Session) grant(path string) {
 		return
 	}
 	if s.granted, s.current = append(s.granted, path), false; !s.index.Covers(path) && nofollow.Resolve(path) == path {
-		s.looked(s.index.Add(s.ctx, path))
+		changes, err := s.index.Add(s.ctx, path)
+		s.looked(err)
+		s.attribute(changes, s.writers(), claim{})
 	}
 }
 

@@ -181,7 +181,7 @@ func New(ctx context.Context, opts Options, limits Limits, mayHold func(string) 
 		unwatched: map[*folder]bool{}, linked: map[place]bool{}, withheld: map[place]bool{},
 		repositories: map[string]*repository{}, staged: map[string]uint64{},
 	}
-	err := x.Add(ctx, opts.Workspace)
+	_, err := x.Add(ctx, opts.Workspace)
 	if err != nil && !errors.Is(err, objects.ErrLost) {
 		x.Close()
 		return nil, err
@@ -193,18 +193,17 @@ func New(ctx context.Context, opts Options, limits Limits, mayHold func(string) 
 // Covers reports whether the index looks at a path.
 func (x *Index) Covers(path string) bool { return pathname.WithinAny(path, x.roots) }
 
-// Add takes in another folder or file, which is reported as no change. After an
-// error the index must be closed.
-func (x *Index) Add(ctx context.Context, root string) error {
+// Add takes in another folder or file. It returns what has changed among the files that
+// were known already. After an error the index must be closed.
+func (x *Index) Add(ctx context.Context, root string) ([]Change, error) {
 	if root == "/" {
-		return ErrTooMany
+		return nil, ErrTooMany
 	}
-	x.roots = append(x.roots, root)
 	l := x.newLook(ctx)
-	l.quiet, l.known = true, x.loadStats()
+	l.adding, l.followed, l.known = true, x.roots, x.loadStats()
+	x.roots = append(slices.Clip(x.roots), root)
 	l.root(root)
-	_, err := l.finish()
-	return err
+	return l.finish()
 }
 
 // passageTo returns the folder above a root.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -33,8 +34,9 @@ type look struct {
 	*Index
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// quiet reports no changes.
-	quiet bool
+	// adding says that only the followed roots were known before, so that nothing else has changed.
+	adding   bool
+	followed []string
 	// known has the ids of files by their stamps.
 	known   map[uint64]objects.ID
 	started int64
@@ -42,8 +44,9 @@ type look struct {
 	workers sync.WaitGroup
 
 	// mu guards these, and the index's maps and sum.
-	mu      sync.Mutex
-	unread  []unread
+	mu sync.Mutex
+	// unread has the files of one folder in each part.
+	unread  [][]unread
 	changes []Change
 	// newLinks says that a file has got another name.
 	newLinks bool
@@ -53,10 +56,11 @@ type look struct {
 // An unread file is in the index with the Version of one that is never read.
 type unread struct {
 	place
-	before entry
+	path string
+	// before is never nil.
+	before *entry
 	// quiet says that the file is as it was, and only what the index knows of it changes.
-	quiet   bool
-	touched bool
+	quiet bool
 }
 
 func (x *Index) newLook(ctx context.Context) *look {
@@ -127,7 +131,9 @@ func (l *look) event(f *folder, names notify.Names) {
 	}
 	defer dir.Close()
 	if whole && f.listed != l.looks {
-		l.list(f, dir, f.parent.entry(filepath.Base(f.path)).zone)
+		if opened, err := dir.Folder("."); err == nil {
+			l.list(f, opened, f.parent.entry(filepath.Base(f.path)).zone)
+		}
 		l.workers.Wait()
 	}
 	// These are read even if their times are as they were.
@@ -154,14 +160,10 @@ type listed struct {
 	regular, named bool
 }
 
-// list goes through an open folder and all beneath it.
-func (l *look) list(f *folder, dir nofollow.Dir, zone Zone) {
-	file, err := dir.Folder(".")
-	if err != nil {
-		return // What is known of it stands until it can be read again.
-	}
+// list goes through an open folder and all beneath it, and closes it.
+func (l *look) list(f *folder, file *os.File, zone Zone) {
 	defer file.Close()
-	dir = nofollow.Dir(file.Fd())
+	dir := nofollow.Dir(file.Fd())
 	if f.listed, f.passage = l.looks, false; f.parent.passage || !f.parent.trusted {
 		f.trusted = notify.Trusted(int(dir))
 	} else {
@@ -209,14 +211,24 @@ func (l *look) update(f *folder, dir nofollow.Dir, names []listed, all bool) {
 			drop(&f.entries[i])
 		}
 	}
+	if len(f.entries) == 0 {
+		added = make([]entry, 0, len(names))
+	}
 	var descend []func()
-	for _, name := range names {
+	var toRead []unread
+	for i, name := range names {
 		old := f.entry(name.name)
 		known := old != nil
 		if !known {
-			old = &entry{name: name.name}
+			old = &nothing
 		}
-		now, open := l.examine(f, dir, name, old)
+		now, file, open := l.examine(f, dir, name, old)
+		if file.folder != nil {
+			if toRead == nil {
+				toRead = make([]unread, 0, len(names)-i)
+			}
+			toRead = append(toRead, file)
+		}
 		switch {
 		case known && !now.Exists():
 			*old, removed = now, true
@@ -241,36 +253,47 @@ func (l *look) update(f *folder, dir nofollow.Dir, names []listed, all bool) {
 			l.cancel(ErrTooMany)
 		}
 	}
+	if len(toRead) > 0 {
+		l.mu.Lock()
+		l.unread = append(l.unread, toRead)
+		l.mu.Unlock()
+	}
 	for _, open := range descend {
 		open()
 	}
 }
 
-// examine returns what a name holds now and, for a folder, the function that goes through it.
-func (l *look) examine(f *folder, dir nofollow.Dir, name listed, old *entry) (now entry, descend func()) {
+// nothing is the entry of a name that is not there. It is never written.
+var nothing entry
+
+// examine returns what a name holds now, and for a file that has to be read or a folder, the rest of the work.
+func (l *look) examine(f *folder, dir nofollow.Dir, name listed, old *entry) (now entry, file unread, descend func()) {
 	path := join(f.path, name.name)
 	now = entry{name: name.name}
 	// An object is named by its content, so a walk has no need to look at each of them.
 	if id, loose := LooseObject(path); loose && f.zone == Git && name.regular && (!old.Exists() || old.ID == id) {
 		if now.Version, now.zone, now.hashed = (Version{Mode: looseMode, ID: id}), Git, true; old.Exists() {
-			return *old, nil
+			return *old, file, nil
 		}
-		l.toRead(unread{place: place{f, name.name}, before: *old})
-		return now, nil
+		// A first walk has most of them from the files that it reads, or from an earlier process.
+		if now.Held = l.isFirstSight(path) && l.Store.Has(id); now.Held {
+			return now, file, nil
+		}
+		return now, unread{place: place{f, name.name}, path: path, before: &nothing}, nil
 	}
 	stat, err := dir.Stat(name.name)
 	kind := nofollow.Kind(stat)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return *old, nil
+		return *old, file, nil
 	case err != nil, kind != unix.S_IFDIR && kind != unix.S_IFREG && kind != unix.S_IFLNK:
 		l.remove(f, old, false)
-		return now, nil
+		return now, file, nil
 	}
 	now.zone = l.zoneOf(f, name.name, path, kind == unix.S_IFDIR)
 	if len(path) > maxPathBytes || now.zone == litter && (kind != unix.S_IFDIR || !l.tracks(f, path+"/")) || !old.Exists() && l.Private(path) {
 		l.remove(f, old, true)
-		return entry{name: name.name}, nil
+		return entry{name: name.name}, file, nil
 	}
 	now.stamp, now.size, now.Mode, now.settled = stampOf(&stat), stat.Size, nofollow.Mode(stat), l.settled(&stat)
 	if now.IsLink() {
@@ -279,42 +302,35 @@ func (l *look) examine(f *folder, dir nofollow.Dir, name listed, old *entry) (no
 	if old.Exists() && old.IsFolder() != now.IsFolder() {
 		l.remove(f, old, false)
 		l.entries.Add(1)
-		old = &entry{name: name.name}
+		old = &nothing
 	}
 	// What has been there unseen, and has come to be tracked, is not new.
 	unseen := !old.Exists() && (f.zone == litter || isLitter(name.name)) && stat.Ctim.Nano() < l.lookedAt
 	if now.IsFolder() {
 		now.Held, now.folder = true, cmp.Or(old.folder, &folder{parent: f, path: path})
-		l.report(f, old, &now, unseen || now.folder.passage)
+		l.report(f, path, old, &now, unseen || now.folder.passage)
 		if now.folder.listed == l.looks {
-			return now, nil
+			return now, file, nil
 		}
-		return now, func() {
-			if below, err := dir.Folder(name.name); err == nil {
-				l.share(func() {
-					defer below.Close()
-					l.list(now.folder, nofollow.Dir(below.Fd()), now.zone)
-				})
+		below, zone := now.folder, now.zone
+		return now, file, func() {
+			// What is known of a folder stands until it can be read again.
+			if opened, err := dir.Folder(name.name); err == nil {
+				l.share(func() { l.list(below, opened, zone) })
 			}
 		}
 	}
 	if old.stamp == now.stamp && old.zone == now.zone && (!old.hashed || old.settled && !name.named) {
-		return *old, nil
+		return *old, file, nil
 	}
 	if stat.Nlink > 1 && now.zone <= Ignored {
 		l.noteLink(place{f, name.name}, !old.Exists())
 	}
 	now.ID = objects.Sum(objects.Tag, binary.BigEndian.AppendUint64(nil, now.stamp))
-	l.toRead(unread{place: place{f, name.name}, before: *old, quiet: unseen, touched: now.zone == Source && old.stamp != now.stamp})
-	return now, nil
-}
-
-func (l *look) toRead(file unread) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.unread = append(l.unread, file); file.touched {
-		l.Touches++
+	if file = (unread{place: place{f, name.name}, path: path, before: old, quiet: unseen}); old.Exists() {
+		file.before = new(*old)
 	}
+	return now, file, nil
 }
 
 func (l *look) noteLink(at place, isNew bool) {
@@ -348,15 +364,19 @@ func (l *look) remove(f *folder, old *entry, quiet bool) {
 		l.noteWatch(below, false)
 	}
 	l.entries.Add(-1)
-	l.report(f, old, &entry{name: old.name, zone: old.zone}, quiet)
+	l.report(f, join(f.path, old.name), old, &entry{name: old.name, zone: old.zone}, quiet)
+}
+
+func (l *look) isFirstSight(path string) bool {
+	return l.adding && !pathname.WithinAny(path, l.followed)
 }
 
 // report takes in that an entry has been replaced.
-func (l *look) report(f *folder, before, now *entry, quiet bool) {
+func (l *look) report(f *folder, path string, before, now *entry, quiet bool) {
 	if before.Version == now.Version && before.zone == now.zone {
 		return
 	}
-	change := Change{Path: join(f.path, now.name), Before: before.Version, After: now.Version, Zone: now.zone, Cache: f.zone == litter || isLitter(now.name)}
+	change := Change{Path: path, Before: before.Version, After: now.Version, Zone: now.zone, Cache: f.zone == litter || isLitter(now.name)}
 	if change.Zone != Source {
 		if change.Group = f.group; f.zone != change.Zone {
 			change.Group = change.Path
@@ -374,7 +394,7 @@ func (l *look) report(f *folder, before, now *entry, quiet bool) {
 	for ; f != nil; f = f.parent {
 		f.checkpoint, f.source = objects.ID{}, objects.ID{}
 	}
-	if !quiet && !l.quiet && !before.Same(now.Version) {
+	if !quiet && !l.isFirstSight(path) && !before.Same(now.Version) {
 		l.changes = append(l.changes, change)
 	}
 }
@@ -409,7 +429,7 @@ func (l *look) finish() ([]Change, error) {
 	defer l.cancel(nil)
 	l.readAll()
 	// A new name for a file tells the kernel's watchers nothing of its other names.
-	if l.newLinks && !l.quiet && l.ctx.Err() == nil {
+	if l.newLinks && !l.adding && l.ctx.Err() == nil {
 		l.looks, l.unread = l.looks+1, nil
 		for _, root := range slices.DeleteFunc(slices.Clone(l.roots), func(root string) bool { return !l.isOutermost(root) }) {
 			l.root(root)

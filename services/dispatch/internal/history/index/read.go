@@ -8,7 +8,9 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/zlib"
@@ -34,18 +36,16 @@ const (
 // may have the files' content, and loose objects last, since most of them are these files.
 func (l *look) readAll() {
 	l.workers.Wait()
-	var packs, files, loose []unread
-	for _, file := range l.distinct() {
-		if e := file.folder.entry(file.name); e == nil || e.folder != nil {
-			continue
-		} else if e.zone != Git {
-			files = append(files, file)
-		} else if _, is := LooseObject(file.path()); is {
-			loose = append(loose, file)
-		} else if _, is := Pack(file.path()); is {
-			packs = append(packs, file)
-		} else {
-			files = append(files, file)
+	var packs, files, loose [][]unread
+	for _, part := range l.distinct() {
+		_, isLoose := LooseObject(part[0].path)
+		switch f := part[0].folder; {
+		case f.zone == Git && isLoose:
+			loose = append(loose, part)
+		case f.zone == Git && strings.HasSuffix(f.path, "/objects/pack"):
+			packs = append(packs, part)
+		default:
+			files = append(files, part)
 		}
 	}
 	sourceFits, maxIgnored := l.budget(files)
@@ -61,46 +61,49 @@ func (l *look) readAll() {
 		}
 		return e.zone != Dependencies && sourceFits
 	}
-	for _, group := range [][]unread{packs, files, loose} {
-		for len(group) > 0 && l.ctx.Err() == nil {
-			n := 1
-			for n < min(len(group), batch) && group[n].folder == group[0].folder {
-				n++
-			}
-			some := group[:n]
-			if group = group[n:]; len(group) == 0 {
-				l.readSome(some, wanted)
-			} else {
-				l.share(func() { l.readSome(some, wanted) })
+	for _, parts := range [][][]unread{packs, files, loose} {
+		var next atomic.Int64
+		read := func() {
+			for i := next.Add(1); i <= int64(len(parts)) && l.ctx.Err() == nil; i = next.Add(1) {
+				l.readSome(parts[i-1], wanted)
 			}
 		}
+		for range min(len(parts)-1, cap(l.spare)) {
+			l.workers.Go(read)
+		}
+		read()
 		l.workers.Wait()
 	}
 }
 
-// distinct keeps the first mention of a file that both a walk and an event have found.
-func (l *look) distinct() []unread {
-	if l.quiet || len(l.unread) < 2 {
-		return l.unread
+// distinct returns the unread files in batches. Of one that both a walk and an event have found, it keeps the first mention.
+func (l *look) distinct() (parts [][]unread) {
+	seen := map[place]bool{}
+	for _, part := range l.unread {
+		if !l.adding {
+			part = slices.DeleteFunc(part, func(file unread) bool {
+				e, again := file.folder.entry(file.name), seen[file.place]
+				seen[file.place] = true
+				return again || e == nil || e.folder != nil
+			})
+		}
+		parts = slices.AppendSeq(parts, slices.Chunk(part, batch))
 	}
-	seen := make(map[place]bool, len(l.unread))
-	return slices.DeleteFunc(l.unread, func(file unread) bool {
-		again := seen[file.place]
-		seen[file.place] = true
-		return again
-	})
+	return parts
 }
 
 // budget says whether there is room for the source files, and up to which size for the ignored ones.
-func (l *look) budget(files []unread) (sourceFits bool, maxIgnored int64) {
+func (l *look) budget(parts [][]unread) (sourceFits bool, maxIgnored int64) {
 	var source int64
 	var ignored []int64
-	for _, file := range files {
-		e := file.folder.entry(file.name)
-		if _, known := l.known[e.stamp]; e.zone == Ignored && e.size <= l.Limits.IgnoredBytes {
-			ignored = append(ignored, e.size)
-		} else if !known && (e.zone == Source || e.zone == Git) && e.size <= l.Limits.FileBytes {
-			source += e.size
+	for _, part := range parts {
+		for _, file := range part {
+			e := file.folder.entry(file.name)
+			if _, known := l.known[e.stamp]; e.zone == Ignored && e.size <= l.Limits.IgnoredBytes {
+				ignored = append(ignored, e.size)
+			} else if !known && (e.zone == Source || e.zone == Git) && e.size <= l.Limits.FileBytes {
+				source += e.size
+			}
 		}
 	}
 	if source > l.Limits.Bytes {
@@ -123,9 +126,12 @@ func (l *look) readSome(files []unread, wanted func(now, before *entry) bool) {
 	r := reading{look: l, folder: files[0].folder, dir: -1, buffer: buffers.Get().(*bytes.Buffer)}
 	for _, file := range files {
 		e := r.folder.entry(file.name)
-		path, stamp := file.path(), e.stamp
-		err := r.read(e, path, &file.before, wanted)
+		stamp := e.stamp
+		err := r.read(e, file.path, file.before, wanted)
 		l.mu.Lock()
+		if l.unsaved, r.reads = l.unsaved+r.reads, 0; e.zone == Source && file.before.stamp != stamp {
+			l.Touches++
+		}
 		if errors.Is(err, objects.ErrLost) {
 			l.failure = err
 		}
@@ -138,7 +144,7 @@ func (l *look) readSome(files []unread, wanted func(now, before *entry) bool) {
 		}
 		// An id of another sort for the same file is no change.
 		relabelled := stamp != 0 && file.before.stamp == stamp && file.before.hashed != e.hashed
-		l.report(r.folder, &file.before, e, file.quiet || relabelled)
+		l.report(r.folder, file.path, file.before, e, file.quiet || relabelled)
 	}
 	if r.dir >= 0 {
 		r.dir.Close()
@@ -153,6 +159,7 @@ type reading struct {
 	folder *folder
 	dir    nofollow.Dir // opened when it is first needed
 	buffer *bytes.Buffer
+	reads  int
 }
 
 func (r *reading) open() (err error) {
@@ -168,8 +175,7 @@ func (r *reading) read(e *entry, path string, before *entry, wanted func(now, be
 		if err := r.adopt(e, id); !errors.Is(err, objects.ErrChanged) {
 			return err
 		}
-	}
-	if id, is := LooseObject(path); is && e.zone == Git && !e.IsLink() {
+	} else if id, is := LooseObject(path); is && e.zone == Git && !e.IsLink() {
 		has := !before.Exists() && r.Store.Has(id)
 		if room := has || r.MayHold(path) && r.Store.Size() <= r.Limits.Bytes; has || !room || r.copyLoose(e, id) {
 			e.Version, e.hashed = Version{Mode: looseMode, ID: id, Held: room}, true
@@ -197,9 +203,7 @@ func (r *reading) content(e *entry, path string, before *entry, hold bool) (id o
 	if err := r.open(); err != nil {
 		return id, err
 	}
-	r.mu.Lock()
-	r.unsaved += 1 + int(e.size>>16)
-	r.mu.Unlock()
+	r.reads += 1 + int(e.size>>16)
 	r.buffer.Reset()
 	isGitIndex := e.zone == Git && e.name == "index"
 	if e.IsLink() {

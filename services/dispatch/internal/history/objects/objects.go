@@ -44,15 +44,23 @@ const (
 // NewHash returns the hash that gives an object's id once its content is written to it.
 func NewHash(kind Kind, size int64) hash.Hash {
 	h := sha1.New()
-	h.Write(append(strconv.AppendInt([]byte(kind+" "), size, 10), 0))
+	h.Write(appendHeader(nil, kind, size))
 	return h
+}
+
+func appendHeader(to []byte, kind Kind, size int64) []byte {
+	return append(strconv.AppendInt(append(append(to, kind...), ' '), size, 10), 0)
 }
 
 // Sum returns an object's id.
 func Sum(kind Kind, content []byte) ID {
-	h := NewHash(kind, int64(len(content)))
+	var id ID
+	var header [32]byte
+	h := sha1.New() // Unlike that of NewHash, this one stays on the stack.
+	h.Write(appendHeader(header[:0], kind, int64(len(content))))
 	h.Write(content)
-	return ID(h.Sum(nil))
+	h.Sum(id[:0])
+	return id
 }
 
 // A Store may be open in several processes. Each adds packs of its own.

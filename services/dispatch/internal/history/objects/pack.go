@@ -105,7 +105,12 @@ func (s *Store) Put(id ID, kind Kind, content []byte) error {
 	if s.Has(id) {
 		return nil
 	}
-	encoded := bytes.NewBuffer(make([]byte, 0, min(len(content), minCompressed)+64))
+	if len(content) < minCompressed { // Storing it takes too little time to do outside the lock.
+		return s.add(func(to io.Writer) (ID, error) {
+			return id, encode(to, kind, int64(len(content)), bytes.NewReader(content))
+		})
+	}
+	encoded := &bytes.Buffer{}
 	if err := encode(encoded, kind, int64(len(content)), bytes.NewReader(content)); err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func EncodeTree(entries []Entry) []byte {
 		return e.Name
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(key(a), key(b)) })
-	out := make([]byte, 0, 48*len(entries))
+	out := make([]byte, 0, 72*len(entries))
 	for _, e := range entries {
 		out = append(strconv.AppendUint(out, uint64(e.Mode), 8), ' ')
 		out = append(append(append(out, e.Name...), 0), e.ID[:]...)
