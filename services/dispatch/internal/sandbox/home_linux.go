@@ -68,14 +68,23 @@ func makeCache(path, former string) {
 // linkCaches points the home's caches at the shared folder, which commands find at shared. What a
 // command has put in a link's place stays, and is the session's own.
 func (l *layout) linkCaches(shared string) {
+	home, err := nofollow.OpenDir(l.home)
+	if err != nil {
+		return // the sandbox says that it is missing
+	}
+	defer home.Close()
 	// Cargo's locks lie beside the folders that they guard.
 	for _, name := range append(toolchain.SharedCaches(), ".cargo/.package-cache", ".cargo/.package-cache-mutate") {
-		path, target := filepath.Join(l.home, name), filepath.Join(shared, name)
-		old, _ := os.Readlink(path)
+		target := filepath.Join(shared, name)
+		old, _ := os.Readlink(filepath.Join(l.home, name))
 		if old == target {
 			continue
 		}
-		parent, err := nofollow.MakeDir(filepath.Dir(path))
+		start, err := unix.FcntlInt(uintptr(home), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return
+		}
+		parent, err := nofollow.Dir(start).Descend(filepath.Dir(name), true)
 		if err != nil {
 			continue
 		}
