@@ -51,7 +51,7 @@ const (
 func realProjects() map[string]realProject {
 	return map[string]realProject{
 		"npm": {programs: "npm", files: nodeWorkspaces(nil), install: "npm install", dir: "packages/web", steps: []string{
-			"npm test", "git log --oneline", "cp -r ../.. /tmp/copy && cd /tmp/copy && npm ci --offline && npm test -w web",
+			"npm test", "git log --oneline", "cp -r ../.. $TMPDIR/copy && cd $TMPDIR/copy && npm ci --offline && npm test -w web",
 		}},
 		"pnpm": {programs: "pnpm", install: "pnpm install", dir: "packages/web", steps: []string{"pnpm test"},
 			files: nodeWorkspaces(map[string]string{"pnpm-workspace.yaml": "packages: ['packages/*']\nlinkWorkspacePackages: true\n"})},

@@ -141,15 +141,18 @@ var All = sync.OnceValue(func() []Toolchain {
 			Online:   []string{"JAVA_TOOL_OPTIONS=$JAVA_PROXY"},
 		},
 		{ // Maven
-			Programs: "mvn", Parts: "bin boot lib conf/logging",
+			Programs: "mvn", Parts: "bin boot lib conf/logging conf/maven.properties conf/maven-system.properties",
 			Files: []File{{
 				Places: []string{"${prefix:mvn}/conf/settings.xml", "$HOME/.m2/settings.xml"}, Format: mavenSettings, Prefix: "MAVEN_", Copy: ".m2/settings.xml",
+			}, {
+				Places: []string{"${prefix:mvn}/conf/logging/simplelogger.properties"}, Format: lines(".*"), Copy: ".m2/conf/logging/simplelogger.properties",
 			}},
+			Landlock: []string{"MAVEN_OPTS=$MAVEN_OPTS -Dmaven.conf=~/.m2/conf"},
 			// A ~/.mavenrc could only be a command's, and would change what a check runs unseen.
 			Set:      []string{"MAVEN_SKIP_RC=1", "MAVEN_OPTS=-Duser.home=~/ -Daether.connector.http.useSystemProperties=true $JAVA_PROXY"},
 			Projects: "pom.xml",
 			Caches: []Cache{
-				{Home: ".m2/repository", Place: "$MAVEN_LOCAL_REPOSITORY $HOME/.m2/repository", Layer: SessionLayer, Seed: "."},
+				{Home: ".m2/repository", Place: "$MAVEN_LOCAL_REPOSITORY $HOME/.m2/repository", Layer: SessionLayer, Seed: ".", Built: "../maven-metadata-local.xml"},
 				{Home: ".m2/wrapper", Place: "$HOME/.m2/wrapper", Layer: SessionLayer},
 			},
 			// Its complaint about a plug-in that does not exist lists where it would look.

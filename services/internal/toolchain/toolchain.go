@@ -28,6 +28,8 @@ type Toolchain struct {
 	// cannot reach some host. In a value, $NAME is the command's own variable, $JAVA_PROXY is the
 	// options that give Java the proxy, and "=~/" leads to the sandbox's home.
 	Set, Online, Offline []string
+	// Landlock holds more for that tier, where a file that cannot be read is still seen to exist.
+	Landlock []string
 	// Projects names the files that mark a project, for the caches that cost time to prepare.
 	Projects string
 	Caches   []Cache
@@ -71,6 +73,8 @@ type Cache struct {
 	// returns the NAME=value that makes the tool look there.
 	Seed string
 	Feed func(get func(name string) string, cache string, online bool) string
+	// Built is a file, named from an archive's folder, which marks one that a build may write again.
+	Built string
 }
 
 // Layer says how a writable layer lies over the host's cache.

@@ -122,7 +122,8 @@ func seed(caches string, c userCache) {
 			case err != nil:
 			case entry.IsDir():
 				_ = root.Mkdir(name, 0o755)
-			case slices.Contains([]string{".crate", ".pack", ".idx", ".jar", ".pom", ".sha1"}, filepath.Ext(path)):
+			case slices.Contains([]string{".crate", ".pack", ".idx", ".jar", ".pom", ".sha1"}, filepath.Ext(path)) &&
+				(c.Built == "" || !exists(filepath.Join(filepath.Dir(source), c.Built))):
 				_ = root.Symlink(source, name)
 			case entry.Type().IsRegular():
 				copyIfNewer(root, name, source)

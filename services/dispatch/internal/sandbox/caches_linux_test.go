@@ -57,7 +57,9 @@ func TestTheWeakerTierFeedsTheTenantsCacheFromTheUsers(t *testing.T) {
 	r := newRig(t, config.TierLandlock)
 	r.write("service/pom.xml", "")
 	jar := r.write("../.m2/repository/g/a.jar", "theirs")
-	r.expect("cat ~/.m2/repository/g/a.jar && touch ~/.m2/repository/g/new", "theirs")
+	r.write("../.m2/repository/own/1/a.jar", "")
+	r.write("../.m2/repository/own/maven-metadata-local.xml", "")
+	r.expect("echo again > ~/.m2/repository/own/1/a.jar && cat ~/.m2/repository/g/a.jar && touch ~/.m2/repository/g/new", "theirs")
 	r.stops("echo >> " + jar)
 }
 

@@ -97,9 +97,7 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	all := readRights | abi.writeRights()
 	plan.Landlock = guest.Landlock{Handled: all, Rules: []guest.Rule{{Path: l.tmp, Access: all}, {Path: l.home, Access: all}}}
 	l.linkCaches(l.caches)
-	for _, c := range l.userCaches {
-		l.useUnlayered(c)
-	}
+	l.adaptToolchainsToLandlock()
 	if l.readOnly() {
 		own := l.ownCache()
 		l.env = l.env.with("XDG_CACHE_HOME=" + own)

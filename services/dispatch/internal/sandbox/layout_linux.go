@@ -153,7 +153,7 @@ func (l *layout) environment(home, tmp, gitConfig string) environ {
 		env = append(env, entry, strings.ToUpper(name)+"="+value)
 	}
 	for _, entry := range l.env {
-		env = env.with(strings.Replace(entry, "=~/", "="+home+"/", 1))
+		env = env.with(strings.ReplaceAll(entry, "=~/", "="+home+"/"))
 	}
 	return env
 }

@@ -136,14 +136,7 @@ func (l *layout) addToolchains(t *toolchains) {
 		if l.online() {
 			entries = row.Online
 		}
-		for _, entry := range slices.Concat(row.Set, entries) {
-			l.env = l.env.with(strings.TrimSpace(os.Expand(entry, func(name string) string {
-				if name == "JAVA_PROXY" {
-					return l.javaProxy()
-				}
-				return l.env.get(name)
-			})))
-		}
+		l.setVariables(slices.Concat(row.Set, entries))
 	}
 	if l.spec.WholeHistory { // git needs no more
 		return
@@ -160,6 +153,28 @@ func (l *layout) addToolchains(t *toolchains) {
 		if file.Text != "" && (l.shareCaches || !file.Personal) && home.MkdirAll(filepath.Dir(file.Name), 0o755) == nil {
 			createIn(home, file.Name, strings.NewReader(file.Text)) // one that is there is the session's own
 		}
+	}
+}
+
+// setVariables applies a row's entries.
+func (l *layout) setVariables(entries []string) {
+	for _, entry := range entries {
+		l.env = l.env.with(strings.TrimSpace(os.Expand(entry, func(name string) string {
+			if name == "JAVA_PROXY" {
+				return l.javaProxy()
+			}
+			return l.env.get(name)
+		})))
+	}
+}
+
+// adaptToolchainsToLandlock does without the layers and the hidden files of the other tier.
+func (l *layout) adaptToolchainsToLandlock() {
+	for _, row := range toolchain.All() {
+		l.setVariables(row.Landlock)
+	}
+	for _, c := range l.userCaches {
+		l.useUnlayered(c)
 	}
 }
 
