@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/names"
 )
 
@@ -57,7 +58,11 @@ func (s Screen) callFinished(r *reinsv1.ToolResult) string {
 // changedBy lists in a few lines the files that a command changed.
 func (s Screen) changedBy(r *reinsv1.ToolResult) string {
 	var lines []string
-	for _, row := range s.fileRows(r.GetChanges(), maxCommandFiles) {
+	net := changelist.Net{}
+	for _, change := range r.GetChanges() {
+		net.Add(change)
+	}
+	for _, row := range s.fileRows(net.List(), maxCommandFiles) {
 		lines = append(lines, s.outcome(s.Paint(Good, row[0])+" "+row[1], ""))
 	}
 	return Lines(lines...)

@@ -61,11 +61,8 @@ func (h *History) attribute(changes []index.Change, writers []writer, claimed cl
 	}
 	for s, part := range shares {
 		for i, edits := range [][]edit{part.others, part.known} {
-			if len(edits) > 0 {
-				_ = s.append(func(r *journal.Record) {
-					r.Edits, r.Known = encode(edits), i == 1
-					r.Incomplete = slices.ContainsFunc(edits, func(e edit) bool { return e.After.IsFolder() && isClosed(e.After) })
-				})
+			if edits, all := withoutRevealed(edits); len(edits) > 0 {
+				_ = s.append(func(r *journal.Record) { r.Edits, r.Known, r.Incomplete = encode(edits), i == 1, !all })
 			}
 		}
 	}

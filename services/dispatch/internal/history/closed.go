@@ -2,7 +2,9 @@ package history
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,36 +27,75 @@ func isClosed(v index.Version) bool {
 	return v.Exists() && v.Mode&toRead(v) != toRead(v) && os.Geteuid() != 0
 }
 
-// openClosed lets the owner read the paths that some records have closed, so that an undo can see and hold what is
-// in them. It appends and returns one more record of the same turn, with what comes to light, or else nil.
-func (s *Session) openClosed(records []*journal.Record) *journal.Record {
+// withoutRevealed drops what seems to have been created in a folder that was closed before, since it may have been there all along.
+func withoutRevealed(edits []edit) (seen []edit, all bool) {
 	var opened []string
-	last := records[len(records)-1]
-	r := &restorer{failures: map[string]error{}, folders: map[string]bool{}}
-	for _, e := range net(made(records...)) {
-		if last.Undo != nil || e.shared || !isClosed(e.After) || !s.index.At(e.Path).Same(e.After) {
-			continue
-		}
-		r.in(e.Change, false, func(dir nofollow.Dir, name string) error {
-			return unix.Fchmodat(int(dir), name, e.After.Mode&0o7777|toRead(e.After), unix.AT_SYMLINK_NOFOLLOW)
-		})
-		if r.failed(e.Path) == nil {
+	all = true
+	for _, e := range edits {
+		if e.Before.IsFolder() && isClosed(e.Before) {
 			opened = append(opened, e.Path)
+		} else if e.After.IsFolder() && isClosed(e.After) {
+			all = false
 		}
 	}
 	if len(opened) == 0 {
-		return nil
+		return edits, all
 	}
-	changes, claimed := s.changes(true), claim{paths: map[string]bool{}}
-	var edits []edit
-	for _, c := range changes {
-		if pathname.WithinAny(c.Path, opened) && !s.hides(c.Path) {
-			edits, claimed.paths[c.Path] = append(edits, edit{Change: c}), true
+	return slices.DeleteFunc(edits, func(e edit) bool { return !e.Before.Exists() && pathname.WithinAny(e.Path, opened) }), false
+}
+
+// openClosed lets the owner read the paths that the chosen records have closed, so that an undo can see and hold
+// what is in them. For each record that closed some, it appends and returns one more with what comes to light.
+func (s *Session) openClosed(all, chosen []*journal.Record) (added []*journal.Record) {
+	for _, r := range chosen {
+		closed := slices.DeleteFunc(made(r), func(e edit) bool {
+			return r.Undo != nil || e.shared || isClosed(e.Before) || !isClosed(e.After) || !s.at(e.Path).Same(e.After)
+		})
+		if len(closed) == 0 {
+			continue
+		}
+		if edits := s.reveal(closed, checkpointBefore(all, r), time.Unix(0, r.Time)); len(edits) > 0 {
+			_ = s.append(func(next *journal.Record) { next.TurnId, next.Edits = r.TurnId, encode(edits) }) // The next append reports a failure.
+			added = append(added, s.journal.State().Last)
 		}
 	}
-	if s.attribute(changes, s.writers(), claimed); !slices.ContainsFunc(edits, func(e edit) bool { return slices.Contains(opened, e.Path) }) {
-		return nil
+	return added
+}
+
+// reveal opens some paths and all that was closed with them, and returns how they differ from what the journal has.
+// The index may never have seen into them, so they are compared with the checkpoint from before they were closed.
+func (s *Session) reveal(closed []edit, checkpoint *journal.Record, closedAt time.Time) (edits []edit) {
+	var tops []string
+	for _, e := range closed {
+		tops = append(tops, e.Path)
 	}
-	_ = s.append(func(r *journal.Record) { r.TurnId, r.Seq, r.Edits = last.TurnId, last.Seq, encode(edits) }) // The next append reports a failure.
-	return s.journal.State().Last
+	tried := map[string]bool{}
+	for len(closed) > 0 {
+		if _, err := s.sinceCheckpoint(checkpoint); err != nil {
+			return nil
+		}
+		for _, e := range closed {
+			tried[e.Path] = true
+			if dir, err := nofollow.OpenDir(filepath.Dir(e.Path)); err == nil {
+				_ = unix.Fchmodat(int(dir), filepath.Base(e.Path), e.After.Mode&0o7777|toRead(e.After), unix.AT_SYMLINK_NOFOLLOW) // Else the undo names it.
+				dir.Close()
+			}
+		}
+		s.attribute(s.changes(true), s.writers(), claim{})
+		changes, _ := s.sinceCheckpoint(checkpoint)
+		edits, closed = nil, nil
+		for _, c := range changes {
+			info, err := os.Lstat(c.Path)
+			if writtenSince := err == nil && !info.IsDir() && info.ModTime().After(closedAt); writtenSince || !pathname.WithinAny(c.Path, tops) || s.hides(c.Path) {
+				continue
+			}
+			if edits = append(edits, edit{Change: c}); isClosed(c.After) && !isClosed(c.Before) && !tried[c.Path] {
+				closed = append(closed, edit{Change: c})
+			}
+		}
+	}
+	// The tops were open at the checkpoint, which so has all that was in them.
+	own := slices.DeleteFunc(slices.Clone(edits), func(e edit) bool { return !slices.Contains(tops, e.Path) })
+	edits, _ = withoutRevealed(slices.DeleteFunc(edits, func(e edit) bool { return slices.Contains(tops, e.Path) }))
+	return append(edits, own...)
 }

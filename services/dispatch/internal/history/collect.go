@@ -46,10 +46,22 @@ func (h *History) tidy() {
 	}
 }
 
+// makeRoom collects as soon as the history is full, because then it holds no new file. If that does not help, it waits a while.
+func (h *History) makeRoom() {
+	if h.index == nil || !h.full() || time.Since(h.stayedFullAt) < time.Minute {
+		return
+	}
+	if _ = h.collect(); h.full() {
+		h.stayedFullAt = time.Now()
+		return
+	}
+	h.index.MayHold = h.mayHold()
+	h.index.Hold(false)
+}
+
 // collect deletes what no session needs, and then the oldest turns until there is room
 // to spare. It waits for another day if another process has the history open.
 func (h *History) collect() (err error) {
-	h.collectedAt = time.Now()
 	h.lock.alone(func() {
 		h.background.Wait()
 		var journals [][]*journal.Record

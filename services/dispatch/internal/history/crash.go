@@ -66,7 +66,8 @@ func (s *Session) recoverFromCrash(state journal.State) {
 			incomplete = true
 		}
 	}
-	_ = s.append(func(r *journal.Record) { r.Edits, r.Incomplete = encode(edits), incomplete })
+	edits, all := withoutRevealed(edits)
+	_ = s.append(func(r *journal.Record) { r.Edits, r.Incomplete = encode(edits), incomplete || !all })
 	s.current = false
 }
 

@@ -63,8 +63,9 @@ type History struct {
 	attached []*Session
 	windows  []*Window
 	// crowded says that another process had a call running at the last look.
-	crowded     bool
-	collectedAt time.Time
+	crowded bool
+	// stayedFullAt is when a collection last failed to make room.
+	stayedFullAt time.Time
 }
 
 func newHistory(k *Keeper, dir string) *History {
@@ -210,6 +211,7 @@ func (h *History) changes(walk bool) []index.Change {
 	if h.start(); h.index == nil {
 		return nil
 	}
+	h.makeRoom()
 	h.index.Limits, h.index.MayHold = h.limits(), h.mayHold()
 	h.index.Relabelled = 0
 	changes, err := h.index.Look(h.ctx, walk)

@@ -39,13 +39,9 @@ type plan struct {
 
 func (s *Session) plan(all, chosen []*journal.Record, reader *objects.Reader) *plan {
 	p := &plan{Session: s, reader: reader, latest: map[string]index.Version{}, back: map[string]edit{}, kept: map[string]*reinsv1.KeptFile{}}
-	var checkpoint []byte
 	for _, r := range all {
 		if r.Undoing || r.Undo != nil {
 			p.resumed = len(r.Undo.GetNumbers()) == 0
-		}
-		if r.Checkpoint != nil && r.Time <= chosen[0].Time {
-			checkpoint = r.Checkpoint
 		}
 	}
 	for _, e := range decode(all[slices.Index(all, chosen[0]):]) {
@@ -58,8 +54,18 @@ func (s *Session) plan(all, chosen []*journal.Record, reader *objects.Reader) *p
 	for _, chain := range chains {
 		p.planPath(chain)
 	}
-	p.planRepositories(checkpoint)
+	p.planRepositories(checkpointBefore(all, chosen[0]).GetCheckpoint())
 	return p
+}
+
+// checkpointBefore returns the last record with a checkpoint before one of all, or nil.
+func checkpointBefore(all []*journal.Record, record *journal.Record) *journal.Record {
+	for _, r := range slices.Backward(all[:slices.Index(all, record)]) {
+		if r.Checkpoint != nil {
+			return r
+		}
+	}
+	return nil
 }
 
 // planRepositories leaves whole each repository that cannot be restored whole: half of its state is worse than either.

@@ -59,25 +59,29 @@ func (s *Session) takeBack(ctx context.Context, all, chosen []*journal.Record, r
 	reader := s.store.Reader(s.ctx)
 	defer reader.Close()
 	r := &restorer{content: s.stored(reader), untouched: s.index.Untouched}
-	var p *plan
-	for {
-		p = s.plan(all, chosen, reader)
-		if err := r.verify(p.due()); errors.Is(err, objects.ErrDamaged) {
-			return nil, errUnavailable(chosen[0], "is damaged")
-		} else if err = cmp.Or(err, context.Cause(ctx)); err != nil {
-			return nil, err
-		} else if req.DryRun {
-			return p.record(chosen, req), nil
-		}
-		opened := s.openClosed(chosen)
+	prepare := func() (*plan, error) {
 		if s.index == nil {
 			return nil, s.errBlind()
-		} else if opened == nil {
-			break
 		}
-		all, chosen = append(slices.Clip(all), opened), append(slices.Clip(chosen), opened)
+		p := s.plan(all, chosen, reader)
+		if err := r.verify(p.due()); !errors.Is(err, objects.ErrDamaged) {
+			return p, cmp.Or(err, context.Cause(ctx))
+		}
+		return nil, errUnavailable(chosen[0], "is damaged")
 	}
-	_, _, err := s.checkpoint()
+	p, err := prepare()
+	if err != nil {
+		return nil, err
+	} else if req.DryRun {
+		return p.record(chosen, req), nil
+	}
+	if opened := s.openClosed(all, chosen); opened != nil || s.index == nil {
+		all, chosen = slices.Concat(all, opened), slices.Concat(chosen, opened)
+		if p, err = prepare(); err != nil {
+			return nil, err
+		}
+	}
+	_, _, err = s.checkpoint()
 	if err = cmp.Or(err, s.append(func(r *journal.Record) { r.Undoing = true }), s.flush(s)); err != nil {
 		return nil, errStorage(err)
 	}

@@ -149,9 +149,7 @@ func (w *Window) step(change func()) {
 		_ = w.append(func(*journal.Record) {})
 	}
 	h.announce()
-	if h.index != nil && h.full() && time.Since(h.collectedAt) > time.Minute {
-		_ = h.collect()
-	}
+	h.makeRoom()
 }
 
 // Replace runs a file tool's change to one path, which is then the session's and nobody else's.
