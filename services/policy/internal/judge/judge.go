@@ -103,11 +103,11 @@ func (j *Judge) Authorize(tool *internalv1.ToolRef, actions []*reinsv1.Action, c
 	return verdict, spender.profile(c.ability)
 }
 
-// strays reports whether a refused path lies outside the workspace. Small models
+// strays reports whether a refused path lies outside the workspace and its repository. Small models
 // often mistype the workspace's own path.
 func (j *Judge) strays(refused *reinsv1.Action) bool {
 	target := cmp.Or(refused.GetReadPath(), refused.GetWritePath())
-	return target != "" && !pathname.Within(pathname.Absolute(j.workspace, target), j.workspace)
+	return target != "" && !pathname.Within(pathname.Absolute(j.workspace, target), cmp.Or(j.grant.Scope.Repository, j.workspace))
 }
 
 // Callable returns the names of the tools for which some call would be allowed.
