@@ -17,6 +17,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
+	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/tests/harness"
 )
 
@@ -123,6 +124,7 @@ secrets.TOKEN = { from_env = "REAL_TOKEN", hosts = ["localhost"] }`, tier))
 			bearer + site + "/brotli":                        "an encoding that was not asked for",
 			bearer + site + "/garbage":                       "not valid HTTP",
 			bearer + "-H 'Host: other.test' " + site:         "names another host",
+			bearer + "-H 'Host: localhost:81' " + site:       "names another host or port",
 			`curl -sS -u "me:$TOKEN" ` + site:                "echo Basic ****",
 			`curl -sSL -H "X-Key: $TOKEN" ` + site + "/away": "echo reins-secret-TOKEN-placeholder",
 			`env; cat /proc/*/environ /proc/*/cmdline; grep -rl 'PRIVATE KEY' "$(dirname "$SSL_CERT_FILE")" || echo no key`: "no key",
@@ -135,18 +137,53 @@ secrets.TOKEN = { from_env = "REAL_TOKEN", hosts = ["localhost"] }`, tier))
 		if followed != "token="+strings.Repeat("*", len(url.QueryEscape(secretValue))) {
 			t.Errorf("the redirect brought %q to the other site", followed)
 		}
-		var uses uint32
-		for _, record := range harness.Call(t, srv.Admin.ListAuditRecords, &reinsv1.ListAuditRecordsRequest{SessionId: s.ID}).GetRecords() {
-			for _, verdict := range record.GetVerdicts() {
-				if verdict.GetAction().GetSecret() == "TOKEN" && verdict.GetAction().GetHost() == "localhost" {
-					uses += verdict.GetUses()
-				}
-			}
-		}
-		if sent := len(echo.credentials()); int(uses) != sent || strings.Count(srv.Log(), "a secret was used") != sent {
+		if uses, sent := auditedUses(t, srv, s), len(echo.credentials()); uses != sent || strings.Count(srv.Log(), "a secret was used") != sent {
 			t.Errorf("%s: the secret was sent %d times, the audit trail has %d, and the log is\n%s", tier, sent, uses, srv.Log())
 		}
 		wantNowhere(t, env, srv, s, secretSpellings(secretValue)...)
+	}
+}
+
+func auditedUses(t *testing.T, srv *harness.Server, s *harness.Session) (uses int) {
+	for _, record := range harness.Call(t, srv.Admin.ListAuditRecords, &reinsv1.ListAuditRecordsRequest{SessionId: s.ID}).GetRecords() {
+		for _, verdict := range record.GetVerdicts() {
+			if verdict.GetAction().GetSecret() == "TOKEN" && verdict.GetAction().GetHost() == "localhost" {
+				uses += int(verdict.GetUses())
+			}
+		}
+	}
+	return uses
+}
+
+func TestAJobsUseOfASecretIsAuditedThoughNoCallFollows(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "curl")
+	for name, idle := range map[string]string{"idle": "100ms", "deleted": "1h"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := harness.New(t, fmt.Sprintf(`
+limits.session_idle = %q
+network.allow = ["localhost"]
+secrets.TOKEN = { from_env = "REAL_TOKEN", hosts = ["localhost"] }`, idle))
+			env.Vars = append(env.Vars, "REAL_TOKEN="+secretValue)
+			echo, turnEnded := &echoSite{}, make(chan struct{})
+			site := "https://localhost:" + portOf(httpsSite(t, env, "localhost", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				<-turnEnded
+				echo.ServeHTTP(w, r)
+			})).URL)
+			srv := env.Serve()
+			s := srv.NewSession(nil)
+			ownJob(t, srv.Client, s, "curl "+site+"; "+bearer+site+" "+site+"; sleep 600")
+			close(turnEnded)
+			testkit.Eventually(t, "the requests", func() bool { return len(echo.credentials()) == 2 })
+			if name == "deleted" {
+				harness.Call(t, srv.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: s.ID})
+			}
+			testkit.Eventually(t, "both uses in the audit trail", func() bool { return auditedUses(t, srv, s) == 2 })
+			if name == "deleted" { // otherwise each use may have a record of its own
+				harness.Contains(t, env.CLI("audit", "--server", srv.Addr).Want(0).Stdout, "send the secret TOKEN to localhost 2 times")
+			}
+		})
 	}
 }
 
@@ -196,7 +233,33 @@ ABSENT = { from_env = "NOT_SET", hosts = ["localhost"] }`)
 	send(redClient, red, "TOKEN", "--proxytunnel "+unencrypted, "", "TOKEN would travel unencrypted")
 	env.Config = "network.allow_private = ['localhost']\n" + env.Config
 	srv.Reload()
+	// Anyone may listen on that port, and --publish would lead it back into a sandbox.
+	send(redClient, red, "TOKEN", unencrypted, "", "TOKEN is not for port "+portOf(clear.URL))
+	env.Config = strings.Replace(env.Config, `red-token", hosts = ["localhost`, `red-token", hosts = ["localhost:`+portOf(clear.URL), 1)
+	srv.Reload()
 	send(redClient, red, "TOKEN", unencrypted, "red-second-value", "echo ****")
+	send(redClient, red, "TOKEN", site, "", "TOKEN is not for port "+portOf(site))
+}
+
+func TestAMaskCoversWhatASecretHoldsAndNothingThatACommandChose(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "curl")
+	env := harness.New(t, `
+network.allow = ["localhost"]
+secrets.TOKEN = { from_env = "REAL_TOKEN", hosts = ["localhost"] }
+secrets.PAIR = { from_env = "REAL_PAIR", hosts = ["localhost"] }`)
+	env.Vars = append(env.Vars, "REAL_TOKEN="+secretValue, "REAL_PAIR="+base64.StdEncoding.EncodeToString([]byte("me:the-password")))
+	site := " https://localhost:" + portOf(httpsSite(t, env, "localhost", &echoSite{}).URL)
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	for line, want := range map[string]string{
+		`curl -sS -H "Authorization: Basic $PAIR"`: "** ************ end",
+		// If the password were covered, the answer would confirm the guess at the value's first letter.
+		`curl -sS -u "$TOKEN:any text ` + secretValue[:1] + `" -H "X-Key: any text $TOKEN"`: "any text ****",
+		`curl -sS -i -H "X-Key: $(yes $TOKEN | head -3000 | xargs)"`:                        "431 Request",
+	} {
+		harness.Contains(t, ownCommand(t, srv.Client, s, line+site).GetCommandResult().GetOutput(), want)
+	}
 }
 
 func TestFullAccessDoesNotReachASecretsValue(t *testing.T) {

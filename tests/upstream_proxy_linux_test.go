@@ -37,10 +37,10 @@ const proxyCredential = "worker:proxy-password"
 
 // companyProxy becomes the Env's proxy. It leads every tunnel to one site, and answers
 // a plain request with a page that quotes it. It returns the hosts that it was asked for.
-func companyProxy(t *testing.T, env *harness.Env, site *httptest.Server) func() []string {
+func companyProxy(t *testing.T, env *harness.Env, scheme string, site *httptest.Server) func() []string {
 	var mu sync.Mutex
 	var asked []string
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		asked = append(asked, r.Host)
 		mu.Unlock()
@@ -64,8 +64,14 @@ func companyProxy(t *testing.T, env *harness.Env, site *httptest.Server) func() 
 			_, _ = io.Copy(near, far)
 		}
 	}))
+	if proxy.Config.ErrorLog = site.Config.ErrorLog; scheme == "https" {
+		proxy.TLS = site.TLS // its certificate is also for 127.0.0.1
+		proxy.StartTLS()
+	} else {
+		proxy.Start()
+	}
 	t.Cleanup(proxy.Close)
-	address := "http://" + proxyCredential + "@" + proxy.Listener.Addr().String()
+	address := scheme + "://" + proxyCredential + "@" + proxy.Listener.Addr().String()
 	env.Vars = append(env.Vars, "HTTPS_PROXY="+address, "HTTP_PROXY="+address)
 	return func() []string {
 		mu.Lock()
@@ -82,7 +88,7 @@ func TestAllowedHostsAreReachedThroughTheHostsProxy(t *testing.T) {
 network.allow = ["site.onion", "closed.onion", "near.onion"]
 mcp.remote.url = "https://closed.mcp.onion/"`)
 	site := httpsSite(t, env, "site.onion", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the far page") }))
-	asked := companyProxy(t, env, site)
+	asked := companyProxy(t, env, "http", site)
 	env.Vars = append(env.Vars, "NO_PROXY=near.onion")
 	srv := env.Serve()
 	s := srv.NewSession(nil)
@@ -105,6 +111,23 @@ mcp.remote.url = "https://closed.mcp.onion/"`)
 		t.Errorf("the proxy was asked for %q, want %q", asked(), want)
 	}
 	wantNowhere(t, env, srv, s, "proxy-password", base64.StdEncoding.EncodeToString([]byte(proxyCredential)))
+}
+
+func TestAProxyThatSpeaksTLSCarriesSecretsAndLeavesPagesAsTheyAre(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "curl")
+	env := harness.New(t, `
+network.allow = ["site.onion", "plain.onion"]
+secrets.TOKEN = { from_env = "REAL_TOKEN", hosts = ["site.onion"] }`)
+	env.Vars = append(env.Vars, "REAL_TOKEN="+secretValue)
+	echo := &echoSite{}
+	companyProxy(t, env, "https", httpsSite(t, env, "site.onion", echo))
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	wantCommand(t, ownCommand(t, srv.Client, s, bearer+"https://site.onion"), harness.OK, "echo Bearer ****")
+	harness.Contains(t, fmt.Sprint(echo.credentials()), secretValue)
+	// Covering a word that happens to be the proxy's password would spoil a download, and give the word away.
+	wantCommand(t, ownCommand(t, srv.Client, s, "curl -sS http://plain.onion/proxy-password"), harness.OK, "plain.onion/proxy-password", "Proxy-Authorization:[****")
 }
 
 func TestAMemberMayGrantOnlyTheHostsListedUnderAsk(t *testing.T) {

@@ -67,6 +67,9 @@ func auditDetail(r *reinsv1.AuditRecord) string {
 		if v.GetAction() != nil {
 			verdict += " " + render.Action(v.GetAction())
 		}
+		if v.GetUses() > 1 {
+			verdict += fmt.Sprintf(" %d times", v.GetUses())
+		}
 		parts = append(parts, verdict)
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")

@@ -57,7 +57,7 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 		return nil, err
 	}
 	if resp.Jobs, resp.Checks = jobs, tool.State[check.Pending](session).News(req.GetPeek()); !req.GetPeek() {
-		resp.Revoked = session.TakeRevoked()
+		resp.Revoked, resp.SecretUses = session.TakeRevoked(), session.TakeSecretUses()
 	}
 	return resp, nil
 }

@@ -1316,7 +1316,9 @@ type EnforceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Jobs  *Jobs                  `protobuf:"bytes,1,opt,name=jobs,proto3" json:"jobs,omitempty"`
 	// As in ExecuteResponse.
-	Revoked       []string `protobuf:"bytes,2,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked []string `protobuf:"bytes,2,rep,name=revoked,proto3" json:"revoked,omitempty"`
+	// For a purge: as in SurveyResponse.
+	SecretUses    []*v1.Verdict `protobuf:"bytes,3,rep,name=secret_uses,json=secretUses,proto3" json:"secret_uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1361,6 +1363,13 @@ func (x *EnforceResponse) GetJobs() *Jobs {
 func (x *EnforceResponse) GetRevoked() []string {
 	if x != nil {
 		return x.Revoked
+	}
+	return nil
+}
+
+func (x *EnforceResponse) GetSecretUses() []*v1.Verdict {
+	if x != nil {
+		return x.SecretUses
 	}
 	return nil
 }
@@ -1437,8 +1446,10 @@ type SurveyResponse struct {
 	Checks  []*v1.Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
 	Changed *Changed    `protobuf:"bytes,8,opt,name=changed,proto3" json:"changed,omitempty"`
 	// As in WorkspaceSurveyed.
-	Tree          string `protobuf:"bytes,9,opt,name=tree,proto3" json:"tree,omitempty"`
-	Checkpoint    string `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Tree       string `protobuf:"bytes,9,opt,name=tree,proto3" json:"tree,omitempty"`
+	Checkpoint string `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// The uses of secrets that no call's result has reported, for the audit trail.
+	SecretUses    []*v1.Verdict `protobuf:"bytes,11,rep,name=secret_uses,json=secretUses,proto3" json:"secret_uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1520,6 +1531,13 @@ func (x *SurveyResponse) GetCheckpoint() string {
 		return x.Checkpoint
 	}
 	return ""
+}
+
+func (x *SurveyResponse) GetSecretUses() []*v1.Verdict {
+	if x != nil {
+		return x.SecretUses
+	}
+	return nil
 }
 
 type ReadyHistoryRequest struct {
@@ -2104,14 +2122,16 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
 	"\x05fence\x18\x03 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x16\n" +
 	"\x06review\x18\x04 \x01(\bR\x06review\x12\x14\n" +
-	"\x05purge\x18\x05 \x01(\bR\x05purge\"X\n" +
+	"\x05purge\x18\x05 \x01(\bR\x05purge\"\x8c\x01\n" +
 	"\x0fEnforceResponse\x12+\n" +
 	"\x04jobs\x18\x01 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
-	"\arevoked\x18\x02 \x03(\tR\arevoked\"\x9b\x01\n" +
+	"\arevoked\x18\x02 \x03(\tR\arevoked\x122\n" +
+	"\vsecret_uses\x18\x03 \x03(\v2\x11.reins.v1.VerdictR\n" +
+	"secretUses\"\x9b\x01\n" +
 	"\rSurveyRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04peek\x18\x03 \x01(\bR\x04peek\x12.\n" +
-	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05placeJ\x04\b\x02\x10\x03R\x10may_have_written\"\xd3\x02\n" +
+	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05placeJ\x04\b\x02\x10\x03R\x10may_have_written\"\x87\x03\n" +
 	"\x0eSurveyResponse\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12+\n" +
 	"\x04jobs\x18\x05 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
@@ -2122,7 +2142,9 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\n" +
 	" \x01(\tR\n" +
-	"checkpointJ\x04\b\x01\x10\x02J\x04\b\x03\x10\x04J\x04\b\x04\x10\x05R\vfingerprintR\n" +
+	"checkpoint\x122\n" +
+	"\vsecret_uses\x18\v \x03(\v2\x11.reins.v1.VerdictR\n" +
+	"secretUsesJ\x04\b\x01\x10\x02J\x04\b\x03\x10\x04J\x04\b\x04\x10\x05R\vfingerprintR\n" +
 	"incompleteR\frunning_jobs\"\x81\x01\n" +
 	"\x13ReadyHistoryRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
@@ -2259,58 +2281,60 @@ var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	42, // 20: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
 	14, // 21: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
 	15, // 22: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	33, // 23: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 24: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	43, // 25: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	15, // 26: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	44, // 27: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	18, // 28: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	35, // 29: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
-	17, // 30: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 31: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 32: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 33: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 34: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	45, // 35: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
-	23, // 36: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	33, // 37: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 38: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	46, // 39: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
-	2,  // 40: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 41: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 42: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	8,  // 43: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	12, // 44: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 45: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	16, // 46: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	20, // 47: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	22, // 48: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	24, // 49: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	26, // 50: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	28, // 51: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	30, // 52: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	32, // 53: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	0,  // 54: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 55: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 56: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 57: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 58: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	13, // 59: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 60: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	19, // 61: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	21, // 62: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	23, // 63: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 64: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	27, // 65: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	29, // 66: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	31, // 67: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	47, // 68: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	1,  // 69: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	55, // [55:70] is the sub-list for method output_type
-	40, // [40:55] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	41, // 23: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
+	33, // 24: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 25: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	43, // 26: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	15, // 27: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	44, // 28: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	18, // 29: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	41, // 30: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
+	35, // 31: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	17, // 32: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 33: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 34: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	33, // 35: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 36: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	45, // 37: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	23, // 38: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	33, // 39: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	17, // 40: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	46, // 41: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 42: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 43: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 44: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	8,  // 45: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	12, // 46: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 47: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	16, // 48: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	20, // 49: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	22, // 50: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	24, // 51: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	26, // 52: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	28, // 53: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	30, // 54: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	32, // 55: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	0,  // 56: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 57: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 58: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 59: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 60: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	13, // 61: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 62: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	19, // 63: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	21, // 64: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	23, // 65: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 66: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	27, // 67: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	29, // 68: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	31, // 69: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	47, // 70: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	1,  // 71: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	57, // [57:72] is the sub-list for method output_type
+	42, // [42:57] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }

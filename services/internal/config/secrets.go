@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ type HostSecret struct {
 	Name     string `toml:"-"`
 	FromEnv  string `toml:"from_env"`
 	FromFile string `toml:"from_file"`
-	// Hosts are written as in [Network.Allow], but "*" is not one.
+	// Hosts are written as in [Network.Allow], but "*" is not one, and each may end in ":PORT".
 	Hosts []string `toml:"hosts"`
 
 	fromEnv Secret
@@ -31,12 +32,35 @@ type HostSecret struct {
 // no escaping in a URL, and holds no other secret's placeholder.
 func (h *HostSecret) Placeholder() string { return "reins-secret-" + h.Name + "-placeholder" }
 
-// IsFor reports whether the secret may be sent to a host, which is in its normal spelling.
-func (h *HostSecret) IsFor(host string) bool {
-	return slices.ContainsFunc(h.Hosts, func(pattern string) bool {
-		suffix, wild := strings.CutPrefix(pattern, "*")
-		return host == pattern || wild && strings.HasSuffix(host, suffix)
-	})
+// IsFor reports whether a host, in its normal spelling, is one of the secret's on some port.
+func (h *HostSecret) IsFor(host string) bool { return len(h.portsOf(host)) > 0 }
+
+// MayGoTo reports whether the secret may be sent to a port of a host. An entry with no port means
+// any on which a certificate proves the host. In the clear it means 80, since anyone may listen on another.
+func (h *HostSecret) MayGoTo(host, port string, encrypted bool) bool {
+	ports := h.portsOf(host)
+	return slices.Contains(ports, port) || slices.Contains(ports, "") && (encrypted || port == "80")
+}
+
+// portsOf returns the port, or "", of each entry that matches a host.
+func (h *HostSecret) portsOf(host string) (ports []string) {
+	for _, entry := range h.Hosts {
+		pattern, port := cutPort(entry)
+		if suffix, wild := strings.CutPrefix(pattern, "*"); host == pattern || wild && strings.HasSuffix(host, suffix) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// cutPort returns the whole entry as the host unless it ends in a valid port.
+func cutPort(entry string) (host, port string) {
+	host, port, _ = net.SplitHostPort(entry)
+	number, err := ParsePort(port)
+	if err != nil {
+		return entry, ""
+	}
+	return host, fmt.Sprint(number)
 }
 
 // Value reads the secret as it is now. Its errors may be shown to a tenant.
@@ -76,10 +100,14 @@ func (h *HostSecret) resolve(s section, name string) {
 		s.fail(`needs hosts, such as ["registry.example.com"]`)
 	}
 	for i, typed := range h.Hosts {
-		// The error gives only its place, since a URL pasted here may hold the value.
-		host, err := hostRule(typed)
-		if h.Hosts[i] = host; err != nil {
-			s.in("hosts").fail("entry %d %v", i+1, err)
+		pattern, port := cutPort(strings.TrimSpace(typed))
+		host, ok := NormalHost(pattern)
+		if h.Hosts[i] = host; port != "" {
+			h.Hosts[i] = net.JoinHostPort(host, port)
+		}
+		if !ok {
+			// The error gives only its place, since a URL pasted here may hold the value.
+			s.in("hosts").fail(`entry %d is not a host; write it like "example.com", "*.example.com" or "example.com:8443", in ASCII and with no scheme or path`, i+1)
 		} else if strings.HasPrefix(host, "*") && strings.Count(host, ".") < 2 {
 			s.in("hosts").fail("%q would send the secret to anyone; name the host", host)
 		}

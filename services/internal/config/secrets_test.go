@@ -17,9 +17,9 @@ func TestAFaultInASecretNamesItAndNeverAValue(t *testing.T) {
 		`T = { from_env = "A" }`:                                            "secrets.T: needs hosts",
 		`T = { from_env = "pasted-value", hosts = ["a.test"] }`:             "secrets.T.from_env: must be the name",
 		`T = { from_env = "A", hosts = ["https://u:pasted-value@a.test"] }`: "secrets.T.hosts: entry 1 is not a host",
-		`T = { from_env = "A", hosts = ["a.test", "a.test:443"] }`:          "secrets.T.hosts: entry 2 is not a host",
+		`T = { from_env = "A", hosts = ["a.test", "a.test:70000"] }`:        "secrets.T.hosts: entry 2 is not a host",
 		`T = { from_env = "A", hosts = ["*"] }`:                             "would send the secret to anyone",
-		`T = { from_env = "A", hosts = ["*.com"] }`:                         "would send the secret to anyone",
+		`T = { from_env = "A", hosts = ["*.com:443"] }`:                     "would send the secret to anyone",
 		`npm-token = { from_env = "A", hosts = ["a.test"] }`:                "named after the variable",
 		`PATH = { from_env = "A", hosts = ["a.test"] }`:                     "needs that variable",
 	} {
@@ -32,7 +32,7 @@ func TestAFaultInASecretNamesItAndNeverAValue(t *testing.T) {
 
 func TestASecretIsReadAsItIsNowAndIsOnlyForItsHosts(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "token")
-	cfg, err := config.Parse(fmt.Sprintf("secrets.T = { from_file = %q, hosts = ['A.test.', '*.b.test'] }\n[tenants.other]", file), options(nil))
+	cfg, err := config.Parse(fmt.Sprintf("secrets.T = { from_file = %q, hosts = ['A.test.', '*.b.test', 'C.test:08080', '[::1]:81'] }\n[tenants.other]", file), options(nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,6 +45,16 @@ func TestASecretIsReadAsItIsNowAndIsOnlyForItsHosts(t *testing.T) {
 	}
 	for host, want := range map[string]bool{"a.test": true, "x.y.b.test": true, "x.a.test": false, "b.test": false, "ab.test": false, "a.test.c.test": false} {
 		equal(t, host, secret.IsFor(host), want)
+	}
+	type target struct {
+		host, port string
+		encrypted  bool
+	}
+	for to, want := range map[target]bool{
+		{"a.test", "443", true}: true, {"a.test", "8443", true}: true, {"a.test", "80", false}: true, {"a.test", "8080", false}: false,
+		{"c.test", "8080", false}: true, {"c.test", "443", true}: false, {"c.test", "80", false}: false, {"::1", "81", false}: true,
+	} {
+		equal(t, fmt.Sprint(to), secret.MayGoTo(to.host, to.port, to.encrypted), want)
 	}
 	equal(t, "another tenant's secrets", len(cfg.For("other").Secrets), 0)
 	equal(t, "the file is private", slices.Contains(cfg.PrivatePaths(), file), true)

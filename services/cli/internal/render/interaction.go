@@ -58,7 +58,12 @@ func Action(a *reinsv1.Action) string {
 	case *reinsv1.Action_Command:
 		return "run " + exact(target.Command)
 	case *reinsv1.Action_Host:
+		if a.GetSecret() != "" {
+			return "send the secret " + exact(a.GetSecret()) + " to " + exact(target.Host)
+		}
 		return "reach " + exact(target.Host)
+	case *reinsv1.Action_HostPort:
+		return fmt.Sprintf("reach port %d of the host", target.HostPort)
 	case *reinsv1.Action_McpTool:
 		return "call " + exact(target.McpTool)
 	case *reinsv1.Action_ClientTool:

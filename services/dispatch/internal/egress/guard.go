@@ -21,10 +21,7 @@ import (
 	"github.com/reins/reins/services/internal/config"
 )
 
-const (
-	dialTimeout       = 30 * time.Second
-	lookupBehindProxy = 2 * time.Second
-)
+const dialTimeout = 30 * time.Second
 
 // Guard makes the connections that its rules allow.
 type Guard struct {
@@ -38,7 +35,7 @@ type Guard struct {
 	Secrets *Secrets
 
 	// These stand in for the host's resolver and for the proxies of its environment.
-	lookup   func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	lookup   lookupFunc
 	proxyFor func(*url.URL) (*url.URL, error)
 }
 
@@ -79,6 +76,9 @@ func (g *Guard) Check(ctx context.Context, target *url.URL) (Route, error) {
 		return Route{}, err
 	}
 	found := g.resolve(ctx, route)
+	if err := ctx.Err(); err != nil {
+		return Route{}, err
+	}
 	for _, addr := range found {
 		if addr = addr.Unmap(); public(addr) || within(addr, g.Private) {
 			route.Addrs = append(route.Addrs, addr)
@@ -114,10 +114,7 @@ func (g *Guard) resolve(ctx context.Context, route Route) []netip.Addr {
 		lookup = net.DefaultResolver.LookupNetIP
 	}
 	if route.Proxy != nil {
-		// Behind a proxy, DNS may never answer.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, lookupBehindProxy)
-		defer cancel()
+		return behindProxy.resolve(ctx, lookup, route.host)
 	}
 	found, _ := lookup(ctx, "ip", route.host)
 	return found

@@ -20,12 +20,13 @@ type mask struct {
 	longest int
 }
 
+// newMask needs each value to hold a whole credential. Covering any other text that a
+// command has chosen would tell it whether that text overlaps one.
 func newMask(values ...string) *mask {
 	var forms []string
 	for _, value := range values {
-		forms = append(forms, spellings(value)...)
-		if password := passwordIn(value); password != "" {
-			forms = append(forms, spellings(password)...)
+		if value != "" {
+			forms = append(forms, spellings(value)...)
 		}
 	}
 	slices.Sort(forms)
@@ -38,7 +39,8 @@ func newMask(values ...string) *mask {
 	return m
 }
 
-// passwordIn unpacks a value that is itself a Basic credential, which a server may repeat decoded.
+// passwordIn unpacks a value that is itself a Basic credential, which a server may repeat
+// decoded. Of any other value it returns "".
 func passwordIn(value string) string {
 	const shortest = 8 // or it would be found in text that has nothing to do with it
 	pair, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(value, "Basic "))

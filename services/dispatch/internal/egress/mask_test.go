@@ -29,10 +29,6 @@ func TestAMaskCoversTheUsualSpellingsOfAValue(t *testing.T) {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
-	packed := newMask(base64.StdEncoding.EncodeToString([]byte("user:the-password")))
-	if got := packed.text("user, the-password"); got != "user, ************" {
-		t.Errorf("a Basic credential that was decoded became %s", got)
-	}
 	if near := awkwardValue[1:]; m.text(near) != near {
 		t.Errorf("other text became %s", m.text(near))
 	}

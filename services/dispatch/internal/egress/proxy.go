@@ -20,6 +20,8 @@ const (
 	patience = time.Minute
 	// lingering is how long one side of a tunnel may go on after the other has finished.
 	lingering = 30 * time.Second
+	// maxHeaderBytes also bounds what placeholders can grow to, and the work of a mask.
+	maxHeaderBytes = 64 << 10
 )
 
 // ServeConn serves one client of the proxy, and returns when its connection is closed.
@@ -40,7 +42,7 @@ func (g *Guard) ServeConn(conn net.Conn) {
 func quiet() *log.Logger { return log.New(io.Discard, "", 0) }
 
 func serve(conn net.Conn, handler http.HandlerFunc) {
-	server := &http.Server{ReadHeaderTimeout: patience, IdleTimeout: patience, ErrorLog: quiet(), Handler: handler}
+	server := &http.Server{ReadHeaderTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: maxHeaderBytes, ErrorLog: quiet(), Handler: handler}
 	_ = server.Serve(&oneClient{Conn: conn, closed: make(chan struct{})})
 }
 

@@ -1,10 +1,12 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -47,14 +49,15 @@ func (s *Secrets) insert(req *http.Request, route *Route) (*mask, error) {
 	if len(secrets) == 0 {
 		return nil, nil
 	}
-	// A shared front end would pass the request on to whichever site this header names.
-	if named, _ := config.NormalHost((&url.URL{Host: req.Host}).Hostname()); req.Host != "" && named != route.host {
-		return nil, errors.New("the request's Host header names another host, which is not allowed for a host that has secrets")
+	if req.Host != "" && !route.isNamedBy(req.Host) {
+		return nil, errors.New("the request's Host header names another host or port, which is not allowed for a host that has secrets")
 	}
 	var hidden []string
 	for _, secret := range secrets {
 		value, missing := secret.Value()
-		hidden = append(hidden, s.Vault.remember(secretKey{tenant.Name, secret.Name}, value)...)
+		for _, known := range s.Vault.remember(secretKey{tenant.Name, secret.Name}, value) {
+			hidden = append(hidden, known, passwordIn(known))
+		}
 		if s.Use == nil {
 			continue
 		}
@@ -70,12 +73,23 @@ func (s *Secrets) insert(req *http.Request, route *Route) (*mask, error) {
 				return nil, fmt.Errorf("the secret %s would travel unencrypted; use https, or have the operator list the host's address in network.allow_private", secret.Name)
 			}
 		}
+		if !secret.MayGoTo(route.host, route.port, req.URL.Scheme == "https") {
+			return nil, fmt.Errorf("the secret %s is not for port %s of that host; the operator can add %q to its hosts",
+				secret.Name, route.port, net.JoinHostPort(route.host, route.port))
+		}
 		if err := s.Use(req.Context(), route.host, secret.Name); err != nil {
 			return nil, err
 		}
 		hidden = append(hidden, encoded...)
 	}
 	return newMask(hidden...), nil
+}
+
+// isNamedBy judges a Host header, since a shared front end passes a request on to whichever site that names.
+func (r Route) isNamedBy(header string) bool {
+	named := url.URL{Host: header}
+	host, _ := config.NormalHost(named.Hostname())
+	return host == r.host && cmp.Or(named.Port(), r.port) == r.port
 }
 
 // replace puts a value in each place of a placeholder, inside Basic authentication

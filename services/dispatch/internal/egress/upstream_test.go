@@ -1,9 +1,14 @@
 package egress
 
 import (
+	"context"
 	"io"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 )
@@ -28,6 +33,38 @@ func TestTheHostsProxyGetsOnlyWhatTheRulesAllow(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", host, got, want)
 		}
 	}
+}
+
+// The clock is the test's own, so the times are exact.
+func TestOnlyTheFirstConnectionWaitsForSilentDNSAndALateAnswerStillCounts(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var names slowNames
+		inner := []netip.Addr{netip.MustParseAddr("10.0.0.1")}
+		want := func(host string, delay, waited time.Duration, addrs []netip.Addr) {
+			t.Helper()
+			started := time.Now()
+			got := names.resolve(t.Context(), func(ctx context.Context, _, _ string) ([]netip.Addr, error) {
+				select {
+				case <-time.After(delay):
+					return inner, nil
+				case <-ctx.Done():
+					return nil, ctx.Err()
+				}
+			}, host)
+			if took := time.Since(started); took != waited || !slices.Equal(got, addrs) {
+				t.Errorf("%s gave %v after %v, want %v after %v", host, got, took, addrs, waited)
+			}
+			time.Sleep(time.Minute)
+		}
+		want("silent.test", time.Hour, lookupWait, nil)
+		want("silent.test", time.Hour, briefLookupWait, nil)
+		want("other.test", time.Second, time.Second, inner)
+		want("silent.test", time.Millisecond, time.Millisecond, inner)
+		want("silent.test", time.Second, time.Second, inner)
+		want("late.test", 5*time.Second, lookupWait, nil)
+		want("late.test", time.Hour, briefLookupWait, inner)
+	})
 }
 
 func TestASOCKSProxyIsGivenTheHostsName(t *testing.T) {

@@ -30,7 +30,11 @@ func (r *Runner) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (*
 			return nil, fault.New(fault.ServiceUnavailable, "policy could not say which processes must end: %s", fault.Message(err))
 		}
 	}
-	return &internalv1.EnforceResponse{Jobs: r.Jobs(session), Revoked: session.TakeRevoked()}, nil
+	resp := &internalv1.EnforceResponse{Jobs: r.Jobs(session), Revoked: session.TakeRevoked()}
+	if req.GetPurge() { // no call or survey will follow
+		resp.SecretUses = session.TakeSecretUses()
+	}
+	return resp, nil
 }
 
 // behind reports whether a fence ends the entry.

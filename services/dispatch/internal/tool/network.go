@@ -26,7 +26,7 @@ func (p *Permit) Guard(tenant *config.Tenant) *egress.Guard {
 }
 
 // UseSecret allows one request to carry a secret. The use is logged at once, and reported
-// for the audit trail with the session's next result.
+// for the audit trail with the session's next result or survey.
 func (p *Permit) UseSecret(ctx context.Context, host, name string) error {
 	action := Host(host)
 	action.Secret = name
@@ -55,6 +55,20 @@ func (s *Session) countUse(verdict *reinsv1.Verdict) bool {
 	}
 	s.verdicts[i].Uses++
 	return true
+}
+
+// TakeSecretUses returns the uses that are not yet reported. Other verdicts wait for a
+// call's result, since that is what uses up a grant.
+func (s *Session) TakeSecretUses() (uses []*reinsv1.Verdict) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.verdicts = slices.DeleteFunc(s.verdicts, func(verdict *reinsv1.Verdict) bool {
+		if verdict.GetUses() > 0 {
+			uses = append(uses, verdict)
+		}
+		return verdict.GetUses() > 0
+	})
+	return uses
 }
 
 // A Denial is policy's no to a connection.

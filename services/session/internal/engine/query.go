@@ -102,7 +102,7 @@ func (e *Engine) Explain(ctx context.Context, call Call, req *reinsv1.ExplainReq
 		return nil, err
 	}
 	a := req.Action
-	for _, target := range []string{req.Tool, a.GetReadPath(), a.GetWritePath(), a.GetHost(), a.GetMcpTool(), a.GetClientTool(), a.GetCompletion()} {
+	for _, target := range []string{req.Tool, a.GetReadPath(), a.GetWritePath(), a.GetHost(), a.GetMcpTool(), a.GetClientTool(), a.GetCompletion(), a.GetSecret()} {
 		if len(target) > valid.MaxTargetBytes {
 			return nil, fault.New(fault.LimitExceeded, "a path, host or tool may have %d bytes, not %d", valid.MaxTargetBytes, len(target))
 		}

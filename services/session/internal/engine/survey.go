@@ -40,6 +40,7 @@ func (s *session) survey(ctx context.Context, lastOfTurn bool) {
 		seen, _ := askDispatch(ctx, s.e, func(_ context.Context, req *internalv1.SurveyRequest, _ ...grpc.CallOption) (*internalv1.SurveyResponse, error) {
 			return askOnce(attempt, s.e.Dispatch.Survey, req)
 		}, request)
+		s.e.auditSecretUses(attempt, request.Scope, seen.GetSecretUses())
 		select {
 		case answer <- seen:
 		case <-left:
@@ -124,8 +125,19 @@ func (s *session) noteRevoked(commands []string) {
 	}
 }
 
-// enforced records what dispatch did on an order, if this replica has the session.
-func (e *Engine) enforced(_ context.Context, scope *internalv1.Scope, done *internalv1.EnforceResponse) {
+// auditSecretUses adds no event, since the session may be idle or deleted.
+func (e *Engine) auditSecretUses(ctx context.Context, scope *internalv1.Scope, uses []*reinsv1.Verdict) {
+	if len(uses) == 0 {
+		return
+	}
+	if err := e.Store.RecordSecretUses(ctx, scope.Tenant, scope.SessionId, uses); err != nil {
+		e.Log.Error("uses of a secret are missing from the audit trail; dispatch's log has them", "session", scope.SessionId, "error", err)
+	}
+}
+
+// enforced records what dispatch did on an order: in the session's log, if this replica has it.
+func (e *Engine) enforced(ctx context.Context, scope *internalv1.Scope, done *internalv1.EnforceResponse) {
+	e.auditSecretUses(ctx, scope, done.SecretUses)
 	e.mu.Lock()
 	s := e.sessions[key{scope.Tenant, scope.SessionId}]
 	e.mu.Unlock()

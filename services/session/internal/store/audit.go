@@ -88,7 +88,8 @@ func (w *write) addAudit(record *reinsv1.AuditRecord, tiebreak int64) error {
 // audit adds a record that no event stands behind, as the caller's doing.
 func (s *Store) audit(ctx context.Context, w *write, record *reinsv1.AuditRecord) error {
 	record.Time = timestamppb.Now()
-	if s.opts.Actor != nil {
+	// A verdict is policy's, whoever's call brought it to light.
+	if s.opts.Actor != nil && record.Kind != reinsv1.AuditKind_AUDIT_KIND_VERDICT {
 		record.Actor = s.opts.Actor(ctx)
 	}
 	return failed(ctx, w.addAudit(record, maxSeq+1+rand.Int64N(maxSeq)))
@@ -96,8 +97,17 @@ func (s *Store) audit(ctx context.Context, w *write, record *reinsv1.AuditRecord
 
 // RecordOperatorStop notes in a tenant's trail that the caller stopped one of its sessions.
 func (s *Store) RecordOperatorStop(ctx context.Context, tenant, id string) error {
+	return s.auditAlone(ctx, tenant, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_OPERATOR, Action: "stopped", SessionId: id})
+}
+
+// RecordSecretUses notes in a tenant's trail what a session's jobs did between its calls.
+func (s *Store) RecordSecretUses(ctx context.Context, tenant, id string, uses []*reinsv1.Verdict) error {
+	return s.auditAlone(ctx, tenant, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_VERDICT, Action: "job", SessionId: id, Verdicts: uses})
+}
+
+func (s *Store) auditAlone(ctx context.Context, tenant string, record *reinsv1.AuditRecord) error {
 	w := &write{tenant: tenant}
-	if err := s.audit(ctx, w, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_OPERATOR, Action: "stopped", SessionId: id}); err != nil {
+	if err := s.audit(ctx, w, record); err != nil {
 		return err
 	}
 	return s.apply(ctx, w)
