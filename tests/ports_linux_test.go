@@ -3,6 +3,7 @@ package tests
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -84,6 +85,18 @@ func TestPublishBringsAJobsPortToTheHost(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPublishLeavesItsPortToAJobThatHasNoSandbox(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "node")
+	env, port := harness.New(t, ""), portOf(harness.FreeAddr(t))
+	whileTheAgentThinks(t, env, []providertest.Call{backgroundCall(pageJob("127.0.0.1", port))}, func() {
+		testkit.Eventually(t, "the page", func() bool { return hostGet(port, "/") == "from the job<nil>" })
+	}, "--permission", "full-access", "--publish", port)
+	listen := fmt.Sprintf(`!node -e 'require("net").createServer().listen(%s, "127.0.0.1", () => process.exit())'`, port)
+	chat := env.Pipe("/publish "+port+"\n"+listen+"\n", "chat", "--permission", "full-access", "--publish", port).Want(0)
+	harness.Contains(t, chat.Stdout, "http://localhost:"+port+" already")
 }
 
 func TestABadOrTakenPortIsNamedAndStartsNoWork(t *testing.T) {
@@ -196,6 +209,68 @@ func TestAPublishedConnectionOutlivesItsTurnAndDoesNotHoldUpAStop(t *testing.T) 
 	_ = publish.Wait()
 }
 
+// openPort connects to a session's port, once a job listens there.
+func openPort(ctx context.Context, t *testing.T, c *harness.Client, s *harness.Session, port uint32) (stream reinsv1.SessionService_ForwardPortClient) {
+	testkit.Eventually(t, "the job to listen", func() bool {
+		var err error
+		stream, err = c.Sessions.ForwardPort(ctx)
+		harness.Must(t, err)
+		_ = stream.Send(&reinsv1.ForwardPortRequest{SessionId: s.ID, Port: port})
+		_, err = stream.Recv()
+		return err == nil
+	})
+	return stream
+}
+
+func TestARevokedKeysConnectionEndsWhicheverSideTalks(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "node")
+	srv := harness.New(t, "[tenants.red]").Serve()
+	member, s := tenantSession(srv, "red")
+	ownJob(t, member, s, `node -e 'const serve = require("net").createServer
+		serve(c => c.on("error", () => {}).resume()).listen(4000)
+		serve(c => { c.on("error", () => {}); setInterval(() => c.write("."), 100) }).listen(4001)'`)
+	issued := harness.Call(t, srv.Admin.CreateKey, &reinsv1.CreateKeyRequest{Tenant: "red", Name: "leaver", Role: reinsv1.Role_ROLE_MEMBER})
+	leaver := srv.Dial(issued.GetSecret())
+	writing, reading := openPort(harness.Context(t), t, leaver, s, 4000), openPort(harness.Context(t), t, leaver, s, 4001)
+	harness.Call(t, srv.Admin.RevokeKey, &reinsv1.RevokeKeyRequest{Tenant: "red", KeyId: issued.GetKey().GetId()})
+	testkit.Eventually(t, "sending to fail", func() bool { return writing.Send(&reinsv1.ForwardPortRequest{Data: []byte(".")}) != nil })
+	for _, stream := range []reinsv1.SessionService_ForwardPortClient{writing, reading} {
+		var err error
+		for err == nil {
+			_, err = stream.Recv()
+		}
+		harness.WantReason(t, err, "UNAUTHENTICATED")
+	}
+}
+
+func TestAForwardedConnectionEndsWithItsClientAndWithItsDispatch(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "node")
+	env := harness.New(t, "server.drain_timeout = '1h'")
+	cluster := env.Cluster(harness.Replicas{})
+	srv := cluster.Session[0]
+	s := srv.NewSession(nil)
+	// It answers when a client has finished, and never closes a connection.
+	ownJob(t, srv.Client, s, `node -e 'require("net").createServer({allowHalfOpen: true}, c => c.on("end", () => c.write("bye")).resume()).listen(4000)'`)
+	ctx, leave := context.WithCancel(harness.Context(t))
+	halfClosed := openPort(ctx, t, srv.Client, s, 4000)
+	harness.Must(t, halfClosed.CloseSend())
+	_, err := halfClosed.Recv()
+	harness.Must(t, err)
+	leave()
+	// Dispatch's socket is in FIN_WAIT2, and has no inode once it is closed.
+	testkit.Eventually(t, "dispatch to close its socket", func() bool {
+		held := ownCommand(t, srv.Client, s, `awk '$3 ~ /:0FA0$/ && $10 != 0 { n++ } END { print "held:" n+0 }' /proc/net/tcp`)
+		return strings.Contains(held.GetCommandResult().GetOutput(), "held:0")
+	})
+
+	idle := openPort(harness.Context(t), t, srv.Client, s, 4000)
+	cluster.Dispatch[0].Stop()
+	_, err = idle.Recv()
+	harness.WantReason(t, err, "PORT_CLOSED", "is stopping")
+}
+
 func TestCommandsReachAPostgreSQLOnTheHostOnlyWithAllowPort(t *testing.T) {
 	t.Parallel()
 	harness.Program(t, "psql")
@@ -241,6 +316,7 @@ func TestNoNarrowerProfileOrOtherTenantGainsFromAnAllowedPort(t *testing.T) {
 	wantCommand(t, ownCommand(t, srv.Client, s, get), harness.OK, "The page")
 	wantCommand(t, ownCommand(t, srv.Client, s, pageJob("127.0.0.1", portOf(url))), harness.Failed, "leads to the host")
 	harness.Contains(t, harness.Call(t, srv.Admin.ListAuditRecords, &reinsv1.ListAuditRecordsRequest{SessionId: s.ID}).String(), "host_port:"+portOf(url))
+	harness.Contains(t, env.CLI("audit", "--server", srv.Addr).Want(0).Stdout, "reach port "+portOf(url)+" of the host")
 	ownJob(t, srv.Client, s, "sleep 600")
 	env.Config = strings.Replace(env.Config, portOf(url), "", 1)
 	srv.Reload()

@@ -79,6 +79,7 @@ func (p *pipedChat) run(interrupted context.Context, opening string) error {
 		return err
 	}
 	p.session = session.GetId()
+	p.ports.MakeWay(interrupted, p.session, nil)
 	p.ports.Follow(p.session)
 	// Under --json, the events have told a program of the session.
 	if !p.json {

@@ -140,7 +140,7 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 
 // withPorts opens the published ports first, so that one which is taken starts no work.
 func (l *link) withPorts(ctx context.Context, c call, act action) error {
-	c.ports = console.NewPorts(c.Client, func(text string) { c.progress(c.stderr.Warning(text)) })
+	c.ports = console.NewPorts(c.Client, l.server == "", func(text string) { c.progress(c.stderr.Warning(text)) })
 	defer c.ports.Close()
 	for _, m := range l.publish {
 		if err := c.ports.Publish(m); err != nil {

@@ -136,6 +136,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 			return nil, err
 		}
 		f.session, f.cursor, request.SessionId = session.GetId(), session.GetCursor(), session.GetId()
+		f.ports.MakeWay(interrupted, f.session, nil)
 		if pending := session.GetPending(); r.prompt == "" || pending != nil && !r.goal {
 			reply, err := r.carryOn(interrupted, f, pending)
 			if err != nil {
@@ -144,8 +145,11 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 			r.inherited = len(console.Queued(session)) > 0
 			return f.await(interrupted, *reply.Work, request.GetDeltas())
 		}
-	} else if request.Session, err = r.options(interrupted, f.Client); err != nil {
-		return nil, err
+	} else {
+		if request.Session, err = r.options(interrupted, f.Client); err != nil {
+			return nil, err
+		}
+		f.ports.MakeWay(interrupted, "", request.Session)
 	}
 	if err := interrupted.Err(); err != nil {
 		return nil, err

@@ -41,6 +41,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 	if err != nil {
 		return err
 	}
+	c.ports.MakeWay(interrupted, session.GetId(), nil)
 	opts := tui.Options{
 		Client: c.Client, Session: session, Screen: c.stdout, Budgets: &t.budgets, Choices: choices, Version: Version(),
 		Opening: t.opening, Send: t.opening != "", Retries: t.retries, Ports: c.ports,

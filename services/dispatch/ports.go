@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"errors"
 	"syscall"
 
@@ -10,6 +11,9 @@ import (
 	"github.com/reins/reins/services/internal/portstream"
 )
 
+// ClosePorts ends the forwarded connections, for which a drain would wait in vain.
+func (s *Service) ClosePorts() { s.closePorts() }
+
 // ForwardPort connects to a port of a session's own loopback, and never to one of the host's.
 func (s *Service) ForwardPort(stream internalv1.DispatchService_ForwardPortServer) error {
 	first, err := stream.Recv()
@@ -17,7 +21,10 @@ func (s *Service) ForwardPort(stream internalv1.DispatchService_ForwardPortServe
 		return err
 	}
 	scope, port := first.GetScope(), uint16(first.GetPort())
-	conn, err := s.pool.Dial(stream.Context(), scope.GetTenant(), scope.GetSessionId(), port)
+	ctx, cancel := context.WithCancelCause(stream.Context())
+	defer cancel(nil)
+	defer context.AfterFunc(s.portsOpen, func() { cancel(fault.New(fault.PortClosed, "the server that runs the session's jobs is stopping")) })()
+	conn, err := s.pool.Dial(ctx, scope.GetTenant(), scope.GetSessionId(), port)
 	switch {
 	case errors.Is(err, sandbox.ErrNoLoopback):
 		return fault.New(fault.PortClosed, "nothing listens on port %d, as no job runs in the session's sandbox. "+
@@ -28,7 +35,7 @@ func (s *Service) ForwardPort(stream internalv1.DispatchService_ForwardPortServe
 		return fault.New(fault.PortClosed, "%w", err)
 	}
 	defer conn.Close()
-	err = portstream.Serve(stream, first, func(data []byte, end bool) *internalv1.ForwardPortResponse {
+	err = portstream.Serve(ctx, stream, first, func(data []byte, end bool) *internalv1.ForwardPortResponse {
 		return &internalv1.ForwardPortResponse{Data: data, End: end}
 	}, portstream.OfConn(conn))
 	if errors.Is(err, syscall.ECONNRESET) {

@@ -50,6 +50,9 @@ type Service struct {
 	workspaces *workspace.Service
 
 	inspections singleflight.Group // by tenant
+
+	portsOpen  context.Context // ends at ClosePorts
+	closePorts context.CancelFunc
 }
 
 // New returns the service. It starts nothing until a call needs it.
@@ -57,6 +60,7 @@ func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), history: history.New(opts.Config, log, workspace.BaseFiles(opts.Config))}
 	s.workspaces = workspace.New(opts.Config, s.history)
+	s.portsOpen, s.closePorts = context.WithCancel(context.Background())
 	tools := slices.Concat(
 		command.Tools(s.pool),
 		files.Tools(s.pool),

@@ -699,9 +699,11 @@ func (x *LayerVerdict) GetDetail() string {
 
 // Whether an action would be allowed, and what each layer says.
 type Explanation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Verdict       *Verdict               `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Layers        []*LayerVerdict        `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Verdict *Verdict               `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Layers  []*LayerVerdict        `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
+	// Under these controls commands have no sandbox, and so use the host's own loopback.
+	Unsandboxed   bool `protobuf:"varint,3,opt,name=unsandboxed,proto3" json:"unsandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -750,6 +752,13 @@ func (x *Explanation) GetLayers() []*LayerVerdict {
 	return nil
 }
 
+func (x *Explanation) GetUnsandboxed() bool {
+	if x != nil {
+		return x.Unsandboxed
+	}
+	return false
+}
+
 var File_reins_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_v1_authority_proto_rawDesc = "" +
@@ -790,10 +799,11 @@ const file_reins_v1_authority_proto_rawDesc = "" +
 	"\fLayerVerdict\x12%\n" +
 	"\x05layer\x18\x01 \x01(\x0e2\x0f.reins.v1.LayerR\x05layer\x12\x16\n" +
 	"\x06allows\x18\x02 \x01(\bR\x06allows\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"j\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x8c\x01\n" +
 	"\vExplanation\x12+\n" +
 	"\averdict\x18\x01 \x01(\v2\x11.reins.v1.VerdictR\averdict\x12.\n" +
-	"\x06layers\x18\x02 \x03(\v2\x16.reins.v1.LayerVerdictR\x06layers*\xbf\x03\n" +
+	"\x06layers\x18\x02 \x03(\v2\x16.reins.v1.LayerVerdictR\x06layers\x12 \n" +
+	"\vunsandboxed\x18\x03 \x01(\bR\vunsandboxed*\xbf\x03\n" +
 	"\bToolKind\x12\x19\n" +
 	"\x15TOOL_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eTOOL_KIND_READ\x10\x01\x12\x13\n" +

@@ -46,6 +46,7 @@ func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInte
 	server := n.newServer(opts)
 	service.Register(server)
 	n.onStop(func(drain context.Context) {
+		service.ClosePorts()
 		// A command that outlasts the drain is interrupted, and still gets to say so.
 		last, cancel := context.WithCancel(context.Background())
 		defer cancel()

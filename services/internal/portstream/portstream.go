@@ -3,6 +3,8 @@
 package portstream
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -23,15 +25,20 @@ type End struct {
 	settle func()
 }
 
-// Join copies both ways until both have finished, or one fails. After a failure the caller
-// must close both ends, which ends the other direction.
-func Join(a, b End) error {
+// Join copies both ways until both have finished, one fails, or ctx ends. After a failure the caller
+// must close both ends, which ends what is still being copied.
+func Join(ctx context.Context, a, b End) error {
 	ended := make(chan error, 2)
 	go func() { ended <- carry(a, b) }()
 	go func() { ended <- carry(b, a) }()
 	for range 2 {
-		if err := <-ended; err != nil {
-			return err
+		select {
+		case err := <-ended:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
 	for _, end := range []End{a, b} {
@@ -111,11 +118,21 @@ func Open[Req, Res any, R response[Res]](stream grpc.BidiStreamingClient[Req, Re
 }
 
 // Serve tells the client of a stream, whose first message has been read, that it is connected to far, and joins them.
-func Serve[Req, Res any, R request[Req]](stream grpc.BidiStreamingServer[Req, Res], first R, wrap func(data []byte, end bool) *Res, far End) error {
+func Serve[Req, Res any, R request[Req]](ctx context.Context, stream grpc.BidiStreamingServer[Req, Res], first R, wrap func(data []byte, end bool) *Res, far End) error {
 	if err := stream.Send(wrap(nil, false)); err != nil {
 		return err
 	}
-	return Join(far, End{
+	// Unlike a client, a server has no reason still to read when it cannot send.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	send := func(data []byte, end bool) error {
+		err := stream.Send(wrap(data, end))
+		if err != nil {
+			cancel(err)
+		}
+		return err
+	}
+	err := Join(ctx, far, End{
 		Receive: func() (data []byte, err error) {
 			m := first
 			if first = nil; m == nil {
@@ -123,7 +140,8 @@ func Serve[Req, Res any, R request[Req]](stream grpc.BidiStreamingServer[Req, Re
 			}
 			return m.GetData(), err
 		},
-		Send:   func(data []byte) error { return stream.Send(wrap(data, false)) },
-		Finish: func() error { return stream.Send(wrap(nil, true)) },
+		Send:   func(data []byte) error { return send(data, false) },
+		Finish: func() error { return send(nil, true) },
 	})
+	return cmp.Or(err, context.Cause(ctx))
 }

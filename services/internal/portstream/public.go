@@ -18,7 +18,7 @@ func OpenPublic(ctx context.Context, sessions reinsv1.SessionServiceClient, sess
 
 // ServePublic is Serve for the public API.
 func ServePublic(stream reinsv1.SessionService_ForwardPortServer, first *reinsv1.ForwardPortRequest, far End) error {
-	return Serve(stream, first, func(data []byte, end bool) *reinsv1.ForwardPortResponse {
+	return Serve(stream.Context(), stream, first, func(data []byte, end bool) *reinsv1.ForwardPortResponse {
 		return &reinsv1.ForwardPortResponse{Data: data, End: end}
 	}, far)
 }

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
@@ -101,15 +102,33 @@ func (a authInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.St
 	return handler(srv, admitted)
 }
 
-// recheckedStream stops sending once its credential is revoked or has expired.
-// It checks on sending, so an idle watcher costs nothing.
+// recheckedStream carries nothing more once its credential is revoked or has expired.
+// It checks as messages pass, so an idle watcher costs nothing.
 type recheckedStream struct {
 	grpc.ServerStream
-	guard   rechecker
+	guard rechecker
+
+	mu      sync.Mutex
 	checked time.Time
 }
 
 func (s *recheckedStream) SendMsg(m any) error {
+	if err := s.recheck(); err != nil {
+		return err
+	}
+	return s.ServerStream.SendMsg(m)
+}
+
+func (s *recheckedStream) RecvMsg(m any) error {
+	if err := s.ServerStream.RecvMsg(m); err != nil {
+		return err
+	}
+	return s.recheck()
+}
+
+func (s *recheckedStream) recheck() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if time.Since(s.checked) > recheckInterval {
 		// An outage of the store or the issuer is no reason to cut a watcher off.
 		if err := s.guard.Recheck(s.Context()); fault.ReasonOf(err) == fault.Unauthenticated {
@@ -117,5 +136,5 @@ func (s *recheckedStream) SendMsg(m any) error {
 		}
 		s.checked = time.Now()
 	}
-	return s.ServerStream.SendMsg(m)
+	return nil
 }

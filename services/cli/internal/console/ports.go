@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/client"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/portstream"
@@ -50,6 +51,8 @@ func (m Mapping) Describe() string {
 // Ports brings ports of the session that the human is in to this machine's loopback.
 type Ports struct {
 	client *client.Client
+	// inProcess says that the session's commands run on this machine.
+	inProcess bool
 
 	mu      sync.Mutex
 	session string
@@ -65,8 +68,8 @@ type published struct {
 }
 
 // NewPorts returns Ports that tell warn of connections that fail.
-func NewPorts(c *client.Client, warn func(string)) *Ports {
-	return &Ports{client: c, warn: warn, open: map[uint16]*published{}}
+func NewPorts(c *client.Client, inProcess bool, warn func(string)) *Ports {
+	return &Ports{client: c, inProcess: inProcess, warn: warn, open: map[uint16]*published{}}
 }
 
 // WarnTo replaces the function that was given to NewPorts.
@@ -111,6 +114,32 @@ func (p *Ports) Publish(m Mapping) error {
 	return nil
 }
 
+// MakeWay closes the ports that commands with no sandbox would need for themselves. The
+// session is one that exists, or else one with the options.
+func (p *Ports) MakeWay(ctx context.Context, session string, options *reinsv1.SessionOptions) {
+	if len(p.describe()) == 0 || !p.sharesLoopback(ctx, session, options) {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for local, port := range p.open {
+		if port.Session == local {
+			port.close()
+			delete(p.open, local)
+		}
+	}
+}
+
+// sharesLoopback reports whether a session's jobs listen on this machine's own loopback.
+func (p *Ports) sharesLoopback(ctx context.Context, session string, options *reinsv1.SessionOptions) bool {
+	if !p.inProcess {
+		return false
+	}
+	// What fails here fails again, and is reported, when work starts.
+	answer, _ := p.client.Sessions.Explain(ctx, &reinsv1.ExplainRequest{SessionId: session, Session: options, Tool: "run_command"})
+	return answer.GetExplanation().GetUnsandboxed()
+}
+
 // listenOnLoopback takes both addresses of localhost, or a browser could reach another program.
 func listenOnLoopback(port uint16) ([]net.Listener, error) {
 	v4, err := net.Listen("tcp4", fmt.Sprint("127.0.0.1:", port))
@@ -150,7 +179,7 @@ func (p *Ports) carry(ctx context.Context, conn net.Conn, port *published) {
 	if ctx.Err() == nil {
 		p.report(port, err)
 	}
-	if err == nil && portstream.Join(portstream.OfConn(conn), job) != nil {
+	if err == nil && portstream.Join(ctx, portstream.OfConn(conn), job) != nil {
 		// A reset keeps half an answer from passing for a whole one.
 		_ = conn.(*net.TCPConn).SetLinger(0)
 	}
@@ -189,22 +218,25 @@ func (p *Ports) describe() (lines []string) {
 	return lines
 }
 
-func (c Console) publish(_ context.Context, argument string) (Reply, error) {
+func (c Console) publish(ctx context.Context, argument string) (Reply, error) {
+	var lines []string
+	shared := c.Ports.sharesLoopback(ctx, c.Session, nil)
 	for _, word := range strings.Fields(argument) {
 		if strings.EqualFold(word, "off") {
 			c.Ports.Close()
 			continue
 		}
 		m, err := ParseMapping(word)
-		if err == nil {
+		if err == nil && shared {
+			lines = append(lines, fmt.Sprintf("Commands have no sandbox, so a job's port is at http://localhost:%d already.", m.Session))
+		} else if err == nil {
 			err = c.Ports.Publish(m)
 		}
 		if err != nil {
 			return Reply{}, Usagef("/publish %s: %w", word, err)
 		}
 	}
-	lines := c.Ports.describe()
-	if len(lines) == 0 {
+	if lines = append(lines, c.Ports.describe()...); len(lines) == 0 {
 		lines = []string{"No port is published. /publish 5173 brings a job's port to this machine."}
 	}
 	for i, line := range lines {

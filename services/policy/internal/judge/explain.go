@@ -16,7 +16,7 @@ func (j *Judge) Explain(tool *internalv1.ToolRef, actions []*reinsv1.Action, cou
 	}
 	c := j.callOf(tool, actions, count)
 	c.anyTool = anyTool
-	explanation := &reinsv1.Explanation{Verdict: j.decide(c)}
+	explanation := &reinsv1.Explanation{Verdict: j.decide(c), Unsandboxed: j.walls().unsandboxed}
 	for _, id := range precedence {
 		part := j.partOf(id, c)
 		if v := explanation.Verdict; v.Decision == reinsv1.Decision_DECISION_DENY && v.Layer == id && (part == nil || part.Allows) {

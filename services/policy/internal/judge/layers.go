@@ -75,12 +75,10 @@ func (s Side) level(level reinsv1.PermissionLevel, scope grant.Scope) (caps latt
 		caps.Read = lattice.NewPaths(scope.Repository)
 	}
 	if level != workspaceWrite {
-		caps.Write, caps.Hosts, caps.Tools = lattice.Paths{}, lattice.Hosts{}, s.Tenant.readOnlyTools
+		caps.Write, caps.Hosts, caps.Ports, caps.Tools = lattice.Paths{}, lattice.Hosts{}, lattice.Ports{}, s.Tenant.readOnlyTools
 		if inRepository {
-			caps.Ports = lattice.Ports{}
 			return caps, "reads only the workspace's repository, writes nothing and is offline"
 		}
-		caps.Ports = lattice.Ports{}
 		return caps, "reads only the workspace, writes nothing and is offline"
 	}
 	caps.Write, caps.Hosts = workspace, s.Tenant.hosts
