@@ -79,7 +79,7 @@ func (h *History) open() {
 		var locking, storing error
 		h.lock, locking = openLock(h.dir)
 		h.store, storing = objects.Open(h.dir)
-		h.note(cmp.Or(locking, storing))
+		_ = h.note(cmp.Or(locking, storing))
 	})
 }
 
