@@ -38,7 +38,7 @@ type share struct {
 func (h *History) attribute(changes []index.Change, writers []writer, claimed claim) {
 	defer func() {
 		for _, w := range writers {
-			w.followCheck(changes)
+			w.followCheck(changes, writers, claimed)
 		}
 	}()
 	crowded := h.crowded
@@ -117,11 +117,20 @@ func (s *Session) takeIn(c index.Change, suspects []writer) {
 	byCheck := (c.Zone == index.Ignored || c.Zone == index.Dependencies || c.Cache) && len(suspects) > 0 &&
 		slices.ContainsFunc(suspects, func(w writer) bool { return w.Check.onlyChecks() }) &&
 		!slices.ContainsFunc(suspects, func(w writer) bool { return !w.Check.onlyChecks() && !w.job })
-	switch inSum := pathname.Within(c.Path, s.workspace); {
-	case c.Zone == index.Git:
-	case inSum && byCheck:
-		s.drift -= c.Delta()
-	case !inSum && !byCheck:
-		s.drift += c.Delta()
+	if byCheck {
+		s.drift -= c.Delta() * s.timesCounted(c.Path)
 	}
+}
+
+// timesCounted says in how many of the sums of the session's fingerprint a path is.
+func (s *Session) timesCounted(path string) (times uint64) {
+	if pathname.Within(path, s.workspace) {
+		return 1
+	}
+	for _, granted := range s.granted {
+		if pathname.Within(path, granted) {
+			times++
+		}
+	}
+	return times
 }

@@ -41,7 +41,7 @@ func (w *Window) startCheck() {
 }
 
 // followCheck takes in the changes of one look.
-func (w *Window) followCheck(changes []index.Change) {
+func (w writer) followCheck(changes []index.Change, writers []writer, claimed claim) {
 	c := w.Check
 	if c == nil {
 		return
@@ -56,10 +56,23 @@ func (w *Window) followCheck(changes []index.Change) {
 	case c.fingerprint == w.fingerprint():
 	// As in "npm ci && npm test" or "sed -i ... a.go && go test".
 	case c.EditsBefore && !c.EditsAfter && !slices.ContainsFunc(changes, func(change index.Change) bool {
-		return change.Zone == index.Source && change.Delta() != 0 && !slices.Contains(c.Prepared, filepath.Base(change.Path))
+		if change.Zone == index.Git || change.Delta() == 0 || !w.covers(change.Path) {
+			return false
+		}
+		suspects := suspectsOf(change, writers)
+		return claimed.paths[change.Path] || len(suspects) == 0 || suspects[0] != w || !w.prepares(change)
 	}):
 		c.fingerprint, c.tree = w.fingerprint(), w.index.Tree().String()
 	default:
 		c.fingerprint = 0
 	}
+}
+
+// prepares reports whether a change can be taken for one that the line made before its checks.
+func (w writer) prepares(change index.Change) bool {
+	if change.Zone == index.Source {
+		return !w.job && slices.Contains(w.Check.Prepared, filepath.Base(change.Path))
+	}
+	// A job runs for so long that a human may have edited the likes of .env.
+	return !w.job || change.Zone == index.Dependencies || !change.Before.Exists()
 }

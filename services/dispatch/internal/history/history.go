@@ -198,6 +198,24 @@ func (h *History) goBlind(why error) {
 	h.index, h.blind = nil, why
 }
 
+// mend tries again to hold what a failure has left out.
+func (h *History) mend() {
+	if h.trouble.Swap(nil) != nil && h.index != nil {
+		h.index.MayHold = h.mayHold()
+		h.index.Hold(true)
+	}
+}
+
+// owedFile marks a history that has objects which only a deleted session needed.
+const owedFile = "owed"
+
+func (h *History) collectIfOwed() {
+	path := filepath.Join(h.dir, owedFile)
+	if _, err := os.Stat(path); err == nil && !h.lock.others(using) && h.collect() == nil {
+		_ = os.Remove(path)
+	}
+}
+
 // errBlind is nil if there is an index.
 func (h *History) errBlind() error {
 	if h.index != nil {
@@ -233,6 +251,8 @@ func (h *History) warning() string {
 		return "What the agent's commands change can be neither listed nor undone, because " + h.blind.Error() + ". Use a smaller folder as the workspace."
 	case trouble != nil:
 		return noUndo + "the history of the files cannot be written: " + reason(*trouble) + "."
+	case h.full() && h.lock.others(using):
+		return noUndo + "the history of the files has reached history.max_bytes, and cannot be trimmed while another Reins process works in this folder."
 	case h.index.Unheld > 0 || h.full():
 		return noUndo + fmt.Sprintf("the files need more than history.max_bytes (%d MiB). Have git ignore the large ones, or raise it.", h.settings().MaxBytes>>20)
 	}
@@ -261,6 +281,12 @@ func (h *History) close() {
 	needed := len(h.journals()) > 0
 	if h.index != nil && needed {
 		_ = h.store.Seal()
+	}
+	if needed {
+		cancelled := h.ctx
+		h.ctx = context.WithoutCancel(cancelled)
+		h.collectIfOwed()
+		h.ctx = cancelled
 	}
 	h.goBlind(context.Canceled)
 	h.store.Close()

@@ -110,8 +110,14 @@ func (s *Session) attach(at Place, profile *internalv1.Profile) {
 			s.index.Hold(false)
 		}
 	}
+	if at.Turn == "" || at.Turn != s.securedTurn {
+		s.mend()
+	}
 	s.look()
-	for _, path := range slices.Concat(state.Checkpoint.GetGranted(), profile.GetWritePaths()) {
+	for _, path := range state.Checkpoint.GetGranted() {
+		s.follow(path)
+	}
+	for _, path := range profile.GetWritePaths() {
 		s.grant(path)
 	}
 	// Only the local user's worktree can have a repository elsewhere, and its commands are given that.
@@ -136,16 +142,24 @@ func (h *History) at(path string) index.Version {
 	return h.index.At(path)
 }
 
-// grant has a path that the session may write count as part of its workspace.
+// grant has a path that the session may write count as part of its workspace, which stales no check.
 func (s *Session) grant(path string) {
-	if path == "/" || pathname.Within(path, s.workspace) || pathname.WithinAny(path, s.granted) || s.index == nil {
-		return
+	if s.follow(path) && s.index != nil {
+		s.drift -= s.index.SumBeside(path)
+	}
+}
+
+// follow reports whether the path is new to the session.
+func (s *Session) follow(path string) bool {
+	if path == "/" || s.covers(path) || s.index == nil {
+		return false
 	}
 	if s.granted, s.current = append(s.granted, path), false; !s.index.Covers(path) && nofollow.Resolve(path) == path {
 		changes, err := s.index.Add(s.ctx, path)
 		s.looked(err)
 		s.attribute(changes, s.writers(), claim{})
 	}
+	return true
 }
 
 // hides reports whether the session may not read a path that the index has.
@@ -178,7 +192,7 @@ func (s *Session) checkpoint() (id objects.ID, isNew bool, err error) {
 	last := state.Checkpoint
 	// An old checkpoint may expire while a turn that has just begun rests on it.
 	recent := time.Since(time.Unix(0, last.GetTime())) < time.Minute
-	if string(last.GetCheckpoint()) == string(id[:]) && slices.Equal(last.Denied, s.denied) && !state.Edited && recent {
+	if string(last.GetCheckpoint()) == string(id[:]) && slices.Equal(last.Denied, s.denied) && slices.Equal(last.Granted, s.granted) && !state.Edited && recent {
 		return id, false, nil
 	}
 	return id, true, s.append(func(r *journal.Record) { r.Checkpoint, r.Granted, r.Denied = id[:], slices.Clone(s.granted), s.denied })
@@ -187,18 +201,10 @@ func (s *Session) checkpoint() (id objects.ID, isNew bool, err error) {
 // secure returns when all that the session may be about to destroy is on the disk. That
 // excepts what it has written in this turn, to which no undo goes back.
 func (s *Session) secure() {
-	newTurn := s.securedTurn != s.turn
-	if s.index == nil || s.current && !newTurn {
+	if s.index == nil || s.current && s.securedTurn == s.turn {
 		return
 	}
-	if s.securedTurn = s.turn; s.trouble.Load() != nil && newTurn {
-		s.trouble.Store(nil)
-		s.index.Hold(true)
-		s.look()
-	}
-	if s.index == nil {
-		return
-	}
+	s.securedTurn = s.turn
 	if _, isNew, _ := s.checkpoint(); isNew {
 		_ = s.flush(s)
 	} else {
@@ -220,7 +226,11 @@ func (s *Session) fingerprint() uint64 {
 	if !s.at(s.workspace).Exists() {
 		return 0
 	}
-	return max(s.index.Sum()+s.journal.State().Offset+s.drift, 1)
+	sum := s.index.Sum() + s.journal.State().Offset + s.drift
+	for _, path := range s.granted {
+		sum += s.index.SumBeside(path)
+	}
+	return max(sum, 1)
 }
 
 // Survey says what the session has changed since its cursor. Unless it is a mere peek, it ends
@@ -281,7 +291,9 @@ func (k *Keeper) Purge(ctx context.Context, tenant *config.Tenant, workspace, se
 		}
 		last := len(h.journals()) == 0
 		if !last && slices.ContainsFunc(records, func(r *journal.Record) bool { return r.Checkpoint != nil }) {
-			_ = h.collect() // What is left goes with a later collection.
+			// If another process has the history open, the last to close it collects.
+			_ = os.WriteFile(filepath.Join(h.dir, owedFile), nil, 0o600)
+			h.collectIfOwed()
 		}
 		return last, nil
 	})

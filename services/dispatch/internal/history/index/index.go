@@ -82,7 +82,7 @@ type Options struct {
 	Private func(path string) bool
 	// Alone says that a repository around the workspace has nothing to do with it.
 	Alone bool
-	// Base names, in order, files that count as tracked whatever the repository says.
+	// Base names, in order, files that count as tracked if the workspace has no git index.
 	Base func() []string
 }
 
@@ -109,9 +109,9 @@ type Index struct {
 	staged       map[string]uint64      // by the path of a git index
 	entries      atomic.Int64
 	looks        uint64
-	lookedAt     int64 // by the clock that stamps files
-	unsaved      int   // reads since the stats were saved
-	sum          uint64
+	lookedAt     int64             // by the clock that stamps files
+	unsaved      int               // reads since the stats were saved
+	sums         map[string]uint64 // by the path that they cover
 	// Touches grows whenever a source file is written, made or removed, even if it is then as it was.
 	Touches uint64
 	// Relabelled is the part of Sum that has come from no change, as when git begins to track a cache.
@@ -179,7 +179,7 @@ func New(ctx context.Context, opts Options, limits Limits, mayHold func(string) 
 	x := &Index{
 		Options: opts, Limits: limits, MayHold: mayHold, top: &folder{path: "/", passage: true},
 		unwatched: map[*folder]bool{}, linked: map[place]bool{}, withheld: map[place]bool{},
-		repositories: map[string]*repository{}, staged: map[string]uint64{},
+		repositories: map[string]*repository{}, staged: map[string]uint64{}, sums: map[string]uint64{opts.Workspace: 0},
 	}
 	_, err := x.Add(ctx, opts.Workspace)
 	if err != nil && !errors.Is(err, objects.ErrLost) {
@@ -305,10 +305,26 @@ func (x *Index) Hold(afterLoss bool) {
 
 // Sum changes with every file of the workspace except those of git itself. It is
 // the same in any process.
-func (x *Index) Sum() uint64 { return x.sum }
+func (x *Index) Sum() uint64 { return x.sums[x.Workspace] }
 
-// Len is the number of files and folders.
-func (x *Index) Len() int { return int(x.entries.Load()) }
+// SumBeside is Sum for the files at or beneath another path, less those of the workspace.
+func (x *Index) SumBeside(path string) uint64 {
+	if _, known := x.sums[path]; !known {
+		var sum uint64
+		add := func(f *folder, e *entry) {
+			if path := join(f.path, e.name); e.zone != Git && !pathname.Within(path, x.Workspace) {
+				sum += e.Digest(path)
+			}
+		}
+		if e := x.entryAt(path); e != nil && e.folder != nil {
+			e.folder.walk(add)
+		} else if e != nil {
+			add(x.find(path).folder, e)
+		}
+		x.sums[path] = sum
+	}
+	return x.sums[path]
+}
 
 // IDs visits the id of every file.
 func (x *Index) IDs(visit func(objects.ID)) {

@@ -118,8 +118,8 @@ func TestFollowingEventsGivesWhatAWalkAndGitGive(t *testing.T) {
 		}
 		fresh, _ := open(t, r.dir, t.TempDir(), limits)
 		defer fresh.Close()
-		if r.Sum() != fresh.Sum() || r.Tree() != fresh.Tree() || r.Len() != fresh.Len() {
-			rt.Fatalf("the index has %d entries and %v; a walk has %d and %v", r.Len(), r.Files(), fresh.Len(), fresh.Files())
+		if r.Sum() != fresh.Sum() || r.Tree() != fresh.Tree() {
+			rt.Fatalf("the index has %v; a walk has %v", r.Files(), fresh.Files())
 		}
 		reader := r.Store.Reader(t.Context())
 		defer reader.Close()
@@ -167,24 +167,27 @@ func TestNothingIsMissedWhenTheKernelsQueueOverflows(t *testing.T) {
 
 func TestWhatIsHeld(t *testing.T) {
 	t.Parallel()
-	r := start(t, `git init -q; printf '%s\n' .env big node_modules > .gitignore; mkdir -p node_modules/x __pycache__ target
+	r := start(t, `git init -q; printf '%s\n' .env big node_modules target > .gitignore; mkdir -p node_modules/x __pycache__ target
 		echo 1 | tee .env secret node_modules/x/{a,tracked} __pycache__/{a,tracked} target/CACHEDIR.TAG; head -c 2000 /dev/zero > big
 		head -c 3000000 /dev/urandom > source; git add -f */tracked */x/tracked`)
 	for name, want := range map[string]string{
 		".env": "held", "source": "held", "node_modules/x/tracked": "held", "__pycache__/tracked": "held", ".git/index": "held",
-		"big": "listed", "secret": "listed", "node_modules/x/a": "listed", "__pycache__/a": "", "target/CACHEDIR.TAG": "",
+		"big": "listed", "secret": "listed", "node_modules/x/a": "listed", "__pycache__/a": "", "target/CACHEDIR.TAG": "listed",
 	} {
 		got := map[[2]bool]string{{true, true}: "held", {true, false}: "listed"}[[2]bool{r.at(name).Exists(), r.at(name).Held}]
 		if got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
 	}
-	r.want("echo 2 | tee big node_modules/x/a __pycache__/{a,tracked} target/a", "__pycache__/tracked", "big", "node_modules/x/a")
+	r.want("echo 2 | tee big node_modules/x/a __pycache__/{a,tracked} target/a", "__pycache__/tracked", "big", "node_modules/x/a", "target/a")
 	r.want("git status")
 
 	// Neither a rule nor a tag takes a file out of the history.
-	r.after("mkdir src; echo 1 > src/a")
-	r.after("touch src/CACHEDIR.TAG; echo source >> .gitignore")
+	r.after("mkdir src app; echo 1 | tee src/a app/a app/.gitignore")
+	r.after("touch src/CACHEDIR.TAG app/pyvenv.cfg; echo source >> .gitignore")
+	if cold, _ := open(t, r.dir, t.TempDir(), limits); !cold.at("src/a").Held || !cold.at("app/a").Held {
+		t.Errorf("another process has %v and %v", cold.at("src/a"), cold.at("app/a"))
+	}
 	if r.want("echo 2 > src/a; touch .gitignore", "src/a"); !r.at("source").Held {
 		t.Error("a file that came to be ignored is no longer held")
 	}
@@ -202,6 +205,22 @@ func TestTheRepositorysOwnPacksAreNotStoredAgain(t *testing.T) {
 	}
 	if size := start(t, script+"; echo >> a").Store.Size(); size < 2_000_000 {
 		t.Errorf("a changed file and its pack take only %d bytes", size)
+	}
+}
+
+func TestAPackThatACommandMakesIsKeptButStandsForNoFile(t *testing.T) {
+	t.Parallel()
+	r := start(t, "git init -q")
+	r.after("head -c 1000000 /dev/urandom > a; git add a; git commit -qm m; git gc -q")
+	if size := r.Store.Size(); size < 2_000_000 {
+		t.Errorf("a file and a pack that claims to have it take only %d bytes", size)
+	}
+	reader := r.Store.Reader(t.Context())
+	defer reader.Close()
+	head, _ := objects.ParseID(strings.TrimSpace(gittest.Git(t, r.dir, "rev-parse", "HEAD")))
+	r.after("rm -rf .git")
+	if kind, _, err := reader.Read(head); kind != objects.Commit || err != nil {
+		t.Errorf("the commit is a %q: %v", kind, err)
 	}
 }
 

@@ -187,9 +187,6 @@ func (l *look) list(f *folder, file *os.File, zone Zone) {
 		return found
 	})
 	l.noteWatch(f, f.watch == nil)
-	if f.zone == litter && !l.tracks(f, f.path+"/") {
-		entries = nil
-	}
 	l.update(f, dir, entries, true)
 }
 
@@ -383,12 +380,18 @@ func (l *look) report(f *folder, path string, before, now *entry, quiet bool) {
 		}
 	}
 	var delta uint64
-	if change.Zone != Git && pathname.Within(change.Path, l.Workspace) {
+	if change.Zone != Git {
 		delta = change.Delta()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sum += delta; quiet {
+	if !pathname.Within(path, l.Workspace) {
+		for top := range l.sums {
+			if pathname.Within(path, top) {
+				l.sums[top] += delta
+			}
+		}
+	} else if l.sums[l.Workspace] += delta; quiet {
 		l.Relabelled += delta
 	}
 	for ; f != nil; f = f.parent {

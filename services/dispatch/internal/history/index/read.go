@@ -278,7 +278,7 @@ func (r *reading) adopt(e *entry, id objects.ID) error {
 		return err
 	}
 	defer file.Close()
-	switch err = r.Store.Adopt(id, int(r.dir), e.name, file, e.size, r.Limits.Bytes); {
+	switch err = r.Store.Adopt(id, int(r.dir), e.name, file, e.size, r.Limits.Bytes, r.Store.New && r.adding && len(r.followed) == 0); {
 	case err == nil:
 		e.ID, e.Held = id, true
 	case errors.Is(err, objects.ErrNoRoom):

@@ -21,7 +21,7 @@ const (
 	Source Zone = iota
 	// Ignored files are held up to a size.
 	Ignored
-	// Dependencies are ignored, and installed by a package manager. They are watched and never read.
+	// Dependencies are ignored, and filled by a package manager or a build. They are watched and never read.
 	Dependencies
 	// Git is a repository's own folder.
 	Git
@@ -83,15 +83,6 @@ func (x *Index) enter(f *folder, zone Zone, has func(name string) bool) {
 		if top, ok := tree.Repository(f.path); ok {
 			f.repository = x.repository(top)
 		}
-	case zone > Ignored:
-	case has("pyvenv.cfg"):
-		// Since Python 3.13 an environment has an ignore file of its own.
-		if zone == Ignored || has(".gitignore") {
-			zone = Dependencies
-		}
-	// A folder whose files are known does not become a cache, or a command could hide its changes there.
-	case has("CACHEDIR.TAG") && len(f.entries) == 0:
-		zone = litter
 	}
 	if zone <= Ignored && has(".git") {
 		f.repository, f.rules = x.repository(f.path), tree.IgnoresAbove(f.path)
@@ -99,13 +90,29 @@ func (x *Index) enter(f *folder, zone Zone, has func(name string) bool) {
 	if zone == Source && has(".gitignore") {
 		f.rules = f.rules.Enter(f.path)
 	}
+	// A marker can be made by any command, so it hides nothing, and costs a folder that git does not ignore no more than a rule would.
+	for _, marker := range markers {
+		switch {
+		case zone > Ignored || !has(marker) || parent.passage || f.path == x.Workspace:
+		case zone == Ignored || f.rules.Match(join(f.path, marker), false):
+			zone = Dependencies
+		case marker == cacheTag:
+			zone = Ignored
+		}
+	}
 	if zone != f.zone {
 		f.zone, f.group = zone, f.path
 	}
 }
 
-// scopeNames are the entries that enter looks for.
-var scopeNames = []string{".git", ".gitignore", "pyvenv.cfg"}
+const cacheTag = "CACHEDIR.TAG"
+
+var (
+	// markers are in the folders that a tool fills by itself.
+	markers = []string{"pyvenv.cfg", cacheTag}
+	// scopeNames are the entries that enter looks for.
+	scopeNames = append([]string{".git", ".gitignore"}, markers...)
+)
 
 // A repository is what git tracks beneath one top. It is read only once a rule would leave a file out.
 type repository struct {
@@ -121,6 +128,9 @@ func (x *Index) repository(top string) *repository {
 	defer x.finding.Unlock()
 	if x.repositories[top] == nil {
 		r := &repository{top: top, gitDir: tree.GitDir(top)}
+		if x.Alone && !pathname.Within(r.gitDir, x.Workspace) {
+			r.gitDir = join(top, ".git") // An agent's link must not lead to another's repository.
+		}
 		r.index, r.exclude = r.stamps()
 		x.repositories[top] = r
 	}
@@ -148,6 +158,8 @@ func (x *Index) tracks(f *folder, path string) bool {
 	if r := f.repository; r != nil {
 		if r.read.Do(func() { r.tracked, r.isRead = tree.Tracked(r.gitDir), true }); lists(r.tracked, r.top) {
 			return true
+		} else if r.top == x.Workspace && r.index != 0 {
+			return false
 		}
 	}
 	return pathname.Within(path, x.Workspace) && lists(x.Base(), x.Workspace)

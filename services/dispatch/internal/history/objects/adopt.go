@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	adoptedPrefix = "kept-"
+	adoptedPrefix                    = "kept-"
+	untrustedPrefix, untrustedFolder = "later-", "later"
 	// maxCopied is the largest pack that is copied. A larger one gets a second name instead, which
 	// survives its deletion but not a write to it. Git never writes to a pack.
 	maxCopied = 64 << 20
@@ -21,16 +22,19 @@ const (
 // ErrNoRoom says that a pack would have to be copied, and is too large for that.
 var ErrNoRoom = errors.New("there is no room for it")
 
-// Adopt keeps a pack of a workspace's repository, or its index, so that its objects need not be
-// stored again. The file is open, and is the entry name of the open folder. id is the one in that
+// Adopt keeps a pack of a workspace's repository, or its index. If it is trusted, its objects need not
+// be stored again; one that a command may have made could list objects that it lacks. The file is open, and is the entry name of the open folder. id is the one in that
 // name. Adopt returns ErrChanged if it has another file of that name.
-func (s *Store) Adopt(id ID, folder int, name string, file *os.File, size, room int64) error {
-	base := adoptedPrefix + id.String()
+func (s *Store) Adopt(id ID, folder int, name string, file *os.File, size, room int64, trusted bool) error {
+	base := s.adoptedName(id, trusted)
 	kept := s.path(base + filepath.Ext(name))
 	if info, err := os.Stat(kept); err == nil && info.Size() == size {
 		return nil
 	} else if err == nil {
 		return ErrChanged
+	}
+	if err := os.MkdirAll(filepath.Dir(kept), 0o700); err != nil {
+		return errors.Join(ErrLost, err)
 	}
 	if size <= maxCopied || filepath.Ext(name) != ".pack" || !link(folder, name, file, kept) {
 		if size > room {
@@ -42,7 +46,15 @@ func (s *Store) Adopt(id ID, folder int, name string, file *os.File, size, room 
 	s.mu.Lock()
 	s.note(base)
 	s.mu.Unlock()
-	return Flush(s.path(""))
+	return Flush(filepath.Dir(kept))
+}
+
+// adoptedName is that of a trusted pack also if the pack was trusted when it was first adopted.
+func (s *Store) adoptedName(id ID, trusted bool) string {
+	if _, err := os.Stat(s.path(adoptedPrefix + id.String() + ".pack")); err == nil || trusted {
+		return adoptedPrefix + id.String()
+	}
+	return untrustedPrefix + id.String()
 }
 
 // link checks that the name has not been given to another file since it was opened.
@@ -75,7 +87,7 @@ func (s *Store) copyIn(file *os.File, size int64, to string) error {
 
 // CopyAdopted writes out what Adopt kept, and checks it against the sum at its end.
 func (s *Store) CopyAdopted(to io.Writer, id ID, extension string) error {
-	file, err := os.Open(s.path(adoptedPrefix + id.String() + extension))
+	file, err := os.Open(s.path(s.adoptedName(id, false) + extension))
 	if err != nil {
 		return ErrDamaged
 	}

@@ -38,6 +38,9 @@ func errNoGit(err error) error {
 type Reader struct {
 	store *Store
 	ctx   context.Context
+	// wider also reads the packs that are not trusted, and is asked only for what the others lack.
+	wider   *Reader
+	isWider bool
 
 	mu  sync.Mutex
 	cmd *exec.Cmd
@@ -50,6 +53,12 @@ func (s *Store) Reader(ctx context.Context) *Reader { return &Reader{store: s, c
 
 // Close ends git.
 func (r *Reader) Close() {
+	if r.stop(); r.wider != nil {
+		r.wider.Close()
+	}
+}
+
+func (r *Reader) stop() {
 	if r.cmd != nil {
 		_ = r.cmd.Process.Kill()
 		_ = r.cmd.Wait()
@@ -59,6 +68,9 @@ func (r *Reader) Close() {
 
 func (r *Reader) start() (err error) {
 	cmd := r.store.git(r.ctx, "cat-file", "--batch")
+	if r.isWider {
+		cmd.Env = append(cmd.Env, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+untrustedFolder)
+	}
 	var out io.Reader
 	if r.in, err = cmd.StdinPipe(); err == nil {
 		out, err = cmd.StdoutPipe()
@@ -90,10 +102,14 @@ func (r *Reader) Copy(id ID, open func(Kind, int64) io.Writer) error {
 	}
 	_, _ = io.WriteString(r.in, id.String()+"\n") // If git has ended, there is no answer.
 	line, _ := r.out.ReadString('\n')
+	if strings.HasSuffix(line, " missing\n") && !r.isWider {
+		r.wider = cmp.Or(r.wider, &Reader{store: r.store, ctx: r.ctx, isWider: true})
+		return r.wider.Copy(id, open)
+	}
 	var kind Kind
 	var size int64
 	if _, err := fmt.Sscan(strings.TrimPrefix(line, id.String()), &kind, &size); err != nil {
-		r.Close()
+		r.stop()
 		return cmp.Or(context.Cause(r.ctx), ErrDamaged)
 	}
 	h := NewHash(kind, size)
@@ -102,7 +118,7 @@ func (r *Reader) Copy(id ID, open func(Kind, int64) io.Writer) error {
 		err = ErrDamaged
 	}
 	if err != nil {
-		r.Close()
+		r.stop()
 		return cmp.Or(context.Cause(r.ctx), err)
 	}
 	_, err = r.out.Discard(1)

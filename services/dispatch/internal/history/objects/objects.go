@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // An ID names an object by its content, as git does.
@@ -65,6 +66,8 @@ func Sum(kind Kind, content []byte) ID {
 
 // A Store may be open in several processes. Each adds packs of its own.
 type Store struct {
+	// New says that it had nothing when it was opened.
+	New bool
 	dir string
 
 	// sealing is held while a draft becomes a pack.
@@ -81,6 +84,7 @@ func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir, packs: map[string]*packIndex{}}
 	err := s.create()
 	s.load()
+	s.New = len(s.packs) == 0
 	return s, err
 }
 
@@ -92,11 +96,23 @@ func (s *Store) create() error {
 		os.WriteFile(filepath.Join(s.dir, "HEAD"), []byte("ref: refs/heads/main\n"), 0o600))
 }
 
-func (s *Store) path(name string) string { return filepath.Join(s.dir, "objects", "pack", name) }
+// path keeps the packs that are not trusted where git finds them only if it is told to.
+func (s *Store) path(name string) string {
+	if strings.HasPrefix(name, untrustedPrefix) {
+		return filepath.Join(s.dir, untrustedFolder, "pack", name)
+	}
+	return filepath.Join(s.dir, "objects", "pack", name)
+}
+
+func (s *Store) files() []os.DirEntry {
+	trusted, _ := os.ReadDir(s.path(""))
+	untrusted, _ := os.ReadDir(filepath.Dir(s.path(untrustedPrefix)))
+	return append(trusted, untrusted...)
+}
 
 // load brings the list of packs up to date with the disk.
 func (s *Store) load() {
-	entries, _ := os.ReadDir(s.path(""))
+	entries := s.files()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.packs
@@ -104,6 +120,7 @@ func (s *Store) load() {
 	for _, entry := range entries {
 		name, isIndex := strings.CutSuffix(entry.Name(), ".idx")
 		if !isIndex {
+			s.removeIfAbandoned(entry)
 			continue
 		}
 		if pack := before[name]; pack != nil {
@@ -115,6 +132,16 @@ func (s *Store) load() {
 	}
 	for _, gone := range before {
 		gone.close()
+	}
+}
+
+// removeIfAbandoned deletes what a process that died was still writing.
+func (s *Store) removeIfAbandoned(entry os.DirEntry) {
+	if !strings.HasPrefix(entry.Name(), tempPrefix) {
+		return
+	}
+	if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > 24*time.Hour {
+		os.Remove(s.path(entry.Name()))
 	}
 }
 

@@ -8,8 +8,10 @@ import (
 	"maps"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"sort"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -55,6 +57,10 @@ func readIndex(base string) *packIndex {
 	if string(p.data[:len(indexHeader)]) != indexHeader || firstID+p.count*sha1.Size > len(p.data) || !p.describes(base+".pack") {
 		p.close()
 		return nil
+	}
+	if strings.HasPrefix(filepath.Base(base), untrustedPrefix) {
+		p.close()
+		return &packIndex{size: p.size}
 	}
 	return p
 }

@@ -36,7 +36,8 @@ func (s *Store) Merge(ctx context.Context) error {
 	if len(names) < maxSmallPacks {
 		return nil
 	}
-	return s.replace(ctx, &list, func(name string) bool { return slices.Contains(names, name) })
+	// It takes milliseconds, and would leave files behind if it were cut off.
+	return s.replace(context.WithoutCancel(ctx), &list, func(name string) bool { return slices.Contains(names, name) })
 }
 
 // Keep deletes all but the objects and adopted packs with the given ids. Nobody
@@ -44,7 +45,7 @@ func (s *Store) Merge(ctx context.Context) error {
 func (s *Store) Keep(ctx context.Context, wanted map[ID]struct{}) error {
 	s.load()
 	stays := func(name string) bool {
-		id, adopted := ParseID(strings.TrimPrefix(name, adoptedPrefix))
+		id, adopted := ParseID(strings.TrimPrefix(strings.TrimPrefix(name, adoptedPrefix), untrustedPrefix))
 		_, named := wanted[id]
 		return adopted && named
 	}
@@ -78,11 +79,8 @@ func (s *Store) replace(ctx context.Context, list *bytes.Buffer, goes func(name 
 		}
 		made = ownPrefix + strings.TrimSpace(string(out))
 	}
-	entries, err := os.ReadDir(s.path(""))
-	if err == nil {
-		err = Flush(s.path(""))
-	}
-	for _, entry := range entries {
+	err := Flush(s.path(""))
+	for _, entry := range s.files() {
 		if name := strings.TrimSuffix(entry.Name(), filepath.Ext(entry.Name())); err == nil && name != made && goes(name) {
 			os.Remove(s.path(entry.Name()))
 		}
