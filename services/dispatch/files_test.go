@@ -32,11 +32,11 @@ func TestALongFileComesInPages(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "[limits]\ntool_output_bytes = 256")
 	d.write("a", "1\n2\n3\n", "wide", strings.Repeat("é", 50_000)+"\nend", "many", strings.Repeat("0123456789\n", 100), "empty", "", "binary", "a\x00")
-	d.shows("read_file", fields{"path": "a", "offset": 2, "limit": 1}, "2\t2\n[The file goes on. Read from offset 3 for more.]")
+	d.shows("read_file", fields{"path": "a", "offset": 2, "limit": 1}, "2\t2\n[The file has 3 lines. Read from offset 3 for more.]")
 	d.shows("read_file", fields{"path": "a", "offset": 2, "limit": 2}, "2\t2\n3\t3")
 	d.shows("read_file", fields{"path": "wide", "offset": 2}, "2\tend")
 	d.shows("read_file", fields{"path": "wide"}, "1\t"+strings.Repeat("é", 46)+"\n[Line 1 is too long to show whole. Any further lines start at offset 2.]")
-	if got := d.ok("read_file", fields{"path": "many"}); !strings.HasSuffix(got, "7\t0123456789\n[The file goes on. Read from offset 8 for more.]") {
+	if got := d.ok("read_file", fields{"path": "many"}); !strings.HasSuffix(got, "7\t0123456789\n[The file has 100 lines. Read from offset 8 for more.]") {
 		t.Errorf("a full page: %q", got)
 	}
 	d.shows("read_file", fields{"path": "empty"}, "[The file is empty.]")

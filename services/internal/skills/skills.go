@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,6 +19,9 @@ import (
 )
 
 const fileName = "SKILL.md"
+
+// plainWithColon finds a key whose value has a colon and no quotes.
+var plainWithColon = regexp.MustCompile(`(?m)^([\w-]+):[ \t]+([^\s"'\[{|>&*!#].*:(?:[ \t].*)?)$`)
 
 // ErrNotFound is wrapped by Find's error when no folder has the skill.
 var ErrNotFound = errors.New("no such skill")
@@ -119,8 +123,10 @@ func parse(text string) (description, body string, err error) {
 	}
 	// The opening fence stays, so that YAML's line numbers are the file's.
 	source := strings.ReplaceAll(strings.Join(lines[:end], "\n"), "\u00a0", " ")
+	// People write "description: Use when: ...", which to YAML is an error. As a block, the same text is none.
+	source = plainWithColon.ReplaceAllString(source, "$1: >-\n $2")
 	if err := yaml.Unmarshal([]byte(source), &front); err != nil {
-		return "", "", fmt.Errorf("the front matter is not valid YAML, in which a value with a colon needs quotes: %w", err)
+		return "", "", fmt.Errorf("the front matter is not valid YAML: %w", err)
 	}
 	return strings.Join(strings.Fields(front.Description), " "), strings.TrimSpace(strings.Join(lines[end+1:], "\n")), nil
 }

@@ -58,8 +58,22 @@ func TestANameCannotLeaveItsFolder(t *testing.T) {
 	}
 }
 
+func TestADescriptionMayHaveAColonWithoutQuotes(t *testing.T) {
+	t.Parallel()
+	for front, want := range map[string]string{
+		"description: Use when: a test fails\nlicense: MIT":                  "Use when: a test fails",
+		"argument-hint: note: x\r\ndescription: Use for:\r\n  C# and \"F#\"": `Use for: C# and "F#"`,
+		`description: "Use when: quoted"`:                                    "Use when: quoted",
+	} {
+		skill, err := skills.Find([]string{folder(t, map[string]string{"a": "---\n" + front + "\n---\nBody"})}, "a")
+		if skill.Description != want || err != nil {
+			t.Errorf("%q: %q, %v", front, skill.Description, err)
+		}
+	}
+}
+
 func TestABrokenSkillIsReportedAndHidesNoOther(t *testing.T) {
-	dirs := []string{folder(t, map[string]string{"good": "text", "empty": "\n", "open": "---\ndescription: x\n", "yaml": "---\ndescription: a: b\n---\n"})}
+	dirs := []string{folder(t, map[string]string{"good": "text", "empty": "\n", "open": "---\ndescription: x\n", "yaml": "---\ndescription: [a\n---\n"})}
 	got, err := skills.List(dirs)
 	if len(got) != 1 || err == nil || !strings.Contains(err.Error(), "no closing ---") || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("List: got %+v, %v", got, err)

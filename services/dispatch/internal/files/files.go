@@ -4,6 +4,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -101,6 +102,9 @@ func (t target) run(ctx context.Context, run operation) (*reinsv1.ToolResult, er
 		return nil, err
 	}
 	result, err := run(ctx, t)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(t.nearPath(), err)
+	}
 	return result, explain(err, t.Shown)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,10 +47,12 @@ type grep struct {
 	expression string
 	pattern    *linematch.Pattern
 	glob       glob
+	// foreign is the first by path of the files that are not UTF-8, where that bears on the result.
+	foreign *ranking
 }
 
 func prepareGrep(call *tool.Call, args grepArguments) (_ tool.Plan, err error) {
-	g := grep{grepArguments: args, expression: args.Pattern}
+	g := grep{grepArguments: args, expression: args.Pattern, foreign: &ranking{places: 1}}
 	g.Context = min(g.Context, maxContextLines)
 	switch {
 	case args.Pattern == "" || len(args.Pattern) > maxPatternBytes:
@@ -73,9 +76,17 @@ func prepareGrep(call *tool.Call, args grepArguments) (_ tool.Plan, err error) {
 
 var errNoFileFits = errors.New("no file fits the glob")
 
-// run first finds which lines match, on all cores and keeping only their
-// numbers, and then reads the few files that are shown once more.
 func (g grep) run(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
+	result, err := g.search(ctx, t)
+	if err == nil && len(g.foreign.hits) > 0 {
+		result.Output += fmt.Sprintf("\n[%.200s, and perhaps other files, %s. Only ASCII can be found there.]", t.name(g.foreign.hits[0]), notUTF8Note)
+	}
+	return result, err
+}
+
+// search first finds which lines match, on all cores and keeping only their
+// numbers, and then reads the few files that are shown once more.
+func (g grep) search(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
 	defer cancel()
 	found, err := g.find(ctx, t)
@@ -106,14 +117,21 @@ func (g grep) find(ctx context.Context, t target) (*ranking, error) {
 	if g.FilesOnly {
 		perFile = 1
 	}
-	newScanner := func() *scanner { return &scanner{g.pattern.Matcher(), make([]byte, chunkBytes)} }
+	newScanner := func() *scanner { return &scanner{matcher: g.pattern.Matcher(), buffer: make([]byte, chunkBytes)} }
+	scan := func(s *scanner, path string, file io.Reader) {
+		// A pattern in ASCII is found in those files too.
+		if !isASCII(g.Pattern) || strings.Contains(g.expression, `\p`) || strings.Contains(g.expression, `\x`) {
+			s.notUTF8 = func() { g.foreign.add(hit{path: path}) }
+		}
+		if lines := s.scan(ctx, file, perFile); lines != nil {
+			found.add(hit{path, lines})
+		}
+	}
 
 	switch file, err := nofollow.Open(t.Real); {
 	case err == nil:
 		defer file.Close()
-		if lines := newScanner().scan(ctx, file, perFile); lines != nil {
-			found.add(hit{t.Real, lines})
-		}
+		scan(newScanner(), t.Real, file)
 		return found, context.Cause(ctx)
 	case !errors.Is(err, unix.EISDIR):
 		return nil, err
@@ -133,9 +151,7 @@ func (g grep) find(ctx context.Context, t target) (*ranking, error) {
 		defer file.Close()
 		s := scanners.Get().(*scanner)
 		defer scanners.Put(s)
-		if lines := s.scan(ctx, file, perFile); lines != nil {
-			found.add(hit{e.Path, lines})
-		}
+		scan(s, e.Path, file)
 	})
 	if err == nil && g.Glob != "" && !anyFits.Load() {
 		err = errNoFileFits
@@ -165,6 +181,9 @@ func (g grep) show(ctx context.Context, out *page, name string, h hit) (shown in
 		var line string
 		if line, _, err = text.next(maxLineBytes); err != nil {
 			break
+		}
+		if text.garbled {
+			g.foreign.add(hit{path: h.path})
 		}
 		_, matches := slices.BinarySearch(h.lines, number)
 		entry := fmt.Sprintf("%s-%d-%s", name, number, g.shorten(line))

@@ -16,7 +16,13 @@ import (
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
-const defaultLines = 2000
+const (
+	defaultLines = 2000
+	// minKept is enough of a line to tell what it is.
+	minKept = 512
+	// maxCounted is the largest file whose lines are counted.
+	maxCounted = 64 << 20
+)
 
 type readArguments struct {
 	Path   string `json:"path" doc:"A path relative to the workspace."`
@@ -46,9 +52,12 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 	} else if err != nil {
 		return nil, err
 	}
-	output, err := args.page(text, t)
+	output, err := args.page(text, t, info.Size())
 	if err != nil {
 		return nil, err
+	}
+	if text.garbled {
+		output += "\n[The file " + notUTF8Note + ".]"
 	}
 	if info.Size() > maxEditBytes {
 		t.call.History.Saw(t.Real, objects.ID{})
@@ -58,12 +67,14 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 	return toolspec.OK(output), nil
 }
 
-func (args readArguments) page(text *lines, t target) (string, error) {
+func (args readArguments) page(text *lines, t target, size int64) (string, error) {
 	first, limit, out := max(args.Offset, 1), cmp.Or(args.Limit, defaultLines), page{room: t.room()}
 	for {
 		keep := out.room
 		if text.number+1 < first {
 			keep = 0
+		} else {
+			keep = max(keep, minKept)
 		}
 		line, whole, err := text.next(keep)
 		switch {
@@ -78,14 +89,29 @@ func (args readArguments) page(text *lines, t target) (string, error) {
 		case text.number < first:
 			continue
 		}
+		if short, ok := withoutImage(t.Real, line, text.length); ok {
+			line, whole = short, true
+		}
 		line = strconv.Itoa(text.number) + "\t" + line
 		if text.number-first < limit && whole && out.add(line) {
 			continue
 		}
-		if text.number > first {
-			return out.end(fmt.Sprintf("The file goes on. Read from offset %d for more.", text.number)), nil
+		if next := text.number; next > first {
+			return out.end(fmt.Sprintf("The file has %s. Read from offset %d for more.", extent(text, size), next)), nil
 		}
 		out.add(clip.Head(line, out.room-1))
 		return out.end(fmt.Sprintf("Line %d is too long to show whole. Any further lines start at offset %d.", first, first+1)), nil
+	}
+}
+
+// extent reads on to the end of a file, to say how many lines it has.
+func extent(text *lines, size int64) string {
+	if size > maxCounted {
+		return count(int(size), "byte")
+	}
+	for {
+		if _, _, err := text.next(0); err != nil {
+			return count(text.number, "line")
+		}
 	}
 }

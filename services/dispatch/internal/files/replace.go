@@ -1,10 +1,13 @@
 package files
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -65,6 +68,8 @@ func replace(content, old, replacement string, all bool) (string, int, error) {
 	switch {
 	case len(places) == 0:
 		return "", 0, fmt.Errorf("old_text is not in the file. %s", nearest(d.text, old))
+	case mayGarble(d.text, places):
+		return "", 0, errors.New("it is not UTF-8, and old_text may match half of a character there. Start old_text at a space or at the start of a line, or convert the file with iconv first")
 	case len(places) > 1 && !all:
 		return "", 0, fmt.Errorf("old_text occurs more than once, at lines %s. Include neighbouring lines to pick one, or set replace_all", lineNumbers(d.text, places))
 	case len(content)+len(places)*(len(replacement)-len(old)) > maxEditBytes:
@@ -107,6 +112,12 @@ func (d document) write(out *strings.Builder, text string, start, end int) {
 	}
 }
 
+// mayGarble reports whether text is in an encoding in which a match at one of the places may be a false one.
+func mayGarble(text string, places []int) bool {
+	isUTF8, hasShifts := utf8.ValidString(text), strings.Contains(text, "\x1b$B")
+	return slices.ContainsFunc(places, func(at int) bool { return !isUTF8 && splitsCharacter(text, at) || hasShifts && isShifted(text, at) })
+}
+
 const maxPlacesShown = 10
 
 // occurrences returns where old is. Unless all are wanted, overlapping ones count
@@ -147,18 +158,17 @@ const (
 // nearest shows the place where most of old is, white space aside: the model has
 // usually got one line, or the indentation, wrong.
 func nearest(text, old string) string {
-	squeeze := func(line string) string { return strings.Join(strings.Fields(line), " ") }
 	oldLines := strings.Split(strings.TrimSuffix(old, "\n"), "\n")
 	oldLines = oldLines[:min(len(oldLines), maxLinesCompared)]
 	positions := map[string][]int{}
 	for i, line := range oldLines {
-		positions[squeeze(line)] = append(positions[squeeze(line)], i)
+		positions[look(line)] = append(positions[look(line)], i)
 	}
 	// Each line that old also has votes, with its length, for where old would start.
 	text = strings.TrimPrefix(text, bom)
 	votes, best, number := map[int]int{}, -1, 0
 	for line := range strings.Lines(text) {
-		line = squeeze(line)
+		line = look(line)
 		for _, i := range positions[line] {
 			start := max(number-i, 0)
 			if votes[start] += len(line); votes[start] > votes[best] {
@@ -170,12 +180,15 @@ func nearest(text, old string) string {
 		}
 	}
 	if best < 0 {
-		return "Read the file, and copy the text exactly, without the line numbers."
+		return cmp.Or(nearLine(text, oldLines[0]), "Read the file, and copy the text exactly, without the line numbers.")
 	}
 	hint := "This is the closest text; compare the white space too:"
 	for i, line := range strings.SplitN(text, "\n", best+len(oldLines)+1) {
 		if i >= best && i < best+len(oldLines) {
 			hint += fmt.Sprintf("\n%d\t%s", i+1, clip.Head(line, maxExcerptLine))
+			if typed := oldLines[i-best]; !isASCII(line+typed) && look(line) == look(typed) && strings.TrimSpace(line) != strings.TrimSpace(typed) {
+				hint += "\n\twith escapes: " + escaped(clip.Head(line, maxExcerptLine))
+			}
 		}
 	}
 	return hint

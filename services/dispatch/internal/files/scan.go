@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"unicode/utf8"
 
 	"github.com/reins/reins/services/dispatch/internal/linematch"
 )
@@ -18,6 +19,8 @@ const (
 type scanner struct {
 	matcher *linematch.Matcher
 	buffer  []byte
+	// notUTF8, if set, is called for a file that is not.
+	notUTF8 func()
 }
 
 // scan returns the numbers of the first limit matching lines, and none for a
@@ -39,6 +42,9 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, limit int) (numbers 
 			}
 		}
 		text, counted := s.buffer[:end], 0
+		if s.notUTF8 != nil && end < maxLineBytes && !utf8.Valid(text) {
+			s.notUTF8()
+		}
 		for start := range s.matcher.Lines(text) {
 			number, counted = number+bytes.Count(text[counted:start], []byte("\n")), start
 			if len(numbers) == 0 || numbers[len(numbers)-1] != number {

@@ -37,9 +37,31 @@ func isASCII(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
-// isLegacy tells the likes of Latin-1 from UTF-8 with a stray byte in it.
+// isLegacy tells the likes of Latin-1 and GBK from UTF-8 with a stray byte in it.
+// In the former, some bytes make a character of UTF-8 by chance.
 func isLegacy(text string) bool {
-	return !utf8.ValidString(text) && isASCII(strings.ToValidUTF8(text, ""))
+	var valid, stray int
+	for i, r := range text {
+		if r == utf8.RuneError && !strings.HasPrefix(text[i:], unreadable) {
+			stray++
+		} else if r > unicode.MaxASCII {
+			valid++
+		}
+	}
+	return stray > valid
+}
+
+// splitsCharacter reports whether an offset in text that is not UTF-8 may lie within a character. In
+// Shift-JIS, GBK and Big5 the second byte of one can be a letter, a digit or the likes of a backslash.
+func splitsCharacter(text string, at int) bool {
+	c := text[at]
+	return at > 0 && text[at-1] > unicode.MaxASCII && (c >= '@' || c >= '0' && c <= '9')
+}
+
+// isShifted reports whether an offset lies in a run of ISO-2022, which spells its characters in ASCII.
+func isShifted(text string, at int) bool {
+	const shift, unshift = "\x1b$B", "\x1b("
+	return strings.LastIndex(text[:at], shift) > strings.LastIndex(text[:at], unshift)
 }
 
 // decoded drops a byte order mark, and converts from UTF-16 if the mark says so.
@@ -65,6 +87,10 @@ type lines struct {
 	r *bufio.Reader
 	// number is that of the line last returned.
 	number int
+	// length is that line's in bytes, however much of it was kept.
+	length int
+	// garbled says that some line that was kept is not UTF-8.
+	garbled bool
 }
 
 func newLines(ctx context.Context, r io.Reader) (*lines, error) {
@@ -90,11 +116,15 @@ func (l *lines) next(keep int) (line string, whole bool, err error) {
 		}
 		kept = append(kept, part[:min(len(part), keep-len(kept))]...)
 		length += len(part)
-		whole = length <= keep
+		whole, l.length = length <= keep, length
 	}
 	l.number++
+	l.garbled = l.garbled || whole && !utf8.Valid(kept)
 	return toolspec.Valid(string(kept)), whole, nil
 }
+
+// notUTF8Note explains the marks in garbled lines.
+const notUTF8Note = "is not UTF-8, so " + unreadable + " stands for what cannot be shown. To read it, use iconv"
 
 // printable quotes a name that could pass for more than one line of a listing.
 func printable(name string) string {

@@ -70,6 +70,9 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 	if t.isOutdated(s) {
 		return nil, t.outdated()
 	}
+	if strings.Count(args.Content, leftOut) > strings.Count(s.content, leftOut) && strings.Contains(s.content, `"cells"`) {
+		return nil, fmt.Errorf("the content has what read_file shows in place of an image, so %s would lose that image; use edit_file", t.Shown)
+	}
 	content, kept := inStyleOf(s.content, args.Content)
 	if content == s.content && !s.tooLarge {
 		return toolspec.OK(t.Shown + " already has this content." + kept), nil

@@ -58,6 +58,14 @@ func Tracked(gitDir string) (names []string) {
 	return nil
 }
 
+// Lists reports whether names, which are in order and start at top, have a file or, if
+// its path ends in a slash, anything in a folder.
+func Lists(names []string, top, path string) bool {
+	name := strings.TrimPrefix(path, withSlash(top))
+	i, found := slices.BinarySearch(names, name)
+	return found || i < len(names) && strings.HasSuffix(name, "/") && strings.HasPrefix(names[i], name)
+}
+
 // Staged returns a digest of what an index stages, or 0 if it is malformed. It leaves
 // out the times of the files, which even "git status" rewrites.
 func Staged(index []byte) uint64 {

@@ -1,4 +1,4 @@
-// Package tree walks the files of a folder that git would not ignore, on all
+// Package tree walks the files of a folder that git tracks or would not ignore, on all
 // cores. It needs no repository, and follows no link.
 package tree
 
@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/internal/pathname"
 )
 
 const (
@@ -44,8 +45,6 @@ type Walk struct {
 	Workspace string
 	// Skip leaves out a file, or a folder with all that is in it.
 	Skip func(Entry) bool
-	// Ignored, if set, is told what an ignore file leaves out.
-	Ignored func(Entry)
 	// Visit is called for all but folders.
 	Visit func(Entry)
 }
@@ -63,7 +62,8 @@ func (w Walk) Run(ctx context.Context) error {
 	}
 	run := &walker{Walk: w, ctx: ctx, spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))}
 	run.spare <- struct{}{} // This goroutine is a worker too.
-	run.list(root, w.Root, inherited(w.Root, w.Workspace))
+	top, _ := Repository(w.Root)
+	run.list(root, w.Root, scope{rules: inherited(w.Root, w.Workspace), tracks: w.tracker(top)})
 	<-run.spare
 	run.workers.Wait()
 	return context.Cause(ctx)
@@ -93,8 +93,29 @@ type folder struct {
 	file   *os.File
 	dir    nofollow.Dir
 	prefix string // its path, with a final slash
-	rules  *ignores
-	users  atomic.Int32
+	scope
+	users atomic.Int32
+}
+
+// scope is what a folder passes on to those in it.
+type scope struct {
+	rules *ignores
+	// tracks reports whether git tracks a file or, with a final slash, anything in a folder.
+	tracks func(path string) bool
+	// ignored marks a folder that is entered only for what git tracks in it.
+	ignored bool
+}
+
+// tracker reads the index of the repository at top, which may be empty, when it is first asked.
+func (w Walk) tracker(top string) func(string) bool {
+	names := sync.OnceValue(func() []string {
+		// A .git file that an agent wrote must not lead to another's repository.
+		if dir := GitDir(top); top != "" && (pathname.WithinAny(dir, []string{top, w.Workspace}) || WorktreeState(top) != nil) {
+			return Tracked(dir)
+		}
+		return nil
+	})
+	return func(path string) bool { return Lists(names(), top, path) }
 }
 
 func (f *folder) leave() {
@@ -103,8 +124,8 @@ func (f *folder) leave() {
 	}
 }
 
-func (w *walker) list(file *os.File, path string, rules *ignores) {
-	f := &folder{file: file, dir: nofollow.Dir(file.Fd()), prefix: withSlash(path), rules: rules}
+func (w *walker) list(file *os.File, path string, from scope) {
+	f := &folder{file: file, dir: nofollow.Dir(file.Fd()), prefix: withSlash(path), scope: from}
 	f.users.Add(1)
 	defer f.leave()
 	entries, _ := file.ReadDir(-1)
@@ -114,7 +135,7 @@ func (w *walker) list(file *os.File, path string, rules *ignores) {
 		return found
 	}
 	if has(".git") {
-		f.rules = repository(path)
+		f.rules, f.tracks = repository(path), w.tracker(path)
 	}
 	if has(".gitignore") {
 		f.rules = f.rules.with(path, ".gitignore")
@@ -134,18 +155,19 @@ func (w *walker) visit(f *folder, entries []fs.DirEntry) {
 		name := entries[0].Name()
 		entry := Entry{Dir: f.dir, Name: name, Path: f.prefix + name, Type: entries[0].Type()}
 		entries = entries[1:]
+		if name == ".git" || len(entry.Path) > maxPathBytes || w.Skip(entry) {
+			continue
+		}
+		below := f.scope
+		below.ignored = f.ignored || f.rules.ignored(entry.Path, name, entry.Type.IsDir())
 		switch {
-		case name == ".git" || len(entry.Path) > maxPathBytes:
-		case w.Skip(entry):
-		case f.rules.ignored(entry.Path, name, entry.Type.IsDir()):
-			if w.Ignored != nil {
-				w.Ignored(entry)
-			}
 		case !entry.Type.IsDir():
-			w.Visit(entry)
-		default:
+			if !below.ignored || f.tracks(entry.Path) {
+				w.Visit(entry)
+			}
+		case !below.ignored || f.tracks(entry.Path+"/"):
 			if file, err := f.dir.Folder(name); err == nil {
-				w.list(file, entry.Path, f.rules)
+				w.list(file, entry.Path, below)
 			}
 		}
 	}

@@ -150,19 +150,14 @@ func (r *repository) stamps() (index, exclude uint64) {
 
 // tracks reports whether a file, or with a final slash anything in a folder, is tracked.
 func (x *Index) tracks(f *folder, path string) bool {
-	lists := func(names []string, top string) bool {
-		name := strings.TrimPrefix(path, join(top, ""))
-		i, found := slices.BinarySearch(names, name)
-		return found || i < len(names) && strings.HasSuffix(name, "/") && strings.HasPrefix(names[i], name)
-	}
 	if r := f.repository; r != nil {
-		if r.read.Do(func() { r.tracked, r.isRead = tree.Tracked(r.gitDir), true }); lists(r.tracked, r.top) {
+		if r.read.Do(func() { r.tracked, r.isRead = tree.Tracked(r.gitDir), true }); tree.Lists(r.tracked, r.top, path) {
 			return true
 		} else if r.top == x.Workspace && r.index != 0 {
 			return false
 		}
 	}
-	return pathname.Within(path, x.Workspace) && lists(x.Base(), x.Workspace)
+	return pathname.Within(path, x.Workspace) && tree.Lists(x.Base(), x.Workspace, path)
 }
 
 // checkRepositories has the next look judge again the files that git has begun or ceased to track.
