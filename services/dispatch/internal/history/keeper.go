@@ -36,7 +36,7 @@ const (
 )
 
 // BaseFiles names, in order, the files that a created workspace began with. A
-// submodule's name ends in a slash.
+// submodule is named by index.BaseSubmodule.
 type BaseFiles func(ctx context.Context, tenant *config.Tenant, workspace string) []string
 
 // A Keeper has the histories that are open in this process.

@@ -27,7 +27,7 @@ type File = index.File
 type Snapshot struct {
 	// Tree is as in the facts.
 	Tree string
-	// Files leaves out what is in the base's submodules.
+	// Files are exactly those of Tree.
 	Files []File
 	// Busy says that a command or a job could write while it was taken.
 	Busy bool
@@ -44,11 +44,7 @@ func (h *History) Look(ctx context.Context) (*Snapshot, error) {
 		if h.attribute(late, h.writers(), claim{}); h.index == nil {
 			return nil, h.errBlind()
 		}
-		submodules := slices.DeleteFunc(slices.Clone(h.base()), func(name string) bool { return !strings.HasSuffix(name, "/") })
-		files := slices.DeleteFunc(h.index.Files(), func(f File) bool {
-			return slices.ContainsFunc(submodules, func(folder string) bool { return strings.HasPrefix(f.Path, folder) })
-		})
-		return &Snapshot{Tree: h.index.Tree().String(), Files: files, Busy: busy || h.busy() || len(late) > 0}, nil
+		return &Snapshot{Tree: h.index.Tree().String(), Files: h.index.Files(), Busy: busy || h.busy() || len(late) > 0}, nil
 	})
 }
 

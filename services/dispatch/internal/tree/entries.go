@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"path/filepath"
+	"regexp"
 )
 
 // An IndexEntry is what git's index has for a path. Its Stage is 0 unless the path has a conflict.
@@ -23,4 +24,15 @@ func Entries(gitDir string) []IndexEntry {
 		return nil
 	}
 	return entries
+}
+
+var submodulePath = regexp.MustCompile(`(?im)^[ \t]*path[ \t]*=[ \t]*"?(.*?)"?[ \t\r]*$`)
+
+// Submodules returns the paths that the .gitmodules in a folder declares.
+func Submodules(top string) (paths []string) {
+	const maxBytes = 1 << 20
+	for _, match := range submodulePath.FindAllSubmatch(readUpTo(filepath.Join(top, ".gitmodules"), maxBytes), -1) {
+		paths = append(paths, string(match[1]))
+	}
+	return paths
 }

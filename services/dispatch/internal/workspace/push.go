@@ -72,6 +72,9 @@ func (s *Service) preparePush(ctx context.Context, w *workspace, req *reinsv1.Pu
 	if err == nil {
 		push.Tree, err = w.repo().TreeOf(ctx, stored)
 	}
+	if err == nil {
+		err = snap.verify(ctx, push.Tree)
+	}
 	return push, err
 }
 

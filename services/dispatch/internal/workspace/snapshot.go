@@ -6,12 +6,12 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/history"
+	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
@@ -39,7 +39,7 @@ func (v volume) baseFiles(ctx context.Context, path string) (names []string) {
 	base, _ := w.repo().Tree(ctx, w.BaseCommit) // A diff or push reports the failure.
 	for name, entry := range base {
 		if entry.Mode == repo.Submodule {
-			name += "/"
+			name = index.BaseSubmodule(name, entry.ID)
 		}
 		names = append(names, name)
 	}
@@ -75,14 +75,14 @@ func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
 	snap := &snapshot{w: w, tree: seen.Tree, busy: seen.Busy, files: repo.Files{}, base: base, history: h, reader: h.Reader(ctx), stored: map[string]history.File{}}
 	snap.close = func() { snap.reader.Close(); release() }
 	for _, file := range seen.Files {
-		if !inGitFolder(file.Path) {
-			snap.files[file.Path], snap.stored[file.Path] = repo.Entry{Mode: repo.ModeOf(file.GitMode()), ID: file.ID.String(), Size: file.Size}, file
+		entry := repo.Entry{Mode: repo.ModeOf(file.GitMode()), ID: file.ID.String(), Size: file.Size}
+		if snap.files[file.Path] = entry; entry.Mode != repo.Submodule {
+			snap.stored[file.Path] = file
 		}
 	}
 	root, err := os.OpenRoot(w.files())
 	if err = errStorage(err); err == nil {
 		defer root.Close()
-		snap.addSubmodules(root)
 		err = snap.confirm(root)
 	}
 	if err != nil {
@@ -114,31 +114,6 @@ func (s *snapshot) confirm(root *os.Root) error {
 
 // inGitFolder reports whether git would refuse a path because of a ".git" in it.
 func inGitFolder(name string) bool { return strings.Contains("/"+strings.ToLower(name)+"/", "/.git/") }
-
-// addSubmodules keeps each submodule of the base whose folder is still there, at the commit that
-// the agent has staged for it, and adds those that the agent has declared.
-func (s *snapshot) addSubmodules(root *os.Root) {
-	submodules := repo.Files{}
-	for name, entry := range s.base {
-		if entry.Mode == repo.Submodule {
-			submodules[name] = entry
-		}
-	}
-	if declared := readSmall(root, ".gitmodules"); declared != "" {
-		staged, _ := stagedFiles(s.w)
-		for name, entry := range staged {
-			if entry.Mode == repo.Submodule && strings.Contains(declared, "path = "+name+"\n") && !inGitFolder(name) {
-				submodules[name] = entry
-			}
-		}
-	}
-	for name, entry := range submodules {
-		if info, err := root.Lstat(name); err == nil && info.IsDir() {
-			maps.DeleteFunc(s.files, func(file string, _ repo.Entry) bool { return within(file, name) })
-			s.files[name] = entry
-		}
-	}
-}
 
 // apply makes the changes at the given paths to the base. Deletions go first, since a folder may have become a file.
 func (s *snapshot) apply(e repo.Editor, paths []string) error {
@@ -172,6 +147,25 @@ func (s *snapshot) apply(e repo.Editor, paths []string) error {
 // store puts the files in the host's repository, and returns a commit of them that follows the base.
 func (s *snapshot) store(ctx context.Context) (string, error) {
 	return s.w.repo().Edit(ctx, s.w.BaseCommit, func(e repo.Editor) error { return s.apply(e, s.base.Differences(s.files)) })
+}
+
+// verify makes sure that a tree of the host's repository has the snapshot's files and no others. The two ids
+// differ where a file was too large to hash, or where the base spells a tree in an old way.
+func (s *snapshot) verify(ctx context.Context, tree string) error {
+	if tree == s.tree {
+		return nil
+	}
+	stored, err := s.w.repo().Tree(ctx, tree)
+	if err != nil {
+		return err
+	}
+	for _, name := range stored.Differences(s.files) {
+		// What was not hashed was checked against its size and times as it was read.
+		if file, ok := s.stored[name]; !ok || file.Hashed || stored[name].Mode != s.files[name].Mode {
+			return fault.New(fault.GitFailed, "git did not store %.200q as tree %s has it, so nothing was pushed", name, s.tree)
+		}
+	}
+	return nil
 }
 
 // importBase makes a draft's files its base.

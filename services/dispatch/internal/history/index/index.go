@@ -98,6 +98,8 @@ type Index struct {
 	top   *folder
 	roots []string
 	set   notify.Set[*folder]
+	// submodules are read again only when what they come from has changed.
+	submodules submodules
 	// unwatched folders are listed at each look.
 	unwatched map[*folder]bool
 	// linked files have other names, through which they can be written without an event.
@@ -303,9 +305,9 @@ func (x *Index) Hold(afterLoss bool) {
 	}
 }
 
-// Sum changes with every file of the workspace except those of git itself. It is
+// Sum changes with every submodule and file of the workspace except those of git itself. It is
 // the same in any process.
-func (x *Index) Sum() uint64 { return x.sums[x.Workspace] }
+func (x *Index) Sum() uint64 { return x.sums[x.Workspace] + x.submoduleSum() }
 
 // SumBeside is Sum for the files at or beneath another path, less those of the workspace.
 func (x *Index) SumBeside(path string) uint64 {

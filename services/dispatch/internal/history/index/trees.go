@@ -1,6 +1,7 @@
 package index
 
 import (
+	"iter"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -72,9 +73,11 @@ func VersionOf(e objects.Entry) Version {
 	return Version{Mode: e.Mode, ID: e.ID, Held: e.Mode != 0}
 }
 
-// GitMode is the mode that git would give a file or link.
+// GitMode is the mode that git would give a file, link or submodule.
 func (v Version) GitMode() uint32 {
 	switch {
+	case v.Mode == objects.Gitlink:
+		return objects.Gitlink
 	case v.IsLink():
 		return objects.Link
 	case v.Mode&0o100 != 0:
@@ -85,31 +88,54 @@ func (v Version) GitMode() uint32 {
 
 var emptyTree = objects.Sum(objects.Tree, nil)
 
-// Tree returns the id of the tree that "git add -A" would make of the workspace's files as they are. It stores nothing.
+// Tree returns the id of the tree that a push of the workspace's files has: that of Files. It stores nothing.
 func (x *Index) Tree() objects.ID {
 	if e := x.entryAt(x.Workspace); e != nil && e.folder != nil {
-		return e.folder.tree()
+		return e.folder.tree(x.gitlinks())
 	}
 	return emptyTree
 }
 
-func (f *folder) tree() objects.ID {
-	if f.source != (objects.ID{}) {
+// tree keeps no id for a folder above a submodule, since that changes with no file.
+func (f *folder) tree(links gitlinks) objects.ID {
+	_, aboveLink := links[f]
+	if f.source != (objects.ID{}) && !aboveLink {
 		return f.source
 	}
 	entries := make([]objects.Entry, 0, len(f.entries))
-	for i := range f.entries {
-		if e := &f.entries[i]; e.isSource() {
-			entries = append(entries, objects.Entry{Name: e.name, Mode: e.GitMode(), ID: e.ID})
-		} else if e.folder != nil && e.zone != Git && e.folder.tree() != emptyTree {
-			entries = append(entries, objects.Entry{Name: e.name, Mode: objects.Folder, ID: e.folder.source})
+	for e, version := range f.pushed(links) {
+		if !version.IsFolder() {
+			entries = append(entries, objects.Entry{Name: e.name, Mode: version.GitMode(), ID: version.ID})
+		} else if id := e.folder.tree(links); id != emptyTree {
+			entries = append(entries, objects.Entry{Name: e.name, Mode: objects.Folder, ID: id})
 		}
 	}
-	f.source = objects.Sum(objects.Tree, objects.EncodeTree(entries))
-	return f.source
+	id := objects.Sum(objects.Tree, objects.EncodeTree(entries))
+	if !aboveLink {
+		f.source = id
+	}
+	return id
 }
 
-func (e *entry) isSource() bool { return e.folder == nil && e.zone == Source }
+// pushed yields the entries that a push takes or looks into, each with what it is there.
+func (f *folder) pushed(links gitlinks) iter.Seq2[*entry, Version] {
+	return func(yield func(*entry, Version) bool) {
+		for i := range f.entries {
+			e := &f.entries[i]
+			// Git refuses its own folder's name in any letter case.
+			if e.zone == Git || e.folder == nil && e.zone != Source || strings.EqualFold(e.name, ".git") {
+				continue
+			}
+			version := e.Version
+			if e.folder != nil && links.has(e.folder) {
+				version = Version{Mode: objects.Gitlink, ID: links[e.folder]}
+			}
+			if !yield(e, version) {
+				return
+			}
+		}
+	}
+}
 
 // A File is one of those that Tree covers.
 type File struct {
@@ -117,19 +143,29 @@ type File struct {
 	Path string
 	Version
 	Size int64
-	// Hashed says that ID is that of the file's blob.
+	// Hashed says that ID is that of the file's blob, or of the submodule's commit.
 	Hashed bool
 	stamp  uint64
 }
 
-// Files lists the files that Tree covers.
+// Files lists the files and submodules that Tree covers.
 func (x *Index) Files() (files []File) {
-	if root := x.entryAt(x.Workspace); root != nil && root.folder != nil {
-		root.folder.walk(func(f *folder, e *entry) {
-			if e.isSource() {
-				files = append(files, File{pathname.Relative(x.Workspace, join(f.path, e.name)), e.Version, e.size, e.hashed, e.stamp})
+	links := x.gitlinks()
+	var list func(*folder)
+	list = func(f *folder) {
+		for e, version := range f.pushed(links) {
+			switch path := pathname.Relative(x.Workspace, join(f.path, e.name)); {
+			case version.IsFolder():
+				list(e.folder)
+			case e.folder != nil:
+				files = append(files, File{Path: path, Version: version, Hashed: true})
+			default:
+				files = append(files, File{path, version, e.size, e.hashed, e.stamp})
 			}
-		})
+		}
+	}
+	if root := x.entryAt(x.Workspace); root != nil && root.folder != nil {
+		list(root.folder)
 	}
 	return files
 }
