@@ -73,7 +73,7 @@ func TestADescriptionMayHaveAColonWithoutQuotes(t *testing.T) {
 }
 
 func TestABrokenSkillIsReportedAndHidesNoOther(t *testing.T) {
-	dirs := []string{folder(t, map[string]string{"good": "text", "empty": "\n", "open": "---\ndescription: x\n", "yaml": "---\ndescription: [a\n---\n"})}
+	dirs := []string{folder(t, map[string]string{"good": "text", "empty": "\n", "open": "---\ndescription: x\n", "yaml": "---\ndescription: @a\n---\n"})}
 	got, err := skills.List(dirs)
 	if len(got) != 1 || err == nil || !strings.Contains(err.Error(), "no closing ---") || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("List: got %+v, %v", got, err)
