@@ -27,8 +27,6 @@ func newHost(env environ) *host { return &host{env: env} }
 
 func (h *host) use(*Pool) {}
 
-func (h *host) close() {}
-
 func (h *host) tier(config.Tier) config.Tier { return "" }
 
 func (h *host) dial(context.Context, string, string, uint16) (net.Conn, error) {

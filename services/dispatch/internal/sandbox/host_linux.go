@@ -22,7 +22,7 @@ type host struct {
 	git        func() gitSettings
 	landlock   func() landlockABI
 	spares     spares
-	watcher    watcher
+	indexes    indexes
 	loopbacks  loopbacks
 	histories  histories
 
@@ -43,8 +43,6 @@ func newHost(env environ) *host {
 
 // use gives the host the pool in which it runs git.
 func (h *host) use(pool *Pool) { h.histories.run = pool.Run }
-
-func (h *host) close() { h.watcher.close() }
 
 // open builds a sandbox in the strongest tier that the host and the config allow.
 func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {

@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 
+	"github.com/reins/reins/services/dispatch/internal/notify"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -56,20 +58,54 @@ func (s search) reaches(dir string) bool {
 	return true
 }
 
-// index knows the files that match some searches. It walks them once, and is then kept current by
-// inotify. Sandboxes with the same searches share one.
+// index knows the files that match some searches. It walks them once, and is then told of changes.
 type index struct {
-	watcher  *watcher
 	searches []search
-
-	// The watcher's mutex guards these.
-	users   int
-	pending []string // new folders and matching files
-	lost    bool     // events may be missing, so everything must be walked
+	users    int // guarded by the mutex of indexes
+	changes  notify.Set[*folder]
 
 	mu         sync.Mutex
+	roots      folder          // its folders are named by their whole paths
+	watched    bool            // every folder has been walked, and is watched
+	blind      bool            // the kernel has refused a watch, so every update is a walk
 	matches    map[string]bool // true for a file that matches by its name alone
 	generation uint64
+}
+
+// folder is one that an index watches.
+type folder struct {
+	path    string
+	parent  *folder // nil once it is forgotten
+	name    string
+	watch   *notify.Watch
+	folders map[string]*folder
+}
+
+// indexes lets a pool's sandboxes with the same searches share an index.
+type indexes struct {
+	mu    sync.Mutex
+	inUse []*index
+}
+
+func (all *indexes) acquire(searches []search) (x *index, release func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	i := slices.IndexFunc(all.inUse, func(x *index) bool { return slices.Equal(x.searches, searches) })
+	if i < 0 {
+		i, all.inUse = len(all.inUse), append(all.inUse, &index{searches: searches, matches: map[string]bool{}})
+	}
+	x = all.inUse[i]
+	x.users++
+	return x, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if x.users--; x.users == 0 {
+			all.inUse = slices.DeleteFunc(all.inUse, func(other *index) bool { return other == x })
+			x.mu.Lock()
+			defer x.mu.Unlock()
+			x.roots.forget()
+		}
+	}
 }
 
 // match reports whether a path is hidden, and whether it would be so in any folder.
@@ -92,24 +128,45 @@ func match(searches []search, path string) (hidden, byName bool) {
 func (x *index) update() uint64 {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	paths, lost := x.watcher.take(x)
-	if lost {
-		paths = nil
+	changed, lost := x.changes.Take()
+	if lost || !x.watched {
+		x.roots.forget()
+		var walked []string
 		for _, s := range x.searches {
-			if !pathname.WithinAny(s.dir, paths) {
-				paths = append(paths, s.dir)
+			if !pathname.WithinAny(s.dir, walked) {
+				walked = append(walked, s.dir)
+				x.revisit(&x.roots, s.dir)
 			}
 		}
 	}
-	for _, path := range paths {
-		if info, err := os.Lstat(path); err == nil {
-			x.visit(path, info.IsDir())
+	for f, names := range changed {
+		if _, whole := names[""]; whole && f.parent != nil {
+			x.revisit(f.parent, f.name)
 		}
+		for name := range names {
+			if f.parent != nil {
+				x.revisit(f, name)
+			}
+		}
+	}
+	if x.watched = !x.blind; x.blind { // slow, but it hides no less
+		x.roots.forget()
 	}
 	return x.generation
 }
 
-func (x *index) visit(path string, isDir bool) {
+// revisit looks anew at an entry of a folder, and at all beneath it.
+func (x *index) revisit(parent *folder, name string) {
+	if old := parent.folders[name]; old != nil {
+		old.forget()
+	}
+	if info, err := os.Lstat(filepath.Join(parent.path, name)); err == nil {
+		x.visit(parent, name, info.IsDir())
+	}
+}
+
+func (x *index) visit(parent *folder, name string, isDir bool) {
+	path := filepath.Join(parent.path, name)
 	if hidden, byName := match(x.searches, path); hidden {
 		x.found(path, byName)
 		return
@@ -117,13 +174,37 @@ func (x *index) visit(path string, isDir bool) {
 	if !isDir || !slices.ContainsFunc(x.searches, func(s search) bool { return s.reaches(path) }) {
 		return
 	}
-	x.watcher.watch(x, path) // before the listing, so that nothing falls between the two
-	entries, err := os.ReadDir(path)
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if errors.Is(err, fs.ErrPermission) {
 		x.found(path, false) // its owner could open it up, and nobody knows what it holds
 	}
+	if err != nil {
+		return
+	}
+	f := &folder{path: path, parent: parent, name: name}
+	if parent.folders == nil {
+		parent.folders = map[string]*folder{}
+	}
+	parent.folders[name] = f
+	if !x.blind { // before the listing, so that nothing falls between the two
+		f.watch = x.changes.Watch(f, int(dir.Fd()))
+		x.blind = f.watch == nil
+	}
+	entries, _ := dir.ReadDir(-1)
+	_ = dir.Close()
 	for _, entry := range entries {
-		x.visit(filepath.Join(path, entry.Name()), entry.IsDir())
+		x.visit(f, entry.Name(), entry.IsDir())
+	}
+}
+
+// forget ends the watches on a folder and on those beneath it.
+func (f *folder) forget() {
+	for _, inner := range f.folders {
+		inner.forget()
+	}
+	if f.watch.Close(); f.parent != nil {
+		delete(f.parent.folders, f.name)
+		f.parent = nil
 	}
 }
 
@@ -139,5 +220,3 @@ func (x *index) snapshot() map[string]bool {
 	maps.DeleteFunc(x.matches, func(path string, _ bool) bool { return stampOf(path, false) == stamp{} })
 	return maps.Clone(x.matches)
 }
-
-func (x *index) release() { x.watcher.release(x) }

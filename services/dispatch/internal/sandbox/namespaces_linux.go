@@ -46,8 +46,8 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	b.guard = &guard{layout: l, view: v}
 	searches := l.searches(v)
 	if len(searches) > 0 {
-		b.guard.index = h.watcher.acquire(searches)
-		b.cleanups = append(b.cleanups, b.guard.index.release)
+		index, release := h.indexes.acquire(searches)
+		b.guard.index, b.cleanups = index, append(b.cleanups, release)
 	}
 	shields, forbidden := b.guard.survey()
 	l.doWithoutGit(b.guard.closed)

@@ -336,5 +336,4 @@ func (p *Pool) Close() {
 	p.sessions = nil
 	p.mu.Unlock()
 	closeAll(all)
-	p.host.close()
 }
