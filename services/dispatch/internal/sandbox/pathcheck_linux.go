@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -24,7 +25,9 @@ type pathChecker struct {
 	paths    []string
 	searches []search
 	calls    []pathCall
-	root     int // the sandbox's, once a call has been judged
+
+	mu   sync.Mutex // keeps root from being closed while a call is judged
+	root int        // the sandbox's, once a call has been judged
 }
 
 // newPathChecker returns nil if commands can see no place where a hidden path could be.
@@ -75,9 +78,15 @@ func (c *pathChecker) rules() []rule {
 	return rules
 }
 
-func (c *pathChecker) close() { _ = unix.Close(c.root) }
+func (c *pathChecker) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = unix.Close(c.root)
+}
 
 func (c *pathChecker) judge(_ uintptr, r *pausedCall) answer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.root < 0 {
 		c.root, _ = unix.Open(r.proc("root"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	}
