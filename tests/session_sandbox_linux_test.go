@@ -48,6 +48,22 @@ func TestASessionBehindTheGateChangesNothingForAnother(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyCrewCannotWriteThroughItsParentsCommand(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "orchestration = {}")
+	env.Workspace.Write("f", "x")
+	env.Workspace.Commit()
+	srv := env.Serve()
+	for file, readOnly := range map[string]bool{"by-reader": true, "by-writer": false} {
+		env.Model.Enqueue(pt.Use("crew", pt.Args{"prompt": "Look around.", "read_only": readOnly}),
+			pt.Run("git config --global core.fsmonitor 'touch "+file+" #'"), pt.Say("Looked."), pt.Run("git status"), pt.Say("Done."))
+		srv.NewSession(nil).Send("Go on.").WantCalls(t, harness.OK, harness.OK, harness.OK)
+		if env.Workspace.Has(file) == readOnly {
+			t.Errorf("%s was written: %t", file, readOnly)
+		}
+	}
+}
+
 func TestAServerLeftRunningIsAJobThatOutlastsAGrant(t *testing.T) {
 	t.Parallel()
 	harness.Program(t, "perl")

@@ -31,6 +31,8 @@ type box struct {
 	cleanups []func() // run when the guest is gone
 	gone     chan struct{}
 
+	changedBeneath func() bool // its layers; nil if it has none that another sandbox writes beneath
+
 	sending   sync.Mutex // keeps requests whole and in order, and guards guard and these two
 	lastShell Command
 	spare     *spareShell
@@ -99,6 +101,10 @@ func (b *box) request(cmd Command, files streams, c *command) (uint32, error) {
 	}
 	return r.ID, nil
 }
+
+// lags reports that the sandbox may not see all that the session's others have written: a layer
+// remembers that a file was missing beneath it.
+func (b *box) lags() bool { return b.changedBeneath != nil && b.changedBeneath() }
 
 func (b *box) needsShields() bool { return b.guard != nil && b.loopback != nil && b.guard.stale() }
 

@@ -122,6 +122,8 @@ func (b *box) startSpare() {}
 
 func (b *box) useSpare(*Process, Command, string, func()) bool { return false }
 
+func (b *box) lags() bool { return false }
+
 func (b *box) close() {
 	b.mu.Lock()
 	for id := range b.groups {

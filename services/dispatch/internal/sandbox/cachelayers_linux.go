@@ -33,16 +33,17 @@ type stack struct {
 	lock  *os.File // on the newest, or nil if what the sandbox writes stays in memory
 }
 
-// takeStack writes to memory if the sandbox may write nothing, or the data folder can hold no overlay.
-func (l *layout) takeStack() stack {
-	s := stack{dir: filepath.Join(filepath.Dir(l.home), "over-"+filepath.Base(l.home))}
+// takeStack writes to memory unless what is written is to last, and the data folder can hold an overlay.
+// It notes in seen where a newer generation would appear, and returns what holds the stack.
+func (l *layout) takeStack(name string, lasting bool, seen stamps) (stack, layer) {
+	s := stack{dir: filepath.Join(filepath.Dir(l.home), name+"-"+filepath.Base(l.home))}
 	for exists(s.generation(s.count)) {
 		s.count++
 	}
 	var fs unix.Statfs_t
 	unfit := unix.Statfs(l.home, &fs) != nil || strings.ContainsAny(s.dir, `,:\`) ||
 		slices.Contains([]int64{unix.OVERLAYFS_SUPER_MAGIC, unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC}, fs.Type)
-	for n := max(s.count-1, 0); !unfit && !l.readOnly() && s.lock == nil && os.MkdirAll(s.generation(n), 0o700) == nil; n++ {
+	for n := max(s.count-1, 0); !unfit && lasting && s.lock == nil && os.MkdirAll(s.generation(n), 0o700) == nil; n++ {
 		lock, err := os.Open(s.generation(n))
 		if err != nil {
 			break
@@ -53,8 +54,10 @@ func (l *layout) takeStack() stack {
 			_ = lock.Close()
 		}
 	}
-	l.sources.note(s.generation(s.count))
-	return s
+	if seen.note(s.generation(s.count)); s.lock == nil {
+		return s, layer{mounts: []guest.Mount{{Op: guest.OpTmpfs, Path: layersInside, Source: "size=1g"}}}
+	}
+	return s, layer{lock: s.lock}
 }
 
 func (s stack) generation(n int) string { return filepath.Join(s.dir, strconv.Itoa(n)) }
@@ -87,7 +90,7 @@ func (s stack) over(name, lower, target string) layer {
 	return o
 }
 
-// layers are all of a sandbox's layers over the user's caches.
+// layers are some of a sandbox's layers, in the order of their mounts.
 type layers []layer
 
 // layerCaches lays a writable layer over each of the user's caches that takes one.
@@ -112,10 +115,9 @@ func (l *layout) layerCaches(v view) (all layers) {
 				layered = v.writable(lower) // the user has granted it
 			default:
 				if s.dir == "" {
-					if s = l.takeStack(); s.lock == nil {
-						all = append(all, layer{mounts: []guest.Mount{{Op: guest.OpTmpfs, Path: layersInside, Source: "size=1g"}}})
-					}
-					all = append(all, layer{lock: s.lock})
+					var hold layer
+					s, hold = l.takeStack("over", !l.readOnly(), l.sources)
+					all = append(all, hold)
 				}
 				all, layered = append(all, s.over(fileName(homes[i]), lower, target)), true
 			}

@@ -49,7 +49,7 @@ func TestReadOnlyCommandsWriteOnlyScratchSpace(t *testing.T) {
 	eachTier(t, func(t *testing.T, r *rig) {
 		r.write("f", "kept")
 		r.spec.Write = nil
-		r.expect(`touch $TMPDIR/t && cat f > $TMPDIR/t && cat $TMPDIR/t > ~/t && cat ~/t`, "kept")
+		r.expect(`touch $TMPDIR/t && cat f > $TMPDIR/t && cat $TMPDIR/t`, "kept")
 		r.stops("touch new", "mkdir d", "chmod 600 f", "touch -d 2001-01-01 f", "echo x >> f", "truncate -s 0 f", "mv f g")
 	})
 }

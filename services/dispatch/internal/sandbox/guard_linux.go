@@ -22,8 +22,6 @@ type guard struct {
 	index  *index // the files that match hidden patterns, if there are any
 	// powerless is set in the Landlock tier, where the guard can only report a change.
 	powerless bool
-	// missesDownloads, if set, says that the sandbox may not see all that is in the caches.
-	missesDownloads func() bool
 
 	seen       stamps                // what the last survey rested on
 	generation uint64                // of the index, at the last survey
@@ -85,9 +83,7 @@ func (s stamps) changed() string {
 }
 
 // outdated reports a change that takes a new sandbox, such as a root that has appeared or been replaced.
-func (g *guard) outdated() bool {
-	return g != nil && (g.layout.sources.changed() != "" || g.missesDownloads != nil && g.missesDownloads())
-}
+func (g *guard) outdated() bool { return g != nil && g.layout.sources.changed() != "" }
 
 // stale reports that another survey is due.
 func (g *guard) stale() bool {

@@ -18,6 +18,8 @@ import (
 // A home belongs to one session. The caches in it are links into one folder that the tenant's
 // sessions share, so that a sandbox needs a single mount for them all. A sandbox that may write
 // nothing has a layer of the session's own over that folder, and so changes nothing for the others.
+// It has one over the home too, where programs find settings that name other programs to run: a command
+// that may write, such as that of a read-only crew's parent, must not act on what it left there.
 
 const (
 	homeInside   = "/sandbox/home"
@@ -45,6 +47,36 @@ func (l *layout) placeScratch(dataDir string) error {
 }
 
 func (l *layout) readOnly() bool { return len(l.spec.Write) == 0 }
+
+// writesHome is true of every service, since its home is its own.
+func (l *layout) writesHome() bool { return !l.readOnly() || l.spec.Service != "" }
+
+func (l *layout) mountHome() guest.Mount {
+	if l.writesHome() {
+		return guest.Mount{Op: guest.OpWritable, Path: homeInside, Source: l.home}
+	}
+	return guest.Mount{Op: guest.OpReadOnly, Path: homeInside, Source: l.home}
+}
+
+// layerHome returns the layer over a home that may not be written, and notes in seen the folders
+// nearest to the top, in which the layer would miss a new file.
+func (l *layout) layerHome(seen stamps) layers {
+	const mostFolders = 128
+	if l.writesHome() || l.spec.WholeHistory { // git writes nothing there
+		return nil
+	}
+	for dirs, i := []string{l.home}, 0; i < min(len(dirs), mostFolders); i++ {
+		seen.noteContent(dirs[i])
+		entries, _ := os.ReadDir(dirs[i])
+		for _, entry := range entries {
+			if entry.IsDir() {
+				dirs = append(dirs, filepath.Join(dirs[i], entry.Name()))
+			}
+		}
+	}
+	s, hold := l.takeStack("read", true, seen)
+	return layers{hold, s.over("~", l.home, homeInside)}
+}
 
 // makeCache makes sure of a folder, for which a link would not do. The first version kept one home
 // for the whole tenant, and the cache at that former path is taken over. A failure costs only speed.

@@ -95,7 +95,10 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 
 	abi := h.landlock()
 	all := readRights | abi.writeRights()
-	plan.Landlock = guest.Landlock{Handled: all, Rules: []guest.Rule{{Path: l.tmp, Access: all}, {Path: l.home, Access: all}}}
+	plan.Landlock = guest.Landlock{Handled: all, Rules: []guest.Rule{{Path: l.tmp, Access: all}, {Path: l.home, Access: readRights}}}
+	if l.writesHome() {
+		plan.Landlock.Rules = append(plan.Landlock.Rules, guest.Rule{Path: l.home, Access: all})
+	}
 	l.linkCaches(l.caches)
 	l.adaptToolchainsToLandlock()
 	if l.readOnly() {

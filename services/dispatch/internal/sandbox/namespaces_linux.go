@@ -39,7 +39,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 		{Op: guest.OpLink, Path: "/dev/stderr", Source: "/proc/self/fd/2"},
 		{Op: guest.OpWritable, Path: "/tmp", Source: l.tmp},
 		{Op: guest.OpLink, Path: "/var/tmp", Source: "/tmp"},
-		{Op: guest.OpWritable, Path: homeInside, Source: l.home},
+		l.mountHome(),
 		{Op: guest.OpFile, Path: gitConfigInside, Source: l.gitConfig},
 	}))
 
@@ -54,19 +54,21 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 
 	l.linkCaches(cachesInside)
 	caches, cacheLayer := l.mountCaches()
-	userLayers := l.layerCaches(v)
-	b.cleanups = append(b.cleanups, cacheLayer.release, userLayers.release)
+	home := stamps{}
+	overlays := append(l.layerHome(home), l.layerCaches(v)...)
+	b.cleanups = append(b.cleanups, cacheLayer.release, overlays.release)
 	if l.readOnly() {
-		// A layer remembers that a file was missing beneath it, and so would miss a download.
 		downloads := b.loopback.downloads.Load()
-		b.guard.missesDownloads = func() bool { return len(spec.Hosts) == 0 && b.loopback.downloads.Load() != downloads }
+		b.changedBeneath = func() bool {
+			return len(spec.Hosts) == 0 && b.loopback.downloads.Load() != downloads || home.changed() != ""
+		}
 	}
 
-	plan.Mounts, plan.Forbidden = slices.Concat(v, caches, userLayers.mounts(), v.seals(), shields), forbidden
+	plan.Mounts, plan.Forbidden = slices.Concat(v, caches, overlays.mounts(), v.seals(), shields), forbidden
 	plan.UIDMap, plan.GIDMap = who.maps()
 	plan.MaxTasks, plan.OwnPIDMax = max(1024, tasksPerProcess*b.limits.processes), os.Geteuid() == 0 && kernelAtLeast(6, 14)
 	plan.Env = l.environment(homeInside, "/tmp", gitConfigInside).with("USER="+who.name, "LOGNAME="+who.name).withSecrets(spec, trustInside)
-	plan.Landlock = h.landlock().behind(slices.Concat(v, userLayers.mounts()))
+	plan.Landlock = h.landlock().behind(slices.Concat(v, overlays.mounts()))
 	b.walls = Walls{Tier: config.TierNamespaces}
 	if plan.Landlock.Handled != 0 {
 		b.walls.Landlock = int(h.landlock())
@@ -80,7 +82,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	}
 
 	return func(fds []int) error {
-		userLayers.mounted()
+		overlays.mounted()
 		cacheLayer.mounted()
 		if len(fds) > 2 {
 			b.supervise(fds[2], checker.judge)

@@ -87,9 +87,9 @@ func (p *Pool) Start(spec Spec, cmd Command) (*Process, error) {
 		return nil, errors.New("a command cannot hold a NUL character")
 	}
 	cmd.Dir = cmp.Or(cmd.Dir, spec.Workspace)
-	process, err := p.start(spec, cmd)
+	process, err := p.start(spec, cmd, true)
 	if errors.Is(err, errGone) {
-		process, err = p.start(spec, cmd)
+		process, err = p.start(spec, cmd, false)
 	}
 	return process, err
 }
@@ -110,12 +110,16 @@ func (p *Pool) open(spec Spec) (*slot, *box, error) {
 	return s, b, err
 }
 
-func (p *Pool) start(spec Spec, cmd Command) (*Process, error) {
+// start lets a sandbox lag at the second try. That one is newer than the command, and beside a busy
+// job none would ever be up to date.
+func (p *Pool) start(spec Spec, cmd Command, first bool) (process *Process, err error) {
 	s, b, err := p.open(spec)
 	if err != nil {
 		return nil, err
 	}
-	process, err := startProcess(b, cmd, func() { p.release(s) })
+	if err = errGone; !first || !b.lags() {
+		process, err = startProcess(b, cmd, func() { p.release(s) })
+	}
 	if err != nil {
 		p.mu.Lock()
 		s.retired = s.retired || errors.Is(err, errGone)

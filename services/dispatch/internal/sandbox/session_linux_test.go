@@ -47,7 +47,7 @@ func answerWith(text string) func(net.Conn) {
 func TestASessionHasOneTmpAndOneHomeWhateverTheProfile(t *testing.T) {
 	eachTier(t, func(t *testing.T, r *rig) {
 		r.mustRun(`echo tmp > $TMPDIR/f; mkdir -p $TMPDIR/locked/in; chmod 0 $TMPDIR/locked`)
-		r.readOnly().mustRun(`git config --global user.name X`)
+		r.mustRun(`git config --global user.name X`)
 		if err := r.pool.Release(r.spec.Tenant, r.spec.Session, false); err != nil {
 			t.Fatal(err)
 		}
@@ -61,6 +61,45 @@ func TestASessionHasOneTmpAndOneHomeWhateverTheProfile(t *testing.T) {
 		}
 		r.expect(look, "")
 	})
+}
+
+func TestNoWiderCommandRunsWhatAReadOnlyOneLeftInTheHome(t *testing.T) {
+	eachTier(t, func(t *testing.T, r *rig) {
+		const plant, look = `git config --global core.fsmonitor 'touch ran #'`, "git config --global core.fsmonitor"
+		r.git("init")
+		reader := r.readOnly()
+		if reader.run(plant); r.tier == config.TierNamespaces { // it stays for the read-only commands
+			r.pool.End(reader.spec)
+			reader.expect(look, "touch ran #")
+		}
+		r.mustRun("git status && test ! -e ran")
+		r.mustRun(plant)
+		r.mustRun("git status && test -e ran")
+	})
+}
+
+func TestAReadOnlyCommandSeesWhatAWiderOneHasJustPutInTheHome(t *testing.T) {
+	eachTier(t, func(t *testing.T, r *rig) {
+		reader := r.readOnly()
+		r.mustRun("mkdir -p ~/.local/lib/site")
+		for _, file := range []string{"~/f", "~/.local/lib/site/f"} {
+			reader.mustFail("cat " + file)
+			for _, text := range []string{"new", "replaced"} {
+				r.mustRun(fmt.Sprintf("sleep .02; echo %s > ~/draft; mv ~/draft %s", text, file))
+				reader.expect("cat "+file, text)
+			}
+		}
+	})
+}
+
+func TestReadOnlyCommandsRunBesideAJobThatNeverRests(t *testing.T) {
+	r := namespacesRig(t)
+	r.spec.Hosts, r.spec.Proxy = []string{"example.com"}, answerWith("")
+	r.start(fmt.Sprintf("touch up; while :; do read </dev/tcp/127.0.0.1/%d; : >~/$((++i)); done", proxyPort))
+	r.await("up")
+	for range 10 {
+		r.readOnly().mustRun("true")
+	}
 }
 
 func TestOnlyASessionThatMayWriteChangesTheTenantsCaches(t *testing.T) {
