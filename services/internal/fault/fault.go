@@ -6,8 +6,10 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"strings"
+	"syscall"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -169,4 +171,23 @@ func info(err error) *errdetails.ErrorInfo {
 		}
 	}
 	return nil
+}
+
+// Cause is the message of an error, less the server's own paths if it comes from the file system.
+func Cause(err error) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
+		return inPath.Err.Error()
+	}
+	return Message(err)
+}
+
+// Volume is the error for a failure of the volume that holds workspaces, or nil for nil.
+func Volume(err error) error {
+	if err == nil {
+		return nil
+	}
+	return New(StorageFailed, "the workspace volume failed: %s", Cause(err))
 }

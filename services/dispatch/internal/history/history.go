@@ -11,7 +11,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -250,21 +249,13 @@ func (h *History) warning() string {
 	case h.index == nil:
 		return "What the agent's commands change can be neither listed nor undone, because " + h.blind.Error() + ". Use a smaller folder as the workspace."
 	case trouble != nil:
-		return noUndo + "the history of the files cannot be written: " + reason(*trouble) + "."
+		return noUndo + "the history of the files cannot be written: " + fault.Cause(*trouble) + "."
 	case h.full() && h.lock.others(using):
 		return noUndo + "the history of the files has reached history.max_bytes, and cannot be trimmed while another Reins process works in this folder."
 	case h.index.Unheld > 0 || h.full():
 		return noUndo + fmt.Sprintf("the files need more than history.max_bytes (%d MiB). Have git ignore the large ones, or raise it.", h.settings().MaxBytes>>20)
 	}
 	return ""
-}
-
-// reason drops the server's own paths from an error.
-func reason(err error) string {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno.Error()
-	}
-	return fault.Message(err)
 }
 
 // flush puts on the disk all that has been stored, and then a session's journal.

@@ -15,6 +15,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/history/journal"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/tree"
+	"github.com/reins/reins/services/internal/fault"
 )
 
 const (
@@ -203,7 +204,7 @@ func (p *plan) carryOut(r *restorer) {
 		case errors.Is(err, fs.ErrExist), errors.Is(err, errTouched), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP):
 			p.keep(c, changedSince)
 		default:
-			p.keep(c, failed).Detail = reason(err)
+			p.keep(c, failed).Detail = fault.Cause(err)
 		}
 	}
 	p.attribute(p.changes(false), p.writers(), claim{paths: paths})

@@ -315,5 +315,5 @@ func errStorage(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(fault.StorageFailed, "the history of the files cannot be written: %s", reason(err))
+	return fault.New(fault.StorageFailed, "the history of the files cannot be written: %s", fault.Cause(err))
 }

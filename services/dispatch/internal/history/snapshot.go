@@ -71,7 +71,7 @@ func (r Reader) CopyFile(to io.Writer, f File) error {
 		return err
 	}
 	if err := r.copyFromDisk(to, f); err != nil {
-		return fault.New(fault.WorkspaceUnavailable, "%q cannot be read: %s", f.Path, reason(err))
+		return fault.New(fault.WorkspaceUnavailable, "%q cannot be read: %s", f.Path, fault.Cause(err))
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (h *History) Write(ctx context.Context, puts []Put) (conflicts []string, er
 			case errors.Is(failure, errTouched), errors.Is(failure, os.ErrExist):
 				conflicts = append(conflicts, h.shown(c.Path))
 			default:
-				err = fault.New(fault.WorkspaceUnavailable, "%q cannot be written: %s", h.shown(c.Path), reason(failure))
+				err = fault.New(fault.WorkspaceUnavailable, "%q cannot be written: %s", h.shown(c.Path), fault.Cause(failure))
 			}
 		}
 		h.attribute(h.changes(false), h.writers(), claim{paths: paths})

@@ -151,7 +151,7 @@ func (s *snapshot) planCheckout(ctx context.Context, m merge, merged repo.Files)
 	}
 	restaged, blobs := restage(staged, trees[0], trees[1], merged)
 	if err := os.MkdirAll(c.scratch, 0o700); err != nil {
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	}
 	packs, err := r.Pack(ctx, c.scratch, append(blobs, next, m.Commit), c.head, strings.Fields(readSmall(c.git, "shallow")))
 	if err = cmp.Or(err, r.WriteIndex(ctx, filepath.Join(c.scratch, "index"), restaged)); err != nil {
@@ -164,7 +164,7 @@ func (s *snapshot) planCheckout(ctx context.Context, m merge, merged repo.Files)
 	if c.files = append(c.files, [2]string{"index", "index"}, [2]string{"head", ref}); m.Branch != "" {
 		c.files = append(c.files, [2]string{"origin", "refs/remotes/origin/" + strings.TrimPrefix(m.Branch, "refs/heads/")})
 	}
-	return c, errStorage(errors.Join(
+	return c, fault.Volume(errors.Join(
 		os.WriteFile(filepath.Join(c.scratch, "head"), []byte(next+"\n"), 0o600),
 		os.WriteFile(filepath.Join(c.scratch, "origin"), []byte(m.Commit+"\n"), 0o600),
 	))
@@ -221,7 +221,7 @@ func (c *checkout) write() error {
 	}
 	for _, file := range c.files {
 		if err := replaceIn(c.git, file[1], filepath.Join(c.scratch, file[0])); err != nil {
-			return fault.New(fault.SyncUnfinished, "%q cannot be written: %v; mend that, and sync the workspace again", ".git/"+file[1], cause(err))
+			return fault.New(fault.SyncUnfinished, "%q cannot be written: %v; mend that, and sync the workspace again", ".git/"+file[1], fault.Cause(err))
 		}
 	}
 	return nil

@@ -79,7 +79,7 @@ func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 			return err
 		}
 		if err := w.repo().ForgetPushes(asOf); err != nil {
-			return errStorage(err)
+			return fault.Volume(err)
 		}
 	}
 	return w.relocate(ctx, from)
@@ -129,5 +129,5 @@ func errCopy(err error) error {
 			return fault.New(fault.WorkspaceBusy, "%q changed while it was being copied; try again", file.Path)
 		}
 	}
-	return errStorage(err)
+	return fault.Volume(err)
 }

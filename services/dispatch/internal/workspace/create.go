@@ -11,6 +11,7 @@ import (
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/label"
@@ -64,7 +65,7 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	}
 	defer removeAll(draft.dir)
 	if err := draft.repo().Init(); err != nil {
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	}
 	received, err := from.receive(ctx, draft)
 	if err != nil {
@@ -108,7 +109,7 @@ func (v volume) publish(ctx context.Context, draft *workspace) (*workspace, erro
 		return nil, err
 	}
 	if err := cmp.Or(os.WriteFile(filepath.Join(draft.dir, recordFile), data, 0o600), flushAll(ctx, draft.dir)); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), errStorage(err))
+		return nil, cmp.Or(context.Cause(ctx), fault.Volume(err))
 	}
 	unlock, err := lock(ctx, v.path(""), exclusive)
 	if err != nil {
@@ -118,8 +119,8 @@ func (v volume) publish(ctx context.Context, draft *workspace) (*workspace, erro
 	if earlier, err := v.admit(draft); earlier != nil || err != nil {
 		return earlier, err
 	}
-	if err := errors.Join(os.Rename(draft.dir, v.path(draft.ID)), flush(v.path(""))); err != nil {
-		return nil, errStorage(err)
+	if err := errors.Join(os.Rename(draft.dir, v.path(draft.ID)), objects.Flush(v.path(""))); err != nil {
+		return nil, fault.Volume(err)
 	}
 	return v.open(draft.ID)
 }
@@ -130,7 +131,7 @@ func (empty) receive(context.Context, *workspace) (string, error) { return "", n
 
 func (empty) fill(_ context.Context, _ *Service, w *workspace) error {
 	w.Source = "empty"
-	return errStorage(os.Mkdir(w.files(), 0o755))
+	return fault.Volume(os.Mkdir(w.files(), 0o755))
 }
 
 type clone struct {

@@ -55,7 +55,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 	scratch, err := w.repo().Overlay(w.volume.temp(newID("")))
 	defer removeAll(scratch.Dir)
 	if err != nil {
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	}
 	commit, err := scratch.Edit(ctx, w.BaseCommit, func(e repo.Editor) error { return snap.apply(e, patched) })
 	if err != nil {

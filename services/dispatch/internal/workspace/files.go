@@ -35,7 +35,7 @@ func (s *Service) openFiles(ctx context.Context, id string) (*workspace, *os.Roo
 		return nil, nil, err
 	}
 	root, err := os.OpenRoot(w.files())
-	return w, root, errStorage(err)
+	return w, root, fault.Volume(err)
 }
 
 func (s *Service) ReadFile(ctx context.Context, req *reinsv1.ReadFileRequest) (*reinsv1.ReadFileResponse, error) {
@@ -202,5 +202,5 @@ func errFile(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.NotFound, "the workspace has no %q; ListFiles shows what it has", name)
 	}
-	return fault.New(fault.InvalidArgument, "%q cannot be read: %v", name, cause(err))
+	return fault.New(fault.InvalidArgument, "%q cannot be read: %v", name, fault.Cause(err))
 }

@@ -46,7 +46,7 @@ func (s *Service) Fork(ctx context.Context, req *internalv1.ForkWorkspaceRequest
 	if err == nil {
 		err = json.Unmarshal(data, &resp.ProhibitedPaths)
 	}
-	return resp, errStorage(err)
+	return resp, fault.Volume(err)
 }
 
 // A fork is a copy of a created workspace or of the local user's folder.
@@ -76,7 +76,7 @@ func (f *fork) fill(ctx context.Context, s *Service, w *workspace) (err error) {
 		return err
 	}
 	data, _ := json.Marshal(f.prohibitions(w)) // strings, which cannot fail
-	return errStorage(os.WriteFile(filepath.Join(w.dir, prohibitedFile), data, 0o600))
+	return fault.Volume(os.WriteFile(filepath.Join(w.dir, prohibitedFile), data, 0o600))
 }
 
 // copy gives a draft the files of the fork's last turn. It returns their time, or none for the present ones.
@@ -98,7 +98,7 @@ func (f *fork) copy(ctx context.Context, s *Service, w *workspace, skip func(nam
 		return asOf, cmp.Or(err, busy)
 	}
 	// The checkpoint may hold what has been prohibited since, or what another session may read.
-	return asOf, errStorage(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	return asOf, fault.Volume(filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == dir || !skip(path[len(dir)+1:]) {
 			return err
 		}
@@ -130,7 +130,7 @@ func (f *fork) fillFromFolder(ctx context.Context, s *Service, w *workspace) err
 	w.Source, w.CopiedFrom = "folder", f.from
 	_, err := f.copy(ctx, s, w, f.hides)
 	if _, gone := os.Stat(f.from); gone != nil {
-		return fault.New(fault.WorkspaceUnavailable, "the workspace %s cannot be copied: %v", f.from, cause(gone))
+		return fault.New(fault.WorkspaceUnavailable, "the workspace %s cannot be copied: %v", f.from, fault.Cause(gone))
 	}
 	if err == nil {
 		err = f.takeLinkedRepository(ctx, w)
@@ -152,7 +152,7 @@ func (f *fork) takeLinkedRepository(ctx context.Context, w *workspace) error {
 	}
 	dir := filepath.Join(w.files(), ".git")
 	if err := os.RemoveAll(dir); err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	// All else in the common folder is the state of another working tree.
 	sharedByAll := []string{"objects", "refs", "packed-refs", "reftable", "shallow", "config", "hooks", "info", "logs/refs", "lfs"}
@@ -169,7 +169,7 @@ func (f *fork) takeLinkedRepository(ctx context.Context, w *workspace) error {
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	defer root.Close()
 	elsewhere := regexp.MustCompile(`(?im)^[ \t]*(worktree|bare)[ \t]*=.*\n?`)
@@ -179,7 +179,7 @@ func (f *fork) takeLinkedRepository(ctx context.Context, w *workspace) error {
 			err = root.WriteFile(name, elsewhere.ReplaceAll(settings, nil), 0o644)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return errStorage(err)
+			return fault.Volume(err)
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/internal/fault"
 )
 
@@ -58,10 +59,10 @@ func (w *workspace) lineageAt(when time.Time) (then lineage, err error) {
 		if until, _ := strconv.ParseInt(digits, 10, 64); ok && until > when.UnixNano() {
 			data, err := os.ReadFile(filepath.Join(w.dir, entry.Name()))
 			err = cmp.Or(err, json.Unmarshal(data, &then))
-			return then, errStorage(err)
+			return then, fault.Volume(err)
 		}
 	}
-	return w.lineage, errStorage(err)
+	return w.lineage, fault.Volume(err)
 }
 
 // replaceJSON leaves the old file or the new one, after a power failure too.
@@ -69,10 +70,10 @@ func replaceJSON(path string, value any) error {
 	data, err := json.Marshal(value)
 	draft := filepath.Join(filepath.Dir(path), "draft.json")
 	if err == nil {
-		err = errors.Join(os.WriteFile(draft, data, 0o600), flush(draft))
+		err = errors.Join(os.WriteFile(draft, data, 0o600), objects.Flush(draft))
 	}
 	if err == nil {
-		err = errors.Join(os.Rename(draft, path), flush(filepath.Dir(path)))
+		err = errors.Join(os.Rename(draft, path), objects.Flush(filepath.Dir(path)))
 	}
-	return errStorage(err)
+	return fault.Volume(err)
 }

@@ -163,7 +163,7 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 	trash := v.temp(newID(""))
 	// First, so that nothing is left if the call ends here: a repeat would not find the workspace.
 	if err := s.histories.Delete(v.tenant, nofollow.Resolve(filepath.Join(v.path(id), "files"))); err != nil {
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	}
 	switch err := os.Rename(v.path(id), trash); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -171,7 +171,7 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 			return nil, errNotFound(id)
 		}
 	case err != nil:
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	case req.GetRequestId() != "":
 		// A full disk must not prevent a deletion. Without the receipt, a repeat is NOT_FOUND.
 		_ = os.WriteFile(receipt, nil, 0o600)

@@ -81,7 +81,7 @@ func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
 		}
 	}
 	root, err := os.OpenRoot(w.files())
-	if err = errStorage(err); err == nil {
+	if err = fault.Volume(err); err == nil {
 		defer root.Close()
 		err = snap.confirm(root)
 	}
@@ -98,7 +98,7 @@ func (s *snapshot) confirm(root *os.Root) error {
 		now, exists := s.files[name]
 		if !exists {
 			if _, err := root.Lstat(name); errors.Is(err, fs.ErrPermission) {
-				return fault.New(fault.WorkspaceUnavailable, "%q cannot be read: %v; open up the folders above it", name, cause(err))
+				return fault.New(fault.WorkspaceUnavailable, "%q cannot be read: %v; open up the folders above it", name, fault.Cause(err))
 			}
 		} else if file, stored := s.stored[name]; stored && !file.Hashed && now.Size == old.Size {
 			sum := objects.NewHash(objects.Blob, now.Size)

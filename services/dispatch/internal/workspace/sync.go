@@ -68,7 +68,7 @@ func (s *Service) SyncWorkspace(ctx context.Context, req *reinsv1.SyncWorkspaceR
 		return nil, err
 	}
 	resp := &reinsv1.SyncWorkspaceResponse{}
-	return resp, errStorage(proto.Unmarshal([]byte(answer), resp))
+	return resp, fault.Volume(proto.Unmarshal([]byte(answer), resp))
 }
 
 func (y syncer) run(ctx context.Context, remote *repo.Remote) error {
@@ -231,16 +231,15 @@ func (y syncer) merge(ctx context.Context, snap *snapshot, tree string, m merge)
 	// From here on, a client that leaves does not cut the sync off.
 	ctx = context.WithoutCancel(ctx)
 	paths, before := now.Differences(merged), y.lineage
-	err = r.ReadBlobs(ctx, func(copyBlob func(io.Writer, string) error) error {
-		puts, err := putsFor(snap, merged, paths, copyBlob)
-		if err == nil {
-			err = y.setLineage(lineage{before.BaseCommit, before.Upstream, &m})
-		}
-		if err == nil {
-			conflicts, err = snap.history.Write(ctx, puts)
-		}
-		return err
-	})
+	reader := r.Reader(ctx)
+	defer reader.Close()
+	puts, err := putsFor(snap, merged, paths, reader)
+	if err == nil {
+		err = y.setLineage(lineage{before.BaseCommit, before.Upstream, &m})
+	}
+	if err == nil {
+		conflicts, err = snap.history.Write(ctx, puts)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -272,7 +271,7 @@ func (y syncer) conflict(paths []string) {
 }
 
 // putsFor returns the writes that give a snapshot's files the merged content at the given paths.
-func putsFor(snap *snapshot, merged repo.Files, paths []string, copyBlob func(io.Writer, string) error) (puts []history.Put, err error) {
+func putsFor(snap *snapshot, merged repo.Files, paths []string, reader *objects.Reader) (puts []history.Put, err error) {
 	for _, name := range paths {
 		if !filepath.IsLocal(name) || filepath.Clean(name) != name || inGitFolder(name) || len(name) > maxPath {
 			return nil, fault.New(fault.GitFailed, "upstream has the path %.200q, which no checkout can hold", name)
@@ -281,8 +280,11 @@ func putsFor(snap *snapshot, merged repo.Files, paths []string, copyBlob func(io
 		put := history.Put{Path: name, Was: old.ID}
 		switch entry, exists := merged[name]; {
 		case exists && entry.Mode != repo.Submodule:
-			put.Mode, put.Content = entry.Mode.Bits(), func(to io.Writer) error { return copyBlob(to, entry.ID) }
+			put.Mode = entry.Mode.Bits()
 			put.ID, _ = objects.ParseID(entry.ID)
+			put.Content = func(to io.Writer) error {
+				return reader.Copy(put.ID, func(objects.Kind, int64) io.Writer { return to })
+			}
 		case !was:
 			continue
 		}

@@ -48,7 +48,7 @@ func spool(w *workspace) string { return filepath.Join(w.dir, "archive") }
 func (u upload) receive(ctx context.Context, w *workspace) (string, error) {
 	file, err := os.Create(spool(w))
 	if err != nil {
-		return "", errStorage(err)
+		return "", fault.Volume(err)
 	}
 	defer file.Close()
 	hash, spent := sha256.New(), budget.New("the archive", w.volume.limits)
@@ -57,7 +57,7 @@ func (u upload) receive(ctx context.Context, w *workspace) (string, error) {
 			return "", err
 		}
 		if _, err := io.MultiWriter(hash, file).Write(chunk); err != nil {
-			return "", errStorage(err)
+			return "", fault.Volume(err)
 		}
 	}
 	if !errors.Is(err, io.EOF) {
@@ -90,17 +90,17 @@ func (upload) fill(ctx context.Context, s *Service, w *workspace) error {
 	w.Source = "archive"
 	file, err := os.Open(spool(w))
 	if err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
 	if err := errors.Join(err, os.Mkdir(w.files(), 0o755)); err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	root, err := os.OpenRoot(w.files())
 	if err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	defer root.Close()
 	if err := archive.Unpack(ctx, io.NewSectionReader(file, 0, size), root, w.volume.limits); err != nil {

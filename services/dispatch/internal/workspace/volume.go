@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/config"
@@ -120,7 +121,7 @@ func (v volume) open(id string) (*workspace, error) {
 	} else if err == nil {
 		err = json.Unmarshal(data, &w.record)
 	}
-	return w, errStorage(err)
+	return w, fault.Volume(err)
 }
 
 // ids lists the finished workspaces, in order.
@@ -134,13 +135,13 @@ func (v volume) ids() (ids []string, err error) {
 			ids = append(ids, entry.Name())
 		}
 	}
-	return ids, errStorage(err)
+	return ids, fault.Volume(err)
 }
 
 // prepare makes the volume's folders, and clears what a crash has left there.
 func (v volume) prepare() error {
 	if err := os.MkdirAll(v.path(tempDir), 0o700); err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	entries, _ := os.ReadDir(v.path(tempDir))
 	for _, entry := range entries {
@@ -181,7 +182,7 @@ func (v volume) openLocked(ctx context.Context, id string, mode lockMode) (w *wo
 func lock(ctx context.Context, dir string, mode lockMode) (unlock func(), err error) {
 	file, err := os.OpenFile(filepath.Join(dir, ".lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
-		return nil, errStorage(err)
+		return nil, fault.Volume(err)
 	}
 	// A blocking flock could not be cancelled.
 	for {
@@ -195,23 +196,13 @@ func lock(ctx context.Context, dir string, mode lockMode) (unlock func(), err er
 			}, nil
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 			file.Close()
-			return nil, errStorage(err)
+			return nil, fault.Volume(err)
 		case ctx.Err() != nil:
 			file.Close()
 			return nil, context.Cause(ctx)
 		}
 		time.Sleep(2 * time.Millisecond)
 	}
-}
-
-// flush puts a file, or a folder's entries, on the disk.
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 // flushAll flushes a folder and all beneath it. Flushes that overlap share the file
@@ -238,29 +229,11 @@ func flushAll(ctx context.Context, dir string) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
 	for _, path := range paths {
-		group.Go(func() error { return cmp.Or(ctx.Err(), flush(path)) })
+		group.Go(func() error { return cmp.Or(ctx.Err(), objects.Flush(path)) })
 	}
 	return group.Wait()
 }
 
 func errNotFound(id string) error {
 	return fault.New(fault.NotFound, "there is no workspace with the id %.80q; ListWorkspaces shows the ids, and the local user's path must be absolute", id)
-}
-
-func errStorage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fault.New(fault.StorageFailed, "the workspace volume failed: %v", cause(err))
-}
-
-// cause drops the server's own paths from a file system error.
-func cause(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno
-	}
-	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
-		return inPath.Err
-	}
-	return err
 }

@@ -56,7 +56,7 @@ func (s *Service) WriteFile(ctx context.Context, req *reinsv1.WriteFileRequest) 
 func (s *Service) write(ctx context.Context, w *workspace, put history.Put, executable *bool) error {
 	root, err := os.OpenRoot(w.files())
 	if err != nil {
-		return errStorage(err)
+		return fault.Volume(err)
 	}
 	defer root.Close()
 	old, err := root.Lstat(put.Path)

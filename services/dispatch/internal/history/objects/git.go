@@ -19,16 +19,28 @@ import (
 // ErrDamaged says that an object is missing, or is not what its id says.
 var ErrDamaged = errors.New("its stored content is missing or damaged")
 
-// git reads no config but the store's own, and there is none.
-func (s *Store) git(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir = s.dir
-	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_DIR=" + s.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ATTR_NOSYSTEM=1",
-		"GIT_ALLOC_LIMIT=1g", // A small pack can declare an enormous object.
+// A Repository is a bare one whose config is Reins's own, so that git may run in it on the host.
+type Repository struct {
+	Dir string
+	// MaxObject bounds git's memory, since a small pack can declare an enormous object.
+	MaxObject int64
+}
+
+// Environment shuts out the config, credentials and proxies of the server's own user.
+func (r Repository) Environment() []string {
+	return []string{
+		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ATTR_NOSYSTEM=1",
+		"GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1", fmt.Sprint("GIT_ALLOC_LIMIT=", r.MaxObject),
 	}
+}
+
+func (r Repository) git(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "git", args...)
+	cmd.Dir, cmd.Env = r.Dir, append(r.Environment(), "GIT_DIR="+r.Dir)
 	return cmd
 }
+
+func (s *Store) repository() Repository { return Repository{s.dir, 1 << 30} }
 
 func errNoGit(err error) error {
 	return fault.New(fault.GitFailed, "reading the history of files needs git, which cannot run on the server: %v", err)
@@ -36,6 +48,8 @@ func errNoGit(err error) error {
 
 // A Reader reads objects, one at a time. It starts git when it is first used.
 type Reader struct {
+	repository Repository
+	// store is nil if the repository is none.
 	store *Store
 	ctx   context.Context
 	// wider also reads the packs that are not trusted, and is asked only for what the others lack.
@@ -49,7 +63,23 @@ type Reader struct {
 }
 
 // Reader returns a Reader, which must be closed.
-func (s *Store) Reader(ctx context.Context) *Reader { return &Reader{store: s, ctx: ctx} }
+func (r Repository) Reader(ctx context.Context) *Reader { return &Reader{repository: r, ctx: ctx} }
+
+// Reader returns a Reader that also finds what is not sealed yet, or not trusted. It must be closed.
+func (s *Store) Reader(ctx context.Context) *Reader {
+	return &Reader{repository: s.repository(), store: s, ctx: ctx}
+}
+
+// reveal lets git find an object that is still in a draft.
+func (s *Store) reveal(id ID) error {
+	s.mu.RLock()
+	unsealed := s.draft.has(id) || s.sealed.has(id)
+	s.mu.RUnlock()
+	if !unsealed {
+		return nil
+	}
+	return s.Seal()
+}
 
 // Close ends git.
 func (r *Reader) Close() {
@@ -67,7 +97,7 @@ func (r *Reader) stop() {
 }
 
 func (r *Reader) start() (err error) {
-	cmd := r.store.git(r.ctx, "cat-file", "--batch")
+	cmd := r.repository.git(r.ctx, "cat-file", "--batch")
 	if r.isWider {
 		cmd.Env = append(cmd.Env, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+untrustedFolder)
 	}
@@ -87,11 +117,8 @@ func (r *Reader) start() (err error) {
 func (r *Reader) Copy(id ID, open func(Kind, int64) io.Writer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.store.mu.RLock()
-	unsealed := r.store.draft.has(id) || r.store.sealed.has(id)
-	r.store.mu.RUnlock()
-	if unsealed {
-		if err := r.store.Seal(); err != nil {
+	if r.store != nil {
+		if err := r.store.reveal(id); err != nil {
 			return err
 		}
 	}
@@ -102,8 +129,8 @@ func (r *Reader) Copy(id ID, open func(Kind, int64) io.Writer) error {
 	}
 	_, _ = io.WriteString(r.in, id.String()+"\n") // If git has ended, there is no answer.
 	line, _ := r.out.ReadString('\n')
-	if strings.HasSuffix(line, " missing\n") && !r.isWider {
-		r.wider = cmp.Or(r.wider, &Reader{store: r.store, ctx: r.ctx, isWider: true})
+	if strings.HasSuffix(line, " missing\n") && r.store != nil {
+		r.wider = cmp.Or(r.wider, &Reader{repository: r.repository, ctx: r.ctx, isWider: true})
 		return r.wider.Copy(id, open)
 	}
 	var kind Kind
@@ -132,12 +159,17 @@ func (r *Reader) Read(id ID) (kind Kind, content []byte, err error) {
 	return kind, out.Bytes(), err
 }
 
-// Patch returns the difference between two trees. Past limit bytes, it leaves out whole files and says so.
+// Patch is that of a Repository, for two stored trees.
 func (s *Store) Patch(ctx context.Context, from, to ID, renames bool, limit int) (patch []byte, truncated bool, err error) {
 	if err := s.Seal(); err != nil {
 		return nil, false, err
 	}
-	cmd := s.git(ctx, "diff-tree", "-r", "--patch", "--binary", map[bool]string{true: "--find-renames", false: "--no-renames"}[renames], from.String(), to.String())
+	return s.repository().Patch(ctx, from.String(), to.String(), renames, limit)
+}
+
+// Patch returns the difference between two trees or commits. Past limit bytes, it leaves out whole files and says so.
+func (r Repository) Patch(ctx context.Context, from, to string, renames bool, limit int) (patch []byte, truncated bool, err error) {
+	cmd := r.git(ctx, "diff-tree", "-r", "--patch", "--binary", map[bool]string{true: "--find-renames", false: "--no-renames"}[renames], from, to)
 	out, err := cmd.StdoutPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return nil, false, cmp.Or(context.Cause(ctx), errNoGit(err))

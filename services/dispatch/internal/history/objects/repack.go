@@ -71,7 +71,7 @@ func (s *Store) replace(ctx context.Context, list *bytes.Buffer, goes func(name 
 	defer s.load()
 	var made string
 	if list.Len() > 0 {
-		cmd := s.git(ctx, "-c", "pack.writeReverseIndex=false", "pack-objects", "--quiet", "--threads=1", "--window=0", s.path("pack"))
+		cmd := s.repository().git(ctx, "-c", "pack.writeReverseIndex=false", "pack-objects", "--quiet", "--threads=1", "--window=0", s.path("pack"))
 		cmd.Stdin = list
 		out, err := cmd.Output()
 		if err != nil {

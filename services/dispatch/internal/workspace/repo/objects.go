@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,8 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
@@ -36,36 +33,15 @@ func (r Repo) ask(ctx context.Context, args []string, talk func(questions io.Wri
 	})
 }
 
-// ReadBlobs lets use write out blobs by their ids, from any goroutine.
-func (r Repo) ReadBlobs(ctx context.Context, use func(copyBlob func(to io.Writer, id string) error) error) error {
-	return r.ask(ctx, []string{"cat-file", "--batch=%(objectsize)"}, func(questions io.Writer, answers *bufio.Reader) error {
-		var mu sync.Mutex
-		var failure error // after which the answers are out of step
-		return use(func(to io.Writer, id string) error {
-			mu.Lock()
-			defer mu.Unlock()
-			var size int64
-			if failure == nil {
-				fmt.Fprintln(questions, id)
-				_, failure = fmt.Fscanf(answers, "%d\n", &size)
-			}
-			if failure == nil {
-				_, failure = io.CopyN(to, answers, size)
-			}
-			if failure == nil {
-				_, failure = answers.Discard(1)
-			}
-			return failure
-		})
-	})
-}
+// Reader returns a reader of the repository's objects, which must be closed.
+func (r Repo) Reader(ctx context.Context) *objects.Reader { return r.objects().Reader(ctx) }
 
 // Import takes in a commit of another repository, with all beneath it that r lacks. They
 // wait in the new folder scratch, and none is kept unless git finds all well formed.
 func (r Repo) Import(ctx context.Context, scratch, commit string, read func(objects.ID) (objects.Kind, []byte, error)) error {
 	waiting, err := objects.Open(scratch)
 	if err != nil {
-		return errScratch(err)
+		return fault.Volume(err)
 	}
 	defer waiting.Close()
 	spent := budget.New("the agent's history", r.Limits)
@@ -88,12 +64,12 @@ func (r Repo) Import(ctx context.Context, scratch, commit string, read func(obje
 			if err != nil {
 				return fault.New(fault.GitFailed, "the agent's commits need the object %s, which cannot be read: %v", id, err)
 			}
-			if err := cmp.Or(spent.File(int64(len(content))), errScratch(waiting.Put(id, kind, content))); err != nil {
+			if err := cmp.Or(spent.File(int64(len(content))), fault.Volume(waiting.Put(id, kind, content))); err != nil {
 				return err
 			}
 			todo = append(todo, links(kind, content)...)
 		}
-		return errScratch(waiting.Seal())
+		return fault.Volume(waiting.Seal())
 	})
 	if err != nil {
 		return err
@@ -102,7 +78,7 @@ func (r Repo) Import(ctx context.Context, scratch, commit string, read func(obje
 	for _, name := range packs {
 		pack, err := os.Open(filepath.Join(scratch, name))
 		if err != nil {
-			return errScratch(err)
+			return fault.Volume(err)
 		}
 		_, err = r.output(ctx, command{args: []string{"index-pack", "--stdin", "--strict"}, stdin: pack})
 		if pack.Close(); err != nil {
@@ -110,16 +86,6 @@ func (r Repo) Import(ctx context.Context, scratch, commit string, read func(obje
 		}
 	}
 	return nil
-}
-
-func errScratch(err error) error {
-	if err == nil {
-		return nil
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		err = errno
-	}
-	return fault.New(fault.StorageFailed, "the workspace volume failed: %v", err)
 }
 
 // links returns the ids that an object names. What it cannot parse, git will refuse.

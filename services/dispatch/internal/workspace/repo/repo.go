@@ -16,10 +16,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -122,14 +124,12 @@ func (r Repo) stream(ctx context.Context, c command, read func(io.Reader) error)
 	return err
 }
 
-// environment shuts out the config, credentials and proxies of the server's own user.
+func (r Repo) objects() objects.Repository {
+	return objects.Repository{Dir: r.Dir, MaxObject: max(r.Limits.MaxBytes, 256<<20)}
+}
+
 func (r Repo) environment(c command) []string {
-	env := append([]string{
-		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ATTR_NOSYSTEM=1",
-		"GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(r.Dir),
-		// A small pack can declare an enormous object.
-		fmt.Sprint("GIT_ALLOC_LIMIT=", max(r.Limits.MaxBytes, 256<<20)),
-	}, c.env...)
+	env := slices.Concat(r.objects().Environment(), []string{"GIT_CEILING_DIRECTORIES=" + filepath.Dir(r.Dir)}, c.env)
 	settings := append([]string{
 		"core.hooksPath=" + os.DevNull, "protocol.allow=never", "gc.auto=0", "maintenance.auto=false", "core.compression=1", "core.fsync=committed",
 	}, c.config...)

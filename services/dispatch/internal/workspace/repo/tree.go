@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -185,16 +186,9 @@ func (r Repo) Edit(ctx context.Context, base string, edit func(Editor) error) (s
 // Patch returns the difference between two commits. Past limit bytes, it leaves
 // out whole files and says so.
 func (r Repo) Patch(ctx context.Context, base, commit string, limit int) (patch []byte, truncated bool, err error) {
-	enough := errors.New("enough")
-	args := []string{"diff-tree", "-r", "--patch", "--binary", "--no-renames", "--no-ext-diff", "--no-textconv", cmp.Or(base, emptyTree), commit}
-	err = r.stream(ctx, command{args: args}, func(stdout io.Reader) (err error) {
-		if patch, err = io.ReadAll(io.LimitReader(stdout, int64(limit)+1)); len(patch) > limit {
-			return enough
-		}
-		return err
-	})
-	if errors.Is(err, enough) {
-		return patch[:bytes.LastIndex(patch, []byte("\ndiff --git "))+1], true, nil
+	patch, truncated, err = r.objects().Patch(ctx, cmp.Or(base, emptyTree), commit, false, limit)
+	if errors.Is(err, objects.ErrDamaged) {
+		err = fault.New(fault.GitFailed, "the files cannot be compared with the base: %v", err)
 	}
-	return patch, false, err
+	return patch, truncated, err
 }
