@@ -138,6 +138,9 @@ func (f *fork) fillFromFolder(ctx context.Context, s *Service, w *workspace) err
 	if err == nil {
 		err = w.relocate(ctx, f.from)
 	}
+	if err == nil {
+		err = f.dropProhibitedHistories(ctx, w)
+	}
 	if err != nil {
 		return err
 	}
@@ -192,7 +195,7 @@ func (f *fork) prohibitions(w *workspace) (rules []string) {
 	moved := &internalv1.Profile{}
 	for _, pattern := range f.profile.GetDeniedPaths() {
 		relative, inside := strings.CutPrefix(pattern, pathname.Quote(f.from)+"/")
-		if path, plain := pathrule.Plain(pattern); plain && f.private.Hides(path) {
+		if f.isPrivate(pattern) {
 			continue
 		}
 		if !inside {
@@ -211,6 +214,12 @@ func (f *fork) prohibitions(w *workspace) (rules []string) {
 	}
 	slices.Sort(rules)
 	return slices.DeleteFunc(slices.Compact(rules), func(rule string) bool { return slices.Contains(w.volume.tenant.Prohibit.Paths, rule) })
+}
+
+// isPrivate reports whether a denied pattern names what is closed to every session.
+func (f *fork) isPrivate(pattern string) bool {
+	path, plain := pathrule.Plain(pattern)
+	return plain && f.private.Hides(path)
 }
 
 // relativeRule escapes a first character that has a meaning of its own in a rule.

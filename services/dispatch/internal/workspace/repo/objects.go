@@ -36,6 +36,20 @@ func (r Repo) ask(ctx context.Context, args []string, talk func(questions io.Wri
 // Reader returns a reader of the repository's objects, which must be closed.
 func (r Repo) Reader(ctx context.Context) *objects.Reader { return r.objects().Reader(ctx) }
 
+// List visits every object, whether or not a ref leads to it.
+func (r Repo) List(ctx context.Context, visit func(objects.ID, objects.Kind)) error {
+	args := []string{"cat-file", "--batch-all-objects", "--unordered", "--buffer", "--batch-check=%(objectname) %(objecttype)"}
+	return r.stream(ctx, command{args: args}, func(stdout io.Reader) error {
+		lines := bufio.NewScanner(stdout)
+		for lines.Scan() {
+			name, kind, _ := strings.Cut(lines.Text(), " ")
+			id, _ := objects.ParseID(name)
+			visit(id, objects.Kind(kind))
+		}
+		return lines.Err()
+	})
+}
+
 // Import takes in a commit of another repository, with all beneath it that r lacks. They
 // wait in the new folder scratch, and none is kept unless git finds all well formed.
 func (r Repo) Import(ctx context.Context, scratch, commit string, read func(objects.ID) (objects.Kind, []byte, error)) error {

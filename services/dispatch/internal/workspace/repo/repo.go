@@ -45,12 +45,15 @@ func (r Repo) Init() error {
 }
 
 // Overlay creates in dir a repository that sees r's objects and keeps new ones to itself.
-func (r Repo) Overlay(dir string) (Repo, error) {
+func (r Repo) Overlay(dir string) (Repo, error) { return r.Borrowing(dir, r.Dir) }
+
+// Borrowing is Overlay for the objects of any git folder that nothing is writing. Git reads none of that folder's config.
+func (r Repo) Borrowing(dir, gitDir string) (Repo, error) {
 	overlay := Repo{dir, r.Limits}
 	if err := overlay.Init(); err != nil {
 		return overlay, err
 	}
-	return overlay, os.WriteFile(filepath.Join(dir, "objects", "info", "alternates"), []byte(filepath.Join(r.Dir, "objects")+"\n"), 0o600)
+	return overlay, os.WriteFile(filepath.Join(dir, "objects", "info", "alternates"), []byte(`"`+quoter.Replace(filepath.Join(gitDir, "objects"))+"\"\n"), 0o600)
 }
 
 // ClearLocks removes what a git that was killed has left. No other may be at work.
