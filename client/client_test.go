@@ -50,6 +50,14 @@ func (f *flaky) SendInput(_ context.Context, r *reinsv1.SendInputRequest) (*rein
 	return &reinsv1.SendInputResponse{}, f.note(r.GetRequestId())
 }
 
+func (f *flaky) RestoreFiles(_ context.Context, r *reinsv1.RestoreFilesRequest) (*reinsv1.RestoreFilesResponse, error) {
+	return &reinsv1.RestoreFilesResponse{}, f.note(r.GetRequestId())
+}
+
+func (f *flaky) GetTurnDiff(context.Context, *reinsv1.GetTurnDiffRequest) (*reinsv1.GetTurnDiffResponse, error) {
+	return &reinsv1.GetTurnDiffResponse{}, f.note("GetTurnDiff")
+}
+
 func (f *flaky) GetSession(ctx context.Context, _ *reinsv1.GetSessionRequest) (*reinsv1.GetSessionResponse, error) {
 	return &reinsv1.GetSessionResponse{}, f.note(strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ","))
 }
@@ -115,6 +123,20 @@ func serve(t *testing.T, opts client.Options, failures ...error) (*client.Client
 	}
 	t.Cleanup(func() { c.Close() })
 	return c, f
+}
+
+func TestAnUndoIsRetriedUnderOneIDAndALostCheckpointIsFinal(t *testing.T) {
+	outage := refusal(codes.Unavailable, "SERVICE_UNAVAILABLE")
+	c, f := serve(t, client.Options{}, outage, refusal(codes.FailedPrecondition, "CHECKPOINT_UNAVAILABLE"), outage)
+	if _, err := c.Sessions.RestoreFiles(t.Context(), &reinsv1.RestoreFilesRequest{}); client.Reason(err) != reinsv1.ErrorReason_ERROR_REASON_CHECKPOINT_UNAVAILABLE {
+		t.Errorf("undo: %v", err)
+	}
+	if _, err := c.Sessions.GetTurnDiff(t.Context(), &reinsv1.GetTurnDiffRequest{}); err != nil {
+		t.Errorf("diff: %v", err)
+	}
+	if calls := f.calls(); len(calls) != 4 || calls[0] == "" || calls[0] != calls[1] {
+		t.Errorf("calls = %q, want one id twice and two diffs", calls)
+	}
 }
 
 func TestARetryKeepsItsRequestIDAndANewCallGetsAnother(t *testing.T) {

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,6 +24,8 @@ import (
 	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/tests/harness"
 )
+
+const nobody = 65534
 
 // historyOf returns the folder of the one history that there is.
 func historyOf(t *testing.T, env *harness.Env) harness.Dir {
@@ -213,17 +216,65 @@ func TestACrashInAnUndoLosesNothingAndARepeatFinishesIt(t *testing.T) {
 	camera.want("after the redo", after)
 }
 
+func TestWhatOthersDidAroundACrashIsNotTheCommands(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	srv := env.Serve()
+	made := harness.Call(t, srv.Workspaces.CreateWorkspace, &reinsv1.CreateWorkspaceRequest{}).GetWorkspace().GetId()
+	s, other := srv.NewSession(&reinsv1.SessionOptions{Workspace: made}), srv.NewSession(&reinsv1.SessionOptions{Workspace: made})
+	dir := harness.DirAt(t, s.Get().GetWorkspacePath())
+	dir.Fill(map[string]string{"agent/gone": "1", "human/gone": "2"})
+	env.Model.Enqueue(pt.Run("until test -e " + signals + "/go; do mkdir -p " + signals + "; sleep 0.01; done; rm agent/gone; echo a > by-command; sleep 600"))
+	s.Start("Go on.")
+	testkit.Eventually(t, "the command to start", func() bool { return dir.Has(signals) })
+	harness.Call(t, srv.Workspaces.WriteFile, &reinsv1.WriteFileRequest{WorkspaceId: made, Path: "by-client"})
+	factsTurn(env, other, writeFile("by-other", "b"))
+	dir.Write(signals+"/go", "")
+	testkit.Eventually(t, "the command's write", func() bool { return dir.Has("by-command") })
+	awaitSignOfLife(t, env, s.ID)
+	srv.Kill()
+	time.Sleep(300 * time.Millisecond) // What is done right after a crash cannot be told from the command's last write.
+	harness.Must(t, os.Remove(dir.Join("human/gone")))
+	srv.Start()
+	s.Settle()
+	if facts := s.Facts(); !maps.Equal(listedKinds(facts.GetFilesChanged()), map[string]string{"agent/gone": "deleted", "by-command": "created"}) || !facts.GetFilesIncomplete() {
+		t.Errorf("facts: %v", facts)
+	}
+	undo(t, srv, undoRequest(s))
+	for name, want := range map[string]bool{"by-client": true, "by-other": true, "agent/gone": true, "by-command": false, "human/gone": false} {
+		if dir.Has(name) != want {
+			t.Errorf("after the undo, %s is there: %v", name, !want)
+		}
+	}
+}
+
+func TestAnUndoGivesNoFileAnotherOwnerToRunAs(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	dir, owner := env.Workspace, cmp.Or(os.Geteuid(), nobody)
+	dir.Fill(map[string]string{"sub/gone": "#!gone", "stays": "#!stays"})
+	harness.Run(t, exec.Command("chown", "-R", fmt.Sprint(owner), dir.Path)).Want(0)
+	harness.Run(t, exec.Command("chmod", "4755", dir.Join("sub/gone"), dir.Join("stays"))).Want(0)
+	env.Model.Enqueue(pt.Run("rm -r sub; echo more >> stays; chmod 4755 stays"), pt.Say("Done."))
+	env.CLI("sessions", "undo", env.CLI("run", "--json", "--permission", "full-access", "Go on.").Want(0).Events()[0].GetSessionId()).Want(0)
+	for name, want := range map[string]fs.FileMode{"sub": fs.ModeDir | 0o755, "sub/gone": 0o755, "stays": fs.ModeSetuid | 0o755} {
+		info, err := os.Stat(dir.Join(name))
+		if harness.Must(t, err); info.Mode() != want || int(info.Sys().(*syscall.Stat_t).Uid) != owner {
+			t.Errorf("%s is %v, of user %d", name, info.Mode(), info.Sys().(*syscall.Stat_t).Uid)
+		}
+	}
+}
+
 func TestAnUndoWhoseAnswerWasLostIsNotFollowedByAnother(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "")
-	cluster := env.Cluster(harness.Replicas{})
-	srv, dispatch := cluster.Session[0], cluster.Dispatch[0]
+	srv := env.Cluster(harness.Replicas{}).Session[0]
 	s := srv.NewSession(nil)
 	factsTurn(env, s, writeFile("a", "1"))
 	factsTurn(env, s, writeFile("a", "2"), pt.Run("touch {1..200}"))
 	// The session service dies at the undo's first change, and dispatch goes on.
 	killInUndo(t, srv, env.Workspace, undoRequest(s))
-	testkit.Eventually(t, "dispatch to finish", func() bool { return !env.Workspace.Has("1") || !dispatch.Running() })
+	testkit.Eventually(t, "dispatch to finish", func() bool { return !env.Workspace.Has("1") })
 	srv.Start()
 	if len(harness.All(s.History(), (*reinsv1.Event).GetFilesRestored)) == 0 {
 		testkit.Eventually(t, "the session to be taken over", func() bool {
@@ -472,7 +523,6 @@ func TestAnOrdinaryUserCanUndoWhatClosedFilesAndFolders(t *testing.T) {
 	env.WriteConfig()
 	cli := env.CLI
 	if os.Geteuid() == 0 {
-		const nobody = 65534
 		harness.Run(t, exec.Command("cp", harness.Binary(t), top.Join("reins"))).Want(0)
 		harness.Run(t, exec.Command("chown", "-R", fmt.Sprint(nobody, ":", nobody), top.Path)).Want(0)
 		cli = func(args ...string) harness.Output {
@@ -506,7 +556,7 @@ func TestAnOrdinaryUserCanUndoWhatClosedFilesAndFolders(t *testing.T) {
 	// What comes to light in a folder that was closed is not the agent's to take back.
 	harness.Must(t, os.Chmod(dir.Join("closed"), 0))
 	env.Model.Enqueue(pt.Run("chmod 755 closed"), pt.Say("Done."))
-	cli("sessions", "undo", cli("run", "--json", "Go on.").Want(0).Events()[0].GetSessionId()).Want(0, "modified  closed")
+	cli("sessions", "undo", cli("run", "--json", "Go on.").Want(0).Events()[0].GetSessionId()).Want(0, "modified  closed/")
 	harness.Must(t, os.Chmod(dir.Join("closed"), 0o755))
 	camera.want("after the folder was opened", before)
 }

@@ -229,11 +229,15 @@ func (w *world) wantListed(what string, list []*reinsv1.FileChange, incomplete b
 		}
 		for name, edit := range d.edits {
 			if earlier, again := own[name]; again && earlier[1] != edit[0] {
-				either[listedAs(name)] = true
+				either[listedAs(name)], either[listedAs(name)+"/"] = true, true
+			}
+			// A folder that comes or goes is not listed, so a list has its mode only while it stays.
+			if edit[0].mode.IsDir() != edit[1].mode.IsDir() {
+				either[listedAs(name)+"/"] = true
 			}
 		}
 		for _, name := range d.found {
-			either[listedAs(name)] = true
+			either[listedAs(name)], either[listedAs(name)+"/"] = true, true
 		}
 		own.then(d.edits)
 	}

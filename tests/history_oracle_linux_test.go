@@ -163,7 +163,7 @@ func (e edits) kinds() map[string]string {
 			own, changed := e[repository]
 			was, is = !changed || own[0] != node{}, !changed || own[1] != node{}
 		case before.mode.IsDir() && after.mode.IsDir():
-			was, is = true, true
+			was, is, entry = true, true, entry+"/"
 		}
 		if kind := map[[2]bool]string{{false, true}: "created", {true, true}: "modified", {true, false}: "deleted"}[[2]bool{was, is}]; kind != "" {
 			all[entry] = kind

@@ -2,6 +2,7 @@ package history
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -54,21 +55,51 @@ func (p *pulse) touch() {
 func (s *Session) recoverFromCrash(state journal.State) {
 	died := s.journal.Touched().Add(beat + beat/2)
 	changes, err := s.sinceCheckpoint(state.Checkpoint)
+	latest, crowded := s.editsSince(state.Checkpoint.GetTime(), died)
 	var edits []edit
 	incomplete := err != nil
 	for _, c := range changes {
+		other, edited := latest[c.Path]
+		if edited && !other.shared {
+			c.Before = other.After
+		}
 		switch at := changedAt(c.Path); {
-		case s.hides(c.Path):
-		// A folder's time moves with any change in it. To bring back a file, or to remove an empty folder, harms nobody.
-		case !c.After.Exists() || c.After.IsFolder() || at.Before(died):
-			edits = append(edits, edit{Change: c})
-		case at.Before(died.Add(lateBeat)):
+		case s.hides(c.Path), c.Before.Same(c.After):
+		case at.Before(died):
+			edits = append(edits, edit{Change: c, shared: crowded || other.shared})
+		// A folder's time moves with any change in it, and so does not say when it lost an entry or got its mode.
+		case at.Before(died.Add(lateBeat)), c.Before.Exists() && (!c.After.Exists() || c.After.IsFolder()):
 			incomplete = true
 		}
 	}
 	edits, all := withoutRevealed(edits)
 	_ = s.append(func(r *journal.Record) { r.Edits, r.Incomplete = encode(edits), incomplete || !all })
 	s.current = false
+}
+
+// editsSince returns each path's last edit after a time, if that is another session's. crowded says
+// that a process of another session could write when this one's died, and may have left changes too.
+func (s *Session) editsSince(since int64, died time.Time) (latest map[string]edit, crowded bool) {
+	latest = map[string]edit{}
+	times := map[string]int64{}
+	for _, path := range s.journals() {
+		own, writing := path == s.journalPath(s.id), false
+		for _, r := range journal.Read(path) {
+			if r.Time < died.UnixNano() {
+				writing = r.Writing
+			}
+			for _, e := range made(r) {
+				if r.Time <= max(since, times[e.Path]) {
+					continue
+				}
+				if times[e.Path], latest[e.Path] = r.Time, e; own {
+					delete(latest, e.Path)
+				}
+			}
+		}
+		crowded = crowded || !own && writing && journal.New(path).Touched().UnixNano() > since
+	}
+	return latest, crowded
 }
 
 // sinceCheckpoint returns how the files differ from a checkpoint with the session's later edits.
@@ -112,8 +143,11 @@ func (s *Session) numberAt(record *journal.Record) (number uint64) {
 	return number
 }
 
+// changedAt returns when a path last changed or, if it is gone, the nearest folder above it.
 func changedAt(path string) time.Time {
 	var stat unix.Stat_t
-	_ = unix.Lstat(path, &stat)
+	for unix.Lstat(path, &stat) != nil && path != "/" {
+		path = filepath.Dir(path)
+	}
 	return time.Unix(stat.Ctim.Unix())
 }

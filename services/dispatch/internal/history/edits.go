@@ -122,7 +122,7 @@ func (h *History) describe(edits []edit) (changes changelist.Net, single []edit)
 	}
 	changes = changelist.Net{}
 	add := func(path string, change *reinsv1.FileChange) {
-		change.Path = h.shown(path)
+		change.Path = h.shown(path) + change.Path
 		changes.Add(change)
 	}
 	for group, members := range groups {
@@ -134,6 +134,10 @@ func (h *History) describe(edits []edit) (changes changelist.Net, single []edit)
 		}
 		for _, e := range members {
 			if change := describeOne(e.Change); change != nil {
+				// A folder's mode must not add up with a file that has its name before or after it.
+				if e.Before.IsFolder() && e.After.IsFolder() {
+					change.Path = "/"
+				}
 				add(e.Path, change)
 				single = append(single, e)
 			}

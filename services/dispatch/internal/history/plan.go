@@ -29,8 +29,8 @@ const (
 type plan struct {
 	*Session
 	reader *objects.Reader
-	// resumed says that the last undo did not get to its end.
-	resumed bool
+	// begun has the paths that have changed since an undo began which did not get to its end.
+	begun map[string]bool
 	// latest has what the session's last edit of each path left there.
 	latest map[string]index.Version
 	// back has the edits that take the chosen ones back, whether or not the path has come there already.
@@ -40,23 +40,46 @@ type plan struct {
 
 func (s *Session) plan(all, chosen []*journal.Record, reader *objects.Reader) *plan {
 	p := &plan{Session: s, reader: reader, latest: map[string]index.Version{}, back: map[string]edit{}, kept: map[string]*reinsv1.KeptFile{}}
-	for _, r := range all {
-		if r.Undoing || r.Undo != nil {
-			p.resumed = len(r.Undo.GetNumbers()) == 0
-		}
-	}
+	p.resume(all)
 	for _, e := range decode(all[slices.Index(all, chosen[0]):]) {
 		p.latest[e.Path] = e.After
 	}
 	chains := map[string][]edit{}
-	for _, e := range made(chosen...) {
-		chains[e.Path] = append(chains[e.Path], e)
+	for _, r := range chosen {
+		// A file that turned into a folder was never nothing, though it has two edits.
+		for _, e := range net(made(r)) {
+			chains[e.Path] = append(chains[e.Path], e)
+		}
 	}
 	for _, chain := range chains {
 		p.planPath(chain)
 	}
 	p.planRepositories(checkpointBefore(all, chosen[0]).GetCheckpoint())
 	return p
+}
+
+// resume finds what an undo had done before it crashed or failed.
+func (p *plan) resume(all []*journal.Record) {
+	var unfinished *journal.Record
+	for _, r := range all {
+		if r.Undoing && unfinished == nil {
+			unfinished = r
+		} else if len(r.Undo.GetNumbers()) > 0 {
+			unfinished = nil
+		}
+	}
+	if unfinished == nil {
+		return
+	}
+	p.begun = map[string]bool{}
+	if checkpoint := checkpointBefore(all, unfinished).GetCheckpoint(); len(checkpoint) == len(objects.ID{}) {
+		for _, root := range append([]string{p.workspace}, p.granted...) {
+			changes, _ := p.index.Since(p.reader, objects.ID(checkpoint), root) // Without it, what is halfway is left alone and named.
+			for _, c := range changes {
+				p.begun[c.Path] = true
+			}
+		}
+	}
 }
 
 // checkpointBefore returns the last record with a checkpoint before one of all, or nil.
@@ -113,14 +136,14 @@ func (p *plan) planPath(chain []edit) {
 		return
 	}
 	// It may hold one of the session's earlier versions, as after a redo that left it alone.
-	if !now.Same(target) && !p.same(back.Path, now, left) && (!p.resumed || !isHalfway(now, left, target)) {
+	if !now.Same(target) && !p.same(back.Path, now, left) && (!p.begun[back.Path] || !isHalfway(now, left, target)) {
 		left = now
 		target, stopped = p.rewind(chain, now)
 	}
 	switch back.Before, back.After = left, target; {
 	case left.Same(target):
 	case now.Same(target) && (back.Zone != index.Dependencies || restorable(back.Change)):
-		if back.found = !p.resumed; !p.latest[back.Path].Same(target) {
+		if back.found = !p.begun[back.Path]; !p.latest[back.Path].Same(target) {
 			p.back[back.Path] = back
 		}
 	case !restorable(back.Change), now.Exists() && !now.Held:

@@ -93,7 +93,11 @@ func (r *restorer) apply(changes []index.Change) map[string]error {
 	for _, c := range changes {
 		if c.After.IsFolder() && !c.Before.IsFolder() {
 			r.in(c, true, func(dir nofollow.Dir, name string) error {
-				return ignore(unix.Mkdirat(int(dir), name, 0o700), fs.ErrExist)
+				err := unix.Mkdirat(int(dir), name, 0o700)
+				if owner, failure := dir.Stat("."); cmp.Or(err, failure) == nil {
+					giveTo(dir, name, &owner)
+				}
+				return ignore(err, fs.ErrExist)
 			})
 		}
 	}
@@ -238,16 +242,15 @@ func (r *restorer) write(dir nofollow.Dir, name string, c index.Change) error {
 	temp := index.TempPrefix + hex.EncodeToString(sum[:13])
 	_ = unix.Unlinkat(int(dir), temp, 0)
 	defer func() { _ = unix.Unlinkat(int(dir), temp, 0) }()
-	if err := r.create(dir, temp, c); err != nil {
-		return err
-	}
-	// A file keeps its owner, and a new one gets that of its folder. Only root can see to that.
+	// A file keeps its owner, and a new one gets that of its folder. The history does not know
+	// whose a file was, so only one that already runs as its owner or group goes on doing so.
 	owner, err := dir.Stat(name)
-	if err != nil {
+	if err != nil || nofollow.Kind(owner) == unix.S_IFDIR {
 		owner, _ = dir.Stat(".")
+		owner.Mode = 0
 	}
-	if own, _ := dir.Stat(temp); own.Uid != owner.Uid && c.After.Mode&(unix.S_ISUID|unix.S_ISGID) == 0 {
-		_ = unix.Fchownat(int(dir), temp, int(owner.Uid), int(owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
+	if err := r.create(dir, temp, c, &owner); err != nil {
+		return err
 	}
 	if _, err := dir.Stat(name); (err == nil || !c.Before.IsFolder()) && !r.holds(dir, name, c) {
 		return errTouched
@@ -255,19 +258,30 @@ func (r *restorer) write(dir nofollow.Dir, name string, c index.Change) error {
 	return unix.Renameat(int(dir), temp, int(dir), name)
 }
 
-func (r *restorer) create(dir nofollow.Dir, name string, c index.Change) error {
+func (r *restorer) create(dir nofollow.Dir, name string, c index.Change, owner *unix.Stat_t) error {
 	if c.After.IsLink() {
 		var target bytes.Buffer
 		if err := r.content(&target, c); err != nil {
 			return err
 		}
+		defer giveTo(dir, name, owner)
 		return unix.Symlinkat(target.String(), int(dir), name)
 	}
 	file, err := dir.Create(name, 0o600)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(r.content(file, c), unix.Fchmod(int(file.Fd()), c.After.Mode&0o7777), file.Sync(), file.Close())
+	const runsAs = unix.S_ISUID | unix.S_ISGID
+	mode := c.After.Mode & 0o7777 &^ runsAs
+	if file.Chown(int(owner.Uid), int(owner.Gid)) == nil {
+		mode |= c.After.Mode & uint32(owner.Mode) & runsAs //nolint:unconvert // It is narrower on macOS.
+	}
+	return cmp.Or(r.content(file, c), unix.Fchmod(int(file.Fd()), mode), file.Sync(), file.Close())
+}
+
+// giveTo gives an entry another's owner and group. Only root can give one away, and others need not.
+func giveTo(dir nofollow.Dir, name string, owner *unix.Stat_t) {
+	_ = unix.Fchownat(int(dir), name, int(owner.Uid), int(owner.Gid), unix.AT_SYMLINK_NOFOLLOW)
 }
 
 // chmodFolder goes by a descriptor, since a link may have been put in the folder's place.

@@ -151,6 +151,10 @@ func (h *History) Write(ctx context.Context, puts []Put) (conflicts []string, er
 			}
 		}
 		h.attribute(h.changes(false), h.writers(), claim{paths: paths})
+		// No journal has these changes, so after a crash only a checkpoint tells them from a job's.
+		for _, w := range h.writers() {
+			w.secure()
+		}
 		return conflicts, err
 	})
 }
