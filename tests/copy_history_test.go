@@ -9,6 +9,8 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/gittest"
+	pt "github.com/reins/reins/internal/providertest"
+	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/tests/harness"
 )
 
@@ -71,4 +73,30 @@ func TestAFoldersCopyLacksEachRepositoryThatHoldsAProhibitedFile(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAForkOfATurnThatACrashEndedHasWhatThatTurnWrote(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	agentRuns(env, s, "echo 1 > f")
+	env.Model.Enqueue(pt.Run("echo 2 > f"), pt.Run("touch started; sleep 600"))
+	s.Start("Go on.")
+	testkit.Eventually(t, "the second command", func() bool { _, err := os.Stat(env.Workspace.Join("started")); return err == nil })
+	srv.Kill()
+	srv.Start()
+
+	want := func(turn, content string) {
+		t.Helper()
+		fork := srv.Session(strings.TrimSpace(env.CLI("sessions", "fork", "--copy", "--turn", turn, s.ID, "--server", srv.Addr).Want(0).Stdout))
+		if got := harness.DirAt(t, fork.Get().GetWorkspacePath()).Read("f"); got != content {
+			t.Errorf("the fork of turn %s has %q, want %q", turn, got, content)
+		}
+	}
+	want("2", "2\n")
+	agentRuns(env, s.Skip(), "echo 3 > f")
+	want("1", "1\n")
+	want("2", "2\n")
+	want("3", "3\n")
 }

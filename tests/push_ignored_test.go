@@ -56,3 +56,17 @@ func TestWithNoRepositoryAPushKeepsTheBasesIgnoredFiles(t *testing.T) {
 		want("archive")
 	})
 }
+
+func TestACacheIsPushedOnlyOnceGitTracksIt(t *testing.T) {
+	withGitLab(t, map[string]string{"f": "0"}, func(l *gitLab) {
+		agentRuns(l.env, l.session, "mkdir __pycache__ out && echo 1 | tee f __pycache__/a out/a out/CACHEDIR.TAG")
+		l.wantOneTree("untracked")
+		agentRuns(l.env, l.session, "git add -f __pycache__/a out/a")
+		l.wantOneTree("tracked")
+		for branch, want := range map[string]string{"untracked": "f", "tracked": "__pycache__/a\nf\nout/a"} {
+			if got := l.origin.Git("ls-tree", "-r", "--name-only", branch); got != want {
+				l.t.Errorf("%s has %q", branch, got)
+			}
+		}
+	})
+}
