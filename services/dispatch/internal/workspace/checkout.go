@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -14,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/history/index"
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
@@ -63,21 +66,36 @@ func readHead(git *os.Root) (commit, ref string) {
 	return commit, ref
 }
 
-// stagedFiles returns what the agent's index holds, or nil if it cannot be read, and whether that has conflicts.
-func stagedFiles(w *workspace) (files repo.Files, conflicted bool) {
-	entries := tree.Entries(filepath.Join(nofollow.Resolve(w.files()), ".git"))
-	if entries == nil {
-		return nil, false
+// staged returns the entries of the agent's index, or nil if it cannot be read.
+func (w *workspace) staged() []tree.IndexEntry {
+	return tree.Entries(filepath.Join(nofollow.Resolve(w.files()), ".git"))
+}
+
+// checkRestageable refuses an index that a sync would have to rebuild with a loss.
+func checkRestageable(git *os.Root, entries []tree.IndexEntry) error {
+	refuse := func(what, command string) error {
+		return fault.New(fault.GitFailed, "a sync cannot keep git's index, which %s; have the agent run `git %s`", what, command)
 	}
-	files = repo.Files{}
-	for _, entry := range entries {
-		// A split or sparse index does not list every file.
-		if entry.Path == "" || repo.ModeOf(entry.Mode) == repo.Folder {
-			return nil, false
+	shared, _ := fs.Glob(git.FS(), "sharedindex.*")
+	if len(shared) > 0 {
+		// A split index names the file that has the rest. One that it no longer uses lingers.
+		content := readSmall(git, "index")
+		if slices.ContainsFunc(shared, func(name string) bool {
+			id, ok := objects.ParseID(strings.TrimPrefix(name, "sharedindex."))
+			return ok && strings.Contains(content, string(id[:]))
+		}) {
+			return refuse("is split", "update-index --no-split-index")
 		}
-		files[entry.Path], conflicted = repo.Entry{Mode: repo.ModeOf(entry.Mode), ID: entry.ID}, conflicted || entry.Stage > 0
 	}
-	return files, conflicted
+	for _, entry := range entries {
+		switch {
+		case repo.ModeOf(entry.Mode) == repo.Folder:
+			return refuse("is sparse", "sparse-checkout disable")
+		case entry.Flags&tree.IntentToAdd != 0:
+			return refuse(fmt.Sprintf("has only the intent to add %.200q", entry.Path), "add")
+		}
+	}
+	return nil
 }
 
 // importHead puts the agent's commits in the host's repository. It returns the last, or "" if there is none.
@@ -129,8 +147,9 @@ func (s *snapshot) planCheckout(ctx context.Context, m merge, merged repo.Files)
 			c.close()
 		}
 	}()
-	staged, conflicted := stagedFiles(s.w)
-	c.staged = func() bool { now, _ := stagedFiles(s.w); return maps.Equal(now, staged) }
+	entries := s.w.staged()
+	c.staged = func() bool { return slices.Equal(s.w.staged(), entries) }
+	conflicted := slices.ContainsFunc(entries, func(entry tree.IndexEntry) bool { return entry.Stage > 0 })
 	if conflicted || slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"}, func(name string) bool {
 		_, err := c.git.Lstat(name)
 		return err == nil
@@ -145,16 +164,19 @@ func (s *snapshot) planCheckout(ctx context.Context, m merge, merged repo.Files)
 	if next == "" || err != nil {
 		return c, err
 	}
+	if err := checkRestageable(c.git, entries); err != nil {
+		return nil, err
+	}
 	trees, err := r.Trees(ctx, c.head, next)
 	if err != nil {
 		return nil, err
 	}
-	restaged, blobs := restage(staged, trees[0], trees[1], merged)
+	restaged, blobs := restage(entries, trees[0], trees[1], merged)
 	if err := os.MkdirAll(c.scratch, 0o700); err != nil {
 		return nil, fault.Volume(err)
 	}
 	packs, err := r.Pack(ctx, c.scratch, append(blobs, next, m.Commit), c.head, strings.Fields(readSmall(c.git, "shallow")))
-	if err = cmp.Or(err, r.WriteIndex(ctx, filepath.Join(c.scratch, "index"), restaged)); err != nil {
+	if err = cmp.Or(err, r.WriteIndex(ctx, filepath.Join(c.scratch, "index"), restaged, entries)); err != nil {
 		return nil, err
 	}
 	for _, name := range packs {
@@ -194,8 +216,12 @@ func nextHead(ctx context.Context, r repo.Repo, head string, m merge) (string, e
 
 // restage moves an index from one commit's files to the next one's. What the agent had staged
 // or tracked stays so, as it is in the merged files; blobs lists those versions.
-func restage(staged, head, next, merged repo.Files) (restaged repo.Files, blobs []string) {
-	if staged == nil {
+func restage(entries []tree.IndexEntry, head, next, merged repo.Files) (restaged repo.Files, blobs []string) {
+	staged := repo.Files{}
+	for _, entry := range entries {
+		staged[entry.Path] = repo.Entry{Mode: repo.ModeOf(entry.Mode), ID: entry.ID}
+	}
+	if entries == nil {
 		staged = head
 	}
 	restaged = maps.Clone(staged)

@@ -9,11 +9,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/config"
@@ -94,6 +96,9 @@ func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
 
 // confirm makes sure that no file of the base counts as changed merely because the history did not read it.
 func (s *snapshot) confirm(root *os.Root) error {
+	if err := s.checkNotSparse(root); err != nil {
+		return err
+	}
 	for name, old := range s.base {
 		now, exists := s.files[name]
 		if !exists {
@@ -107,6 +112,32 @@ func (s *snapshot) confirm(root *os.Root) error {
 			}
 			now.ID = hex.EncodeToString(sum.Sum(nil))
 			s.files[name] = now
+		}
+	}
+	return nil
+}
+
+// checkNotSparse refuses to take for deleted the files of the base that a sparse checkout has put away.
+func (s *snapshot) checkNotSparse(root *os.Root) error {
+	var skipped []string // A sparse index has a whole folder as one entry, with a final slash.
+	findSkipped := sync.OnceFunc(func() {
+		for _, entry := range s.w.staged() {
+			if entry.Flags&tree.SkipWorktree != 0 {
+				skipped = append(skipped, entry.Path)
+			}
+		}
+	})
+	for name := range s.base {
+		if _, exists := s.files[name]; exists {
+			continue
+		}
+		findSkipped()
+		i, found := slices.BinarySearch(skipped, name)
+		if !found && (i == 0 || !strings.HasSuffix(skipped[i-1], "/") || !strings.HasPrefix(name, skipped[i-1])) {
+			continue
+		}
+		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.GitFailed, "%.200q would count as deleted, though git only skips it; have the agent run `git sparse-checkout disable` or `git update-index --no-skip-worktree`", name)
 		}
 	}
 	return nil

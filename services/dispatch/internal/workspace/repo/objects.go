@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -155,12 +156,31 @@ func (r Repo) Pack(ctx context.Context, dir string, ids []string, has string, sh
 	return []string{"pack-" + name + ".pack", "pack-" + name + ".idx"}, nil
 }
 
-// WriteIndex makes a git index of the entries, in a new file.
-func (r Repo) WriteIndex(ctx context.Context, file string, entries Files) error {
+// WriteIndex makes a git index of the entries, in a new file. They keep the flags that they had in the one before.
+func (r Repo) WriteIndex(ctx context.Context, file string, entries Files, before []tree.IndexEntry) error {
+	// Git wants a working tree in order to take paths, though it reads no file for these options.
+	update := func(list io.Reader, options ...string) error {
+		_, err := r.output(ctx, command{
+			args: append([]string{"update-index", "--force-write-index", "-z"}, options...),
+			env:  []string{"GIT_INDEX_FILE=" + file, "GIT_DIR=" + r.Dir, "GIT_WORK_TREE=" + filepath.Dir(file)}, stdin: list,
+		})
+		return err
+	}
 	var list bytes.Buffer
 	for _, path := range slices.Sorted(maps.Keys(entries)) {
 		fmt.Fprintf(&list, "%s %s\t%s\x00", entries[path].Mode, entries[path].ID, path)
 	}
-	_, err := r.output(ctx, command{args: []string{"update-index", "--force-write-index", "-z", "--index-info"}, env: []string{"GIT_INDEX_FILE=" + file}, stdin: &list})
+	err := update(&list, "--index-info")
+	for flag, option := range map[tree.Flags]string{tree.SkipWorktree: "--skip-worktree", tree.AssumeUnchanged: "--assume-unchanged"} {
+		var paths bytes.Buffer
+		for _, old := range before {
+			if _, stays := entries[old.Path]; stays && old.Flags&flag != 0 {
+				paths.WriteString(old.Path + "\x00")
+			}
+		}
+		if paths.Len() > 0 && err == nil {
+			err = update(&paths, option, "--stdin")
+		}
+	}
 	return err
 }
