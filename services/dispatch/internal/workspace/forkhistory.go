@@ -151,7 +151,8 @@ func (f *fork) searchHistory(ctx context.Context, w *workspace, c copiedCheckout
 	err = borrower.List(ctx, func(id objects.ID, kind objects.Kind) {
 		if kind == objects.Commit {
 			commits = append(commits, id)
-		} else if kind == objects.Blob {
+		}
+		if kind == objects.Blob {
 			s.nameless[id] = true
 		}
 	})
