@@ -68,3 +68,33 @@ func TestAReadIsDisturbedByACallThatComesAndGoesInAnyProcess(t *testing.T) {
 		}
 	}
 }
+
+func TestARewindSkipsACheckpointThatPredatesTheEditsOfATurnWithNoLastSurvey(t *testing.T) {
+	t.Parallel()
+	cfg, workspace := configtest.Source(t, ""), nofollow.Resolve(t.TempDir())
+	keeper := New(cfg, slog.New(slog.DiscardHandler), func(context.Context, *config.Tenant, string) []string { return nil })
+	defer keeper.Close()
+	gittest.Write(t, workspace, map[string]string{"f": "before"})
+	h, release := keeper.Open(cfg.Current().Local(), workspace)
+	defer release()
+	s := h.Session("s")
+	for _, at := range []Place{{Turn: "crashed", Seq: 1}, {Turn: "next", Seq: 5, Cursor: 1}} {
+		w, err := s.Begin(t.Context(), Work{Place: at, Process: true, Profile: &internalv1.Profile{WritePaths: []string{workspace}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		gittest.Write(t, workspace, map[string]string{"f": at.Turn})
+		w.End(t.Context())
+	}
+
+	for want, at := range map[string]Place{"before": {Seq: 1}, "crashed": {Seq: 4, Cursor: 1}} {
+		copied := nofollow.Resolve(t.TempDir())
+		gittest.Write(t, copied, map[string]string{"f": "next"})
+		if _, err := s.Rewind(t.Context(), at, copied); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := os.ReadFile(filepath.Join(copied, "f")); string(got) != want {
+			t.Errorf("at %+v the file has %q, want %q", at, got, want)
+		}
+	}
+}
