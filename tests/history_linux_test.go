@@ -499,6 +499,24 @@ func TestAChangeThatEitherOfTwoSessionsMayHaveMadeIsLeftAlone(t *testing.T) {
 	waiting.Cancel()
 }
 
+func TestAnUndoDoesNotMakeAMovedWorkspaceAnew(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	dir := harness.TempDir(t).Sub("project")
+	dir.Write("sub/a", "1")
+	srv := env.Serve()
+	s := srv.NewSession(&reinsv1.SessionOptions{Workspace: dir.Path})
+	factsTurn(env, s, pt.Run("rm sub/a"))
+	harness.Must(t, os.Rename(dir.Path, dir.Path+"-moved"))
+	_, err := srv.Sessions.RestoreFiles(harness.Context(t), undoRequest(s))
+	if harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE"); dir.Has(".") {
+		t.Fatal("the workspace is there again")
+	}
+	harness.Must(t, os.Rename(dir.Path+"-moved", dir.Path))
+	undo(t, srv, undoRequest(s))
+	wantFile(t, dir, "sub/a", "1")
+}
+
 func TestAnUndoRestoresNoBranchWhoseCommitsSomeoneHasPruned(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "")

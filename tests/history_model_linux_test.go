@@ -454,6 +454,7 @@ func (w *world) wantUndone(before picture, undo *deed, result *reinsv1.FilesRest
 		}
 	}
 	near := func(name string) bool {
+		name = listedAs(name)
 		return slices.ContainsFunc(slices.Collect(maps.Keys(others)), func(other string) bool {
 			other = listedAs(other)
 			return strings.HasPrefix(other+"/", name+"/") || strings.HasPrefix(name, other+"/")
@@ -477,7 +478,7 @@ func (w *world) wantUndone(before picture, undo *deed, result *reinsv1.FilesRest
 	}
 	for name, edit := range first {
 		_, named := kept[listedAs(name)]
-		if _, changed := undo.edits[name]; !changed && !named && near(listedAs(name)) {
+		if _, changed := undo.edits[name]; !changed && !named && near(name) {
 			undo.found = append(undo.found, name)
 		}
 		if got := w.now[name]; got != edit[0] && edit[0] != edit[1] && (edit[0].isFile() || edit[1].isFile() && got.isFile()) && !named {

@@ -16,6 +16,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/pathname"
 )
 
 const (
@@ -55,7 +56,24 @@ func (s *Session) plan(all, chosen []*journal.Record, reader *objects.Reader) *p
 		p.planPath(chain)
 	}
 	p.planRepositories(checkpointBefore(all, chosen[0]).GetCheckpoint())
+	p.planParents()
 	return p
+}
+
+// planParents adds the folders that someone has removed and that restored files need, so that a redo removes them again.
+func (p *plan) planParents() {
+	for _, c := range p.due() {
+		for path := filepath.Dir(c.Path); c.After.Exists() && path != p.workspace && p.covers(path); path = filepath.Dir(path) {
+			if _, planned := p.back[path]; planned || p.index.At(path).Exists() {
+				break
+			}
+			folder := index.Change{Path: path, After: index.Version{Mode: syscall.S_IFDIR | 0o755, Held: true}}
+			if c.Zone == index.Git && pathname.Within(path, c.Group) {
+				folder.Zone, folder.Group = c.Zone, c.Group
+			}
+			p.back[path] = edit{Change: folder}
+		}
+	}
 }
 
 // resume finds what an undo had done before it crashed or failed.
@@ -76,7 +94,11 @@ func (p *plan) resume(all []*journal.Record) {
 		for _, root := range append([]string{p.workspace}, p.granted...) {
 			changes, _ := p.index.Since(p.reader, objects.ID(checkpoint), root) // Without it, what is halfway is left alone and named.
 			for _, c := range changes {
-				p.begun[c.Path] = true
+				// A read-only folder that it had opened is closed again, unless the plan has more for it.
+				if p.begun[c.Path] = true; c.Before.IsFolder() && c.Before.Mode&0o200 == 0 && isHalfway(c.After, c.Before, c.Before) {
+					c.After = c.Before
+					p.back[c.Path] = edit{Change: c}
+				}
 			}
 		}
 	}

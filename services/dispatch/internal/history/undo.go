@@ -64,6 +64,9 @@ func (s *Session) takeBack(ctx context.Context, all, chosen []*journal.Record, r
 			return nil, s.errBlind()
 		}
 		p := s.plan(all, chosen, reader)
+		if !s.at(s.workspace).Exists() && !p.back[s.workspace].After.Exists() {
+			return nil, fault.New(fault.WorkspaceUnavailable, "the workspace %s has been moved or removed, so nothing was done; put it back, and undo again", s.workspace)
+		}
 		if err := r.verify(p.due()); !errors.Is(err, objects.ErrDamaged) {
 			return p, cmp.Or(err, context.Cause(ctx))
 		}
@@ -114,12 +117,12 @@ func (s *Session) choose(all []*journal.Record, fromSeq uint64, redo bool) (chos
 		}
 	}
 	slices.Reverse(standing)
-	start := len(standing)
+	var start int
 	switch {
 	case redo && len(undos) == 0:
 		return nil, fault.New(fault.NothingToUndo, "the session has no undo to take back")
 	case redo:
-		standing, start = undos[:1], 0
+		standing = undos[:1]
 	case fromSeq > 0:
 		start, _ = slices.BinarySearchFunc(standing, fromSeq, func(r *journal.Record, seq uint64) int { return cmp.Compare(r.Seq, seq) })
 	default:
