@@ -17,8 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 )
 
 // farewell is how long a server gets to hear that its session has ended.

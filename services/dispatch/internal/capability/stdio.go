@@ -13,10 +13,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 )
 
 // A process is a server in a sandbox of its own, spoken to through its standard streams.

@@ -15,10 +15,10 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/check"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/clip"
+	"github.com/reins/reins/services/internal/egress"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 

@@ -7,10 +7,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 )
 
 // connect gives a sandbox its ways out: the proxy, the host's ports, and the placeholders of the tenant's secrets.

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/reins/reins/internal/testkit"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 )
 
 func (r *rig) needs(programs ...string) {

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 )
 
 // Guard returns the call's way out to the network, which asks policy about each connection.

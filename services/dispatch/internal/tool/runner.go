@@ -19,9 +19,9 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
 )

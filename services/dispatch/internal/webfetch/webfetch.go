@@ -17,10 +17,10 @@ import (
 	"golang.org/x/net/html/charset"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 

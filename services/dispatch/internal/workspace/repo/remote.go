@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/dispatch/internal/egress"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/egress"
 	"github.com/reins/reins/services/internal/fault"
 )
 

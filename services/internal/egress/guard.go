@@ -1,4 +1,4 @@
-// Package egress is the way out to the network for commands, web_fetch, git URLs and MCP URLs.
+// Package egress is the way out to the network for commands, web_fetch, git URLs, MCP URLs and webhooks.
 //
 // Every connection is judged twice: its host by name, before any lookup, so that a refused name
 // leaks nothing through DNS; and then the very address that is dialled. Only then is the
