@@ -13,9 +13,11 @@ import (
 )
 
 // factsProject has a test that passes while the file "value" says 1, and leaves output behind.
+// It waits for the clock that stamps files to tick, as it would while a real model thinks: until
+// then its output could be that of the next command.
 func factsProject() map[string]string {
 	return map[string]string{
-		"Makefile":   "test:\n\t@mkdir -p out __pycache__; echo $$$$ > out/log; echo $$$$ > __pycache__/x; grep -q 1 value\n",
+		"Makefile":   "test:\n\t@mkdir -p out __pycache__; echo $$$$ > out/log; echo $$$$ > __pycache__/x; sleep 0.02; grep -q 1 value\n",
 		".gitignore": "out/\n",
 		"value":      "1\n",
 		"notes":      "a\n",

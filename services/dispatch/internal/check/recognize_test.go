@@ -46,7 +46,8 @@ func TestOnlyFilesNamedBeforeEveryCheckCountAsPrepared(t *testing.T) {
 		"trap 'touch a.go' EXIT; go test":            false,
 		"for i in 1 2; do touch a.go; go test; done": false,
 	} {
-		if got := slices.Contains(NewWatch(command, "/ws", config.Checks{}).Prepared, "a.go"); got != want {
+		w := NewWatch(command, "/ws", config.Checks{})
+		if got := w.EditsBefore && !w.EditsAfter && slices.Contains(w.Prepared, "a.go"); got != want {
 			t.Errorf("%q: prepared = %v", command, got)
 		}
 	}
