@@ -2031,6 +2031,112 @@ func (x *InspectRequest) GetTenant() string {
 	return ""
 }
 
+type GetUseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUseRequest) Reset() {
+	*x = GetUseRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUseRequest) ProtoMessage() {}
+
+func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUseRequest.ProtoReflect.Descriptor instead.
+func (*GetUseRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *GetUseRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+type GetUseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What counts towards quotas.disk_bytes.
+	DiskBytes int64 `protobuf:"varint,1,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	// Of the tenant's commands, on the replica that answers.
+	MemoryBytes   int64  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Workspaces    uint32 `protobuf:"varint,3,opt,name=workspaces,proto3" json:"workspaces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUseResponse) Reset() {
+	*x = GetUseResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUseResponse) ProtoMessage() {}
+
+func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUseResponse.ProtoReflect.Descriptor instead.
+func (*GetUseResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *GetUseResponse) GetDiskBytes() int64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
+func (x *GetUseResponse) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *GetUseResponse) GetWorkspaces() uint32 {
+	if x != nil {
+		return x.Workspaces
+	}
+	return 0
+}
+
 var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
@@ -2175,8 +2281,16 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fDiffResponse\x121\n" +
 	"\x04diff\x18\x01 \x01(\v2\x1d.reins.v1.GetTurnDiffResponseR\x04diff\"(\n" +
 	"\x0eInspectRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant2\xc0\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"'\n" +
+	"\rGetUseRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"r\n" +
+	"\x0eGetUseResponse\x12\x1d\n" +
 	"\n" +
+	"disk_bytes\x18\x01 \x01(\x03R\tdiskBytes\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
+	"\n" +
+	"workspaces\x18\x03 \x01(\rR\n" +
+	"workspaces2\x8f\v\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
@@ -2191,7 +2305,8 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x0eInheritHistory\x12(.reins.internal.v1.InheritHistoryRequest\x1a).reins.internal.v1.InheritHistoryResponse\x12G\n" +
 	"\x04Undo\x12\x1e.reins.internal.v1.UndoRequest\x1a\x1f.reins.internal.v1.UndoResponse\x12G\n" +
 	"\x04Diff\x12\x1e.reins.internal.v1.DiffRequest\x1a\x1f.reins.internal.v1.DiffResponse\x12G\n" +
-	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponse\x12`\n" +
+	"\aInspect\x12!.reins.internal.v1.InspectRequest\x1a\x19.reins.v1.InspectResponse\x12M\n" +
+	"\x06GetUse\x12 .reins.internal.v1.GetUseRequest\x1a!.reins.internal.v1.GetUseResponse\x12`\n" +
 	"\vForwardPort\x12%.reins.internal.v1.ForwardPortRequest\x1a&.reins.internal.v1.ForwardPortResponse(\x010\x01B5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
@@ -2206,7 +2321,7 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ForwardPortRequest)(nil),     // 0: reins.internal.v1.ForwardPortRequest
 	(*ForwardPortResponse)(nil),    // 1: reins.internal.v1.ForwardPortResponse
@@ -2241,65 +2356,67 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*DiffRequest)(nil),            // 30: reins.internal.v1.DiffRequest
 	(*DiffResponse)(nil),           // 31: reins.internal.v1.DiffResponse
 	(*InspectRequest)(nil),         // 32: reins.internal.v1.InspectRequest
-	(*Scope)(nil),                  // 33: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),            // 34: reins.v1.ToolSpec
-	(*Authority)(nil),              // 35: reins.internal.v1.Authority
-	(*ToolRef)(nil),                // 36: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),           // 37: reins.v1.Workspace
-	(*v1.Action)(nil),              // 38: reins.v1.Action
-	(*v1.ToolCall)(nil),            // 39: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),          // 40: reins.v1.ToolResult
-	(*v1.Verdict)(nil),             // 41: reins.v1.Verdict
-	(*LiveControls)(nil),           // 42: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),          // 43: reins.v1.FileChange
-	(*v1.Check)(nil),               // 44: reins.v1.Check
-	(*v1.FilesRestored)(nil),       // 45: reins.v1.FilesRestored
-	(*v1.GetTurnDiffResponse)(nil), // 46: reins.v1.GetTurnDiffResponse
-	(*v1.InspectResponse)(nil),     // 47: reins.v1.InspectResponse
+	(*GetUseRequest)(nil),          // 33: reins.internal.v1.GetUseRequest
+	(*GetUseResponse)(nil),         // 34: reins.internal.v1.GetUseResponse
+	(*Scope)(nil),                  // 35: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),            // 36: reins.v1.ToolSpec
+	(*Authority)(nil),              // 37: reins.internal.v1.Authority
+	(*ToolRef)(nil),                // 38: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),           // 39: reins.v1.Workspace
+	(*v1.Action)(nil),              // 40: reins.v1.Action
+	(*v1.ToolCall)(nil),            // 41: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),          // 42: reins.v1.ToolResult
+	(*v1.Verdict)(nil),             // 43: reins.v1.Verdict
+	(*LiveControls)(nil),           // 44: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),          // 45: reins.v1.FileChange
+	(*v1.Check)(nil),               // 46: reins.v1.Check
+	(*v1.FilesRestored)(nil),       // 47: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil), // 48: reins.v1.GetTurnDiffResponse
+	(*v1.InspectResponse)(nil),     // 49: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	33, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
-	34, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	35, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	36, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	35, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	36, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	37, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	38, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
 	17, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
-	37, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	35, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	35, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	38, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	35, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	39, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	35, // 11: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	39, // 12: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	39, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	37, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	37, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	40, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	37, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	41, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	37, // 11: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	41, // 12: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
 	14, // 13: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
 	17, // 14: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
-	40, // 15: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	41, // 16: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	42, // 15: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	43, // 16: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
 	15, // 17: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
 	18, // 18: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
-	33, // 19: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	42, // 20: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	35, // 19: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	44, // 20: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
 	14, // 21: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
 	15, // 22: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	41, // 23: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
-	33, // 24: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	43, // 23: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
+	35, // 24: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
 	17, // 25: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	43, // 26: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	45, // 26: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
 	15, // 27: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	44, // 28: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	46, // 28: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
 	18, // 29: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	41, // 30: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
-	35, // 31: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	43, // 30: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
+	37, // 31: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
 	17, // 32: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 33: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	35, // 33: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
 	17, // 34: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	33, // 35: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	35, // 35: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
 	17, // 36: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	45, // 37: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	47, // 37: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
 	23, // 38: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	33, // 39: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	35, // 39: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
 	17, // 40: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	46, // 41: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	48, // 41: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
 	2,  // 42: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
 	4,  // 43: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
 	6,  // 44: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
@@ -2314,24 +2431,26 @@ var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	28, // 53: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
 	30, // 54: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
 	32, // 55: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	0,  // 56: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 57: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 58: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 59: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 60: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	13, // 61: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 62: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	19, // 63: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	21, // 64: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	23, // 65: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 66: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	27, // 67: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	29, // 68: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	31, // 69: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	47, // 70: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	1,  // 71: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	57, // [57:72] is the sub-list for method output_type
-	42, // [42:57] is the sub-list for method input_type
+	33, // 56: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
+	0,  // 57: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 58: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 59: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 60: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 61: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	13, // 62: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 63: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	19, // 64: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	21, // 65: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	23, // 66: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 67: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	27, // 68: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	29, // 69: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	31, // 70: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	49, // 71: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	34, // 72: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
+	1,  // 73: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	58, // [58:74] is the sub-list for method output_type
+	42, // [42:58] is the sub-list for method input_type
 	42, // [42:42] is the sub-list for extension type_name
 	42, // [42:42] is the sub-list for extension extendee
 	0,  // [0:42] is the sub-list for field type_name
@@ -2349,7 +2468,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

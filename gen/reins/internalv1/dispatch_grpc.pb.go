@@ -34,6 +34,7 @@ const (
 	DispatchService_Undo_FullMethodName           = "/reins.internal.v1.DispatchService/Undo"
 	DispatchService_Diff_FullMethodName           = "/reins.internal.v1.DispatchService/Diff"
 	DispatchService_Inspect_FullMethodName        = "/reins.internal.v1.DispatchService/Inspect"
+	DispatchService_GetUse_FullMethodName         = "/reins.internal.v1.DispatchService/GetUse"
 	DispatchService_ForwardPort_FullMethodName    = "/reins.internal.v1.DispatchService/ForwardPort"
 )
 
@@ -74,6 +75,8 @@ type DispatchServiceClient interface {
 	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*v1.InspectResponse, error)
+	// GetUse says how much of its quotas a tenant uses.
+	GetUse(ctx context.Context, in *GetUseRequest, opts ...grpc.CallOption) (*GetUseResponse, error)
 	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
 	ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error)
 }
@@ -226,6 +229,16 @@ func (c *dispatchServiceClient) Inspect(ctx context.Context, in *InspectRequest,
 	return out, nil
 }
 
+func (c *dispatchServiceClient) GetUse(ctx context.Context, in *GetUseRequest, opts ...grpc.CallOption) (*GetUseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUseResponse)
+	err := c.cc.Invoke(ctx, DispatchService_GetUse_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) ForwardPort(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardPortRequest, ForwardPortResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &DispatchService_ServiceDesc.Streams[0], DispatchService_ForwardPort_FullMethodName, cOpts...)
@@ -276,6 +289,8 @@ type DispatchServiceServer interface {
 	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	// Inspect runs a real command and reports which walls hold.
 	Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error)
+	// GetUse says how much of its quotas a tenant uses.
+	GetUse(context.Context, *GetUseRequest) (*GetUseResponse, error)
 	// ForwardPort is that of SessionService, for a caller whose right to the session is known.
 	ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error
 	mustEmbedUnimplementedDispatchServiceServer()
@@ -329,6 +344,9 @@ func (UnimplementedDispatchServiceServer) Diff(context.Context, *DiffRequest) (*
 }
 func (UnimplementedDispatchServiceServer) Inspect(context.Context, *InspectRequest) (*v1.InspectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
+}
+func (UnimplementedDispatchServiceServer) GetUse(context.Context, *GetUseRequest) (*GetUseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUse not implemented")
 }
 func (UnimplementedDispatchServiceServer) ForwardPort(grpc.BidiStreamingServer[ForwardPortRequest, ForwardPortResponse]) error {
 	return status.Error(codes.Unimplemented, "method ForwardPort not implemented")
@@ -606,6 +624,24 @@ func _DispatchService_Inspect_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_GetUse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).GetUse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_GetUse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).GetUse(ctx, req.(*GetUseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_ForwardPort_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(DispatchServiceServer).ForwardPort(&grpc.GenericServerStream[ForwardPortRequest, ForwardPortResponse]{ServerStream: stream})
 }
@@ -675,6 +711,10 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Inspect",
 			Handler:    _DispatchService_Inspect_Handler,
+		},
+		{
+			MethodName: "GetUse",
+			Handler:    _DispatchService_GetUse_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -2,7 +2,7 @@ package config
 
 import "time"
 
-// Limits bound what one request, turn or command takes. All are positive.
+// Limits bound what one request, turn or command takes. All but the reserves are positive.
 type Limits struct {
 	// InputBytes bounds one prompt.
 	InputBytes int `toml:"input_bytes"`
@@ -32,6 +32,11 @@ type Limits struct {
 	RunningTurns int `toml:"running_turns"`
 	// SessionIdle is how long a session with nothing to do stays in memory.
 	SessionIdle Duration `toml:"session_idle"`
+	// DiskReserveBytes and MemoryReserveBytes are what commands must leave free. 0 is nothing.
+	DiskReserveBytes   int64 `toml:"disk_reserve_bytes"`
+	MemoryReserveBytes int64 `toml:"memory_reserve_bytes"`
+	// Cgroups lets dispatch make cgroups for tenants beneath its own.
+	Cgroups bool `toml:"cgroups"`
 }
 
 var defaultLimits = Limits{
@@ -39,6 +44,7 @@ var defaultLimits = Limits{
 	CommandTimeout: Duration{10 * time.Minute}, MaxCommandTimeout: Duration{2 * time.Hour},
 	Processes: 4096, MemoryBytes: 8 << 30, Jobs: 16, ParallelCalls: 8,
 	OutageWait: Duration{30 * time.Second}, RunningTurns: 4096, SessionIdle: Duration{30 * time.Second},
+	DiskReserveBytes: 1 << 30, MemoryReserveBytes: 256 << 20, Cgroups: true,
 }
 
 func (l *Limits) resolve(s section, shared Limits) {
@@ -61,11 +67,14 @@ func (l *Limits) resolve(s section, shared Limits) {
 	s.duration("outage_wait", &l.OutageWait, shared.OutageWait.Duration)
 	atLeast(s, "running_turns", &l.RunningTurns, 1, shared.RunningTurns)
 	s.duration("session_idle", &l.SessionIdle, shared.SessionIdle.Duration)
+	bytesOrNone(s, "disk_reserve_bytes", &l.DiskReserveBytes, 1<<20, shared.DiskReserveBytes)
+	bytesOrNone(s, "memory_reserve_bytes", &l.MemoryReserveBytes, 1<<20, shared.MemoryReserveBytes)
+	inherit(s, "cgroups", &l.Cgroups, shared.Cgroups)
 }
 
 // refuseReplicaLimits checks a tenant's table, in which these keys would have no effect.
 func refuseReplicaLimits(s section) {
-	for _, key := range []string{"outage_wait", "session_idle"} {
+	for _, key := range []string{"outage_wait", "session_idle", "disk_reserve_bytes", "memory_reserve_bytes", "cgroups"} {
 		if s.has(key) {
 			s.in(key).fail("applies to the whole server; set it in the top-level [limits]")
 		}

@@ -1,5 +1,10 @@
 package config
 
+import "cmp"
+
+// The weights of tenants are those of a cgroup.
+const usualWeight, maxWeight = 100, 10_000
+
 // Quotas cap what one tenant uses. Zero means no cap.
 type Quotas struct {
 	Sessions     int `toml:"sessions"`
@@ -15,7 +20,16 @@ type Quotas struct {
 	// SessionTokens and SessionCost cap each session's total.
 	SessionTokens int64   `toml:"session_tokens"`
 	SessionCost   float64 `toml:"session_cost"`
+	// CPUWeight is read through Weight.
+	CPUWeight int `toml:"cpu_weight"`
+	// MemoryBytes caps all of the tenant's commands together, at each replica of dispatch.
+	MemoryBytes int64 `toml:"memory_bytes"`
+	// DiskBytes caps its workspaces, their histories, and its sandboxes' own folders.
+	DiskBytes int64 `toml:"disk_bytes"`
 }
+
+// Weight is the tenant's part of busy processors, beside the weights of the others that want them.
+func (q *Quotas) Weight() int { return cmp.Or(q.CPUWeight, usualWeight) }
 
 func (q *Quotas) resolve(s section, shared Quotas) {
 	atLeast(s, "sessions", &q.Sessions, 0, shared.Sessions)
@@ -27,6 +41,18 @@ func (q *Quotas) resolve(s section, shared Quotas) {
 	atLeast(s, "cost", &q.Cost, 0, shared.Cost)
 	atLeast(s, "session_tokens", &q.SessionTokens, 0, shared.SessionTokens)
 	atLeast(s, "session_cost", &q.SessionCost, 0, shared.SessionCost)
+	if atLeast(s, "cpu_weight", &q.CPUWeight, 1, shared.CPUWeight); s.has("cpu_weight") && q.CPUWeight > maxWeight {
+		s.in("cpu_weight").fail("is %d, and must be at most %d; the default is %d", q.CPUWeight, maxWeight, usualWeight)
+	}
+	bytesOrNone(s, "memory_bytes", &q.MemoryBytes, 16<<20, shared.MemoryBytes)
+	bytesOrNone(s, "disk_bytes", &q.DiskBytes, 1<<20, shared.DiskBytes)
+}
+
+// bytesOrNone is atLeast for a size that may also be 0. One below least was probably meant in another unit.
+func bytesOrNone(s section, key string, value *int64, least, fallback int64) {
+	if inherit(s, key, value, fallback); s.has(key) && *value != 0 && *value < least {
+		s.in(key).fail("is %d bytes, and must be at least %d, or 0 for none", *value, least)
+	}
 }
 
 // forTenants adds the caps that a tenant has by default and the local user has not.

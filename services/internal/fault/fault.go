@@ -34,6 +34,7 @@ const (
 	NotFound             = reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND
 	LimitExceeded        = reinsv1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED
 	QuotaExceeded        = reinsv1.ErrorReason_ERROR_REASON_QUOTA_EXCEEDED
+	DiskFull             = reinsv1.ErrorReason_ERROR_REASON_DISK_FULL
 	RateLimited          = reinsv1.ErrorReason_ERROR_REASON_RATE_LIMITED
 	SessionBusy          = reinsv1.ErrorReason_ERROR_REASON_SESSION_BUSY
 	SessionDamaged       = reinsv1.ErrorReason_ERROR_REASON_SESSION_DAMAGED
@@ -79,7 +80,7 @@ func code(r Reason) codes.Code {
 		return codes.PermissionDenied
 	case NotFound:
 		return codes.NotFound
-	case QuotaExceeded, RateLimited, WatcherTooSlow:
+	case QuotaExceeded, DiskFull, RateLimited, WatcherTooSlow:
 		return codes.ResourceExhausted
 	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
 		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
