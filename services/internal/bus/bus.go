@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
@@ -30,6 +31,10 @@ const (
 	streamName     = "REINS_IDLE"
 	subjectPrefix  = "reins.idle."
 	publishTimeout = time.Second
+
+	// An event takes about 300 bytes, and a session has at most one.
+	minStreamBytes, maxStreamBytes = 64 << 10, 16 << 20
+	maxBytesRequired               = jetstream.ErrorCode(server.JSStreamMaxBytesRequired)
 )
 
 var errClosed = errors.New("the bus is closed")
@@ -141,11 +146,28 @@ func (b *Bus) publish(ctx context.Context, event *internalv1.IdleEvent) error {
 	_, err = js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 	if errors.Is(err, jetstream.ErrNoStreamResponse) {
 		// The stream has yet to be made, or NATS has lost it.
-		if _, err = js.CreateOrUpdateStream(ctx, b.stream); err == nil {
+		if _, err = b.ensureStream(ctx, js); err == nil {
 			_, err = js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 		}
 	}
 	return err
+}
+
+// ensureStream gives the stream a size only where the account requires one, since NATS reserves
+// all of it. It takes the largest that the account allows. A full stream drops its oldest event.
+func (b *Bus) ensureStream(ctx context.Context, js jetstream.JetStream) (jetstream.Stream, error) {
+	config := b.stream
+	stream, err := js.CreateOrUpdateStream(ctx, config)
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != maxBytesRequired {
+		return stream, err
+	}
+	for config.MaxBytes = maxStreamBytes; config.MaxBytes >= minStreamBytes; config.MaxBytes /= 4 {
+		stream, err = js.CreateOrUpdateStream(ctx, config)
+		if _, refused := errors.AsType[*jetstream.APIError](err); !refused {
+			break
+		}
+	}
+	return stream, err
 }
 
 func (b *Bus) startSpan(ctx context.Context, operation string, kind trace.SpanKind) (context.Context, trace.Span) {

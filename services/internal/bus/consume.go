@@ -115,7 +115,7 @@ func (b *Bus) subscribe(ctx context.Context, receive func(jetstream.Msg)) error 
 func (b *Bus) ensureConsumer(ctx context.Context) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	stream, err := b.js.CreateOrUpdateStream(ctx, b.stream)
+	stream, err := b.ensureStream(ctx, b.js)
 	if err != nil {
 		return nil, err
 	}

@@ -43,10 +43,11 @@ func openPostgres(ctx context.Context, opts Options, replica string) (*postgresD
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
 	config.RuntimeParams["application_name"] = applicationPrefix + replica
-	config.RuntimeParams["default_transaction_isolation"] = "read committed"
 	connect := func(conns int) *sql.DB {
 		db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, `SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
+			// Not as start-up parameters, which a pooler refuses.
+			_, err := conn.Exec(ctx, `SET default_transaction_isolation = 'read committed';
+				SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
 			return err
 		}))
 		db.SetMaxOpenConns(conns)
