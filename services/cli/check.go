@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -64,6 +65,13 @@ func configCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		var faults []error
+		for _, fault := range cfg.Faults {
+			faults = append(faults, fault.Err)
+		}
+		if len(faults) > 0 {
+			return config.Invalid(errors.Join(faults...))
+		}
 		out := newOutput(false)
 		warnings := cfg.Warnings
 		if _, err := cfg.Local().Backend(""); err != nil && !cfg.MultiTenant() {
@@ -73,6 +81,12 @@ func configCommand() *cobra.Command {
 			secrets := cfg.For(tenant).Secrets
 			for _, name := range config.Names(secrets) {
 				if _, err := secrets[name].Value(); err != nil {
+					warnings = append(slices.Clip(warnings), "tenant "+tenant+": "+err.Error())
+				}
+			}
+			webhooks := cfg.For(tenant).Webhooks
+			for _, name := range config.Names(webhooks) {
+				if _, err := webhooks[name].Keys(); err != nil {
 					warnings = append(slices.Clip(warnings), "tenant "+tenant+": "+err.Error())
 				}
 			}
@@ -116,6 +130,7 @@ func configSummary(cfg *config.Config) (rows [][]string) {
 	row("MCP servers", config.Names(local.MCP)...)
 	row("Hosts", local.Network.Allow...)
 	row("Secrets", config.Names(local.Secrets)...)
+	row("Webhooks", config.Names(local.Webhooks)...)
 	row("Tenants", cfg.TenantNames()...)
 	return rows
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/reins/reins/services/cli"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/internal/telemetry"
 )
 
 // addresses are the flags that differ between replicas which share a config.
@@ -95,8 +96,9 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 		return err
 	}
 	defer n.stop()
-	for _, warning := range n.cfg.Warnings {
-		n.log.Warn(warning)
+	n.cfg.Report(n.log)
+	if err := telemetry.ObserveConfig(source); err != nil {
+		return err
 	}
 	if err := n.serveMetrics(settings.MetricsListen); err != nil {
 		return err

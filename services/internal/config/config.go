@@ -1,4 +1,4 @@
-// Package config reads and checks the one TOML file that configures Reins.
+// Package config reads and checks the TOML file that configures Reins, and the tenants' files that it includes.
 //
 // A Config is complete and never changes: defaults are filled in, paths are
 // absolute and each tenant's view is resolved. Callers must not modify it.
@@ -19,6 +19,13 @@ type Config struct {
 	DataDir string `toml:"-"`
 	// Warnings describe settings that are legal but will fail when used.
 	Warnings []string `toml:"-"`
+	// Faults are those of included files, by tenant. They leave the rest in force.
+	Faults []Fault `toml:"-"`
+	// Digest is the same in all processes that have the same texts in force. A float64 holds it exactly.
+	Digest int64 `toml:"-"`
+
+	// Include lists patterns of files, each of which configures one tenant.
+	Include []string `toml:"include"`
 
 	Goal       Goal       `toml:"goal"`
 	Workspaces Workspaces `toml:"workspaces"`
@@ -37,7 +44,8 @@ type Config struct {
 	keySearch   *searchPath
 	keyPrograms []string
 	secrets     []string
-	stamp       stamp
+	included    map[string]tenantFile
+	stamp       string
 	blank       bool
 }
 
@@ -58,7 +66,7 @@ func (c *Config) Local() *Tenant { return c.tenants[LocalTenant] }
 func (c *Config) TenantNames() []string { return Names(c.tenants) }
 
 // MultiTenant reports whether there is a tenant besides the local user.
-func (c *Config) MultiTenant() bool { return len(c.tenants) > 1 }
+func (c *Config) MultiTenant() bool { return len(c.tenants) > 1 || len(c.Faults) > 0 }
 
 // Names returns the keys of one of the config's tables, in order.
 func Names[V any](table map[string]V) []string { return slices.Sorted(maps.Keys(table)) }
@@ -82,7 +90,9 @@ func (d *document) resolve(s section, opts Options) *Config {
 	c.NATS.resolve(s.in("nats"))
 	c.Services.resolve(s.in("services"))
 	c.Telemetry.resolve(s.in("telemetry"))
-	c.tenants, c.unlisted = resolveTenants(s, &d.Tenant, d.Tenants, opts)
+	tenants, defaults := resolveTenants(s, &d.Tenant, d.Tenants, opts)
+	c.tenants, c.unlisted = tenants, defaults.unlisted()
+	c.include(s, defaults, opts)
 	c.Warnings, c.blank = s.warnings, len(s.lines) == 0
 	own := append(s.private, c.DataDir)
 	if opts.Path != "" {

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,6 +28,10 @@ type Options struct {
 
 	// Getenv reads the environment. It defaults to os.Getenv.
 	Getenv func(string) string
+
+	// lastGood has the included files that were last in force, and reloading says that they still are.
+	lastGood  map[string]tenantFile
+	reloading bool
 }
 
 // Error is a fault in the config or in a flag that overrides it.
@@ -39,7 +44,7 @@ func (e *Error) Error() string { return e.err.Error() }
 func (e *Error) Unwrap() error { return e.err }
 
 // Load reads and checks the config. Every error is an *Error, and lists all
-// the faults that were found.
+// the faults that were found. Those of included files are in Config.Faults instead.
 func Load(opts Options) (*Config, error) {
 	optional := opts.Path == ""
 	opts, err := opts.complete()
@@ -58,7 +63,7 @@ func Load(opts Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.stamp = before
+	cfg.stamp = before + cfg.stamp
 	return cfg, nil
 }
 
@@ -81,7 +86,17 @@ func parse(text, file string, opts Options) (*Config, error) {
 	if len(s.faults) > 0 {
 		return nil, &Error{errors.Join(s.faults...)}
 	}
+	cfg.Digest = digestOf(text, cfg.included)
 	return cfg, nil
+}
+
+func digestOf(main string, included map[string]tenantFile) int64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(main))
+	for _, name := range Names(included) {
+		hash.Write([]byte("\x00" + included[name].Text))
+	}
+	return int64(hash.Sum64() >> 16)
 }
 
 // DefaultDataDir returns the data folder that is used when none is given.

@@ -14,9 +14,10 @@ type Quotas struct {
 	RequestRate float64 `toml:"request_rate"`
 	// OpenCalls bounds the API calls in progress at each replica, streams included.
 	OpenCalls int `toml:"open_calls"`
-	// Tokens and Cost cap the tenant's total; cost is in the unit of the backends' prices.
+	// Tokens and Cost cap what the tenant uses in each Period; cost is in the unit of the backends' prices.
 	Tokens int64   `toml:"tokens"`
 	Cost   float64 `toml:"cost"`
+	Period Period  `toml:"period"`
 	// SessionTokens and SessionCost cap each session's total.
 	SessionTokens int64   `toml:"session_tokens"`
 	SessionCost   float64 `toml:"session_cost"`
@@ -39,6 +40,7 @@ func (q *Quotas) resolve(s section, shared Quotas) {
 	atLeast(s, "open_calls", &q.OpenCalls, 0, shared.OpenCalls)
 	atLeast(s, "tokens", &q.Tokens, 0, shared.Tokens)
 	atLeast(s, "cost", &q.Cost, 0, shared.Cost)
+	q.Period.resolve(s, shared.Period)
 	atLeast(s, "session_tokens", &q.SessionTokens, 0, shared.SessionTokens)
 	atLeast(s, "session_cost", &q.SessionCost, 0, shared.SessionCost)
 	if atLeast(s, "cpu_weight", &q.CPUWeight, 1, shared.CPUWeight); s.has("cpu_weight") && q.CPUWeight > maxWeight {

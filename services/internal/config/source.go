@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"reflect"
 	"strings"
@@ -18,17 +19,32 @@ type Source struct {
 	opts    Options
 	mu      sync.Mutex // orders reloads
 	changed atomic.Pointer[chan struct{}]
+	stale   atomic.Bool
 }
 
 // Open loads the config into a Source that can reload it.
 func Open(opts Options) (*Source, error) {
+	if complete, err := opts.complete(); err == nil {
+		opts.lastGood = readLastGood(complete)
+	}
 	cfg, err := Load(opts)
 	if err != nil {
 		return nil, err
 	}
+	cfg.keepIncluded(opts.lastGood)
 	s := Static(cfg)
 	s.opts = opts
 	return s, nil
+}
+
+// keepIncluded stores the included files that are in force, if they differ from those before.
+func (c *Config) keepIncluded(before map[string]tenantFile) {
+	if maps.Equal(c.included, before) {
+		return
+	}
+	if err := writeLastGood(Options{Path: c.Path, DataDir: c.DataDir}, c.included); err != nil {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("the last good copies of the included files were not saved for the next start: %v", err))
+	}
 }
 
 // Static returns a Source that holds cfg until Set replaces it.
@@ -53,13 +69,18 @@ func (s *Source) Set(cfg *Config) {
 // Changed returns a channel that is closed when another config is put in force.
 func (s *Source) Changed() <-chan struct{} { return *s.changed.Load() }
 
-// Reload reads the file again. After an error the last good config stays.
-func (s *Source) Reload() error {
+// Stale reports whether the latest reload failed.
+func (s *Source) Stale() bool { return s.stale.Load() }
+
+// Reload reads the files again. After an error the last good config stays.
+func (s *Source) Reload() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer func() { s.stale.Store(err != nil) }()
 	old, opts := s.Current(), s.opts
 	// A file that was there is required: its loss must not lift its prohibitions.
 	opts.Path, opts.DataDir = old.Path, old.DataDir
+	opts.lastGood, opts.reloading = old.included, true
 	cfg, err := Load(opts)
 	if err != nil {
 		return err
@@ -70,6 +91,7 @@ func (s *Source) Reload() error {
 	if fixed := old.fixedDifferences(cfg); len(fixed) > 0 {
 		cfg.Warnings = append(cfg.Warnings, "changes to "+strings.Join(fixed, ", ")+" take effect at the next start")
 	}
+	cfg.keepIncluded(old.included)
 	s.Set(cfg)
 	return nil
 }
@@ -91,7 +113,7 @@ func (c *Config) fixedDifferences(next *Config) (tables []string) {
 
 const pollInterval = 500 * time.Millisecond
 
-// Watch reloads on each signal, and when the file has changed and then stayed
+// Watch reloads on each signal, and when the files have changed and then stayed
 // the same for one poll, until ctx ends. Polling also follows the symlink
 // swaps by which Kubernetes updates a mounted file.
 func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.Logger) {
@@ -104,10 +126,10 @@ func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.
 		case <-ctx.Done():
 			return
 		case <-signals:
-			seen = stampOf(s.Current().Path)
+			seen = s.Current().stampNow()
 		case <-ticker.C:
 			before := seen
-			if seen = stampOf(s.Current().Path); seen != before || seen == loaded {
+			if seen = s.Current().stampNow(); seen != before || seen == loaded {
 				continue
 			}
 		}
@@ -116,20 +138,46 @@ func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.
 			log.Error("config not reloaded; the last good one stays in force", "error", err)
 			continue
 		}
+		loaded = s.Current().stamp
+		s.Current().Report(log)
 		log.Info("config reloaded", "path", s.Current().Path)
-		for _, warning := range s.Current().Warnings {
-			log.Warn(warning)
-		}
 	}
 }
 
-// stamp tells one version of a file from the next.
-type stamp struct{ modified, size int64 }
+// Report logs the warnings and the faults, a line for each.
+func (c *Config) Report(log *slog.Logger) {
+	for _, warning := range c.Warnings {
+		log.Warn(warning)
+	}
+	for _, fault := range c.Faults {
+		message := "a tenant's file has a fault, and the tenant has no config"
+		if fault.Kept {
+			message = "a tenant's file has a fault; its last good config stays in force"
+		}
+		log.Error(message, "tenant", fault.Tenant, "error", fault.Err)
+	}
+}
 
-func stampOf(path string) stamp {
+// stampNow differs from the config's stamp once one of its files has changed, come or gone.
+func (c *Config) stampNow() string { return stampOf(c.Path) + stampOfIncluded(c) }
+
+func stampOfIncluded(c *Config) string {
+	var stamp strings.Builder
+	for _, pattern := range c.Include {
+		paths, err := matches(pattern, c.Path)
+		fmt.Fprintln(&stamp, err)
+		for _, path := range paths {
+			stamp.WriteString(path + stampOf(path))
+		}
+	}
+	return stamp.String()
+}
+
+// stampOf tells one version of a file from the next.
+func stampOf(path string) string {
 	info, err := os.Stat(path)
 	if err != nil {
-		return stamp{}
+		return ""
 	}
-	return stamp{info.ModTime().UnixNano(), info.Size()}
+	return fmt.Sprintln(info.ModTime().UnixNano(), info.Size(), info.Mode())
 }

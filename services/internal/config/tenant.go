@@ -44,6 +44,7 @@ type Tenant struct {
 	Checks         Checks                 `toml:"checks"`
 	Limits         Limits                 `toml:"limits"`
 	Secrets        map[string]*HostSecret `toml:"secrets"`
+	Webhooks       map[string]*Webhook    `toml:"webhooks"`
 	// Orchestration is nil when crew is off.
 	Orchestration *Orchestration `toml:"orchestration"`
 }
@@ -57,49 +58,63 @@ type Skills struct {
 	Search []string `toml:"search"`
 }
 
-func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Options) (all map[string]*Tenant, unlisted *Tenant) {
+// tenantDefaults is what the top level gives to every other tenant.
+type tenantDefaults struct {
+	shared Tenant
+	// roots is the folder of the workspace roots.
+	roots string
+}
+
+func (d tenantDefaults) rootOf(name string) string { return filepath.Join(d.roots, name) }
+
+func (d tenantDefaults) unlisted() *Tenant {
+	t := &Tenant{}
+	t.resolve(section{checker: &checker{}}, &d.shared)
+	return t
+}
+
+// resolve checks the table of a tenant other than the local user.
+func (d tenantDefaults) resolve(s section, name string, t *Tenant) {
+	if name == LocalTenant {
+		s.fail("the local user is configured by the top-level keys; choose another name")
+	} else if !isName(name, isLowerAlphanumeric, "_-") {
+		s.fail("a tenant's name is up to 64 lower-case letters, digits, dashes and underscores")
+	}
+	s.path(&t.WorkspaceRoot)
+	t.Name, t.WorkspaceRoot = name, cmp.Or(t.WorkspaceRoot, d.rootOf(name))
+	t.resolve(s, &d.shared)
+	refuseReplicaLimits(s.in("limits"))
+	t.checkCrewBackends(s)
+	t.checkCostQuotas(s)
+}
+
+func resolveTenants(s section, local *Tenant, others map[string]*Tenant, opts Options) (all map[string]*Tenant, defaults tenantDefaults) {
 	s.path(&local.WorkspaceRoot)
-	roots := cmp.Or(local.WorkspaceRoot, filepath.Join(opts.DataDir, "workspaces"))
-	local.Name, local.WorkspaceRoot = LocalTenant, filepath.Join(roots, LocalTenant)
+	defaults.roots = cmp.Or(local.WorkspaceRoot, filepath.Join(opts.DataDir, "workspaces"))
+	local.Name, local.WorkspaceRoot = LocalTenant, defaults.rootOf(LocalTenant)
 	local.Ceiling = cmp.Or(local.Ceiling, FullAccess)
 	local.resolve(s, &Tenant{Limits: defaultLimits})
 
-	shared := *local
-	shared.Quotas = local.Quotas.forTenants(s.in("quotas"))
-	all, unlisted = map[string]*Tenant{}, &Tenant{}
-	unlisted.resolve(section{checker: &checker{}}, &shared)
+	defaults.shared = *local
+	defaults.shared.Quotas = local.Quotas.forTenants(s.in("quotas"))
+	all = overlay(others, map[string]*Tenant{LocalTenant: local})
 	for _, name := range Names(others) {
-		t, s := others[name], s.in("tenants", name)
-		if name == LocalTenant {
-			s.fail("the local user is configured by the top-level keys; choose another name")
-		} else if !isName(name, isLowerAlphanumeric, "_-") {
-			s.fail("a tenant's name is up to 64 lower-case letters, digits, dashes and underscores")
-		}
-		s.path(&t.WorkspaceRoot)
-		t.Name, t.WorkspaceRoot = name, cmp.Or(t.WorkspaceRoot, filepath.Join(roots, name))
-		t.resolve(s, &shared)
-		refuseReplicaLimits(s.in("limits"))
-		all[name] = t
+		defaults.resolve(s.in("tenants", name), name, others[name])
 	}
-	all[LocalTenant] = local
 	checkRootsApart(s, all)
 
-	// Last, so that no tenant inherits the local user's own keys or flags.
+	// After the copy, so that no tenant inherits the local user's own keys or flags.
 	local.applyBackendFlags(s, opts)
 	local.Network.applyHostFlags(s, opts.AllowHosts)
 	s.ports("--allow-port", opts.AllowPorts)
 	local.Network.HostPorts = slices.Concat(local.Network.HostPorts, opts.AllowPorts)
-	for _, name := range Names(others) {
-		all[name].checkCrewBackends(s.in("tenants", name))
-		all[name].checkCostQuotas(s.in("tenants", name))
-	}
 	local.checkCrewBackends(s)
 	local.checkCostQuotas(s)
-	return all, unlisted
+	return all, defaults
 }
 
 // resolve checks the tenant's own keys and merges in those of shared. The
-// ceiling, MCP servers, secrets, host ports and pass_env are never inherited: the first is wide for the
+// ceiling, MCP servers, secrets, webhooks, host ports and pass_env are never inherited: the first is wide for the
 // local user, and the others carry credentials and host paths.
 func (t *Tenant) resolve(s section, shared *Tenant) {
 	if strings.EqualFold(t.Ceiling, "yolo") {
@@ -120,6 +135,7 @@ func (t *Tenant) resolve(s section, shared *Tenant) {
 	each(s.in("personas"), t.Personas, (*Persona).resolve)
 	each(s.in("mcp"), t.MCP, (*MCP).resolve)
 	each(s.in("secrets"), t.Secrets, (*HostSecret).resolve)
+	each(s.in("webhooks"), t.Webhooks, (*Webhook).resolve)
 	t.Presets = overlay(shared.Presets, t.Presets)
 	t.Personas = overlay(shared.Personas, t.Personas)
 	each(s.in("modes"), t.Postures, func(p *Posture, s section, name string) { p.resolve(s, name, t) })
