@@ -89,7 +89,9 @@ type Item struct {
 	// Goes with a reply.
 	Replay *Replay `protobuf:"bytes,4,opt,name=replay,proto3" json:"replay,omitempty"`
 	// The request's prefix has changed since this reply was written.
-	BeforeBreak   bool `protobuf:"varint,5,opt,name=before_break,json=beforeBreak,proto3" json:"before_break,omitempty"`
+	BeforeBreak bool `protobuf:"varint,5,opt,name=before_break,json=beforeBreak,proto3" json:"before_break,omitempty"`
+	// Go with user_text or an output.
+	Parts         []*v1.Part `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +172,13 @@ func (x *Item) GetBeforeBreak() bool {
 		return x.BeforeBreak
 	}
 	return false
+}
+
+func (x *Item) GetParts() []*v1.Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
 }
 
 type isItem_Content interface {
@@ -277,7 +286,9 @@ type HostData struct {
 	// For the turn of a client's own command: its one call.
 	Call *v1.ToolCall `protobuf:"bytes,10,opt,name=call,proto3" json:"call,omitempty"`
 	// For an event that lists changed files: which part of dispatch's journal they are.
-	Changed       *Changed `protobuf:"bytes,11,opt,name=changed,proto3" json:"changed,omitempty"`
+	Changed *Changed `protobuf:"bytes,11,opt,name=changed,proto3" json:"changed,omitempty"`
+	// For a compaction: the parts that stay beside the summary.
+	Parts         []*v1.Part `protobuf:"bytes,12,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +396,13 @@ func (x *HostData) GetCall() *v1.ToolCall {
 func (x *HostData) GetChanged() *Changed {
 	if x != nil {
 		return x.Changed
+	}
+	return nil
+}
+
+func (x *HostData) GetParts() []*v1.Part {
+	if x != nil {
+		return x.Parts
 	}
 	return nil
 }
@@ -537,22 +555,23 @@ var File_reins_internal_v1_history_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1breins/v1/conversation.proto\"4\n" +
+	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/parts.proto\"4\n" +
 	"\x06Replay\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xe8\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x8e\x02\n" +
 	"\x04Item\x12\x1d\n" +
 	"\tuser_text\x18\x01 \x01(\tH\x00R\buserText\x12'\n" +
 	"\x05reply\x18\x02 \x01(\v2\x0f.reins.v1.ReplyH\x00R\x05reply\x127\n" +
 	"\x06output\x18\x03 \x01(\v2\x1d.reins.internal.v1.CallOutputH\x00R\x06output\x121\n" +
 	"\x06replay\x18\x04 \x01(\v2\x19.reins.internal.v1.ReplayR\x06replay\x12!\n" +
-	"\fbefore_break\x18\x05 \x01(\bR\vbeforeBreakB\t\n" +
+	"\fbefore_break\x18\x05 \x01(\bR\vbeforeBreak\x12$\n" +
+	"\x05parts\x18\x06 \x03(\v2\x0e.reins.v1.PartR\x05partsB\t\n" +
 	"\acontent\"T\n" +
 	"\n" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xba\x03\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\xe0\x03\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
@@ -566,7 +585,8 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\x05as_of\x18\t \x01(\x04R\x04asOf\x12&\n" +
 	"\x04call\x18\n" +
 	" \x01(\v2\x12.reins.v1.ToolCallR\x04call\x124\n" +
-	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\"\xce\x01\n" +
+	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12$\n" +
+	"\x05parts\x18\f \x03(\v2\x0e.reins.v1.PartR\x05parts\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
 	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +
@@ -599,29 +619,32 @@ var file_reins_internal_v1_history_proto_goTypes = []any{
 	(*Prompt)(nil),              // 4: reins.internal.v1.Prompt
 	(*EventExtras)(nil),         // 5: reins.internal.v1.EventExtras
 	(*v1.Reply)(nil),            // 6: reins.v1.Reply
-	(*Jobs)(nil),                // 7: reins.internal.v1.Jobs
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
-	(*v1.ToolCall)(nil),         // 9: reins.v1.ToolCall
-	(*Changed)(nil),             // 10: reins.internal.v1.Changed
-	(*v1.ToolSpec)(nil),         // 11: reins.v1.ToolSpec
+	(*v1.Part)(nil),             // 7: reins.v1.Part
+	(*Jobs)(nil),                // 8: reins.internal.v1.Jobs
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*v1.ToolCall)(nil),         // 10: reins.v1.ToolCall
+	(*Changed)(nil),             // 11: reins.internal.v1.Changed
+	(*v1.ToolSpec)(nil),         // 12: reins.v1.ToolSpec
 }
 var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	6,  // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
 	2,  // 1: reins.internal.v1.Item.output:type_name -> reins.internal.v1.CallOutput
 	0,  // 2: reins.internal.v1.Item.replay:type_name -> reins.internal.v1.Replay
-	0,  // 3: reins.internal.v1.HostData.replay:type_name -> reins.internal.v1.Replay
-	4,  // 4: reins.internal.v1.HostData.prompt:type_name -> reins.internal.v1.Prompt
-	7,  // 5: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
-	8,  // 6: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
-	9,  // 7: reins.internal.v1.HostData.call:type_name -> reins.v1.ToolCall
-	10, // 8: reins.internal.v1.HostData.changed:type_name -> reins.internal.v1.Changed
-	11, // 9: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	3,  // 10: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 3: reins.internal.v1.Item.parts:type_name -> reins.v1.Part
+	0,  // 4: reins.internal.v1.HostData.replay:type_name -> reins.internal.v1.Replay
+	4,  // 5: reins.internal.v1.HostData.prompt:type_name -> reins.internal.v1.Prompt
+	8,  // 6: reins.internal.v1.HostData.jobs:type_name -> reins.internal.v1.Jobs
+	9,  // 7: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
+	10, // 8: reins.internal.v1.HostData.call:type_name -> reins.v1.ToolCall
+	11, // 9: reins.internal.v1.HostData.changed:type_name -> reins.internal.v1.Changed
+	7,  // 10: reins.internal.v1.HostData.parts:type_name -> reins.v1.Part
+	12, // 11: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
+	3,  // 12: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_history_proto_init() }

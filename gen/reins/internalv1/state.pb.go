@@ -411,7 +411,9 @@ type ConversationState struct {
 	// The last turn that worked on the Goal since it was armed.
 	GoalTurn *v1.Turn `protobuf:"bytes,18,opt,name=goal_turn,json=goalTurn,proto3" json:"goal_turn,omitempty"`
 	// That of the last turn that was the model's.
-	FinalText     string `protobuf:"bytes,19,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	FinalText string `protobuf:"bytes,19,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	// What was attached to the Goal, until a turn gives it to the model.
+	GoalParts     []*v1.Part `protobuf:"bytes,20,rep,name=goal_parts,json=goalParts,proto3" json:"goal_parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -577,6 +579,13 @@ func (x *ConversationState) GetFinalText() string {
 		return x.FinalText
 	}
 	return ""
+}
+
+func (x *ConversationState) GetGoalParts() []*v1.Part {
+	if x != nil {
+		return x.GoalParts
+	}
+	return nil
 }
 
 // One agent's view: what is sent to its model, and its ledger.
@@ -1230,7 +1239,7 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xff\b\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xff\b\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1273,7 +1282,7 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"checkpoint\x18\x03 \x01(\tR\n" +
 	"checkpoint\x12#\n" +
 	"\runrecorded_at\x18\x04 \x01(\x04R\funrecordedAt\x12\x16\n" +
-	"\x06untold\x18\x05 \x01(\tR\x06untold\"\x87\b\n" +
+	"\x06untold\x18\x05 \x01(\tR\x06untold\"\xb6\b\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
@@ -1297,7 +1306,9 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\rgoal_input_id\x18\x11 \x01(\tR\vgoalInputId\x12+\n" +
 	"\tgoal_turn\x18\x12 \x01(\v2\x0e.reins.v1.TurnR\bgoalTurn\x12\x1d\n" +
 	"\n" +
-	"final_text\x18\x13 \x01(\tR\tfinalText\x1a:\n" +
+	"final_text\x18\x13 \x01(\tR\tfinalText\x12-\n" +
+	"\n" +
+	"goal_parts\x18\x14 \x03(\v2\x0e.reins.v1.PartR\tgoalParts\x1a:\n" +
 	"\fRepliesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
@@ -1432,19 +1443,20 @@ var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*v1.PlanRevision)(nil),       // 29: reins.v1.PlanRevision
 	(*v1.Goal)(nil),               // 30: reins.v1.Goal
 	(*v1.Check)(nil),              // 31: reins.v1.Check
-	(*Prompt)(nil),                // 32: reins.internal.v1.Prompt
-	(*Item)(nil),                  // 33: reins.internal.v1.Item
-	(*v1.PlanStep)(nil),           // 34: reins.v1.PlanStep
-	(*v1.CallCounts)(nil),         // 35: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 36: reins.v1.TurnStarted
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*v1.StopRequested)(nil),      // 38: reins.v1.StopRequested
-	(*v1.ToolResult)(nil),         // 39: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 40: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 41: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 42: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 43: reins.internal.v1.CallOutput
-	(*v1.FileChange)(nil),         // 44: reins.v1.FileChange
+	(*v1.Part)(nil),               // 32: reins.v1.Part
+	(*Prompt)(nil),                // 33: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 34: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 35: reins.v1.PlanStep
+	(*v1.CallCounts)(nil),         // 36: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 37: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 39: reins.v1.StopRequested
+	(*v1.ToolResult)(nil),         // 40: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 41: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 42: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 43: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 44: reins.internal.v1.CallOutput
+	(*v1.FileChange)(nil),         // 45: reins.v1.FileChange
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	16, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
@@ -1475,38 +1487,39 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	31, // 25: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
 	26, // 26: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
 	26, // 27: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
-	32, // 28: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
-	33, // 29: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
-	34, // 30: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	35, // 31: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	11, // 32: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
-	36, // 33: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	17, // 34: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
-	12, // 35: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
-	37, // 36: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	17, // 37: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	13, // 38: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	4,  // 39: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
-	38, // 40: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
-	14, // 41: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	39, // 42: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
-	28, // 43: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	40, // 44: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	3,  // 45: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	41, // 46: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	8,  // 47: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	21, // 48: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	15, // 49: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	42, // 50: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	43, // 51: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	44, // 52: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
-	7,  // 53: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	6,  // 54: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	32, // 28: reins.internal.v1.ConversationState.goal_parts:type_name -> reins.v1.Part
+	33, // 29: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	34, // 30: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	35, // 31: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	36, // 32: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	11, // 33: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
+	37, // 34: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	17, // 35: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	12, // 36: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	38, // 37: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	17, // 38: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	13, // 39: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	4,  // 40: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	39, // 41: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	14, // 42: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	40, // 43: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	28, // 44: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	41, // 45: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	3,  // 46: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	42, // 47: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	8,  // 48: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	21, // 49: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	15, // 50: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	43, // 51: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	44, // 52: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	45, // 53: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 54: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 55: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }

@@ -1628,7 +1628,9 @@ type Input struct {
 	// A JSON Schema that the turn's final answer must match, as JSON text.
 	OutputSchema string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
 	// Present if the text is no message, but a command line from RunCommand.
-	Command       *CommandOptions `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
+	Command *CommandOptions `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
+	// What was attached to it.
+	Parts         []*Part `protobuf:"bytes,7,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1701,6 +1703,13 @@ func (x *Input) GetOutputSchema() string {
 func (x *Input) GetCommand() *CommandOptions {
 	if x != nil {
 		return x.Command
+	}
+	return nil
+}
+
+func (x *Input) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
 	}
 	return nil
 }
@@ -2880,7 +2889,9 @@ type GoalChanged struct {
 	// "set", "edited", "paused", "resumed", "cleared", "disarmed", "blocked" or "completed".
 	Change string `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
 	// When it is completed or blocked: the facts since it was set.
-	Facts         *Facts `protobuf:"bytes,3,opt,name=facts,proto3" json:"facts,omitempty"`
+	Facts *Facts `protobuf:"bytes,3,opt,name=facts,proto3" json:"facts,omitempty"`
+	// When a human sets it: what was attached to the objective.
+	Parts         []*Part `protobuf:"bytes,4,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2932,6 +2943,13 @@ func (x *GoalChanged) GetChange() string {
 func (x *GoalChanged) GetFacts() *Facts {
 	if x != nil {
 		return x.Facts
+	}
+	return nil
+}
+
+func (x *GoalChanged) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
 	}
 	return nil
 }
@@ -3804,7 +3822,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\"\xca\x13\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xca\x13\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3899,14 +3917,15 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x0egrants_cleared\x18\x03 \x01(\bR\rgrantsCleared\"[\n" +
 	"\x0fSettingsChanged\x12.\n" +
 	"\bsettings\x18\x01 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12\x18\n" +
-	"\asetting\x18\x02 \x01(\tR\asetting\"\xd7\x01\n" +
+	"\asetting\x18\x02 \x01(\tR\asetting\"\xfd\x01\n" +
 	"\x05Input\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x14\n" +
 	"\x05steer\x18\x03 \x01(\bR\x05steer\x12;\n" +
 	"\rrequest_class\x18\x04 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
 	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\x122\n" +
-	"\acommand\x18\x06 \x01(\v2\x18.reins.v1.CommandOptionsR\acommand\"Y\n" +
+	"\acommand\x18\x06 \x01(\v2\x18.reins.v1.CommandOptionsR\acommand\x12$\n" +
+	"\x05parts\x18\a \x03(\v2\x0e.reins.v1.PartR\x05parts\"Y\n" +
 	"\x0eCommandOptions\x12'\n" +
 	"\x0ftimeout_seconds\x18\x01 \x01(\rR\x0etimeoutSeconds\x12\x1e\n" +
 	"\n" +
@@ -3983,11 +4002,12 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\rStyleSelected\x12$\n" +
 	"\x05style\x18\x01 \x01(\x0e2\x0e.reins.v1.ModeR\x05style\"*\n" +
 	"\x10PlanPhaseChanged\x12\x16\n" +
-	"\x06active\x18\x01 \x01(\bR\x06active\"p\n" +
+	"\x06active\x18\x01 \x01(\bR\x06active\"\x96\x01\n" +
 	"\vGoalChanged\x12\"\n" +
 	"\x04goal\x18\x01 \x01(\v2\x0e.reins.v1.GoalR\x04goal\x12\x16\n" +
 	"\x06change\x18\x02 \x01(\tR\x06change\x12%\n" +
-	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\"\x85\x02\n" +
+	"\x05facts\x18\x03 \x01(\v2\x0f.reins.v1.FactsR\x05facts\x12$\n" +
+	"\x05parts\x18\x04 \x03(\v2\x0e.reins.v1.PartR\x05parts\"\x85\x02\n" +
 	"\x11WorkspaceSurveyed\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\x06R\vfingerprint\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12\x1e\n" +
@@ -4185,23 +4205,24 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*ToolSpec)(nil),              // 50: reins.v1.ToolSpec
 	(*Controls)(nil),              // 51: reins.v1.Controls
 	(RequestClass)(0),             // 52: reins.v1.RequestClass
-	(*Intake)(nil),                // 53: reins.v1.Intake
-	(*Facts)(nil),                 // 54: reins.v1.Facts
-	(*Usage)(nil),                 // 55: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 56: google.protobuf.Duration
-	(*ToolResult)(nil),            // 57: reins.v1.ToolResult
-	(*Reply)(nil),                 // 58: reins.v1.Reply
-	(*ToolCall)(nil),              // 59: reins.v1.ToolCall
-	(*Verdict)(nil),               // 60: reins.v1.Verdict
-	(*Interaction)(nil),           // 61: reins.v1.Interaction
-	(*Answer)(nil),                // 62: reins.v1.Answer
-	(*HumanGrant)(nil),            // 63: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 64: reins.v1.PlanStep
-	(Mode)(0),                     // 65: reins.v1.Mode
-	(*Goal)(nil),                  // 66: reins.v1.Goal
-	(*FileChange)(nil),            // 67: reins.v1.FileChange
-	(*Check)(nil),                 // 68: reins.v1.Check
-	(*KeptFile)(nil),              // 69: reins.v1.KeptFile
+	(*Part)(nil),                  // 53: reins.v1.Part
+	(*Intake)(nil),                // 54: reins.v1.Intake
+	(*Facts)(nil),                 // 55: reins.v1.Facts
+	(*Usage)(nil),                 // 56: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 57: google.protobuf.Duration
+	(*ToolResult)(nil),            // 58: reins.v1.ToolResult
+	(*Reply)(nil),                 // 59: reins.v1.Reply
+	(*ToolCall)(nil),              // 60: reins.v1.ToolCall
+	(*Verdict)(nil),               // 61: reins.v1.Verdict
+	(*Interaction)(nil),           // 62: reins.v1.Interaction
+	(*Answer)(nil),                // 63: reins.v1.Answer
+	(*HumanGrant)(nil),            // 64: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 65: reins.v1.PlanStep
+	(Mode)(0),                     // 66: reins.v1.Mode
+	(*Goal)(nil),                  // 67: reins.v1.Goal
+	(*FileChange)(nil),            // 68: reins.v1.FileChange
+	(*Check)(nil),                 // 69: reins.v1.Check
+	(*KeptFile)(nil),              // 70: reins.v1.KeptFile
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
 	48,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
@@ -4254,65 +4275,67 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	6,   // 47: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
 	52,  // 48: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
 	16,  // 49: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
-	15,  // 50: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	15,  // 51: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	15,  // 52: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,   // 53: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,   // 54: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 55: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	53,  // 56: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	51,  // 57: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,   // 58: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,   // 59: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	54,  // 60: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	55,  // 61: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	56,  // 62: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	57,  // 63: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
-	58,  // 64: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	55,  // 65: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	55,  // 66: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	59,  // 67: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	57,  // 68: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	60,  // 69: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	61,  // 70: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	60,  // 71: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	62,  // 72: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	63,  // 73: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	64,  // 74: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	65,  // 75: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	66,  // 76: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	54,  // 77: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	67,  // 78: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	68,  // 79: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	67,  // 80: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
-	69,  // 81: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
-	55,  // 82: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	60,  // 83: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,   // 84: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	55,  // 85: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	48,  // 86: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,   // 87: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 88: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,   // 89: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,   // 90: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	54,  // 91: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	55,  // 92: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	48,  // 93: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	48,  // 94: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	56,  // 95: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	57,  // 96: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
-	4,   // 97: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,   // 98: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	54,  // 99: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	66,  // 100: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	61,  // 101: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	55,  // 102: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	57,  // 103: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
-	104, // [104:104] is the sub-list for method output_type
-	104, // [104:104] is the sub-list for method input_type
-	104, // [104:104] is the sub-list for extension type_name
-	104, // [104:104] is the sub-list for extension extendee
-	0,   // [0:104] is the sub-list for field type_name
+	53,  // 50: reins.v1.Input.parts:type_name -> reins.v1.Part
+	15,  // 51: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	15,  // 52: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	15,  // 53: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 54: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 55: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 56: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	54,  // 57: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	51,  // 58: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 59: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 60: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	55,  // 61: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	56,  // 62: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	57,  // 63: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	58,  // 64: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	59,  // 65: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	56,  // 66: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	56,  // 67: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	60,  // 68: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	58,  // 69: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	61,  // 70: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	62,  // 71: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	61,  // 72: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	63,  // 73: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	64,  // 74: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	65,  // 75: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	66,  // 76: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	67,  // 77: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	55,  // 78: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	53,  // 79: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
+	68,  // 80: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	69,  // 81: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	68,  // 82: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
+	70,  // 83: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
+	56,  // 84: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	61,  // 85: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 86: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	56,  // 87: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	48,  // 88: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 89: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	15,  // 90: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 91: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 92: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	55,  // 93: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	56,  // 94: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	48,  // 95: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	48,  // 96: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	57,  // 97: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	58,  // 98: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 99: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 100: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	55,  // 101: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	67,  // 102: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	62,  // 103: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	56,  // 104: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	58,  // 105: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	106, // [106:106] is the sub-list for method output_type
+	106, // [106:106] is the sub-list for method input_type
+	106, // [106:106] is the sub-list for extension type_name
+	106, // [106:106] is the sub-list for extension extendee
+	0,   // [0:106] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4326,6 +4349,7 @@ func file_reins_v1_events_proto_init() {
 	file_reins_v1_facts_proto_init()
 	file_reins_v1_goal_proto_init()
 	file_reins_v1_interaction_proto_init()
+	file_reins_v1_parts_proto_init()
 	file_reins_v1_events_proto_msgTypes[0].OneofWrappers = []any{
 		(*Event_SessionCreated)(nil),
 		(*Event_SessionForked)(nil),

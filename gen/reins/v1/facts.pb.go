@@ -397,6 +397,8 @@ type ToolResult struct {
 	// Checks that earlier calls left running, and that have started or ended since
 	// an event last told of them.
 	EarlierChecks []*Check `protobuf:"bytes,9,rep,name=earlier_checks,json=earlierChecks,proto3" json:"earlier_checks,omitempty"`
+	// The images and PDFs that the model is given with the output.
+	Parts         []*Part `protobuf:"bytes,10,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +492,13 @@ func (x *ToolResult) GetEarlierChanges() []*FileChange {
 func (x *ToolResult) GetEarlierChecks() []*Check {
 	if x != nil {
 		return x.EarlierChecks
+	}
+	return nil
+}
+
+func (x *ToolResult) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
 	}
 	return nil
 }
@@ -1007,7 +1016,7 @@ var File_reins_v1_facts_proto protoreflect.FileDescriptor
 
 const file_reins_v1_facts_proto_rawDesc = "" +
 	"\n" +
-	"\x14reins/v1/facts.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\"\xb3\x03\n" +
+	"\x14reins/v1/facts.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14reins/v1/parts.proto\"\xd9\x03\n" +
 	"\n" +
 	"ToolResult\x12,\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x14.reins.v1.CallStatusR\x06status\x12\x16\n" +
@@ -1018,7 +1027,9 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12(\n" +
 	"\x10may_have_written\x18\a \x01(\bR\x0emayHaveWritten\x12=\n" +
 	"\x0fearlier_changes\x18\b \x03(\v2\x14.reins.v1.FileChangeR\x0eearlierChanges\x126\n" +
-	"\x0eearlier_checks\x18\t \x03(\v2\x0f.reins.v1.CheckR\rearlierChecksB\f\n" +
+	"\x0eearlier_checks\x18\t \x03(\v2\x0f.reins.v1.CheckR\rearlierChecks\x12$\n" +
+	"\x05parts\x18\n" +
+	" \x03(\v2\x0e.reins.v1.PartR\x05partsB\f\n" +
 	"\n" +
 	"_exit_code\"\xd2\x01\n" +
 	"\n" +
@@ -1136,6 +1147,7 @@ var file_reins_v1_facts_proto_goTypes = []any{
 	(*CallCounts)(nil),          // 11: reins.v1.CallCounts
 	(*Facts)(nil),               // 12: reins.v1.Facts
 	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*Part)(nil),                // 14: reins.v1.Part
 }
 var file_reins_v1_facts_proto_depIdxs = []int32{
 	0,  // 0: reins.v1.ToolResult.status:type_name -> reins.v1.CallStatus
@@ -1144,21 +1156,22 @@ var file_reins_v1_facts_proto_depIdxs = []int32{
 	13, // 3: reins.v1.ToolResult.duration:type_name -> google.protobuf.Duration
 	7,  // 4: reins.v1.ToolResult.earlier_changes:type_name -> reins.v1.FileChange
 	9,  // 5: reins.v1.ToolResult.earlier_checks:type_name -> reins.v1.Check
-	1,  // 6: reins.v1.FileChange.kind:type_name -> reins.v1.ChangeKind
-	2,  // 7: reins.v1.KeptFile.reason:type_name -> reins.v1.KeptReason
-	3,  // 8: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
-	4,  // 9: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
-	4,  // 10: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
-	5,  // 11: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
-	9,  // 12: reins.v1.Facts.checks:type_name -> reins.v1.Check
-	7,  // 13: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
-	10, // 14: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
-	11, // 15: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 6: reins.v1.ToolResult.parts:type_name -> reins.v1.Part
+	1,  // 7: reins.v1.FileChange.kind:type_name -> reins.v1.ChangeKind
+	2,  // 8: reins.v1.KeptFile.reason:type_name -> reins.v1.KeptReason
+	3,  // 9: reins.v1.Check.kind:type_name -> reins.v1.CheckKind
+	4,  // 10: reins.v1.Check.status:type_name -> reins.v1.CheckStatus
+	4,  // 11: reins.v1.Check.last_status:type_name -> reins.v1.CheckStatus
+	5,  // 12: reins.v1.PlanStep.status:type_name -> reins.v1.StepStatus
+	9,  // 13: reins.v1.Facts.checks:type_name -> reins.v1.Check
+	7,  // 14: reins.v1.Facts.files_changed:type_name -> reins.v1.FileChange
+	10, // 15: reins.v1.Facts.open_todos:type_name -> reins.v1.PlanStep
+	11, // 16: reins.v1.Facts.calls:type_name -> reins.v1.CallCounts
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_facts_proto_init() }
@@ -1166,6 +1179,7 @@ func file_reins_v1_facts_proto_init() {
 	if File_reins_v1_facts_proto != nil {
 		return
 	}
+	file_reins_v1_parts_proto_init()
 	file_reins_v1_facts_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

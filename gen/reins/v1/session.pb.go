@@ -433,7 +433,10 @@ type RunRequest struct {
 	// A JSON Schema that the final answer must match, as JSON text.
 	OutputSchema string `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
 	// Also stream the model's text as it is written.
-	Deltas        bool `protobuf:"varint,8,opt,name=deltas,proto3" json:"deltas,omitempty"`
+	Deltas bool `protobuf:"varint,8,opt,name=deltas,proto3" json:"deltas,omitempty"`
+	// Images, PDFs and texts that go with the prompt, which may then be empty unless
+	// it is an objective. At most 100. One that cannot be used fails the call.
+	Attachments   []*Attachment `protobuf:"bytes,9,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -522,6 +525,13 @@ func (x *RunRequest) GetDeltas() bool {
 		return x.Deltas
 	}
 	return false
+}
+
+func (x *RunRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
 }
 
 type RunResponse struct {
@@ -1302,7 +1312,9 @@ type SendInputRequest struct {
 	// In MODE_AUTO, use this class and skip the classifier.
 	RequestClass RequestClass `protobuf:"varint,4,opt,name=request_class,json=requestClass,proto3,enum=reins.v1.RequestClass" json:"request_class,omitempty"`
 	// A JSON Schema that the final answer must match, as JSON text.
-	OutputSchema  string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	OutputSchema string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// As in RunRequest.
+	Attachments   []*Attachment `protobuf:"bytes,6,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1370,6 +1382,13 @@ func (x *SendInputRequest) GetOutputSchema() string {
 		return x.OutputSchema
 	}
 	return ""
+}
+
+func (x *SendInputRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
 }
 
 type CancelTurnRequest struct {
@@ -1544,10 +1563,12 @@ func (x *SendInputResponse) GetInputId() string {
 }
 
 type SteerTurnRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// As in RunRequest.
+	Attachments   []*Attachment `protobuf:"bytes,4,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1601,6 +1622,13 @@ func (x *SteerTurnRequest) GetText() string {
 		return x.Text
 	}
 	return ""
+}
+
+func (x *SteerTurnRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
 }
 
 type SteerTurnResponse struct {
@@ -3116,7 +3144,9 @@ type SetGoalRequest struct {
 	Objective string                 `protobuf:"bytes,3,opt,name=objective,proto3" json:"objective,omitempty"`
 	Budgets   *GoalBudgets           `protobuf:"bytes,4,opt,name=budgets,proto3" json:"budgets,omitempty"`
 	// Change the current Goal and keep its phase and spend. What is unset stays.
-	Edit          bool `protobuf:"varint,5,opt,name=edit,proto3" json:"edit,omitempty"`
+	Edit bool `protobuf:"varint,5,opt,name=edit,proto3" json:"edit,omitempty"`
+	// As in RunRequest; the model gets them with the Goal's first turn. Not with edit.
+	Attachments   []*Attachment `protobuf:"bytes,6,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3184,6 +3214,13 @@ func (x *SetGoalRequest) GetEdit() bool {
 		return x.Edit
 	}
 	return false
+}
+
+func (x *SetGoalRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
 }
 
 type SetGoalResponse struct {
@@ -4157,6 +4194,132 @@ func (x *RestoreFilesResponse) GetResult() *FilesRestored {
 	return nil
 }
 
+type GetPartRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// As in the Part.
+	Hash string `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The first byte to return.
+	Offset        uint32 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPartRequest) Reset() {
+	*x = GetPartRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPartRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPartRequest) ProtoMessage() {}
+
+func (x *GetPartRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPartRequest.ProtoReflect.Descriptor instead.
+func (*GetPartRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+}
+
+func (x *GetPartRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *GetPartRequest) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *GetPartRequest) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type GetPartResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the Part.
+	MediaType string `protobuf:"bytes,1,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	// Up to 2 MiB of the content, which is all of any image or text.
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// Where the rest starts, or 0 if there is none.
+	NextOffset    uint32 `protobuf:"varint,3,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPartResponse) Reset() {
+	*x = GetPartResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPartResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPartResponse) ProtoMessage() {}
+
+func (x *GetPartResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPartResponse.ProtoReflect.Descriptor instead.
+func (*GetPartResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+}
+
+func (x *GetPartResponse) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *GetPartResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *GetPartResponse) GetNextOffset() uint32 {
+	if x != nil {
+		return x.NextOffset
+	}
+	return 0
+}
+
 type GetUsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -4166,7 +4329,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4178,7 +4341,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4191,7 +4354,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *GetUsageRequest) GetSessionId() string {
@@ -4217,7 +4380,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4229,7 +4392,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4242,7 +4405,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *GetUsageResponse) GetUsage() *Usage {
@@ -4289,7 +4452,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4301,7 +4464,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4314,7 +4477,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *ExplainRequest) GetSessionId() string {
@@ -4354,7 +4517,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4366,7 +4529,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4379,7 +4542,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -4397,7 +4560,7 @@ type ListChoicesRequest struct {
 
 func (x *ListChoicesRequest) Reset() {
 	*x = ListChoicesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4409,7 +4572,7 @@ func (x *ListChoicesRequest) String() string {
 func (*ListChoicesRequest) ProtoMessage() {}
 
 func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4422,7 +4585,7 @@ func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesRequest.ProtoReflect.Descriptor instead.
 func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
 }
 
 // Something that can be chosen by name.
@@ -4436,7 +4599,7 @@ type Choice struct {
 
 func (x *Choice) Reset() {
 	*x = Choice{}
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4448,7 +4611,7 @@ func (x *Choice) String() string {
 func (*Choice) ProtoMessage() {}
 
 func (x *Choice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4461,7 +4624,7 @@ func (x *Choice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Choice.ProtoReflect.Descriptor instead.
 func (*Choice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Choice) GetName() string {
@@ -4490,7 +4653,7 @@ type ListChoicesResponse struct {
 
 func (x *ListChoicesResponse) Reset() {
 	*x = ListChoicesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4502,7 +4665,7 @@ func (x *ListChoicesResponse) String() string {
 func (*ListChoicesResponse) ProtoMessage() {}
 
 func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4515,7 +4678,7 @@ func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesResponse.ProtoReflect.Descriptor instead.
 func (*ListChoicesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ListChoicesResponse) GetModes() []*Choice {
@@ -4554,7 +4717,7 @@ type CheckHealthRequest struct {
 
 func (x *CheckHealthRequest) Reset() {
 	*x = CheckHealthRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4566,7 +4729,7 @@ func (x *CheckHealthRequest) String() string {
 func (*CheckHealthRequest) ProtoMessage() {}
 
 func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4579,7 +4742,7 @@ func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthRequest.ProtoReflect.Descriptor instead.
 func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
 }
 
 type CheckHealthResponse struct {
@@ -4592,7 +4755,7 @@ type CheckHealthResponse struct {
 
 func (x *CheckHealthResponse) Reset() {
 	*x = CheckHealthResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4604,7 +4767,7 @@ func (x *CheckHealthResponse) String() string {
 func (*CheckHealthResponse) ProtoMessage() {}
 
 func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4617,7 +4780,7 @@ func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthResponse.ProtoReflect.Descriptor instead.
 func (*CheckHealthResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *CheckHealthResponse) GetSandbox() *InspectResponse {
@@ -4647,7 +4810,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4659,7 +4822,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4672,7 +4835,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *ListEventsRequest) GetSessionId() string {
@@ -4707,7 +4870,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4719,7 +4882,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4732,7 +4895,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -4768,7 +4931,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[81]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4780,7 +4943,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[81]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4793,7 +4956,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{81}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -4847,7 +5010,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[82]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4859,7 +5022,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[82]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4872,7 +5035,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{82}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *WatchSessionResponse) GetEvent() *Event {
@@ -4892,7 +5055,7 @@ type WatchTenantRequest struct {
 
 func (x *WatchTenantRequest) Reset() {
 	*x = WatchTenantRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[83]
+	mi := &file_reins_v1_session_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4904,7 +5067,7 @@ func (x *WatchTenantRequest) String() string {
 func (*WatchTenantRequest) ProtoMessage() {}
 
 func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[83]
+	mi := &file_reins_v1_session_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4917,7 +5080,7 @@ func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantRequest.ProtoReflect.Descriptor instead.
 func (*WatchTenantRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{83}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *WatchTenantRequest) GetCursor() string {
@@ -4938,7 +5101,7 @@ type WatchTenantResponse struct {
 
 func (x *WatchTenantResponse) Reset() {
 	*x = WatchTenantResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[84]
+	mi := &file_reins_v1_session_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4950,7 +5113,7 @@ func (x *WatchTenantResponse) String() string {
 func (*WatchTenantResponse) ProtoMessage() {}
 
 func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[84]
+	mi := &file_reins_v1_session_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4963,7 +5126,7 @@ func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantResponse.ProtoReflect.Descriptor instead.
 func (*WatchTenantResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{84}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *WatchTenantResponse) GetSession() *SessionSummary {
@@ -4991,7 +5154,7 @@ var File_reins_v1_session_proto protoreflect.FileDescriptor
 
 const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/ports.proto\"\xb8\x04\n" +
+	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\x1a\x14reins/v1/ports.proto\"\xb8\x04\n" +
 	"\x0eSessionSummary\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1c\n" +
@@ -5042,7 +5205,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x04caps\x18\x05 \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbb\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x02\n" +
 	"\n" +
 	"RunRequest\x12\x1d\n" +
 	"\n" +
@@ -5054,7 +5217,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x04goal\x18\x05 \x01(\v2\x15.reins.v1.GoalBudgetsR\x04goal\x12;\n" +
 	"\rrequest_class\x18\x06 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
 	"\routput_schema\x18\a \x01(\tR\foutputSchema\x12\x16\n" +
-	"\x06deltas\x18\b \x01(\bR\x06deltas\"4\n" +
+	"\x06deltas\x18\b \x01(\bR\x06deltas\x126\n" +
+	"\vattachments\x18\t \x03(\v2\x14.reins.v1.AttachmentR\vattachments\"4\n" +
 	"\vRunResponse\x12%\n" +
 	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"\xd3\x01\n" +
 	"\x11RunCommandRequest\x12\x1d\n" +
@@ -5116,7 +5280,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x13ForkSessionResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xc6\x01\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xfe\x01\n" +
 	"\x10SendInputRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5124,7 +5288,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12;\n" +
 	"\rrequest_class\x18\x04 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
-	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\"l\n" +
+	"\routput_schema\x18\x05 \x01(\tR\foutputSchema\x126\n" +
+	"\vattachments\x18\x06 \x03(\v2\x14.reins.v1.AttachmentR\vattachments\"l\n" +
 	"\x11CancelTurnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5136,13 +5301,14 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\breturned\x18\x02 \x03(\v2\x0f.reins.v1.InputR\breturned\"[\n" +
 	"\x11SendInputResponse\x12+\n" +
 	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12\x19\n" +
-	"\binput_id\x18\x02 \x01(\tR\ainputId\"d\n" +
+	"\binput_id\x18\x02 \x01(\tR\ainputId\"\x9c\x01\n" +
 	"\x10SteerTurnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"[\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x126\n" +
+	"\vattachments\x18\x04 \x03(\v2\x14.reins.v1.AttachmentR\vattachments\"[\n" +
 	"\x11SteerTurnResponse\x12+\n" +
 	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\x12\x19\n" +
 	"\binput_id\x18\x02 \x01(\tR\ainputId\"\xa9\x01\n" +
@@ -5258,7 +5424,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12(\n" +
 	"\x05tools\x18\x03 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\"E\n" +
 	"\x16SetClientToolsResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xb1\x01\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xe9\x01\n" +
 	"\x0eSetGoalRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5266,7 +5432,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x1c\n" +
 	"\tobjective\x18\x03 \x01(\tR\tobjective\x12/\n" +
 	"\abudgets\x18\x04 \x01(\v2\x15.reins.v1.GoalBudgetsR\abudgets\x12\x12\n" +
-	"\x04edit\x18\x05 \x01(\bR\x04edit\">\n" +
+	"\x04edit\x18\x05 \x01(\bR\x04edit\x126\n" +
+	"\vattachments\x18\x06 \x03(\v2\x14.reins.v1.AttachmentR\vattachments\">\n" +
 	"\x0fSetGoalResponse\x12+\n" +
 	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"P\n" +
 	"\x10PauseGoalRequest\x12\x1d\n" +
@@ -5337,7 +5504,18 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x04redo\x18\x05 \x01(\bR\x04redo\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"G\n" +
 	"\x14RestoreFilesResponse\x12/\n" +
-	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\"0\n" +
+	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\"[\n" +
+	"\x0eGetPartRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\rR\x06offset\"e\n" +
+	"\x0fGetPartResponse\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1f\n" +
+	"\vnext_offset\x18\x03 \x01(\rR\n" +
+	"nextOffset\"0\n" +
 	"\x0fGetUsageRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"\xad\x01\n" +
@@ -5391,7 +5569,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\x8c\x18\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xcc\x18\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -5432,7 +5610,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\x12A\n" +
 	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12J\n" +
 	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\x12M\n" +
-	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12A\n" +
+	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12>\n" +
+	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\x12A\n" +
 	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\x12>\n" +
 	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\x12J\n" +
 	"\vListChoices\x12\x1c.reins.v1.ListChoicesRequest\x1a\x1d.reins.v1.ListChoicesResponse\x12J\n" +
@@ -5455,7 +5634,7 @@ func file_reins_v1_session_proto_rawDescGZIP() []byte {
 	return file_reins_v1_session_proto_rawDescData
 }
 
-var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 89)
+var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 91)
 var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionSummary)(nil),            // 0: reins.v1.SessionSummary
 	(*Session)(nil),                   // 1: reins.v1.Session
@@ -5527,235 +5706,244 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*GetTurnDiffResponse)(nil),       // 67: reins.v1.GetTurnDiffResponse
 	(*RestoreFilesRequest)(nil),       // 68: reins.v1.RestoreFilesRequest
 	(*RestoreFilesResponse)(nil),      // 69: reins.v1.RestoreFilesResponse
-	(*GetUsageRequest)(nil),           // 70: reins.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),          // 71: reins.v1.GetUsageResponse
-	(*ExplainRequest)(nil),            // 72: reins.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 73: reins.v1.ExplainResponse
-	(*ListChoicesRequest)(nil),        // 74: reins.v1.ListChoicesRequest
-	(*Choice)(nil),                    // 75: reins.v1.Choice
-	(*ListChoicesResponse)(nil),       // 76: reins.v1.ListChoicesResponse
-	(*CheckHealthRequest)(nil),        // 77: reins.v1.CheckHealthRequest
-	(*CheckHealthResponse)(nil),       // 78: reins.v1.CheckHealthResponse
-	(*ListEventsRequest)(nil),         // 79: reins.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),        // 80: reins.v1.ListEventsResponse
-	(*WatchSessionRequest)(nil),       // 81: reins.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),      // 82: reins.v1.WatchSessionResponse
-	(*WatchTenantRequest)(nil),        // 83: reins.v1.WatchTenantRequest
-	(*WatchTenantResponse)(nil),       // 84: reins.v1.WatchTenantResponse
-	nil,                               // 85: reins.v1.SessionSummary.LabelsEntry
-	nil,                               // 86: reins.v1.SessionOptions.LabelsEntry
-	nil,                               // 87: reins.v1.SessionFilter.LabelsEntry
-	nil,                               // 88: reins.v1.ForkSessionRequest.LabelsEntry
-	(SessionStatus)(0),                // 89: reins.v1.SessionStatus
-	(*timestamppb.Timestamp)(nil),     // 90: google.protobuf.Timestamp
-	(GoalPhase)(0),                    // 91: reins.v1.GoalPhase
-	(Outcome)(0),                      // 92: reins.v1.Outcome
-	(*Controls)(nil),                  // 93: reins.v1.Controls
-	(*Settings)(nil),                  // 94: reins.v1.Settings
-	(*HumanGrant)(nil),                // 95: reins.v1.HumanGrant
-	(Mode)(0),                         // 96: reins.v1.Mode
-	(*PlanStep)(nil),                  // 97: reins.v1.PlanStep
-	(*Goal)(nil),                      // 98: reins.v1.Goal
-	(*Interaction)(nil),               // 99: reins.v1.Interaction
-	(*Input)(nil),                     // 100: reins.v1.Input
-	(*Usage)(nil),                     // 101: reins.v1.Usage
-	(*SpendCaps)(nil),                 // 102: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 103: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 104: reins.v1.RequestClass
-	(*Event)(nil),                     // 105: reins.v1.Event
-	(*CommandOptions)(nil),            // 106: reins.v1.CommandOptions
-	(*Answer)(nil),                    // 107: reins.v1.Answer
-	(PermissionLevel)(0),              // 108: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 109: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 110: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 111: reins.v1.ToolSpec
-	(*Turn)(nil),                      // 112: reins.v1.Turn
-	(*Facts)(nil),                     // 113: reins.v1.Facts
-	(*FileChange)(nil),                // 114: reins.v1.FileChange
-	(*FilesRestored)(nil),             // 115: reins.v1.FilesRestored
-	(*Action)(nil),                    // 116: reins.v1.Action
-	(*Explanation)(nil),               // 117: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 118: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 119: reins.v1.Finding
-	(*ForwardPortRequest)(nil),        // 120: reins.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),       // 121: reins.v1.ForwardPortResponse
+	(*GetPartRequest)(nil),            // 70: reins.v1.GetPartRequest
+	(*GetPartResponse)(nil),           // 71: reins.v1.GetPartResponse
+	(*GetUsageRequest)(nil),           // 72: reins.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),          // 73: reins.v1.GetUsageResponse
+	(*ExplainRequest)(nil),            // 74: reins.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 75: reins.v1.ExplainResponse
+	(*ListChoicesRequest)(nil),        // 76: reins.v1.ListChoicesRequest
+	(*Choice)(nil),                    // 77: reins.v1.Choice
+	(*ListChoicesResponse)(nil),       // 78: reins.v1.ListChoicesResponse
+	(*CheckHealthRequest)(nil),        // 79: reins.v1.CheckHealthRequest
+	(*CheckHealthResponse)(nil),       // 80: reins.v1.CheckHealthResponse
+	(*ListEventsRequest)(nil),         // 81: reins.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),        // 82: reins.v1.ListEventsResponse
+	(*WatchSessionRequest)(nil),       // 83: reins.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),      // 84: reins.v1.WatchSessionResponse
+	(*WatchTenantRequest)(nil),        // 85: reins.v1.WatchTenantRequest
+	(*WatchTenantResponse)(nil),       // 86: reins.v1.WatchTenantResponse
+	nil,                               // 87: reins.v1.SessionSummary.LabelsEntry
+	nil,                               // 88: reins.v1.SessionOptions.LabelsEntry
+	nil,                               // 89: reins.v1.SessionFilter.LabelsEntry
+	nil,                               // 90: reins.v1.ForkSessionRequest.LabelsEntry
+	(SessionStatus)(0),                // 91: reins.v1.SessionStatus
+	(*timestamppb.Timestamp)(nil),     // 92: google.protobuf.Timestamp
+	(GoalPhase)(0),                    // 93: reins.v1.GoalPhase
+	(Outcome)(0),                      // 94: reins.v1.Outcome
+	(*Controls)(nil),                  // 95: reins.v1.Controls
+	(*Settings)(nil),                  // 96: reins.v1.Settings
+	(*HumanGrant)(nil),                // 97: reins.v1.HumanGrant
+	(Mode)(0),                         // 98: reins.v1.Mode
+	(*PlanStep)(nil),                  // 99: reins.v1.PlanStep
+	(*Goal)(nil),                      // 100: reins.v1.Goal
+	(*Interaction)(nil),               // 101: reins.v1.Interaction
+	(*Input)(nil),                     // 102: reins.v1.Input
+	(*Usage)(nil),                     // 103: reins.v1.Usage
+	(*SpendCaps)(nil),                 // 104: reins.v1.SpendCaps
+	(*GoalBudgets)(nil),               // 105: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 106: reins.v1.RequestClass
+	(*Attachment)(nil),                // 107: reins.v1.Attachment
+	(*Event)(nil),                     // 108: reins.v1.Event
+	(*CommandOptions)(nil),            // 109: reins.v1.CommandOptions
+	(*Answer)(nil),                    // 110: reins.v1.Answer
+	(PermissionLevel)(0),              // 111: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 112: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 113: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 114: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 115: reins.v1.Turn
+	(*Facts)(nil),                     // 116: reins.v1.Facts
+	(*FileChange)(nil),                // 117: reins.v1.FileChange
+	(*FilesRestored)(nil),             // 118: reins.v1.FilesRestored
+	(*Action)(nil),                    // 119: reins.v1.Action
+	(*Explanation)(nil),               // 120: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 121: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 122: reins.v1.Finding
+	(*ForwardPortRequest)(nil),        // 123: reins.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),       // 124: reins.v1.ForwardPortResponse
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
-	85,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
-	89,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
-	90,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
-	91,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
-	90,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
-	92,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
+	87,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
+	91,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
+	92,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
+	93,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
+	92,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
+	94,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
 	0,   // 6: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
-	93,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
-	94,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
-	95,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
-	96,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
-	97,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
-	98,  // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
-	99,  // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
-	100, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
-	101, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
-	102, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	93,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	94,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	86,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	102, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	95,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
+	96,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
+	97,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
+	98,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
+	99,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
+	100, // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
+	101, // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
+	102, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
+	103, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
+	104, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
+	95,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	96,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	88,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	104, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
 	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	103, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	104, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	105, // 24: reins.v1.RunResponse.event:type_name -> reins.v1.Event
-	2,   // 25: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
-	106, // 26: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
-	105, // 27: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
-	2,   // 28: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
-	1,   // 29: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 30: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	89,  // 31: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	91,  // 32: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	87,  // 33: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	92,  // 34: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
-	11,  // 35: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	0,   // 36: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	88,  // 37: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
-	1,   // 38: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	104, // 39: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
-	1,   // 40: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	100, // 41: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
-	1,   // 42: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
-	1,   // 43: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	107, // 44: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
-	1,   // 45: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
-	1,   // 46: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 47: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 48: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
-	1,   // 49: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	96,  // 50: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
-	1,   // 51: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	108, // 52: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
-	1,   // 53: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
-	1,   // 54: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
-	1,   // 55: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	109, // 56: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
-	1,   // 57: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
-	1,   // 58: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
-	1,   // 59: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	110, // 60: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
-	1,   // 61: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	111, // 62: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
-	1,   // 63: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	103, // 64: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
-	1,   // 65: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 66: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 67: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 68: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	112, // 69: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
-	112, // 70: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
-	113, // 71: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	98,  // 72: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	114, // 73: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
-	115, // 74: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
-	101, // 75: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 76: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	116, // 77: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	117, // 78: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	75,  // 79: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	75,  // 80: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	75,  // 81: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	75,  // 82: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	118, // 83: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	119, // 84: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	105, // 85: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	105, // 86: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 87: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 88: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 89: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
-	7,   // 90: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	9,   // 91: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	12,  // 92: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	14,  // 93: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	26,  // 94: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	16,  // 95: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	28,  // 96: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	30,  // 97: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	32,  // 98: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	18,  // 99: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	22,  // 100: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	19,  // 101: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	24,  // 102: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	34,  // 103: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	36,  // 104: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	38,  // 105: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	40,  // 106: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	42,  // 107: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	44,  // 108: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	46,  // 109: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	48,  // 110: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	50,  // 111: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	52,  // 112: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	54,  // 113: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	56,  // 114: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	58,  // 115: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	60,  // 116: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
-	62,  // 117: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
-	64,  // 118: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	66,  // 119: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
-	68,  // 120: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
-	70,  // 121: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	72,  // 122: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	74,  // 123: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	77,  // 124: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	79,  // 125: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	81,  // 126: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	83,  // 127: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	120, // 128: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
-	4,   // 129: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 130: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
-	8,   // 131: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	10,  // 132: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	13,  // 133: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	15,  // 134: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	27,  // 135: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	17,  // 136: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	29,  // 137: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	31,  // 138: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	33,  // 139: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	21,  // 140: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	23,  // 141: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	20,  // 142: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	25,  // 143: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	35,  // 144: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	37,  // 145: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	39,  // 146: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	41,  // 147: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	43,  // 148: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	45,  // 149: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	47,  // 150: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	49,  // 151: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	51,  // 152: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	53,  // 153: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	55,  // 154: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	57,  // 155: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	59,  // 156: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	61,  // 157: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	63,  // 158: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	65,  // 159: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	67,  // 160: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
-	69,  // 161: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
-	71,  // 162: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	73,  // 163: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	76,  // 164: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	78,  // 165: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	80,  // 166: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	82,  // 167: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	84,  // 168: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	121, // 169: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
-	129, // [129:170] is the sub-list for method output_type
-	88,  // [88:129] is the sub-list for method input_type
-	88,  // [88:88] is the sub-list for extension type_name
-	88,  // [88:88] is the sub-list for extension extendee
-	0,   // [0:88] is the sub-list for field type_name
+	105, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	106, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	107, // 24: reins.v1.RunRequest.attachments:type_name -> reins.v1.Attachment
+	108, // 25: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	2,   // 26: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
+	109, // 27: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
+	108, // 28: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
+	2,   // 29: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
+	1,   // 30: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 31: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
+	91,  // 32: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	93,  // 33: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	89,  // 34: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	94,  // 35: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	11,  // 36: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	0,   // 37: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	90,  // 38: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	1,   // 39: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
+	106, // 40: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	107, // 41: reins.v1.SendInputRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 42: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
+	102, // 43: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	1,   // 44: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
+	107, // 45: reins.v1.SteerTurnRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 46: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
+	110, // 47: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	1,   // 48: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
+	1,   // 49: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 50: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 51: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
+	1,   // 52: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
+	98,  // 53: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	1,   // 54: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
+	111, // 55: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	1,   // 56: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
+	1,   // 57: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
+	1,   // 58: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
+	112, // 59: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	1,   // 60: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
+	1,   // 61: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
+	1,   // 62: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
+	113, // 63: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	1,   // 64: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
+	114, // 65: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	1,   // 66: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
+	105, // 67: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	107, // 68: reins.v1.SetGoalRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 69: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 70: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 71: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 72: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
+	115, // 73: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	115, // 74: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	116, // 75: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	100, // 76: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	117, // 77: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
+	118, // 78: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
+	103, // 79: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 80: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	119, // 81: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	120, // 82: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	77,  // 83: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	77,  // 84: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	77,  // 85: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	77,  // 86: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	121, // 87: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	122, // 88: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	108, // 89: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	108, // 90: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 91: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 92: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 93: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
+	7,   // 94: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	9,   // 95: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	12,  // 96: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	14,  // 97: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	26,  // 98: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	16,  // 99: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	28,  // 100: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	30,  // 101: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	32,  // 102: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	18,  // 103: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	22,  // 104: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	19,  // 105: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	24,  // 106: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	34,  // 107: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	36,  // 108: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	38,  // 109: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	40,  // 110: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	42,  // 111: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	44,  // 112: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	46,  // 113: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	48,  // 114: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	50,  // 115: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	52,  // 116: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	54,  // 117: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	56,  // 118: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	58,  // 119: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	60,  // 120: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	62,  // 121: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	64,  // 122: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	66,  // 123: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
+	68,  // 124: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
+	70,  // 125: reins.v1.SessionService.GetPart:input_type -> reins.v1.GetPartRequest
+	72,  // 126: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	74,  // 127: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	76,  // 128: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	79,  // 129: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	81,  // 130: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	83,  // 131: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	85,  // 132: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	123, // 133: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
+	4,   // 134: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 135: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 136: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 137: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 138: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 139: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	27,  // 140: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	17,  // 141: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	29,  // 142: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	31,  // 143: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	33,  // 144: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	21,  // 145: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	23,  // 146: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	20,  // 147: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	25,  // 148: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	35,  // 149: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	37,  // 150: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	39,  // 151: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	41,  // 152: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	43,  // 153: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	45,  // 154: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	47,  // 155: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	49,  // 156: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	51,  // 157: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	53,  // 158: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	55,  // 159: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	57,  // 160: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	59,  // 161: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	61,  // 162: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	63,  // 163: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	65,  // 164: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	67,  // 165: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
+	69,  // 166: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
+	71,  // 167: reins.v1.SessionService.GetPart:output_type -> reins.v1.GetPartResponse
+	73,  // 168: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	75,  // 169: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	78,  // 170: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	80,  // 171: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	82,  // 172: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	84,  // 173: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	86,  // 174: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	124, // 175: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
+	134, // [134:176] is the sub-list for method output_type
+	92,  // [92:134] is the sub-list for method input_type
+	92,  // [92:92] is the sub-list for extension type_name
+	92,  // [92:92] is the sub-list for extension extendee
+	0,   // [0:92] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -5771,6 +5959,7 @@ func file_reins_v1_session_proto_init() {
 	file_reins_v1_facts_proto_init()
 	file_reins_v1_goal_proto_init()
 	file_reins_v1_interaction_proto_init()
+	file_reins_v1_parts_proto_init()
 	file_reins_v1_ports_proto_init()
 	file_reins_v1_session_proto_msgTypes[67].OneofWrappers = []any{
 		(*GetTurnDiffResponse_Patch)(nil),
@@ -5782,7 +5971,7 @@ func file_reins_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_session_proto_rawDesc), len(file_reins_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   89,
+			NumMessages:   91,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -52,6 +52,7 @@ const (
 	SessionService_GetFacts_FullMethodName          = "/reins.v1.SessionService/GetFacts"
 	SessionService_GetTurnDiff_FullMethodName       = "/reins.v1.SessionService/GetTurnDiff"
 	SessionService_RestoreFiles_FullMethodName      = "/reins.v1.SessionService/RestoreFiles"
+	SessionService_GetPart_FullMethodName           = "/reins.v1.SessionService/GetPart"
 	SessionService_GetUsage_FullMethodName          = "/reins.v1.SessionService/GetUsage"
 	SessionService_Explain_FullMethodName           = "/reins.v1.SessionService/Explain"
 	SessionService_ListChoices_FullMethodName       = "/reins.v1.SessionService/ListChoices"
@@ -161,6 +162,8 @@ type SessionServiceClient interface {
 	// It leaves alone what someone else has changed since, and tells the model. It fails
 	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
 	RestoreFiles(ctx context.Context, in *RestoreFilesRequest, opts ...grpc.CallOption) (*RestoreFilesResponse, error)
+	// GetPart returns the content of an image, PDF or text that one of the session's events names.
+	GetPart(ctx context.Context, in *GetPartRequest, opts ...grpc.CallOption) (*GetPartResponse, error)
 	// GetUsage returns what a session's model requests used.
 	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
 	// Explain says whether an action would be allowed now, and which layer decides.
@@ -539,6 +542,16 @@ func (c *sessionServiceClient) RestoreFiles(ctx context.Context, in *RestoreFile
 	return out, nil
 }
 
+func (c *sessionServiceClient) GetPart(ctx context.Context, in *GetPartRequest, opts ...grpc.CallOption) (*GetPartResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetPartResponse)
+	err := c.cc.Invoke(ctx, SessionService_GetPart_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetUsageResponse)
@@ -739,6 +752,8 @@ type SessionServiceServer interface {
 	// It leaves alone what someone else has changed since, and tells the model. It fails
 	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
 	RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error)
+	// GetPart returns the content of an image, PDF or text that one of the session's events names.
+	GetPart(context.Context, *GetPartRequest) (*GetPartResponse, error)
 	// GetUsage returns what a session's model requests used.
 	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
 	// Explain says whether an action would be allowed now, and which layer decides.
@@ -867,6 +882,9 @@ func (UnimplementedSessionServiceServer) GetTurnDiff(context.Context, *GetTurnDi
 }
 func (UnimplementedSessionServiceServer) RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreFiles not implemented")
+}
+func (UnimplementedSessionServiceServer) GetPart(context.Context, *GetPartRequest) (*GetPartResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPart not implemented")
 }
 func (UnimplementedSessionServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
@@ -1493,6 +1511,24 @@ func _SessionService_RestoreFiles_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_GetPart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPartRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetPart(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetPart_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetPart(ctx, req.(*GetPartRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetUsageRequest)
 	if err := dec(in); err != nil {
@@ -1742,6 +1778,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RestoreFiles",
 			Handler:    _SessionService_RestoreFiles_Handler,
+		},
+		{
+			MethodName: "GetPart",
+			Handler:    _SessionService_GetPart_Handler,
 		},
 		{
 			MethodName: "GetUsage",

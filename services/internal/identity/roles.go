@@ -15,6 +15,7 @@ func RolesFor(method string) []Role {
 		reinsv1.SessionService_ListTurns_FullMethodName,
 		reinsv1.SessionService_GetFacts_FullMethodName,
 		reinsv1.SessionService_GetTurnDiff_FullMethodName,
+		reinsv1.SessionService_GetPart_FullMethodName,
 		reinsv1.SessionService_GetUsage_FullMethodName,
 		reinsv1.SessionService_Explain_FullMethodName,
 		reinsv1.SessionService_ListChoices_FullMethodName,

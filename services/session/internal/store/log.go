@@ -43,6 +43,8 @@ type Batch struct {
 	// Snapshot, if not nil, is the state as of the last of Events, and replaces the previous one.
 	Snapshot []byte
 	Request  *Request
+	// Parts is the content that Events name.
+	Parts []Part
 	// Turns are those that Events end.
 	Turns []*reinsv1.Turn
 	// Order, if not nil, is kept until dispatch has carried it out.
@@ -87,6 +89,7 @@ func (s *Store) addBatch(w *write, lease Lease, batch Batch) error {
 			return fmt.Errorf("encoding event %d: %w", seq, err)
 		}
 	}
+	w.addParts(lease.Session, batch.Parts)
 	// A log that has lost its end would read as whole, perhaps without a control
 	// that a human narrowed. Noting its length would cost each step another page, so
 	// that is left to the commits that a client or a change of status causes.

@@ -34,6 +34,7 @@ func (s *Store) Fork(ctx context.Context, tenant, parent string, through uint64,
 		SELECT ((SELECT number FROM sessions WHERE id = $2) << 32) + (position & 4294967295), 0, checksum, data
 		FROM events WHERE position > `+startOf+` AND position <= `+startOf+` + $3`, parent, id, int64(through))
 	w.copyTurns(parent, id, through)
+	w.copyParts(parent, id, through)
 	return s.begin(ctx, w, lease, through, batch)
 }
 
@@ -113,6 +114,7 @@ func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
 	if err := s.addOrder(w, order); err != nil {
 		return failed(ctx, err)
 	}
+	w.dropParts(lease.Session)
 	for _, table := range []string{"events", "turns"} {
 		w.exec(`DELETE FROM `+table+` WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
 	}

@@ -1,0 +1,124 @@
+// Package media turns a file's bytes into a part: an image, a PDF or a text in a
+// form that every provider takes.
+//
+// That is done once, when the content arrives. A part then never changes, so a
+// request that holds it is extended byte for byte, whichever backend or version
+// of Reins sends it.
+package media
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/clip"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/textfile"
+)
+
+// The media types of parts.
+const (
+	PNG  = "image/png"
+	JPEG = "image/jpeg"
+	PDF  = "application/pdf"
+	Text = "text/plain"
+)
+
+const (
+	// MaxBytes is the size of the largest file that can become a part.
+	MaxBytes = 24 << 20
+	// MaxInResult is how many parts one tool call may bring.
+	MaxInResult = 20
+	// MaxNameBytes is the length of the longest name.
+	MaxNameBytes = 1024
+	// HeadBytes is how much of a file's start Recognizes needs.
+	HeadBytes = 16
+
+	maxTextBytes = 1 << 20
+)
+
+// Recognizes reports whether a file starts as an image or a PDF does. Prepare
+// then either takes it, or says what to do with it.
+func Recognizes(head []byte) bool { return isPDF(head) || formatOf(head) != nil }
+
+// Prepare makes a part, with its content, of an image or a PDF. Its error is a
+// fault that names the file and says what to do, or else that of ctx.
+func Prepare(ctx context.Context, name string, data []byte) (part *reinsv1.Part, err error) {
+	switch format := formatOf(data); {
+	case isPDF(data):
+		part, err = preparePDF(data)
+	case format != nil:
+		part, err = prepareImage(ctx, format, data)
+	default:
+		err = fault.New(fault.InvalidArgument, "is not a PNG, JPEG, GIF or WebP image or a PDF; convert it to one of those")
+	}
+	return finish(ctx, name, part, err)
+}
+
+// Attach is Prepare for a file that may also be text.
+func Attach(ctx context.Context, name string, data []byte) (*reinsv1.Part, error) {
+	if Recognizes(data) {
+		return Prepare(ctx, name, data)
+	}
+	part, err := prepareText(data)
+	return finish(ctx, name, part, err)
+}
+
+func prepareText(data []byte) (*reinsv1.Part, error) {
+	text := textfile.Decode(data[:min(len(data), maxTextBytes)])
+	switch {
+	case strings.ContainsRune(text, 0):
+		return nil, fault.New(fault.InvalidArgument, "is not text, a PDF, or a PNG, JPEG, GIF or WebP image; convert it to one of those")
+	case len(data) > maxTextBytes:
+		return nil, fault.New(fault.LimitExceeded, "is a text of more than %d MiB; put it in the workspace, and name it in the prompt", maxTextBytes>>20)
+	}
+	return &reinsv1.Part{MediaType: Text, Data: []byte(text)}, nil
+}
+
+// finish names a part, or makes a sentence of an error that lacks its subject.
+func finish(ctx context.Context, name string, part *reinsv1.Part, err error) (*reinsv1.Part, error) {
+	name = clip.Head(strings.ToValidUTF8(name, "\uFFFD"), MaxNameBytes)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil && name == "":
+		return nil, fault.New(fault.ReasonOf(err), "the file %w", err)
+	case err != nil:
+		return nil, fault.New(fault.ReasonOf(err), "%q %w", name, err)
+	}
+	part.Name, part.Hash, part.Size = name, Hash(part.Data), uint32(len(part.Data))
+	return part, nil
+}
+
+// Hash is the name under which content is stored.
+func Hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Label says in one line what a part is, for a model or a human.
+func Label(part *reinsv1.Part) string {
+	kind, extent := "image", fmt.Sprintf("%dx%d", part.GetWidth(), part.GetHeight())
+	switch {
+	case part.GetMediaType() == Text:
+		kind, extent = "text", fmt.Sprintf("%d bytes", part.GetSize())
+	case part.GetPages() == 1:
+		kind, extent = "PDF", "1 page"
+	case part.GetMediaType() == PDF:
+		kind, extent = "PDF", fmt.Sprintf("%d pages", part.GetPages())
+	case part.GetOriginalWidth() != 0:
+		extent += fmt.Sprintf(", scaled down from %dx%d", part.GetOriginalWidth(), part.GetOriginalHeight())
+	}
+	if part.GetName() != "" {
+		kind += fmt.Sprintf(" %q", part.GetName())
+	}
+	return kind + ", " + extent
+}
+
+func hasAt(data []byte, offset int, text string) bool {
+	return len(data) >= offset && bytes.HasPrefix(data[offset:], []byte(text))
+}

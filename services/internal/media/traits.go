@@ -1,0 +1,92 @@
+package media
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// traits are what an image's header says, and Go's decoders do not.
+type traits struct {
+	orientation orientation
+	// costly says that decoding takes twice the usual memory, or more.
+	costly bool
+	// animated is set for a WebP that the decoder cannot read.
+	animated bool
+}
+
+const exifMark = "Exif\x00\x00"
+
+func inspectJPEG(data []byte) (t traits) {
+	const progressive, startOfScan, exif = 0xc2, 0xda, 0xe1
+	for rest := data[2:]; len(rest) >= 4; {
+		// Decoders skip what lies between segments, and the markers that have no length.
+		marker := rest[1]
+		if rest[0] != 0xff || marker == 0xff || marker == 0 || marker >= 0xd0 && marker <= 0xd7 {
+			rest = rest[1:]
+			continue
+		}
+		end := 2 + int(binary.BigEndian.Uint16(rest[2:]))
+		if marker == startOfScan || end < 4 || end > len(rest) {
+			break
+		}
+		if marker == exif && hasAt(rest[:end], 4, exifMark) && t.orientation == 0 {
+			t.orientation = orientationIn(rest[4:end])
+		}
+		t.costly, rest = t.costly || marker == progressive, rest[end:]
+	}
+	return t
+}
+
+func inspectPNG(data []byte) (t traits) {
+	const signature, bitDepth, framing = 8, 24, 12
+	t.costly = hasAt(data, bitDepth, "\x10")
+	for rest := data[min(signature, len(data)):]; len(rest) >= framing; {
+		size := int64(binary.BigEndian.Uint32(rest))
+		if size > int64(len(rest)-framing) {
+			break
+		}
+		if hasAt(rest, 4, "eXIf") {
+			t.orientation = orientationIn(rest[8 : 8+size])
+		}
+		rest = rest[framing+size:]
+	}
+	return t
+}
+
+func inspectWebP(data []byte) (t traits) {
+	const header, framing = 12, 8
+	for rest := data[header:]; len(rest) >= framing; {
+		size := int64(binary.LittleEndian.Uint32(rest[4:]))
+		if size > int64(len(rest)-framing) {
+			break
+		}
+		if hasAt(rest, 0, "EXIF") {
+			t.orientation = orientationIn(rest[framing : framing+size])
+		}
+		t.animated = t.animated || hasAt(rest, 0, "ANIM")
+		rest = rest[min(framing+size+size%2, int64(len(rest))):]
+	}
+	return t
+}
+
+// orientationIn reads the one tag from EXIF data, or returns 0.
+func orientationIn(exif []byte) orientation {
+	const tag, entryBytes = 0x0112, 12
+	if exif = bytes.TrimPrefix(exif, []byte(exifMark)); len(exif) < 8 {
+		return 0
+	}
+	var order binary.ByteOrder = binary.BigEndian
+	if hasAt(exif, 0, "II") {
+		order = binary.LittleEndian
+	}
+	at := int64(order.Uint32(exif[4:]))
+	if at+2 > int64(len(exif)) {
+		return 0
+	}
+	for count, entries := order.Uint16(exif[at:]), exif[at+2:]; count > 0 && len(entries) >= entryBytes; count, entries = count-1, entries[entryBytes:] {
+		if value := order.Uint16(entries[8:]); order.Uint16(entries) == tag && value <= 8 {
+			return orientation(value)
+		}
+	}
+	return 0
+}

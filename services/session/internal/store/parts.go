@@ -1,0 +1,61 @@
+package store
+
+import (
+	"context"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/media"
+)
+
+// Part is the content of an image, a PDF or an attached text. A tenant holds it
+// once, for as long as one of its sessions has an event that names it.
+type Part struct {
+	Hash, MediaType string
+	Data            []byte
+	// Seq is that of the event which names it.
+	Seq uint64
+}
+
+// addParts also mends a stored copy that has been damaged.
+func (w *write) addParts(session string, parts []Part) {
+	for _, part := range parts {
+		w.exec(`INSERT INTO parts (tenant, hash, media_type, data) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (tenant, hash) DO UPDATE SET data = excluded.data WHERE parts.data <> excluded.data`,
+			w.tenant, part.Hash, part.MediaType, append([]byte{}, part.Data...))
+		w.exec(`INSERT INTO part_uses (number, hash, tenant, seq) VALUES (`+numberOf+`, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			session, part.Hash, w.tenant, int64(part.Seq))
+	}
+}
+
+// copyParts lets a fork use the parts of the events that it takes.
+func (w *write) copyParts(parent, id string, through uint64) {
+	w.exec(`INSERT INTO part_uses (number, hash, tenant, seq)
+		SELECT (SELECT number FROM sessions WHERE id = $2), hash, tenant, seq FROM part_uses WHERE number = `+numberOf+` AND seq <= $3`,
+		parent, id, int64(through))
+}
+
+// dropParts ends a session's use of its parts, and removes those that no other session uses.
+func (w *write) dropParts(session string) {
+	w.exec(`DELETE FROM parts WHERE tenant = $2 AND hash IN (SELECT hash FROM part_uses WHERE number = `+numberOf+`)
+		AND NOT EXISTS (SELECT 1 FROM part_uses other WHERE other.tenant = $2 AND other.hash = parts.hash AND other.number <> `+numberOf+`)`,
+		session, w.tenant)
+	w.exec(`DELETE FROM part_uses WHERE number = `+numberOf, session)
+}
+
+// Part returns the media type and content of a part that one of the session's own
+// events names. That another session has it makes no difference.
+func (s *Store) Part(ctx context.Context, session, hash string) (*reinsv1.Part, error) {
+	part := &reinsv1.Part{Hash: hash}
+	found, err := s.one(ctx, `SELECT media_type, data FROM part_uses JOIN parts USING (tenant, hash) WHERE number = `+numberOf+` AND hash = $2`,
+		[]any{session, hash}, &part.MediaType, &part.Data)
+	switch {
+	case err != nil:
+		return nil, err
+	case !found:
+		return nil, fault.New(fault.NotFound, "the session has no part %.80q; take the hash from one of its events", hash)
+	case media.Hash(part.Data) != hash:
+		return nil, fault.New(fault.SessionDamaged, "part %s is damaged; attach or read the file again, or restore the database from a backup", hash)
+	}
+	return part, nil
+}
