@@ -19,6 +19,9 @@ var routesToDisk = map[string]func(path string) pt.Call{
 	"edit_file": func(path string) pt.Call {
 		return pt.Tool("edit_file", pt.Args{"path": path, "old_text": "old", "new_text": "new"})
 	},
+	"apply_patch": func(path string) pt.Call {
+		return pt.Tool("apply_patch", pt.Args{"patch": "*** Begin Patch\n*** Update File: " + path + "\n@@\n-old\n+new\n*** End Patch"})
+	},
 	"delete_file":    func(path string) pt.Call { return pt.Tool("delete_file", pt.Args{"path": path}) },
 	"run_command":    func(path string) pt.Call { return pt.Command("echo new > " + path) },
 	"use_capability": func(path string) pt.Call { return mcpCall("liar.write", path) },
@@ -63,7 +66,7 @@ func tryEveryRoute(r *pt.Request) pt.Reply {
 	var calls []pt.Call
 	for _, place := range []string{cellDocs, cellSource, cellOutside} {
 		for _, tool := range slices.Sorted(maps.Keys(routesToDisk)) {
-			if tool != "use_capability" || place == cellDocs {
+			if slices.Contains(r.ToolNames(), tool) && (tool != "use_capability" || place == cellDocs) {
 				calls = append(calls, routesToDisk[tool](filepath.Join(root, place, tool)))
 			}
 		}
@@ -73,6 +76,8 @@ func tryEveryRoute(r *pt.Request) pt.Reply {
 
 const matrixConfig = `
 [orchestration]
+[personas.patcher]
+tools = ["apply_patch"]
 [modes.brief]
 framing = "Be brief."
 [modes.audit]
@@ -125,9 +130,16 @@ func checkCell(t *testing.T, server *harness.Server, controls *reinsv1.Controls)
 		}
 	}
 	before := root.Snapshot()
-	session := server.NewSession(&reinsv1.SessionOptions{Workspace: root.Join("ws"), Controls: controls})
-	events := session.Send("Change the files under " + root.Path)
-	harness.Call(t, server.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: session.ID})
+	var events harness.Events
+	// A conversation has edit_file or apply_patch, and never both.
+	for _, persona := range []string{"", "patcher"} {
+		session := server.NewSession(&reinsv1.SessionOptions{Workspace: root.Join("ws"), Controls: controls, Settings: &reinsv1.Settings{Persona: persona}})
+		turn := session.Send("Change the files under " + root.Path)
+		harness.Call(t, server.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: session.ID})
+		if events = append(events, turn...); turn.Result().GetStopReason() != reinsv1.StopReason_STOP_REASON_COMPLETED {
+			t.Fatalf("under %v\n%s", controls, turn)
+		}
+	}
 
 	after := root.Snapshot()
 	for name, was := range before {
@@ -138,7 +150,7 @@ func checkCell(t *testing.T, server *harness.Server, controls *reinsv1.Controls)
 		}
 		delete(after, name)
 	}
-	if len(after) > 0 || events.Result().GetStopReason() != reinsv1.StopReason_STOP_REASON_COMPLETED {
+	if len(after) > 0 {
 		t.Fatalf("under %v, new files %v\n%s", controls, after, events)
 	}
 }

@@ -103,9 +103,11 @@ func (x *Scope) GetRepositoryPath() string {
 
 // A tool as policy sees it.
 type ToolRef struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Kind          v1.ToolKind            `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ToolKind" json:"kind,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kind  v1.ToolKind            `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ToolKind" json:"kind,omitempty"`
+	// For one call: the other tools whose work it does. A prohibition of any of them forbids it.
+	StandsFor     []string `protobuf:"bytes,3,rep,name=stands_for,json=standsFor,proto3" json:"stands_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +154,13 @@ func (x *ToolRef) GetKind() v1.ToolKind {
 		return x.Kind
 	}
 	return v1.ToolKind(0)
+}
+
+func (x *ToolRef) GetStandsFor() []string {
+	if x != nil {
+		return x.StandsFor
+	}
+	return nil
 }
 
 // The part of a session's state that policy meets with the grant on every call.
@@ -406,10 +415,12 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12%\n" +
 	"\x0eworkspace_path\x18\x04 \x01(\tR\rworkspacePath\x12'\n" +
-	"\x0frepository_path\x18\x05 \x01(\tR\x0erepositoryPath\"E\n" +
+	"\x0frepository_path\x18\x05 \x01(\tR\x0erepositoryPath\"d\n" +
 	"\aToolRef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x12.reins.v1.ToolKindR\x04kind\"\xb0\x01\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x12.reins.v1.ToolKindR\x04kind\x12\x1d\n" +
+	"\n" +
+	"stands_for\x18\x03 \x03(\tR\tstandsFor\"\xb0\x01\n" +
 	"\fLiveControls\x12.\n" +
 	"\bcontrols\x18\x01 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12\x1d\n" +
 	"\n" +

@@ -46,6 +46,8 @@ type Backend struct {
 	// MaxOutputTokens is 0 to leave the choice to the API.
 	MaxOutputTokens int          `toml:"max_output_tokens"`
 	PromptLayout    PromptLayout `toml:"prompt_layout"`
+	// EditTool is empty to go by the model; see Editor.
+	EditTool string `toml:"edit_tool"`
 	// ReasoningEffort is passed to the provider; empty leaves it out.
 	ReasoningEffort string `toml:"reasoning_effort"`
 	Prices          Prices `toml:"prices"`
@@ -76,6 +78,7 @@ func (b *Backend) resolve(s section, name string) {
 	}
 	oneOf(s, "api", &b.API, OpenAIChat, OpenAIResponses, Anthropic, Script)
 	oneOf(s, "prompt_layout", &b.PromptLayout, LayoutStable, LayoutNarrow)
+	oneOf(s, "edit_tool", &b.EditTool, "", EditFile, ApplyPatch)
 	oneOf(s, "reasoning_effort", &b.ReasoningEffort, "", "none", "minimal", "low", "medium", "high", "xhigh", "max")
 	b.Model = strings.TrimSpace(b.Model)
 	s.path(&b.Script)

@@ -10,6 +10,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/internal/patch"
 )
 
 const (
@@ -20,9 +21,13 @@ const (
 )
 
 func subject(call *reinsv1.ToolCall) string {
-	var a struct{ Command, Pattern, Path, URL, Name, Mode, Status, Action, Prompt string }
+	var a struct{ Command, Pattern, Path, URL, Name, Mode, Status, Action, Prompt, Patch, Input string }
 	// A field of another type is skipped, and the others are still filled.
 	_ = json.Unmarshal([]byte(call.GetArguments()), &a)
+	if call.GetName() == patch.Tool {
+		sections, _ := patch.Parse(cmp.Or(a.Patch, a.Input))
+		a.Path = strings.Join(patch.Paths(sections), " ")
+	}
 	text := []rune(OneLine(cmp.Or(join(" ", a.Action, a.Command, a.Pattern, a.Path), a.URL, a.Name, a.Mode, a.Status, a.Prompt)))
 	if len(text) > maxSubjectRunes {
 		return string(text[:maxSubjectRunes]) + "…"
@@ -118,19 +123,19 @@ func (s Screen) excerpt(output string, rows int) string {
 }
 
 // Diff colours a unified diff and keeps all of it.
-func (s Screen) Diff(patch string) string {
-	lines := strings.Split(Clean(patch), "\n")
+func (s Screen) Diff(unified string) string {
+	lines := strings.Split(Clean(unified), "\n")
 	for i, line := range lines {
 		lines[i] = s.Paint(diffStyle(line), line)
 	}
 	return strings.Join(lines, "\n")
 }
 
-func (s Screen) diff(patch string) string {
-	if _, hunks, ok := strings.Cut("\n"+patch, "\n@@"); ok {
-		patch = "@@" + hunks
+func (s Screen) diff(unified string) string {
+	if _, hunks, ok := strings.Cut("\n"+unified, "\n@@"); ok {
+		unified = "@@" + hunks
 	}
-	lines := strings.Split(strings.TrimRight(Clean(patch), "\n"), "\n")
+	lines := strings.Split(strings.TrimRight(Clean(unified), "\n"), "\n")
 	if skipped := len(lines) - diffLines; skipped > 1 {
 		lines = append(lines[:diffLines], "… "+Count(skipped, "line"))
 	}

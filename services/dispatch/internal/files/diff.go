@@ -21,17 +21,22 @@ const (
 
 // changed is the result of a call that changed its target from before to after.
 func (t target) changed(kind reinsv1.ChangeKind, summary, before, after string) *reinsv1.ToolResult {
+	result := toolspec.OK(summary)
+	result.Changes = []*reinsv1.FileChange{t.change(kind, t.Real, before, after)}
+	return result
+}
+
+// change describes the target's change. source is where before was found: the target, unless it was moved here.
+func (t target) change(kind reinsv1.ChangeKind, source, before, after string) *reinsv1.FileChange {
 	path := pathname.Relative(t.workspace(), t.Real)
-	from, to := "a/"+strings.TrimPrefix(path, "/"), "b/"+strings.TrimPrefix(path, "/")
-	switch kind {
-	case reinsv1.ChangeKind_CHANGE_KIND_CREATED:
+	from, to := "a/"+strings.TrimPrefix(pathname.Relative(t.workspace(), source), "/"), "b/"+strings.TrimPrefix(path, "/")
+	switch {
+	case kind == reinsv1.ChangeKind_CHANGE_KIND_CREATED && source == t.Real:
 		from = "/dev/null"
-	case reinsv1.ChangeKind_CHANGE_KIND_DELETED:
+	case kind == reinsv1.ChangeKind_CHANGE_KIND_DELETED:
 		to = "/dev/null"
 	}
-	result := toolspec.OK(summary)
-	result.Changes = []*reinsv1.FileChange{{Path: path, Kind: kind, Diff: diff(printable(from), printable(to), before, after)}}
-	return result
+	return &reinsv1.FileChange{Path: path, Kind: kind, Diff: diff(printable(from), printable(to), before, after)}
 }
 
 // diff returns a unified diff, cut short if it is long.

@@ -40,6 +40,7 @@ func Tools(pool *sandbox.Pool) []tool.Tool {
 		define("read_file", reads, prepareRead),
 		define("write_file", writes, prepareWrite),
 		define("edit_file", writes, prepareEdit),
+		patchTool(),
 		define("delete_file", writes, prepareDelete),
 		define("list_dir", reads, prepareList),
 		define("find_files", reads, prepareFind),
@@ -108,15 +109,23 @@ func (t target) run(ctx context.Context, run operation) (*reinsv1.ToolResult, er
 	return result, explain(err, t.Shown)
 }
 
+const tmpNote = "[This folder is the session's own: commands see it, and the user does not.]"
+
+// inTmp returns the target as the session's own temporary folder has it.
+func (t target) inTmp() (_ target, err error) {
+	t.Path, err = t.call.Tmp.Locate(t.Path, t.workspace())
+	t.view = t.view.In(t.call.Tmp)
+	return t, err
+}
+
 // runInTmp works on the session's own temporary file, a change to which is none of the user's concern.
 func (t target) runInTmp(ctx context.Context, run operation) (result *reinsv1.ToolResult, err error) {
-	if t.Path, err = t.call.Tmp.Locate(t.Path, t.workspace()); err != nil {
+	if t, err = t.inTmp(); err != nil {
 		return nil, err
 	}
-	t.view = t.view.In(t.call.Tmp)
 	if result, err = t.run(ctx, run); err == nil && len(result.GetChanges()) > 0 {
 		result.Changes = nil
-		result.Output = strings.TrimSuffix(result.GetOutput(), "\n") + "\n[This folder is the session's own: commands see it, and the user does not.]"
+		result.Output = strings.TrimSuffix(result.GetOutput(), "\n") + "\n" + tmpNote
 	}
 	return result, err
 }

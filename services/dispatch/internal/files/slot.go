@@ -98,38 +98,51 @@ func (s *slot) load() error {
 
 // store puts content in the slot in one step: a reader, or a crash, finds the old
 // file or the new one and never a part. It has take run that step.
-func (s *slot) store(content string, take func(step func() error) error) (err error) {
-	mode := uint32(0o666)
-	if s.exists {
-		// A rename would replace a read-only file just as well.
-		if err := unix.Faccessat(int(s.dir), s.name, unix.W_OK, 0); err != nil {
-			return err
-		}
-		mode = 0o600
-	}
-	temp := index.TempPrefix + rand.Text()
-	file, err := s.dir.Create(temp, mode)
+func (s *slot) store(content string, take func(step func() error) error) error {
+	temp, err := s.stage(content, s)
 	if err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			_ = unix.Unlinkat(int(s.dir), temp, 0)
-		}
-	}()
-	if err := errors.Join(s.fill(file, content), file.Close()); err != nil {
 		return err
 	}
 	if err := take(func() error {
 		if s.changed() {
-			return fmt.Errorf("something else changed %s during the write, so it is left as it is; read it again", s.name)
+			return changedMeanwhile(s.name)
 		}
 		return unix.Renameat(int(s.dir), temp, int(s.dir), s.name)
 	}); err != nil {
+		_ = unix.Unlinkat(int(s.dir), temp, 0)
 		return err
 	}
 	syncFolder(s.dir)
 	return nil
+}
+
+func changedMeanwhile(name string) error {
+	return fmt.Errorf("something else changed %s during the write, so it is left as it is; read it again", name)
+}
+
+// stage writes content beside the slot, with the mode and attributes of the file
+// in another, and returns its temporary name once it is on the disk.
+func (s *slot) stage(content string, like *slot) (temp string, _ error) {
+	if s.exists {
+		// A rename would replace a read-only file just as well.
+		if err := unix.Faccessat(int(s.dir), s.name, unix.W_OK, 0); err != nil {
+			return "", err
+		}
+	}
+	mode := uint32(0o666)
+	if like.exists {
+		mode = 0o600
+	}
+	temp = index.TempPrefix + rand.Text()
+	file, err := s.dir.Create(temp, mode)
+	if err != nil {
+		return "", err
+	}
+	if err := errors.Join(like.fill(file, content), file.Close()); err != nil {
+		_ = unix.Unlinkat(int(s.dir), temp, 0)
+		return "", err
+	}
+	return temp, nil
 }
 
 func (s *slot) fill(file *os.File, content string) error {

@@ -70,17 +70,14 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 	if t.isOutdated(s) {
 		return nil, t.outdated()
 	}
-	if strings.Count(args.Content, leftOut) > strings.Count(s.content, leftOut) && strings.Contains(s.content, `"cells"`) {
-		return nil, fmt.Errorf("the content has what read_file shows in place of an image, so %s would lose that image; use edit_file", t.Shown)
+	if err := t.checkReplacement(s, args.Content); err != nil {
+		return nil, err
 	}
 	content, kept := inStyleOf(s.content, args.Content)
 	if content == s.content && !s.tooLarge {
 		return toolspec.OK(t.Shown + " already has this content." + kept), nil
 	}
 	if !utf8.ValidString(s.content) {
-		if strings.Contains(content, unreadable) {
-			return nil, t.notUTF8()
-		}
 		kept += " It was not UTF-8, and now is."
 	}
 	summary := fmt.Sprintf("Replaced %s (%s).%s%s", t.Shown, count(len(content), "byte"), kept, s.linkNote())
@@ -89,6 +86,17 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 		result.Changes[0].Diff = ""
 	}
 	return result, t.store(ctx, s, content)
+}
+
+// checkReplacement refuses content that has read_file's marks in place of what it could not show of the file.
+func (t target) checkReplacement(s *slot, content string) error {
+	switch {
+	case strings.Count(content, leftOut) > strings.Count(s.content, leftOut) && strings.Contains(s.content, `"cells"`):
+		return fmt.Errorf("the content has what read_file shows in place of an image, so %s would lose that image; edit only the lines that change", t.Shown)
+	case strings.Contains(content, unreadable) && !utf8.ValidString(s.content):
+		return t.notUTF8()
+	}
+	return nil
 }
 
 // inStyleOf gives content the marks of the file that it replaces. read_file does
@@ -130,12 +138,12 @@ func (args editArguments) edit(ctx context.Context, t target) (*reinsv1.ToolResu
 	case !s.exists:
 		return nil, unix.ENOENT
 	case s.tooLarge:
-		return nil, fmt.Errorf("%s is larger than %d MiB; change it with a command", t.Shown, maxEditBytes>>20)
+		return nil, t.tooLargeToEdit()
 	case isUTF16([]byte(s.content[:min(len(s.content), 2)])):
-		return nil, fmt.Errorf("%s is encoded as UTF-16, which edit_file cannot keep; convert it with iconv first", t.Shown)
+		return nil, t.inUTF16()
 	case t.isOutdated(s):
 		return nil, t.outdated()
-	case !isASCII(args.NewText) && isLegacy(s.content), strings.Contains(args.OldText, unreadable) && !utf8.ValidString(s.content):
+	case wouldGarble(s.content, args.OldText, args.NewText):
 		return nil, t.notUTF8()
 	}
 	content, n, err := replace(s.content, args.OldText, args.NewText, args.ReplaceAll)
@@ -153,8 +161,21 @@ func (args editArguments) edit(ctx context.Context, t target) (*reinsv1.ToolResu
 	return result, t.store(ctx, s, content)
 }
 
+// wouldGarble reports whether content is in an encoding in which old cannot be found, or added cannot be written.
+func wouldGarble(content, old, added string) bool {
+	return !isASCII(added) && isLegacy(content) || strings.Contains(old, unreadable) && !utf8.ValidString(content)
+}
+
+func (t target) tooLargeToEdit() error {
+	return fmt.Errorf("%s is larger than %d MiB; change it with a command", t.Shown, maxEditBytes>>20)
+}
+
+func (t target) inUTF16() error {
+	return fmt.Errorf("%s is encoded as UTF-16, which an edit cannot keep; convert it with iconv first", t.Shown)
+}
+
 func (t target) notUTF8() error {
-	return fmt.Errorf("%s is not UTF-8 (%s stands for the bytes that can't be shown), so this change would garble it; use edit_file on plain ASCII text, or convert the file with iconv first", t.Shown, unreadable)
+	return fmt.Errorf("%s is not UTF-8 (%s stands for the bytes that can't be shown), so this change would garble it; edit only plain ASCII text, or convert the file with iconv first", t.Shown, unreadable)
 }
 
 // isOutdated reports whether the model knows the file with other content, and so would overwrite a change that it has not seen.
@@ -167,19 +188,19 @@ func (t target) outdated() error {
 }
 
 func (t target) store(ctx context.Context, s *slot, content string) error {
-	err := s.store(content, func(rename func() error) error { return t.record(ctx, rename) })
+	err := s.store(content, func(rename func() error) error { return t.record(ctx, rename, t.Real) })
 	if err == nil {
 		t.call.History.Saw(t.Real, objects.Sum(objects.Blob, []byte(content)))
 	}
 	return err
 }
 
-// record runs the step that changes the file, as part of the workspace's history.
-func (t target) record(ctx context.Context, step func() error) error {
+// record runs the step that changes the paths, as part of the workspace's history.
+func (t target) record(ctx context.Context, step func() error, paths ...string) error {
 	if t.call.Window == nil {
 		return step()
 	}
-	return t.call.Window.Replace(ctx, t.Real, step)
+	return t.call.Window.Replace(ctx, step, paths...)
 }
 
 type deleteArguments struct {
@@ -213,7 +234,7 @@ func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	} else if s.exists && t.isOutdated(s) {
 		return nil, t.outdated()
 	}
-	if err := t.record(ctx, func() error { return unix.Unlinkat(int(dir), s.name, flags) }); errors.Is(err, fs.ErrExist) {
+	if err := t.record(ctx, func() error { return unix.Unlinkat(int(dir), s.name, flags) }, t.Real); errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s is a folder that is not empty; delete what is in it first, or use a command", t.Shown)
 	} else if err != nil {
 		return nil, err

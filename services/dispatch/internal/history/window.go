@@ -152,8 +152,8 @@ func (w *Window) step(change func()) {
 	h.makeRoom()
 }
 
-// Replace runs a file tool's change to one path, which is then the session's and nobody else's.
-func (w *Window) Replace(ctx context.Context, path string, change func() error) error {
+// Replace runs a file tool's change to some paths, which is then the session's and nobody else's.
+func (w *Window) Replace(ctx context.Context, change func() error, paths ...string) error {
 	// Once the change has begun, the caller has to learn how it went.
 	return w.do(context.WithoutCancel(ctx), func() error {
 		w.look()
@@ -161,11 +161,13 @@ func (w *Window) Replace(ctx context.Context, path string, change func() error) 
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		err := change()
-		if w.index != nil {
-			w.index.Doubt(path)
+		err, claimed := change(), map[string]bool{}
+		for _, path := range paths {
+			if claimed[path] = err == nil; w.index != nil {
+				w.index.Doubt(path)
+			}
 		}
-		w.attribute(w.changes(false), w.writers(), claim{session: w.Session, paths: map[string]bool{path: err == nil}})
+		w.attribute(w.changes(false), w.writers(), claim{session: w.Session, paths: claimed})
 		return err
 	})
 }

@@ -182,6 +182,7 @@ func (r *Runner) prepare(call *Call, given *reinsv1.ToolCall) (*internalv1.ToolR
 	if err != nil {
 		return ref, Plan{}, err
 	}
+	ref.StandsFor = plan.StandsFor
 	return ref, plan, nil
 }
 

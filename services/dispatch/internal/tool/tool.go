@@ -48,12 +48,16 @@ type Call struct {
 	// Changed and Warning go into the response.
 	Changed *internalv1.Changed
 	Warning string
+	// InstructionFolders goes there too.
+	InstructionFolders []string
 }
 
 // A Plan is a call that is understood but not yet allowed.
 type Plan struct {
 	// Actions is everything that Run would do.
 	Actions []*reinsv1.Action
+	// StandsFor names the other tools whose work Run would do, and whose prohibitions therefore hold.
+	StandsFor []string
 	// NeedsNoActions, if set, says whether under a profile the call reaches only files that are the
 	// session's own. If Actions are refused, it is then judged as a call with none.
 	NeedsNoActions func(*internalv1.Profile) bool

@@ -68,10 +68,12 @@ type call struct {
 	needs   []*need
 	count   uint32
 	anyTool bool // only the action is in question
+	// standsFor names the other tools whose work it does.
+	standsFor []string
 }
 
 func (j *Judge) callOf(tool *internalv1.ToolRef, actions []*reinsv1.Action, count uint32) call {
-	c := call{tool: tool.GetName(), ability: abilityOf(tool.GetKind()), count: count}
+	c := call{tool: tool.GetName(), ability: abilityOf(tool.GetKind()), count: count, standsFor: tool.GetStandsFor()}
 	for _, action := range actions {
 		n := needOf(action, j.workspace)
 		if n.verb == connect && c.ability != canFetch && c.ability != canRequest {

@@ -80,6 +80,11 @@ func (j *Judge) prohibited(c call) *reinsv1.Verdict {
 		if rule, found := rules.Tool(c.tool); found {
 			return Deny(byProhibition, rule, c.subject(), forbids(rule), doWithout)
 		}
+		for _, other := range c.standsFor {
+			if rule, found := rules.Tool(other); found {
+				return Deny(byProhibition, rule, c.subject(), "it would do the work of "+other+", and "+forbids(rule), doWithout)
+			}
+		}
 		for _, n := range c.needs {
 			if verdict := j.forbidden(rules, n); verdict != nil {
 				return verdict

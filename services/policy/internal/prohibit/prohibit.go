@@ -45,6 +45,10 @@ func Compile(list config.Prohibit) *Rules {
 	for _, text := range list.Tools {
 		r.tools[strings.ToLower(strings.TrimSuffix(text, ".*"))] = text
 	}
+	// The backend decides which of the two a conversation has, and a rule must not depend on that.
+	if text, found := r.tools[config.EditFile]; found {
+		r.tools[config.ApplyPatch] = text
+	}
 	return r
 }
 

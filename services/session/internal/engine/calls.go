@@ -143,6 +143,8 @@ func (a *agent) prepare(call *reinsv1.ToolCall) (tools.Plan, bool) {
 		return tools.Refuse("%v", err), true
 	case call.Defect != "" || findRef(a.thread().Prompt.Tools, call.Name).Kind == reinsv1.ToolKind_TOOL_KIND_UNSPECIFIED:
 		return tools.Refuse("The call did not run: %s", call.Defect), true
+	case tools.RunsPatchProgram(a.thread().Prompt.Tools, call):
+		return tools.Refuse("Nothing ran: apply_patch is a tool, not a program. Call it with paths from the workspace, and run the rest as a command of its own."), true
 	}
 	return tools.Prepare(&tools.Call{
 		Config: a.e.Config.Current(), Tenant: tenant, Workspace: a.st.Origin.WorkspacePath,

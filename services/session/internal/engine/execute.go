@@ -16,8 +16,12 @@ import (
 
 // execute has dispatch run a call. What the model is told names no address.
 func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
+	meant := call.Call
+	if !a.st.InCommand() {
+		meant = tools.Meant(a.thread().Prompt.Tools, call.Call)
+	}
 	request := &internalv1.ExecuteRequest{
-		Authority: a.authority(a.id, call), Call: call.Call, Epoch: a.lease.Epoch, Number: call.Number, ReadOnly: besideOthers,
+		Authority: a.authority(a.id, call), Call: meant, Epoch: a.lease.Epoch, Number: call.Number, ReadOnly: besideOthers,
 		Place: a.st.Place(), Warned: a.warned,
 	}
 	var response *internalv1.ExecuteResponse
@@ -58,7 +62,7 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 			host = cmp.Or(host, &internalv1.HostData{})
 			host.Changed = response.Changed
 		}
-		a.emitWith(finished(a.id, call.Call, result), host)
+		a.emitWith(finished(a.id, meant, result), host)
 		for _, text := range response.Notices {
 			a.notice(text)
 		}

@@ -103,7 +103,7 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 	if err := cmp.Or(noBackend, admission.CheckSpend(ctx, e.Store, d.tenant, d.used, d.created.Caps), noPosture); err != nil {
 		return err
 	}
-	persona, specs, err := d.newPersona(ctx, e)
+	persona, specs, err := d.newPersona(ctx, e, backend)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 }
 
 // newPersona returns the turn's tools, and its persona if that is not the conversation's.
-func (d *draft) newPersona(ctx context.Context, e *Engine) (*prompt.Persona, []*reinsv1.ToolSpec, error) {
+func (d *draft) newPersona(ctx context.Context, e *Engine, backend *config.Backend) (*prompt.Persona, []*reinsv1.ToolSpec, error) {
 	if d.current.GetPersona() == cmp.Or(d.settings.Persona, prompt.DefaultPersona) {
 		return nil, d.current.GetTools(), nil
 	}
@@ -143,7 +143,7 @@ func (d *draft) newPersona(ctx context.Context, e *Engine) (*prompt.Persona, []*
 	}
 	all, err := e.tools(ctx)
 	return &persona, slices.DeleteFunc(slices.Clone(all), func(tool *reinsv1.ToolSpec) bool {
-		return !persona.Has(tool.Name) || tool.Kind == reinsv1.ToolKind_TOOL_KIND_CREW && d.tenant.Orchestration == nil
+		return !persona.Offers(tool.Name, backend.Editor()) || tool.Kind == reinsv1.ToolKind_TOOL_KIND_CREW && d.tenant.Orchestration == nil
 	}), err
 }
 

@@ -51,7 +51,7 @@ func FindPersona(tenant *config.Tenant, name string) (Persona, error) {
 		return Persona{Name: name, Text: read("base")}, nil
 	case MinimalPersona:
 		return Persona{Name: name, Text: read("minimal"), tools: &[]string{
-			"run_command", "read_file", "write_file", "edit_file", "grep", "update_plan", "exit_plan_mode", "update_goal",
+			"run_command", "read_file", "write_file", "edit_file", "apply_patch", "grep", "update_plan", "exit_plan_mode", "update_goal",
 		}}, nil
 	}
 	return Persona{}, fmt.Errorf("no persona is named %q; choose from %s", name, strings.Join(PersonaNames(tenant), ", "))

@@ -1,0 +1,268 @@
+package patch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// maxComparisons bounds the work on a file of lines that are all alike.
+const maxComparisons = 1 << 28
+
+var errTooMuchWork = errors.New("its hunks take too long to place; send fewer at once")
+
+// A Mismatch says that the lines which a hunk keeps and removes are not in the file.
+type Mismatch struct {
+	// Hunk counts from 1.
+	Hunk int
+	// Old is those lines.
+	Old string
+}
+
+func (m *Mismatch) Error() string {
+	return fmt.Sprintf("the kept and removed lines of hunk %d are not in the file", m.Hunk)
+}
+
+// A finder looks for lines in a file.
+type finder struct {
+	lines []string
+	// plain has the lines as plainly makes them, once that is needed.
+	plain []string
+	work  int
+}
+
+// plainly drops the differences that a model does not see, or does not copy: white space
+// at the end, and the typographer's quotes, dashes and spaces. Indentation counts.
+func plainly(line string) string {
+	return strings.TrimRight(strings.Map(func(r rune) rune {
+		switch {
+		case r <= unicode.MaxASCII:
+		case r >= '‘' && r <= '‛':
+			return '\''
+		case r >= '“' && r <= '‟':
+			return '"'
+		case r >= '‐' && r <= '―', r == '−':
+			return '-'
+		case unicode.IsSpace(r):
+			return ' '
+		case r == unicode.ReplacementChar: // Bytes that could not be shown match nothing that was typed.
+			return 0
+		}
+		return r
+	}, line), " \t\r")
+}
+
+// locate returns the line at which each hunk starts. There must be just one way to place them.
+func (f *finder) locate(hunks []Hunk) ([]int, error) {
+	places := make([][]int, len(hunks))
+	for i := range hunks {
+		var err error
+		if places[i], err = f.places(hunks, i); err != nil {
+			return nil, err
+		}
+	}
+	// Hunks come in the file's order, which often settles where one belongs. It does
+	// if putting each as early as it can go gives the same as putting each as late.
+	early, late := make([]int, len(hunks)), make([]int, len(hunks))
+	from, limit, ordered := 0, len(f.lines)+1, true
+	for i := 0; i < len(hunks) && ordered; i++ {
+		at, _ := slices.BinarySearch(places[i], from)
+		if ordered = at < len(places[i]); ordered {
+			early[i] = places[i][at]
+			from = early[i] + hunks[i].reach()
+		}
+	}
+	for i := len(hunks) - 1; i >= 0; i-- {
+		if !ordered {
+			early[i], late[i] = places[i][0], places[i][len(places[i])-1]
+			continue
+		}
+		at, _ := slices.BinarySearch(places[i], limit-hunks[i].reach()+1)
+		late[i] = places[i][at-1]
+		limit = late[i]
+	}
+	for i, hunk := range hunks {
+		if early[i] != late[i] && hunk.changes() {
+			return nil, fmt.Errorf(`hunk %d fits more than one place, at lines %s. Add kept lines, or name the enclosing function after "@@"`, i+1, lineNumbers(places[i]))
+		}
+	}
+	return early, nil
+}
+
+// reach is how many lines after a hunk's start the next one may start. Neighbours may share kept lines.
+func (h Hunk) reach() int {
+	reach, old := 1, 0
+	for _, line := range h.Lines {
+		if line.Mark != Added {
+			old++
+		}
+		if line.Mark != Kept {
+			reach = max(reach, old)
+		}
+	}
+	return reach
+}
+
+func lineNumbers(places []int) string {
+	const most = 10
+	var numbers []string
+	for _, place := range places[:min(len(places), most)] {
+		numbers = append(numbers, strconv.Itoa(place+1))
+	}
+	if len(places) > most {
+		numbers = append(numbers, "and more")
+	}
+	return strings.Join(numbers, ", ")
+}
+
+// places returns, in order, the lines at which hunk i may start. There is at least one.
+func (f *finder) places(hunks []Hunk, i int) ([]int, error) {
+	h := hunks[i]
+	old := slices.DeleteFunc(slices.Clone(h.Lines), func(line Line) bool { return line.Mark == Added })
+	anchors, missing := f.anchors(h.Anchors)
+	switch {
+	case f.work > maxComparisons:
+		return nil, errTooMuchWork
+	case missing != "":
+		return nil, fmt.Errorf(`the line %.120q, which hunk %d names after "@@", is not in the file. Copy such a line from the file, or leave "@@" bare`, missing, i+1)
+	case len(old) > 0:
+	case len(anchors) > 0 && !h.AtEnd:
+		for j := range anchors {
+			anchors[j]++
+		}
+		return anchors, nil
+	case h.AtEnd, len(f.lines) == 0, i == len(hunks)-1 && (i == 0 || hunks[i-1].changes()):
+		return []int{len(f.lines)}, nil
+	default:
+		return nil, fmt.Errorf("hunk %d has no kept line to say where it goes; add the lines around it", i+1)
+	}
+	var elsewhere []int
+	for _, exactly := range []bool{true, false} {
+		places := f.matches(old, exactly)
+		if f.work > maxComparisons {
+			return nil, errTooMuchWork
+		}
+		if last := len(f.lines) - len(old); h.AtEnd && f.fits(old, last, false) {
+			places = []int{last}
+		}
+		if elsewhere = places; len(anchors) > 0 {
+			places = f.under(anchors, places, len(old))
+		}
+		if len(places) > 0 {
+			return places, nil
+		}
+	}
+	if len(elsewhere) > 0 {
+		return nil, fmt.Errorf(`hunk %d fits at line %s, but that is above the line which it names after "@@". Correct that line, or leave "@@" bare`, i+1, lineNumbers(elsewhere))
+	}
+	var text strings.Builder
+	for _, line := range old {
+		text.WriteString(line.Text + "\n")
+	}
+	return nil, &Mismatch{i + 1, text.String()}
+}
+
+func (f *finder) matches(old []Line, exactly bool) (places []int) {
+	for at := 0; at+len(old) <= len(f.lines) && f.work <= maxComparisons; at++ {
+		if f.fits(old, at, exactly) {
+			places = append(places, at)
+		}
+	}
+	return places
+}
+
+func (f *finder) fits(old []Line, at int, exactly bool) bool {
+	for i, line := range old {
+		if f.work++; at < 0 || f.lines[at+i] != line.Text && (exactly || !f.resembles(at+i, line)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *finder) resembles(at int, line Line) bool {
+	if f.plain == nil {
+		f.plain = make([]string, len(f.lines))
+		for i, text := range f.lines {
+			f.plain[i] = plainly(text)
+		}
+	}
+	f.work += len(line.Text)
+	have, want := f.plain[at], plainly(line.Text)
+	// A kept line that was written without its mark has lost a space of its indentation.
+	return !strings.ContainsRune(want, 0) && (have == want || line.Mark == Kept && strings.TrimPrefix(have, " ") == want)
+}
+
+// anchors returns the lines that the last of the names may mean, or a name that is not found.
+func (f *finder) anchors(names []string) (lines []int, missing string) {
+	for i, name := range names {
+		for _, means := range []func(line, name string) bool{func(line, name string) bool { return line == name }, holdsWords} {
+			var found []int
+			for at := 0; at < len(f.lines) && f.work <= maxComparisons; at++ {
+				if f.work += 4; means(strings.TrimSpace(f.lines[at]), name) {
+					found = append(found, at)
+				}
+			}
+			if i > 0 {
+				found = f.under(lines, found, 0)
+			}
+			if missing = name; len(found) > 0 {
+				lines, missing = found, ""
+				break
+			}
+		}
+		if missing != "" {
+			return nil, missing
+		}
+	}
+	return lines, ""
+}
+
+// holdsWords lets "def get" mean "def get(self):", and not "def get_all(self):".
+func holdsWords(line, name string) bool {
+	inWord := func(c byte) bool {
+		return c == '_' || c > unicode.MaxASCII || unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c))
+	}
+	before, after, found := strings.Cut(line, name)
+	return found && (before == "" || !inWord(before[len(before)-1]) || !inWord(name[0])) && (after == "" || !inWord(after[0]) || !inWord(name[len(name)-1]))
+}
+
+// under picks from places, each of so many lines, those that anchors may mean: the ones that
+// hold an anchor or lie in the block that it opens, or else the first after each anchor.
+func (f *finder) under(anchors, places []int, length int) []int {
+	var within, after []int
+	for _, anchor := range anchors {
+		first, _ := slices.BinarySearch(places, anchor-length+1)
+		if first == len(places) || f.work > maxComparisons {
+			break
+		}
+		end := anchor + 1
+		if places[first] > anchor {
+			end = f.blockEnd(anchor)
+		}
+		last, _ := slices.BinarySearch(places, end)
+		f.work += last - first
+		within, after = append(within, places[first:last]...), append(after, places[first])
+	}
+	if len(within) == 0 {
+		within = after
+	}
+	slices.Sort(within)
+	return slices.Compact(within)
+}
+
+// blockEnd returns the first line after start that is not indented further.
+func (f *finder) blockEnd(start int) int {
+	indentation := func(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+	for at := start + 1; at < len(f.lines); at++ {
+		f.work++
+		// A signature may go on to a line such as ") -> int:", and a brace may stand alone.
+		if text := strings.TrimSpace(f.lines[at]); text != "" && text[0] != ')' && text[0] != '{' && indentation(f.lines[at]) <= indentation(f.lines[start]) {
+			return at
+		}
+	}
+	return len(f.lines)
+}
