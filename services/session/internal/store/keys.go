@@ -46,6 +46,11 @@ func (s *Store) LookupKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, er
 	return key, err
 }
 
+// AnyKey returns the key with this hash, in force or not, or nil.
+func (s *Store) AnyKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error) {
+	return s.key(ctx, `WHERE hash = $1`, hash)
+}
+
 // FindKey returns a tenant's key by its id, or else the newest of that name. It
 // returns nil if there is none.
 func (s *Store) FindKey(ctx context.Context, tenant, idOrName string) (*reinsv1.ApiKey, error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/usage"
 )
 
@@ -33,8 +34,8 @@ func (w *write) addUsage(id string, event *reinsv1.Event) {
 	for _, count := range []uint64{u.GetInputTokens(), u.GetCachedTokens(), u.GetCacheWriteTokens(), u.GetOutputTokens(), u.GetCostMicros(), u.GetRequests()} {
 		args = append(args, int64(min(count, maxCount)))
 	}
-	w.exec(`UPDATE tenants SET input_tokens = input_tokens + $2, cached_tokens = cached_tokens + $3, cache_write_tokens = cache_write_tokens + $4,
-		output_tokens = output_tokens + $5, cost_micros = cost_micros + $6, requests = requests + $7 WHERE name = $1`, args...)
+	at := event.GetTime().AsTime()
+	w.exec(addToTenant, append(slices.Clip(args), periodStart(config.Daily, at), periodStart(config.Monthly, at))...)
 	w.exec(`INSERT INTO usage (tenant, `+usageColumns+`, at, session, seq, backend, model) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
 		append(slices.Clip(args), micros(event.GetTime()), id, int64(event.GetSeq()), request.GetBackend(), request.GetModel())...)
 }
