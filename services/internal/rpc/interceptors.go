@@ -12,9 +12,11 @@ import (
 
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/identity"
 )
 
 // chain is grpc.ChainUnaryInterceptor for calls that have no grpc.Server.
@@ -71,20 +73,40 @@ type rechecker interface {
 	Recheck(ctx context.Context) error
 }
 
-type authInterceptor struct{ guard Guard }
+type authInterceptor struct {
+	guard Guard
+	log   *slog.Logger
+}
+
+// refuse logs a credential that the guard did not take, and returns the error for the caller.
+func (a authInterceptor) refuse(ctx context.Context, method string, err error) error {
+	who, cause, err := identity.Refused(err)
+	noteTenant(identity.With(ctx, who), nil)
+	if cause != "" {
+		var from string
+		if p, ok := peer.FromContext(ctx); ok {
+			from = p.Addr.String()
+		}
+		a.log.WarnContext(ctx, "a credential was refused", "method", method, "peer", from, "tenant", who.Tenant, "name", who.Name, "cause", cause)
+	}
+	return err
+}
 
 // isOpen is true of health and reflection, which say nothing about any tenant.
 func isOpen(method string) bool {
 	return strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-func (a authInterceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (_ any, err error) {
-	if !isOpen(info.FullMethod) {
-		if ctx, err = a.guard.Admit(ctx, info.FullMethod); err != nil {
-			return nil, err
-		}
+func (a authInterceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if isOpen(info.FullMethod) {
+		return handler(ctx, req)
 	}
-	return handler(ctx, req)
+	admitted, err := a.guard.Admit(ctx, info.FullMethod)
+	if err != nil {
+		return nil, a.refuse(ctx, info.FullMethod, err)
+	}
+	noteTenant(admitted, req)
+	return handler(admitted, req)
 }
 
 func (a authInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
@@ -93,23 +115,32 @@ func (a authInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.St
 	}
 	ctx, err := a.guard.Admit(stream.Context(), info.FullMethod)
 	if err != nil {
-		return err
+		return a.refuse(stream.Context(), info.FullMethod, err)
 	}
-	admitted := &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx}
-	if guard, ok := a.guard.(rechecker); ok {
-		return handler(srv, &recheckedStream{ServerStream: admitted, guard: guard, checked: time.Now()})
+	noteTenant(ctx, nil)
+	admitted := notedStream{&middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx}}
+	guard, ok := a.guard.(rechecker)
+	if !ok {
+		return handler(srv, admitted)
 	}
-	return handler(srv, admitted)
+	return handler(srv, &recheckedStream{ServerStream: admitted, checked: time.Now(), check: func() error {
+		// An outage of the store or the issuer is no reason to cut a watcher off.
+		if err := guard.Recheck(ctx); fault.ReasonOf(err) == fault.Unauthenticated {
+			return a.refuse(ctx, info.FullMethod, err)
+		}
+		return nil
+	}})
 }
 
 // recheckedStream carries nothing more once its credential is revoked or has expired.
 // It checks as messages pass, so an idle watcher costs nothing.
 type recheckedStream struct {
 	grpc.ServerStream
-	guard rechecker
+	check func() error
 
 	mu      sync.Mutex
 	checked time.Time
+	refusal error
 }
 
 func (s *recheckedStream) SendMsg(m any) error {
@@ -129,12 +160,9 @@ func (s *recheckedStream) RecvMsg(m any) error {
 func (s *recheckedStream) recheck() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.checked) > recheckInterval {
-		// An outage of the store or the issuer is no reason to cut a watcher off.
-		if err := s.guard.Recheck(s.Context()); fault.ReasonOf(err) == fault.Unauthenticated {
-			return err
-		}
+	if s.refusal == nil && time.Since(s.checked) > recheckInterval {
+		s.refusal = s.check()
 		s.checked = time.Now()
 	}
-	return nil
+	return s.refusal
 }

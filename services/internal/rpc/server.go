@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
-	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -72,7 +70,7 @@ type service struct {
 
 // NewServer returns a server with no handlers.
 func NewServer(opts ServerOptions) *Server {
-	errs, auth := errorInterceptor{opts.Log}, authInterceptor{opts.Guard}
+	errs, auth := errorInterceptor{opts.Log}, authInterceptor{opts.Guard, opts.Log}
 	s := &Server{
 		log:    opts.Log,
 		unary:  chain(slices.Concat([]grpc.UnaryServerInterceptor{errs.unary, auth.unary}, opts.Unary)),
@@ -81,7 +79,7 @@ func NewServer(opts ServerOptions) *Server {
 	}
 	s.halted, s.halt = context.WithCancel(context.Background())
 	if opts.Observe {
-		s.observer = otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.ServicePrefix("reins.")))
+		s.observer = newObserver()
 	}
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,8 +17,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -27,8 +26,12 @@ import (
 	"github.com/reins/reins/services/internal/config"
 )
 
-// flushTimeout keeps a collector that is down from holding up an exit.
-const flushTimeout = 3 * time.Second
+const (
+	// flushTimeout keeps a collector that is down from holding up an exit.
+	flushTimeout = 3 * time.Second
+	// maxSeries is for each metric. That of calls has one for each tenant, method and status.
+	maxSeries = 50_000
+)
 
 // Telemetry holds a process's exporters.
 type Telemetry struct {
@@ -36,16 +39,25 @@ type Telemetry struct {
 	shutdowns []func(context.Context) error
 }
 
-// Start installs the providers that cfg asks for, which by default are none.
+// Start installs the providers that cfg and the OTEL_ variables ask for, which by default are none.
 // The instance tells one replica of the service from another.
 func Start(ctx context.Context, cfg config.Telemetry, service, instance string, log *slog.Logger) (*Telemetry, error) {
 	t := &Telemetry{}
-	if cfg.OTLPEndpoint == "" && cfg.MetricsListen == "" {
+	spans, measures := routeOf("TRACES", cfg.OTLPEndpoint, log), routeOf("METRICS", cfg.OTLPEndpoint, log)
+	if !spans.on && !measures.on && cfg.MetricsListen == "" {
 		return t, nil
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("telemetry was not exported", "error", err) }))
-	about := resource.NewSchemaless(attribute.String("service.name", service), attribute.String("service.instance.id", instance))
-	metrics := []metric.Option{metric.WithResource(about)}
+	// No baggage, which would pass a client's words on to providers.
+	if !slices.Contains(words("OTEL_PROPAGATORS", log, "tracecontext", "none"), "none") {
+		otel.SetTextMapPropagator(propagation.TraceContext{})
+	}
+	about, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.instance.id", instance)), resource.WithFromEnv())
+	if err != nil {
+		log.Warn("part of OTEL_RESOURCE_ATTRIBUTES is ignored", "error", err)
+	}
+	metrics := []metric.Option{metric.WithResource(about), metric.WithCardinalityLimit(maxSeries)}
 
 	if cfg.MetricsListen != "" {
 		registry := prometheus.NewRegistry()
@@ -57,13 +69,15 @@ func Start(ctx context.Context, cfg config.Telemetry, service, instance string, 
 		metrics = append(metrics, metric.WithReader(reader))
 		t.metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	}
-	if cfg.OTLPEndpoint != "" {
-		exporter, err := otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithEndpointURL(cfg.OTLPEndpoint))
+	if measures.on {
+		exporter, err := measures.metrics(ctx)
 		if err != nil {
 			return nil, err
 		}
 		metrics = append(metrics, metric.WithReader(metric.NewPeriodicReader(exporter)))
-		if err := t.startTraces(ctx, cfg, about); err != nil {
+	}
+	if spans.on {
+		if err := t.startTraces(ctx, spans, cfg.SampleRatio, about); err != nil {
 			return nil, err
 		}
 	}
@@ -73,18 +87,22 @@ func Start(ctx context.Context, cfg config.Telemetry, service, instance string, 
 	return t, nil
 }
 
-func (t *Telemetry) startTraces(ctx context.Context, cfg config.Telemetry, about *resource.Resource) error {
-	exporter, err := otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(cfg.OTLPEndpoint))
+func (t *Telemetry) startTraces(ctx context.Context, to route, sampleRatio float64, about *resource.Resource) error {
+	exporter, err := to.spans(ctx)
 	if err != nil {
 		return err
 	}
-	provider := trace.NewTracerProvider(
-		trace.WithResource(about),
-		trace.WithSampler(trace.ParentBased(trace.TraceIDRatioBased(cfg.SampleRatio))),
-		trace.WithSpanProcessor(trace.NewBatchSpanProcessor(withoutMessages{exporter}, trace.WithBatchTimeout(time.Second))),
-	)
+	// An option would override its variable, which the SDK reads.
+	var batching []trace.BatchSpanProcessorOption
+	if variable("OTEL_BSP_SCHEDULE_DELAY") == "" {
+		batching = append(batching, trace.WithBatchTimeout(time.Second))
+	}
+	opts := []trace.TracerProviderOption{trace.WithResource(about), trace.WithBatcher(withoutMessages{exporter}, batching...)}
+	if sampleRatio != 1 {
+		opts = append(opts, trace.WithSampler(trace.ParentBased(trace.TraceIDRatioBased(sampleRatio))))
+	}
+	provider := trace.NewTracerProvider(opts...)
 	otel.SetTracerProvider(provider)
-	otel.SetTextMapPropagator(propagation.TraceContext{})
 	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 	return nil
 }

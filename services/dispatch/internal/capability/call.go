@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -61,6 +63,19 @@ func (c *connection) offers(name string) bool {
 	return slices.ContainsFunc(c.tools, func(t *mcp.Tool) bool { return t.Name == name })
 }
 
+// traceMeta is the protocol's place for the trace, which also reaches a server that has no HTTP.
+func traceMeta(ctx context.Context) mcp.Meta {
+	fields := propagation.MapCarrier{}
+	if otel.GetTextMapPropagator().Inject(ctx, fields); len(fields) == 0 {
+		return nil
+	}
+	meta := mcp.Meta{}
+	for name, value := range fields {
+		meta[name] = value
+	}
+	return meta
+}
+
 // call returns an error if the tool gave no result.
 func (c *connection) call(ctx context.Context, name string, arguments json.RawMessage) (*reinsv1.ToolResult, error) {
 	// Policy judged this exact name. A lenient server might take another
@@ -73,7 +88,7 @@ func (c *connection) call(ctx context.Context, name string, arguments json.RawMe
 			return toolspec.Failed("%v", errUnknown(c.server.Name+"."+name)), nil
 		}
 	}
-	params := &mcp.CallToolParams{Name: name}
+	params := &mcp.CallToolParams{Name: name, Meta: traceMeta(ctx)}
 	if arguments != nil {
 		params.Arguments = arguments
 	}

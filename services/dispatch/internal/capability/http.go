@@ -16,6 +16,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/egress"
@@ -119,6 +121,7 @@ func (r *remote) send(req *http.Request) (*http.Response, error) {
 	if version := r.version.Load(); version != nil {
 		req.Header.Set("Mcp-Protocol-Version", *version)
 	}
+	otel.GetTextMapPropagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
 	for name, value := range r.headers {
 		req.Header.Set(name, value)
 	}

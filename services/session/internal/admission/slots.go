@@ -51,9 +51,9 @@ func (s *Slots) count(tenant string, n int) {
 	}
 }
 
-// Running returns the number of turns of all tenants.
-func (s *Slots) Running() int {
+// Running returns the number of turns of one tenant.
+func (s *Slots) Running(tenant string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.total
+	return s.byTenant[tenant]
 }

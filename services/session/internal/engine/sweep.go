@@ -102,7 +102,10 @@ func (e *Engine) Adopt(ctx context.Context) error {
 	e.mu.Unlock()
 	orphans, err := e.Store.Orphans(ctx)
 	for _, lease := range orphans {
-		keys = append(keys, key{lease.Tenant, lease.Session})
+		// Without the tenant's config it could only fail the work, which another replica may be able to do.
+		if !e.Config.Current().Unloaded(lease.Tenant) {
+			keys = append(keys, key{lease.Tenant, lease.Session})
+		}
 	}
 	var all errgroup.Group
 	all.SetLimit(adopters)

@@ -14,6 +14,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/internal/telemetry"
 	"github.com/reins/reins/services/session/internal/model"
 )
 
@@ -30,8 +31,17 @@ func newMeters(e *Engine) meters {
 	running, errRunning := meter.Int64ObservableGauge("reins.turns.running", metric.WithDescription("Turns that this replica is running."))
 	held, errHeld := meter.Int64ObservableGauge("reins.sessions.held", metric.WithDescription("Sessions that this replica has in memory."))
 	gauges, errGauges := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		observer.ObserveInt64(running, int64(e.slots.Running()))
-		observer.ObserveInt64(held, int64(len(e.held())))
+		sessions := map[string]int64{}
+		for _, tenant := range e.Config.Current().TenantNames() {
+			sessions[tenant] = 0
+		}
+		for _, s := range e.held() {
+			sessions[s.tenant]++
+		}
+		for tenant, count := range sessions {
+			observer.ObserveInt64(running, int64(e.RunningTurns(tenant)), metric.WithAttributes(telemetry.Tenant(tenant)))
+			observer.ObserveInt64(held, count, metric.WithAttributes(telemetry.Tenant(tenant)))
+		}
 		return nil
 	}, running, held)
 	if err := errors.Join(errTurns, errRunning, errHeld, errGauges); err != nil {
@@ -40,6 +50,9 @@ func newMeters(e *Engine) meters {
 	return meters{tracer: otel.Tracer("reins"), turns: turns, gauges: gauges}
 }
 
+// RunningTurns returns how many of a tenant's turns this replica runs.
+func (e *Engine) RunningTurns(tenant string) int { return e.slots.Running(tenant) }
+
 func (m meters) close() {
 	if err := m.gauges.Unregister(); err != nil {
 		otel.Handle(err)
@@ -47,15 +60,15 @@ func (m meters) close() {
 }
 
 func (m meters) countTurn(tenant string, reason reinsv1.StopReason) {
-	m.turns.Add(context.Background(), 1, metric.WithAttributes(attribute.String("reins.tenant", tenant), attribute.String("reins.stop_reason", names.Of(reason))))
+	m.turns.Add(context.Background(), 1, metric.WithAttributes(telemetry.Tenant(tenant), attribute.String("reins.stop_reason", names.Of(reason))))
 }
 
 // traceTurn returns a context with the span that endSpan ends.
 func (s *session) traceTurn() context.Context {
-	ctx, _ := s.e.meters.tracer.Start(s.context(), "invoke_agent", trace.WithAttributes(
+	ctx, _ := s.e.meters.tracer.Start(telemetry.WithTenant(s.context(), s.tenant), "invoke_agent", trace.WithAttributes(
 		attribute.String("gen_ai.operation.name", "invoke_agent"),
 		attribute.String("gen_ai.conversation.id", s.id),
-		attribute.String("reins.tenant", s.tenant),
+		telemetry.Tenant(s.tenant),
 		attribute.String("reins.turn.id", s.st.Turn.Id),
 		attribute.Int("reins.turn.round", int(s.st.Turn.Started.Round)),
 	))
@@ -78,5 +91,5 @@ func endSpan(ctx context.Context, end *stop) {
 // the conversation, so the line has only the kind of its cause.
 func (s *session) logFailure(end *stop) {
 	cause := cmp.Or(model.Problem(end.cause), names.Of(fault.ReasonOf(end.cause)))
-	s.e.Log.Warn("a turn failed", "tenant", s.tenant, "session", s.id, "turn", s.st.Turn.GetId(), "stop_reason", names.Of(end.reason), "cause", cause)
+	s.e.Log.WarnContext(s.context(), "a turn failed", "tenant", s.tenant, "session", s.id, "turn", s.st.Turn.GetId(), "stop_reason", names.Of(end.reason), "cause", cause)
 }

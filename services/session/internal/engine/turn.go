@@ -151,6 +151,10 @@ func (s *session) endTurn(end *stop) {
 		StopReason: end.reason, Detail: end.detail, FinalText: root.FinalText,
 		Facts: s.st.Facts(turn.Tally), Usage: root.Usage, Duration: turn.Elapsed, CommandResult: turn.CommandResult,
 	}
+	failure := !normal && !end.is(reinsv1.StopReason_STOP_REASON_CANCELLED)
+	if failure {
+		s.logFailure(end)
+	}
 	if s.st.InCommand() {
 		s.endCommand(ended)
 		return
@@ -161,10 +165,6 @@ func (s *session) endTurn(end *stop) {
 	if normal && s.st.Controls().PlanGateClosed && !slices.ContainsFunc(s.st.Queue, isPrompt) && !s.compacting() {
 		plan := &reinsv1.PlanRevision{Revision: s.st.PlanRevision + 1, Steps: s.st.Thread(state.Root).Ledger, Text: ended.FinalText}
 		s.raise(state.Root, &reinsv1.Interaction{Kind: &reinsv1.Interaction_Plan{Plan: plan}}, nil)
-	}
-	failure := !normal && !end.is(reinsv1.StopReason_STOP_REASON_CANCELLED)
-	if failure {
-		s.logFailure(end)
 	}
 	// A round that says nothing has made no progress, which has its own limit.
 	stalled := end.is(reinsv1.StopReason_STOP_REASON_EMPTY_REPLY) && s.st.InRound()

@@ -13,6 +13,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/telemetry"
 )
 
 const scope = "github.com/reins/reins/services/session/internal/model"
@@ -46,6 +47,7 @@ func (in *instruments) start(ctx context.Context, cfg *config.Backend) (context.
 		attribute.String("gen_ai.provider.name", providerName(cfg.API)),
 		attribute.String("gen_ai.request.model", cfg.Model),
 		attribute.String("reins.backend", cfg.Name),
+		telemetry.TenantOf(ctx),
 	}
 	began := time.Now()
 	ctx, span := in.tracer.Start(ctx, "chat "+cfg.Model, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(labels...))

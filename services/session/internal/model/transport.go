@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -49,6 +52,7 @@ func (r *remote) post(ctx context.Context, t *terms, body []byte) (*http.Respons
 	if t.api == config.Anthropic {
 		req.Header.Set("Anthropic-Version", anthropicVersion)
 	}
+	otel.GetTextMapPropagator().Inject(ctx, propagation.HeaderCarrier(req.Header))
 	r.authorize(req.Header)
 	maps.Copy(req.Header, r.header)
 	if t.sends(progressUpdates) {
