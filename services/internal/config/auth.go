@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"net/url"
+	"strings"
 )
 
 // Auth configures credentials other than API keys.
@@ -19,8 +20,12 @@ type OIDC struct {
 	Issuer   string `toml:"issuer"`
 	Audience string `toml:"audience"`
 	// TenantClaim and RoleClaim name the claims that hold the caller's tenant and role.
+	// Dots lead into nested objects.
 	TenantClaim string `toml:"tenant_claim"`
 	RoleClaim   string `toml:"role_claim"`
+	// Tenants and Roles, if present, say what each value of those claims stands for. Other values then count for nothing.
+	Tenants map[string]string `toml:"tenants"`
+	Roles   map[string]string `toml:"roles"`
 	// DefaultRole is for a token with no role. Empty refuses it.
 	DefaultRole string `toml:"default_role"`
 }
@@ -41,6 +46,26 @@ func (a *Auth) resolve(s section) {
 	o.TenantClaim = cmp.Or(o.TenantClaim, "tenant")
 	o.RoleClaim = cmp.Or(o.RoleClaim, "role")
 	oneOf(s, "default_role", &o.DefaultRole, "", "viewer", "member", "admin")
+	for _, value := range Names(o.Roles) {
+		role := strings.TrimSpace(o.Roles[value])
+		if role == "" {
+			s.in("roles", value).fail("needs a role; choose from viewer, member, admin")
+		}
+		oneOf(s.in("roles"), value, &role, "viewer", "member", "admin")
+		o.Roles[value] = role
+	}
+	for _, value := range Names(o.Tenants) {
+		if tenant := o.Tenants[value]; tenant == LocalTenant || !isName(tenant, isLowerAlphanumeric, "_-") {
+			s.in("tenants", value).fail("must be the name of a tenant, other than %s", LocalTenant)
+		}
+	}
+	// An empty table counts too, or removing its last row would let the claim's own words in.
+	if s.has("roles") && o.Roles == nil {
+		o.Roles = map[string]string{}
+	}
+	if s.has("tenants") && o.Tenants == nil {
+		o.Tenants = map[string]string{}
+	}
 }
 
 // IsLoopback reports whether host, a name or an address, is this machine alone.

@@ -111,7 +111,7 @@ func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, lookup KeyL
 	} else if err == nil && key == nil {
 		err = fault.New(fault.Unauthenticated, "the key is unknown, revoked or expired; ask an admin for a new one")
 	}
-	return Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName()}, err
+	return Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}, err
 }
 
 func forbidden(role Role, method string, allowed []Role) error {

@@ -2,7 +2,8 @@ package identity
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -36,29 +37,36 @@ func (v *tokenVerifier) verify(ctx context.Context, cfg config.OIDC, raw string)
 		return Principal{}, fault.New(fault.ServiceUnavailable, "the OIDC issuer %s did not answer; try again: %w", cfg.Issuer, err)
 	}
 	token, err := provider.Verifier(&oidc.Config{ClientID: cfg.Audience}).Verify(ctx, raw)
-	var claims map[string]json.RawMessage
+	var said claims
 	if err == nil {
-		err = token.Claims(&claims)
+		err = token.Claims(&said)
 	}
 	if err != nil {
 		return Principal{}, fault.New(fault.Unauthenticated, "the token was refused; sign in again: %w", err)
 	}
 
 	// The local tenant names host paths, which is not an issuer's to give.
-	tenants := claimValues(claims[cfg.TenantClaim])
+	tenants := said.values(cfg.TenantClaim, cfg.Tenants)
 	if len(tenants) != 1 || tenants[0] == config.LocalTenant {
 		return Principal{}, fault.New(fault.Unauthenticated, "the token's %q claim must name one tenant, other than %s", cfg.TenantClaim, config.LocalTenant)
 	}
-	roles := claimValues(claims[cfg.RoleClaim])
+	p := Principal{Tenant: tenants[0], Role: Role(cfg.DefaultRole), Name: "oidc:" + token.Subject}
+	if token.Subject != "" {
+		// A subject is unique only within its issuer.
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q", token.Issuer, token.Subject))
+		p.ID = fmt.Sprintf("oidc_%x", sum[:16])
+	}
+	roles := said.values(cfg.RoleClaim, cfg.Roles)
 	for _, role := range []Role{Admin, Member, Viewer} {
 		if slices.Contains(roles, string(role)) {
-			return Principal{Tenant: tenants[0], Role: role, Name: "oidc:" + token.Subject}, nil
+			p.Role = role
+			return p, nil
 		}
 	}
 	if cfg.DefaultRole == "" {
-		return Principal{}, fault.New(fault.Forbidden, "the token's %q claim holds none of viewer, member and admin; ask for a role", cfg.RoleClaim)
+		return Principal{}, fault.New(fault.Forbidden, "the token's %q claim gives none of the roles viewer, member and admin; ask for a role", cfg.RoleClaim)
 	}
-	return Principal{Tenant: tenants[0], Role: Role(cfg.DefaultRole), Name: "oidc:" + token.Subject}, nil
+	return p, nil // with the default role
 }
 
 func (v *tokenVerifier) discover(issuer string) (*oidc.Provider, error) {
@@ -71,17 +79,4 @@ func (v *tokenVerifier) discover(issuer string) (*oidc.Provider, error) {
 		v.issuer, v.failedAt = issuer, time.Now()
 	}
 	return v.provider, v.failure
-}
-
-// claimValues reads a claim that is a string or a list of them.
-func claimValues(raw json.RawMessage) []string {
-	var list []string
-	if json.Unmarshal(raw, &list) == nil {
-		return list
-	}
-	var one string
-	if json.Unmarshal(raw, &one) == nil {
-		return []string{one}
-	}
-	return nil
 }

@@ -52,7 +52,7 @@ func TestOIDCTokens(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); p, err = present(key, claims) {
 		time.Sleep(50 * time.Millisecond)
 	}
-	if want := (identity.Principal{Tenant: "a", Role: identity.Member, Name: "oidc:u1"}); p != want {
+	if want := (identity.Principal{Tenant: "a", Role: identity.Member, Name: "oidc:u1", ID: p.ID}); p != want || p.ID == "" {
 		t.Fatalf("got %+v, %v", p, err)
 	}
 

@@ -48,10 +48,26 @@ type Principal struct {
 	Role   Role
 	// Name identifies the caller in the audit trail.
 	Name string
+	// ID is never another's, as a key's name can be once that key is revoked.
+	// It is empty for a service, and for a token with no subject.
+	ID string
+}
+
+// SeesAll reports whether a tenant's private sessions and workspaces all exist for p.
+func (p Principal) SeesAll(tenant string) bool {
+	return p.Role == Service || p.Tenant == tenant && p.Role.Includes(Admin)
+}
+
+// Sees reports whether a session or workspace exists for p. privateTo is the ID
+// of the creator of a private one, and empty for any other.
+func (p Principal) Sees(tenant, privateTo string) bool {
+	return privateTo == "" || p.SeesAll(tenant) || p.Tenant == tenant && p.ID == privateTo
 }
 
 // Local is the user who runs Reins.
-func Local() Principal { return Principal{Tenant: config.LocalTenant, Role: Owner, Name: "local"} }
+func Local() Principal {
+	return Principal{Tenant: config.LocalTenant, Role: Owner, Name: "local", ID: "local"}
+}
 
 type contextKey struct{}
 
