@@ -93,6 +93,7 @@ func (d *document) resolve(s section, opts Options) *Config {
 	tenants, defaults := resolveTenants(s, &d.Tenant, d.Tenants, opts)
 	c.tenants, c.unlisted = tenants, defaults.unlisted()
 	c.include(s, defaults, opts)
+	c.checkSharedTools(s)
 	c.Warnings, c.blank = s.warnings, len(s.lines) == 0
 	own := append(s.private, c.DataDir)
 	if opts.Path != "" {

@@ -28,6 +28,8 @@ type Tenant struct {
 	// WorkspaceRoot is the folder for the workspaces that the tenant creates.
 	WorkspaceRoot string `toml:"workspace_root"`
 	Quotas        Quotas `toml:"quotas"`
+	// Retention says when its data is deleted.
+	Retention Retention `toml:"retention"`
 	// Prohibit holds the operator's rules and then the tenant's own.
 	Prohibit Prohibit `toml:"prohibit"`
 
@@ -84,6 +86,7 @@ func (d tenantDefaults) resolve(s section, name string, t *Tenant) {
 	t.Name, t.WorkspaceRoot = name, cmp.Or(t.WorkspaceRoot, d.rootOf(name))
 	t.resolve(s, &d.shared)
 	refuseReplicaLimits(s.in("limits"))
+	checkProhibitedTools(s, t.Prohibit.Tools[len(d.shared.Prohibit.Tools):], Names(t.MCP))
 	t.checkCrewBackends(s)
 	t.checkCostQuotas(s)
 }
@@ -122,6 +125,7 @@ func (t *Tenant) resolve(s section, shared *Tenant) {
 	}
 	oneOf(s, "ceiling", &t.Ceiling, WorkspaceWrite, ReadOnly, FullAccess)
 	t.Quotas.resolve(s.in("quotas"), shared.Quotas)
+	t.Retention.resolve(s.in("retention"), shared.Retention)
 	t.Prohibit.resolve(s.in("prohibit"), shared.Prohibit)
 	t.Network.resolve(s.in("network"), shared.Network)
 	t.Sandbox.resolve(s.in("sandbox"), shared.Sandbox)
