@@ -12,10 +12,12 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/session/internal/access"
 	"github.com/reins/reins/services/session/internal/admin"
 	"github.com/reins/reins/services/session/internal/api"
 	"github.com/reins/reins/services/session/internal/cluster"
 	"github.com/reins/reins/services/session/internal/engine"
+	"github.com/reins/reins/services/session/internal/retention"
 	"github.com/reins/reins/services/session/internal/store"
 	"github.com/reins/reins/services/session/internal/workspaces"
 )
@@ -48,6 +50,9 @@ type Service struct {
 	forwarder  *cluster.Forwarder
 	dispatch   *cluster.Router
 	workspaces *workspaces.Front
+	guard      *access.Guard
+	// stopExpiry ends retention's work, and waits for that.
+	stopExpiry func()
 }
 
 // New opens the database and starts a replica.
@@ -92,6 +97,8 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		HandoverWindow: cfg.Server.HandoverWindow.Duration,
 		InClient:       opts.InClient,
 	})
+	s.guard = &access.Guard{Store: db, InMemory: s.engine.PrivateTo}
+	s.stopExpiry = (&retention.Expirer{Config: opts.Config, Store: db, Engine: s.engine, Workspaces: s.workspaces, Log: opts.Log}).Start()
 	s.forwarder = cluster.NewForwarder(cluster.ForwarderOptions{
 		Store:    db,
 		Dial:     opts.Dial,
@@ -99,7 +106,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 		Replicas: cfg.Services.Session,
 		Takes:    opts.InClient,
 		Yield: func(ctx context.Context, id string) bool {
-			return s.engine.Yield(ctx, engine.Call{Tenant: identity.From(ctx).Tenant, Session: id})
+			return s.guard.CheckSession(ctx, id) == nil && s.engine.Yield(ctx, engine.Call{Tenant: identity.From(ctx).Tenant, Session: id})
 		},
 	})
 	return s, nil
@@ -113,15 +120,19 @@ func (s *Service) Register(r grpc.ServiceRegistrar) {
 	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, s.engine, s.forwarder))
 }
 
-// UnaryInterceptor passes a call on to the replica that owns its session. Like
-// StreamInterceptor, it belongs after authentication.
+// UnaryInterceptor passes a call on to the replica that owns its session, and hides what is
+// private from it. Like StreamInterceptor, it belongs after authentication.
 func (s *Service) UnaryInterceptor(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	return s.forwarder.UnaryInterceptor(ctx, req, info, handler)
+	return s.forwarder.UnaryInterceptor(ctx, req, info, func(ctx context.Context, req any) (any, error) {
+		return s.guard.UnaryInterceptor(ctx, req, info, handler)
+	})
 }
 
 // StreamInterceptor is UnaryInterceptor for streams.
 func (s *Service) StreamInterceptor(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return s.forwarder.StreamInterceptor(srv, stream, info, handler)
+	return s.forwarder.StreamInterceptor(srv, stream, info, func(srv any, stream grpc.ServerStream) error {
+		return s.guard.StreamInterceptor(srv, stream, info, handler)
+	})
 }
 
 // LookupKey returns the API key with this hash, or nil if none is in force.
@@ -139,6 +150,7 @@ func (s *Service) BusyForGuests() bool { return s.engine.BusyForGuests() }
 // other replicas. With handOver the next server goes on with each session's work.
 // The server can stop once it returns.
 func (s *Service) Drain(ctx context.Context, handOver bool) {
+	s.stopExpiry()
 	s.forwarder.Drain()
 	s.engine.Drain(ctx, handOver)
 	s.forwarder.Close()
@@ -147,6 +159,7 @@ func (s *Service) Drain(ctx context.Context, handOver bool) {
 
 // Close ends whatever still runs, and gives up every lease.
 func (s *Service) Close() error {
+	s.stopExpiry()
 	s.engine.Close()
 	s.forwarder.Close()
 	s.dispatch.Close()

@@ -36,6 +36,7 @@ type SessionState struct {
 	Origin          *v1.SessionCreated     `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	CreatedAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	ParentSessionId string                 `protobuf:"bytes,4,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
+	CreatedBy       string                 `protobuf:"bytes,52,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
 	Live            *LiveControls          `protobuf:"bytes,5,opt,name=live,proto3" json:"live,omitempty"`
 	Settings        *v1.Settings           `protobuf:"bytes,6,opt,name=settings,proto3" json:"settings,omitempty"`
 	Status          v1.SessionStatus       `protobuf:"varint,7,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
@@ -129,6 +130,13 @@ func (x *SessionState) GetCreatedAt() *timestamppb.Timestamp {
 func (x *SessionState) GetParentSessionId() string {
 	if x != nil {
 		return x.ParentSessionId
+	}
+	return ""
+}
+
+func (x *SessionState) GetCreatedBy() string {
+	if x != nil {
+		return x.CreatedBy
 	}
 	return ""
 }
@@ -1239,14 +1247,16 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xff\b\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x9e\t\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
 	"\x06origin\x18\x02 \x01(\v2\x18.reins.v1.SessionCreatedR\x06origin\x129\n" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12*\n" +
-	"\x11parent_session_id\x18\x04 \x01(\tR\x0fparentSessionId\x123\n" +
+	"\x11parent_session_id\x18\x04 \x01(\tR\x0fparentSessionId\x12\x1d\n" +
+	"\n" +
+	"created_by\x184 \x01(\tR\tcreatedBy\x123\n" +
 	"\x04live\x18\x05 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
 	"\bsettings\x18\x06 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12/\n" +
 	"\x06status\x18\a \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\x120\n" +

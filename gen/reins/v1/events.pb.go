@@ -417,6 +417,7 @@ type Event struct {
 	//	*Event_HandedOver
 	//	*Event_TakenOver
 	//	*Event_FilesRestored
+	//	*Event_SessionUpdated
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -830,6 +831,15 @@ func (x *Event) GetFilesRestored() *FilesRestored {
 	return nil
 }
 
+func (x *Event) GetSessionUpdated() *SessionUpdated {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SessionUpdated); ok {
+			return x.SessionUpdated
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -974,6 +984,10 @@ type Event_FilesRestored struct {
 	FilesRestored *FilesRestored `protobuf:"bytes,44,opt,name=files_restored,json=filesRestored,proto3,oneof"`
 }
 
+type Event_SessionUpdated struct {
+	SessionUpdated *SessionUpdated `protobuf:"bytes,52,opt,name=session_updated,json=sessionUpdated,proto3,oneof"`
+}
+
 func (*Event_SessionCreated) isEvent_Kind() {}
 
 func (*Event_SessionForked) isEvent_Kind() {}
@@ -1043,6 +1057,8 @@ func (*Event_HandedOver) isEvent_Kind() {}
 func (*Event_TakenOver) isEvent_Kind() {}
 
 func (*Event_FilesRestored) isEvent_Kind() {}
+
+func (*Event_SessionUpdated) isEvent_Kind() {}
 
 // Choices that have no effect on authority.
 type Settings struct {
@@ -1194,8 +1210,14 @@ type SessionCreated struct {
 	// The top of the git repository that lies above the workspace, which the session may read.
 	// Empty if there is none, or `sandbox.enclosing_repository` is off.
 	RepositoryPath string `protobuf:"bytes,9,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The title that the client gave, if any.
+	Title string `protobuf:"bytes,10,opt,name=title,proto3" json:"title,omitempty"`
+	// As in SessionSummary. The creator's name is the event's actor.
+	CreatorId string `protobuf:"bytes,11,opt,name=creator_id,json=creatorId,proto3" json:"creator_id,omitempty"`
+	// As in SessionSummary.
+	Private       bool `protobuf:"varint,12,opt,name=private,proto3" json:"private,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionCreated) Reset() {
@@ -1291,6 +1313,27 @@ func (x *SessionCreated) GetRepositoryPath() string {
 	return ""
 }
 
+func (x *SessionCreated) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SessionCreated) GetCreatorId() string {
+	if x != nil {
+		return x.CreatorId
+	}
+	return ""
+}
+
+func (x *SessionCreated) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
 // The events before this one were copied from another session.
 type SessionForked struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -1304,6 +1347,10 @@ type SessionForked struct {
 	Workspace string `protobuf:"bytes,5,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// Where that workspace's files lie.
 	WorkspacePath string `protobuf:"bytes,6,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
+	// Who forked it, as in SessionSummary.
+	CreatorId string `protobuf:"bytes,7,opt,name=creator_id,json=creatorId,proto3" json:"creator_id,omitempty"`
+	// The fork is private.
+	Private       bool `protobuf:"varint,8,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1380,6 +1427,75 @@ func (x *SessionForked) GetWorkspacePath() string {
 	return ""
 }
 
+func (x *SessionForked) GetCreatorId() string {
+	if x != nil {
+		return x.CreatorId
+	}
+	return ""
+}
+
+func (x *SessionForked) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
+// A client changed the session's title or labels.
+type SessionUpdated struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The title, as it is now.
+	Title string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	// All the labels, as they are now.
+	Labels        map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionUpdated) Reset() {
+	*x = SessionUpdated{}
+	mi := &file_reins_v1_events_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionUpdated) ProtoMessage() {}
+
+func (x *SessionUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionUpdated.ProtoReflect.Descriptor instead.
+func (*SessionUpdated) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SessionUpdated) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SessionUpdated) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 // A new conversation begins, with no history, ledger, Goal, contract or facts.
 type ConversationStarted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1389,7 +1505,7 @@ type ConversationStarted struct {
 
 func (x *ConversationStarted) Reset() {
 	*x = ConversationStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[5]
+	mi := &file_reins_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1517,7 @@ func (x *ConversationStarted) String() string {
 func (*ConversationStarted) ProtoMessage() {}
 
 func (x *ConversationStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[5]
+	mi := &file_reins_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1530,7 @@ func (x *ConversationStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationStarted.ProtoReflect.Descriptor instead.
 func (*ConversationStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 // A human resumed the session, which clears the model's pick and plan phase.
@@ -1426,7 +1542,7 @@ type ConversationRestored struct {
 
 func (x *ConversationRestored) Reset() {
 	*x = ConversationRestored{}
-	mi := &file_reins_v1_events_proto_msgTypes[6]
+	mi := &file_reins_v1_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1438,7 +1554,7 @@ func (x *ConversationRestored) String() string {
 func (*ConversationRestored) ProtoMessage() {}
 
 func (x *ConversationRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[6]
+	mi := &file_reins_v1_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1451,7 +1567,7 @@ func (x *ConversationRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationRestored.ProtoReflect.Descriptor instead.
 func (*ConversationRestored) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{7}
 }
 
 // The session's status changed.
@@ -1464,7 +1580,7 @@ type StatusChanged struct {
 
 func (x *StatusChanged) Reset() {
 	*x = StatusChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[7]
+	mi := &file_reins_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1592,7 @@ func (x *StatusChanged) String() string {
 func (*StatusChanged) ProtoMessage() {}
 
 func (x *StatusChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[7]
+	mi := &file_reins_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1605,7 @@ func (x *StatusChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusChanged.ProtoReflect.Descriptor instead.
 func (*StatusChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StatusChanged) GetStatus() SessionStatus {
@@ -1514,7 +1630,7 @@ type ControlsChanged struct {
 
 func (x *ControlsChanged) Reset() {
 	*x = ControlsChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[8]
+	mi := &file_reins_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1642,7 @@ func (x *ControlsChanged) String() string {
 func (*ControlsChanged) ProtoMessage() {}
 
 func (x *ControlsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[8]
+	mi := &file_reins_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1655,7 @@ func (x *ControlsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlsChanged.ProtoReflect.Descriptor instead.
 func (*ControlsChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ControlsChanged) GetControls() *Controls {
@@ -1575,7 +1691,7 @@ type SettingsChanged struct {
 
 func (x *SettingsChanged) Reset() {
 	*x = SettingsChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[9]
+	mi := &file_reins_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1703,7 @@ func (x *SettingsChanged) String() string {
 func (*SettingsChanged) ProtoMessage() {}
 
 func (x *SettingsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[9]
+	mi := &file_reins_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1716,7 @@ func (x *SettingsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettingsChanged.ProtoReflect.Descriptor instead.
 func (*SettingsChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SettingsChanged) GetSettings() *Settings {
@@ -1637,7 +1753,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_reins_v1_events_proto_msgTypes[10]
+	mi := &file_reins_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1765,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[10]
+	mi := &file_reins_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1778,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Input) GetId() string {
@@ -1728,7 +1844,7 @@ type CommandOptions struct {
 
 func (x *CommandOptions) Reset() {
 	*x = CommandOptions{}
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1856,7 @@ func (x *CommandOptions) String() string {
 func (*CommandOptions) ProtoMessage() {}
 
 func (x *CommandOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[11]
+	mi := &file_reins_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1869,7 @@ func (x *CommandOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandOptions.ProtoReflect.Descriptor instead.
 func (*CommandOptions) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CommandOptions) GetTimeoutSeconds() uint32 {
@@ -1780,7 +1896,7 @@ type InputQueued struct {
 
 func (x *InputQueued) Reset() {
 	*x = InputQueued{}
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1908,7 @@ func (x *InputQueued) String() string {
 func (*InputQueued) ProtoMessage() {}
 
 func (x *InputQueued) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[12]
+	mi := &file_reins_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +1921,7 @@ func (x *InputQueued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputQueued.ProtoReflect.Descriptor instead.
 func (*InputQueued) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InputQueued) GetInput() *Input {
@@ -1825,7 +1941,7 @@ type InputDelivered struct {
 
 func (x *InputDelivered) Reset() {
 	*x = InputDelivered{}
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1953,7 @@ func (x *InputDelivered) String() string {
 func (*InputDelivered) ProtoMessage() {}
 
 func (x *InputDelivered) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[13]
+	mi := &file_reins_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +1966,7 @@ func (x *InputDelivered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputDelivered.ProtoReflect.Descriptor instead.
 func (*InputDelivered) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InputDelivered) GetInput() *Input {
@@ -1873,7 +1989,7 @@ type InputReturned struct {
 
 func (x *InputReturned) Reset() {
 	*x = InputReturned{}
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +2001,7 @@ func (x *InputReturned) String() string {
 func (*InputReturned) ProtoMessage() {}
 
 func (x *InputReturned) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[14]
+	mi := &file_reins_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +2014,7 @@ func (x *InputReturned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputReturned.ProtoReflect.Descriptor instead.
 func (*InputReturned) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *InputReturned) GetInputs() []*Input {
@@ -1944,7 +2060,7 @@ type TurnStarted struct {
 
 func (x *TurnStarted) Reset() {
 	*x = TurnStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2072,7 @@ func (x *TurnStarted) String() string {
 func (*TurnStarted) ProtoMessage() {}
 
 func (x *TurnStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[15]
+	mi := &file_reins_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2085,7 @@ func (x *TurnStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnStarted.ProtoReflect.Descriptor instead.
 func (*TurnStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TurnStarted) GetOrigin() TurnOrigin {
@@ -2051,7 +2167,7 @@ type StopRequested struct {
 
 func (x *StopRequested) Reset() {
 	*x = StopRequested{}
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2179,7 @@ func (x *StopRequested) String() string {
 func (*StopRequested) ProtoMessage() {}
 
 func (x *StopRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[16]
+	mi := &file_reins_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2192,7 @@ func (x *StopRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequested.ProtoReflect.Descriptor instead.
 func (*StopRequested) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StopRequested) GetStopReason() StopReason {
@@ -2109,7 +2225,7 @@ type HandedOver struct {
 
 func (x *HandedOver) Reset() {
 	*x = HandedOver{}
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2237,7 @@ func (x *HandedOver) String() string {
 func (*HandedOver) ProtoMessage() {}
 
 func (x *HandedOver) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[17]
+	mi := &file_reins_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2250,7 @@ func (x *HandedOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandedOver.ProtoReflect.Descriptor instead.
 func (*HandedOver) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 // A server went on with the work that was handed over.
@@ -2146,7 +2262,7 @@ type TakenOver struct {
 
 func (x *TakenOver) Reset() {
 	*x = TakenOver{}
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2274,7 @@ func (x *TakenOver) String() string {
 func (*TakenOver) ProtoMessage() {}
 
 func (x *TakenOver) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[18]
+	mi := &file_reins_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2287,7 @@ func (x *TakenOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakenOver.ProtoReflect.Descriptor instead.
 func (*TakenOver) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 // A turn ended. The model's word and the host's facts stand side by side.
@@ -2195,7 +2311,7 @@ type TurnEnded struct {
 
 func (x *TurnEnded) Reset() {
 	*x = TurnEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2207,7 +2323,7 @@ func (x *TurnEnded) String() string {
 func (*TurnEnded) ProtoMessage() {}
 
 func (x *TurnEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[19]
+	mi := &file_reins_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2220,7 +2336,7 @@ func (x *TurnEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnded.ProtoReflect.Descriptor instead.
 func (*TurnEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TurnEnded) GetStopReason() StopReason {
@@ -2283,7 +2399,7 @@ type PromptChanged struct {
 
 func (x *PromptChanged) Reset() {
 	*x = PromptChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2295,7 +2411,7 @@ func (x *PromptChanged) String() string {
 func (*PromptChanged) ProtoMessage() {}
 
 func (x *PromptChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[20]
+	mi := &file_reins_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2308,7 +2424,7 @@ func (x *PromptChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromptChanged.ProtoReflect.Descriptor instead.
 func (*PromptChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PromptChanged) GetReason() string {
@@ -2331,7 +2447,7 @@ type ModelReplied struct {
 
 func (x *ModelReplied) Reset() {
 	*x = ModelReplied{}
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2343,7 +2459,7 @@ func (x *ModelReplied) String() string {
 func (*ModelReplied) ProtoMessage() {}
 
 func (x *ModelReplied) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[21]
+	mi := &file_reins_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2356,7 +2472,7 @@ func (x *ModelReplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelReplied.ProtoReflect.Descriptor instead.
 func (*ModelReplied) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ModelReplied) GetReply() *Reply {
@@ -2401,7 +2517,7 @@ type ReplyDiscarded struct {
 
 func (x *ReplyDiscarded) Reset() {
 	*x = ReplyDiscarded{}
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2529,7 @@ func (x *ReplyDiscarded) String() string {
 func (*ReplyDiscarded) ProtoMessage() {}
 
 func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[22]
+	mi := &file_reins_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2542,7 @@ func (x *ReplyDiscarded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyDiscarded.ProtoReflect.Descriptor instead.
 func (*ReplyDiscarded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReplyDiscarded) GetUsage() *Usage {
@@ -2460,7 +2576,7 @@ type HostMessage struct {
 
 func (x *HostMessage) Reset() {
 	*x = HostMessage{}
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2588,7 @@ func (x *HostMessage) String() string {
 func (*HostMessage) ProtoMessage() {}
 
 func (x *HostMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[23]
+	mi := &file_reins_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2601,7 @@ func (x *HostMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostMessage.ProtoReflect.Descriptor instead.
 func (*HostMessage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HostMessage) GetText() string {
@@ -2507,7 +2623,7 @@ type ToolStarted struct {
 
 func (x *ToolStarted) Reset() {
 	*x = ToolStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2519,7 +2635,7 @@ func (x *ToolStarted) String() string {
 func (*ToolStarted) ProtoMessage() {}
 
 func (x *ToolStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2532,7 +2648,7 @@ func (x *ToolStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolStarted.ProtoReflect.Descriptor instead.
 func (*ToolStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ToolStarted) GetCall() *ToolCall {
@@ -2559,7 +2675,7 @@ type ToolFinished struct {
 
 func (x *ToolFinished) Reset() {
 	*x = ToolFinished{}
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +2687,7 @@ func (x *ToolFinished) String() string {
 func (*ToolFinished) ProtoMessage() {}
 
 func (x *ToolFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +2700,7 @@ func (x *ToolFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolFinished.ProtoReflect.Descriptor instead.
 func (*ToolFinished) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ToolFinished) GetCallId() string {
@@ -2641,7 +2757,7 @@ type InteractionRaised struct {
 
 func (x *InteractionRaised) Reset() {
 	*x = InteractionRaised{}
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2653,7 +2769,7 @@ func (x *InteractionRaised) String() string {
 func (*InteractionRaised) ProtoMessage() {}
 
 func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2666,7 +2782,7 @@ func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionRaised.ProtoReflect.Descriptor instead.
 func (*InteractionRaised) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *InteractionRaised) GetInteraction() *Interaction {
@@ -2697,7 +2813,7 @@ type InteractionClosed struct {
 
 func (x *InteractionClosed) Reset() {
 	*x = InteractionClosed{}
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2709,7 +2825,7 @@ func (x *InteractionClosed) String() string {
 func (*InteractionClosed) ProtoMessage() {}
 
 func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2722,7 +2838,7 @@ func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionClosed.ProtoReflect.Descriptor instead.
 func (*InteractionClosed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *InteractionClosed) GetInteractionId() string {
@@ -2756,7 +2872,7 @@ type LedgerChanged struct {
 
 func (x *LedgerChanged) Reset() {
 	*x = LedgerChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2768,7 +2884,7 @@ func (x *LedgerChanged) String() string {
 func (*LedgerChanged) ProtoMessage() {}
 
 func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2781,7 +2897,7 @@ func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChanged.ProtoReflect.Descriptor instead.
 func (*LedgerChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LedgerChanged) GetSteps() []*PlanStep {
@@ -2801,7 +2917,7 @@ type StyleSelected struct {
 
 func (x *StyleSelected) Reset() {
 	*x = StyleSelected{}
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +2929,7 @@ func (x *StyleSelected) String() string {
 func (*StyleSelected) ProtoMessage() {}
 
 func (x *StyleSelected) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +2942,7 @@ func (x *StyleSelected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StyleSelected.ProtoReflect.Descriptor instead.
 func (*StyleSelected) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StyleSelected) GetStyle() Mode {
@@ -2846,7 +2962,7 @@ type PlanPhaseChanged struct {
 
 func (x *PlanPhaseChanged) Reset() {
 	*x = PlanPhaseChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2858,7 +2974,7 @@ func (x *PlanPhaseChanged) String() string {
 func (*PlanPhaseChanged) ProtoMessage() {}
 
 func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2871,7 +2987,7 @@ func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanPhaseChanged.ProtoReflect.Descriptor instead.
 func (*PlanPhaseChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PlanPhaseChanged) GetActive() bool {
@@ -2898,7 +3014,7 @@ type GoalChanged struct {
 
 func (x *GoalChanged) Reset() {
 	*x = GoalChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2910,7 +3026,7 @@ func (x *GoalChanged) String() string {
 func (*GoalChanged) ProtoMessage() {}
 
 func (x *GoalChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2923,7 +3039,7 @@ func (x *GoalChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalChanged.ProtoReflect.Descriptor instead.
 func (*GoalChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GoalChanged) GetGoal() *Goal {
@@ -2974,7 +3090,7 @@ type WorkspaceSurveyed struct {
 
 func (x *WorkspaceSurveyed) Reset() {
 	*x = WorkspaceSurveyed{}
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2986,7 +3102,7 @@ func (x *WorkspaceSurveyed) String() string {
 func (*WorkspaceSurveyed) ProtoMessage() {}
 
 func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2999,7 +3115,7 @@ func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSurveyed.ProtoReflect.Descriptor instead.
 func (*WorkspaceSurveyed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *WorkspaceSurveyed) GetFingerprint() uint64 {
@@ -3070,7 +3186,7 @@ type FilesRestored struct {
 
 func (x *FilesRestored) Reset() {
 	*x = FilesRestored{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3082,7 +3198,7 @@ func (x *FilesRestored) String() string {
 func (*FilesRestored) ProtoMessage() {}
 
 func (x *FilesRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3095,7 +3211,7 @@ func (x *FilesRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesRestored.ProtoReflect.Descriptor instead.
 func (*FilesRestored) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *FilesRestored) GetTurnIds() []string {
@@ -3146,7 +3262,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3158,7 +3274,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3171,7 +3287,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -3226,7 +3342,7 @@ type CrewStarted struct {
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3238,7 +3354,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3251,7 +3367,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -3329,7 +3445,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3341,7 +3457,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3354,7 +3470,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -3391,7 +3507,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3403,7 +3519,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3416,7 +3532,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Notice) GetText() string {
@@ -3446,7 +3562,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3458,7 +3574,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3471,7 +3587,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Delta) GetText() string {
@@ -3539,7 +3655,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3551,7 +3667,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3564,7 +3680,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Turn) GetId() string {
@@ -3713,7 +3829,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[40]
+	mi := &file_reins_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3725,7 +3841,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[40]
+	mi := &file_reins_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3738,7 +3854,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3822,7 +3938,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xca\x13\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x8f\x14\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3872,7 +3988,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"handedOver\x124\n" +
 	"\n" +
 	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOver\x12@\n" +
-	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestoredB\x06\n" +
+	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestored\x12C\n" +
+	"\x0fsession_updated\x184 \x01(\v2\x18.reins.v1.SessionUpdatedH\x00R\x0esessionUpdatedB\x06\n" +
 	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x14\n" +
@@ -3883,7 +4000,7 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\tSpendCaps\x12\x1d\n" +
 	"\n" +
 	"max_tokens\x18\x01 \x01(\x04R\tmaxTokens\x12&\n" +
-	"\x0fmax_cost_micros\x18\x02 \x01(\x04R\rmaxCostMicros\"\xb4\x03\n" +
+	"\x0fmax_cost_micros\x18\x02 \x01(\x04R\rmaxCostMicros\"\x83\x04\n" +
 	"\x0eSessionCreated\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1c\n" +
 	"\tworkspace\x18\x02 \x01(\tR\tworkspace\x12%\n" +
@@ -3893,17 +4010,31 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\bcontrols\x18\x06 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12.\n" +
 	"\bsettings\x18\a \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12'\n" +
 	"\x04caps\x18\b \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12'\n" +
-	"\x0frepository_path\x18\t \x01(\tR\x0erepositoryPath\x1a9\n" +
+	"\x0frepository_path\x18\t \x01(\tR\x0erepositoryPath\x12\x14\n" +
+	"\x05title\x18\n" +
+	" \x01(\tR\x05title\x12\x1d\n" +
+	"\n" +
+	"creator_id\x18\v \x01(\tR\tcreatorId\x12\x18\n" +
+	"\aprivate\x18\f \x01(\bR\aprivate\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x03\n" +
 	"\rSessionForked\x12*\n" +
 	"\x11parent_session_id\x18\x01 \x01(\tR\x0fparentSessionId\x12$\n" +
 	"\x0eparent_turn_id\x18\x02 \x01(\tR\fparentTurnId\x12.\n" +
 	"\bcontrols\x18\x03 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12;\n" +
 	"\x06labels\x18\x04 \x03(\v2#.reins.v1.SessionForked.LabelsEntryR\x06labels\x12\x1c\n" +
 	"\tworkspace\x18\x05 \x01(\tR\tworkspace\x12%\n" +
-	"\x0eworkspace_path\x18\x06 \x01(\tR\rworkspacePath\x1a9\n" +
+	"\x0eworkspace_path\x18\x06 \x01(\tR\rworkspacePath\x12\x1d\n" +
+	"\n" +
+	"creator_id\x18\a \x01(\tR\tcreatorId\x12\x18\n" +
+	"\aprivate\x18\b \x01(\bR\aprivate\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9f\x01\n" +
+	"\x0eSessionUpdated\x12\x14\n" +
+	"\x05title\x18\x01 \x01(\tR\x05title\x12<\n" +
+	"\x06labels\x18\x02 \x03(\v2$.reins.v1.SessionUpdated.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x15\n" +
@@ -4150,7 +4281,7 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_reins_v1_events_proto_goTypes = []any{
 	(Cause)(0),                    // 0: reins.v1.Cause
 	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
@@ -4162,180 +4293,184 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*SpendCaps)(nil),             // 7: reins.v1.SpendCaps
 	(*SessionCreated)(nil),        // 8: reins.v1.SessionCreated
 	(*SessionForked)(nil),         // 9: reins.v1.SessionForked
-	(*ConversationStarted)(nil),   // 10: reins.v1.ConversationStarted
-	(*ConversationRestored)(nil),  // 11: reins.v1.ConversationRestored
-	(*StatusChanged)(nil),         // 12: reins.v1.StatusChanged
-	(*ControlsChanged)(nil),       // 13: reins.v1.ControlsChanged
-	(*SettingsChanged)(nil),       // 14: reins.v1.SettingsChanged
-	(*Input)(nil),                 // 15: reins.v1.Input
-	(*CommandOptions)(nil),        // 16: reins.v1.CommandOptions
-	(*InputQueued)(nil),           // 17: reins.v1.InputQueued
-	(*InputDelivered)(nil),        // 18: reins.v1.InputDelivered
-	(*InputReturned)(nil),         // 19: reins.v1.InputReturned
-	(*TurnStarted)(nil),           // 20: reins.v1.TurnStarted
-	(*StopRequested)(nil),         // 21: reins.v1.StopRequested
-	(*HandedOver)(nil),            // 22: reins.v1.HandedOver
-	(*TakenOver)(nil),             // 23: reins.v1.TakenOver
-	(*TurnEnded)(nil),             // 24: reins.v1.TurnEnded
-	(*PromptChanged)(nil),         // 25: reins.v1.PromptChanged
-	(*ModelReplied)(nil),          // 26: reins.v1.ModelReplied
-	(*ReplyDiscarded)(nil),        // 27: reins.v1.ReplyDiscarded
-	(*HostMessage)(nil),           // 28: reins.v1.HostMessage
-	(*ToolStarted)(nil),           // 29: reins.v1.ToolStarted
-	(*ToolFinished)(nil),          // 30: reins.v1.ToolFinished
-	(*InteractionRaised)(nil),     // 31: reins.v1.InteractionRaised
-	(*InteractionClosed)(nil),     // 32: reins.v1.InteractionClosed
-	(*LedgerChanged)(nil),         // 33: reins.v1.LedgerChanged
-	(*StyleSelected)(nil),         // 34: reins.v1.StyleSelected
-	(*PlanPhaseChanged)(nil),      // 35: reins.v1.PlanPhaseChanged
-	(*GoalChanged)(nil),           // 36: reins.v1.GoalChanged
-	(*WorkspaceSurveyed)(nil),     // 37: reins.v1.WorkspaceSurveyed
-	(*FilesRestored)(nil),         // 38: reins.v1.FilesRestored
-	(*Compacted)(nil),             // 39: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 40: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 41: reins.v1.CrewEnded
-	(*Notice)(nil),                // 42: reins.v1.Notice
-	(*Delta)(nil),                 // 43: reins.v1.Delta
-	(*Turn)(nil),                  // 44: reins.v1.Turn
-	(*Result)(nil),                // 45: reins.v1.Result
-	nil,                           // 46: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 47: reins.v1.SessionForked.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 49: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 50: reins.v1.ToolSpec
-	(*Controls)(nil),              // 51: reins.v1.Controls
-	(RequestClass)(0),             // 52: reins.v1.RequestClass
-	(*Part)(nil),                  // 53: reins.v1.Part
-	(*Intake)(nil),                // 54: reins.v1.Intake
-	(*Facts)(nil),                 // 55: reins.v1.Facts
-	(*Usage)(nil),                 // 56: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 57: google.protobuf.Duration
-	(*ToolResult)(nil),            // 58: reins.v1.ToolResult
-	(*Reply)(nil),                 // 59: reins.v1.Reply
-	(*ToolCall)(nil),              // 60: reins.v1.ToolCall
-	(*Verdict)(nil),               // 61: reins.v1.Verdict
-	(*Interaction)(nil),           // 62: reins.v1.Interaction
-	(*Answer)(nil),                // 63: reins.v1.Answer
-	(*HumanGrant)(nil),            // 64: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 65: reins.v1.PlanStep
-	(Mode)(0),                     // 66: reins.v1.Mode
-	(*Goal)(nil),                  // 67: reins.v1.Goal
-	(*FileChange)(nil),            // 68: reins.v1.FileChange
-	(*Check)(nil),                 // 69: reins.v1.Check
-	(*KeptFile)(nil),              // 70: reins.v1.KeptFile
+	(*SessionUpdated)(nil),        // 10: reins.v1.SessionUpdated
+	(*ConversationStarted)(nil),   // 11: reins.v1.ConversationStarted
+	(*ConversationRestored)(nil),  // 12: reins.v1.ConversationRestored
+	(*StatusChanged)(nil),         // 13: reins.v1.StatusChanged
+	(*ControlsChanged)(nil),       // 14: reins.v1.ControlsChanged
+	(*SettingsChanged)(nil),       // 15: reins.v1.SettingsChanged
+	(*Input)(nil),                 // 16: reins.v1.Input
+	(*CommandOptions)(nil),        // 17: reins.v1.CommandOptions
+	(*InputQueued)(nil),           // 18: reins.v1.InputQueued
+	(*InputDelivered)(nil),        // 19: reins.v1.InputDelivered
+	(*InputReturned)(nil),         // 20: reins.v1.InputReturned
+	(*TurnStarted)(nil),           // 21: reins.v1.TurnStarted
+	(*StopRequested)(nil),         // 22: reins.v1.StopRequested
+	(*HandedOver)(nil),            // 23: reins.v1.HandedOver
+	(*TakenOver)(nil),             // 24: reins.v1.TakenOver
+	(*TurnEnded)(nil),             // 25: reins.v1.TurnEnded
+	(*PromptChanged)(nil),         // 26: reins.v1.PromptChanged
+	(*ModelReplied)(nil),          // 27: reins.v1.ModelReplied
+	(*ReplyDiscarded)(nil),        // 28: reins.v1.ReplyDiscarded
+	(*HostMessage)(nil),           // 29: reins.v1.HostMessage
+	(*ToolStarted)(nil),           // 30: reins.v1.ToolStarted
+	(*ToolFinished)(nil),          // 31: reins.v1.ToolFinished
+	(*InteractionRaised)(nil),     // 32: reins.v1.InteractionRaised
+	(*InteractionClosed)(nil),     // 33: reins.v1.InteractionClosed
+	(*LedgerChanged)(nil),         // 34: reins.v1.LedgerChanged
+	(*StyleSelected)(nil),         // 35: reins.v1.StyleSelected
+	(*PlanPhaseChanged)(nil),      // 36: reins.v1.PlanPhaseChanged
+	(*GoalChanged)(nil),           // 37: reins.v1.GoalChanged
+	(*WorkspaceSurveyed)(nil),     // 38: reins.v1.WorkspaceSurveyed
+	(*FilesRestored)(nil),         // 39: reins.v1.FilesRestored
+	(*Compacted)(nil),             // 40: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 41: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 42: reins.v1.CrewEnded
+	(*Notice)(nil),                // 43: reins.v1.Notice
+	(*Delta)(nil),                 // 44: reins.v1.Delta
+	(*Turn)(nil),                  // 45: reins.v1.Turn
+	(*Result)(nil),                // 46: reins.v1.Result
+	nil,                           // 47: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 48: reins.v1.SessionForked.LabelsEntry
+	nil,                           // 49: reins.v1.SessionUpdated.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 51: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 52: reins.v1.ToolSpec
+	(*Controls)(nil),              // 53: reins.v1.Controls
+	(RequestClass)(0),             // 54: reins.v1.RequestClass
+	(*Part)(nil),                  // 55: reins.v1.Part
+	(*Intake)(nil),                // 56: reins.v1.Intake
+	(*Facts)(nil),                 // 57: reins.v1.Facts
+	(*Usage)(nil),                 // 58: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 59: google.protobuf.Duration
+	(*ToolResult)(nil),            // 60: reins.v1.ToolResult
+	(*Reply)(nil),                 // 61: reins.v1.Reply
+	(*ToolCall)(nil),              // 62: reins.v1.ToolCall
+	(*Verdict)(nil),               // 63: reins.v1.Verdict
+	(*Interaction)(nil),           // 64: reins.v1.Interaction
+	(*Answer)(nil),                // 65: reins.v1.Answer
+	(*HumanGrant)(nil),            // 66: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 67: reins.v1.PlanStep
+	(Mode)(0),                     // 68: reins.v1.Mode
+	(*Goal)(nil),                  // 69: reins.v1.Goal
+	(*FileChange)(nil),            // 70: reins.v1.FileChange
+	(*Check)(nil),                 // 71: reins.v1.Check
+	(*KeptFile)(nil),              // 72: reins.v1.KeptFile
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	48,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	50,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,   // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
 	8,   // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
 	9,   // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
-	10,  // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
-	11,  // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
-	12,  // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
-	13,  // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
-	14,  // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
-	17,  // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
-	18,  // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
-	19,  // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
-	20,  // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
-	24,  // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
-	25,  // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
-	26,  // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
-	28,  // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
-	29,  // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
-	30,  // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
-	31,  // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
-	32,  // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
-	33,  // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
-	34,  // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
-	35,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
-	36,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
-	37,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	39,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	40,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	41,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	42,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	43,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	45,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
-	27,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
-	21,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
-	22,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
-	23,  // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
-	38,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
-	49,  // 37: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	50,  // 38: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	46,  // 39: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	51,  // 40: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	6,   // 41: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	7,   // 42: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	51,  // 43: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	47,  // 44: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	1,   // 45: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	51,  // 46: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	6,   // 47: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	52,  // 48: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	16,  // 49: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
-	53,  // 50: reins.v1.Input.parts:type_name -> reins.v1.Part
-	15,  // 51: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	15,  // 52: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	15,  // 53: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,   // 54: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,   // 55: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 56: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	54,  // 57: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	51,  // 58: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,   // 59: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,   // 60: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	55,  // 61: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	56,  // 62: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	57,  // 63: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	58,  // 64: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
-	59,  // 65: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	56,  // 66: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	56,  // 67: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	60,  // 68: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	58,  // 69: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	61,  // 70: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	62,  // 71: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	61,  // 72: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	63,  // 73: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	64,  // 74: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	65,  // 75: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	66,  // 76: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	67,  // 77: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	55,  // 78: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	53,  // 79: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
-	68,  // 80: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	69,  // 81: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	68,  // 82: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
-	70,  // 83: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
-	56,  // 84: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	61,  // 85: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,   // 86: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	56,  // 87: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	48,  // 88: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,   // 89: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	15,  // 90: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,   // 91: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,   // 92: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	55,  // 93: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	56,  // 94: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	48,  // 95: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	48,  // 96: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	57,  // 97: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	58,  // 98: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
-	4,   // 99: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,   // 100: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	55,  // 101: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	67,  // 102: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	62,  // 103: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	56,  // 104: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	58,  // 105: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
-	106, // [106:106] is the sub-list for method output_type
-	106, // [106:106] is the sub-list for method input_type
-	106, // [106:106] is the sub-list for extension type_name
-	106, // [106:106] is the sub-list for extension extendee
-	0,   // [0:106] is the sub-list for field type_name
+	11,  // 4: reins.v1.Event.conversation_started:type_name -> reins.v1.ConversationStarted
+	12,  // 5: reins.v1.Event.conversation_restored:type_name -> reins.v1.ConversationRestored
+	13,  // 6: reins.v1.Event.status_changed:type_name -> reins.v1.StatusChanged
+	14,  // 7: reins.v1.Event.controls_changed:type_name -> reins.v1.ControlsChanged
+	15,  // 8: reins.v1.Event.settings_changed:type_name -> reins.v1.SettingsChanged
+	18,  // 9: reins.v1.Event.input_queued:type_name -> reins.v1.InputQueued
+	19,  // 10: reins.v1.Event.input_delivered:type_name -> reins.v1.InputDelivered
+	20,  // 11: reins.v1.Event.input_returned:type_name -> reins.v1.InputReturned
+	21,  // 12: reins.v1.Event.turn_started:type_name -> reins.v1.TurnStarted
+	25,  // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
+	26,  // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
+	27,  // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
+	29,  // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
+	30,  // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
+	31,  // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
+	32,  // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
+	33,  // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
+	34,  // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
+	35,  // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
+	36,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
+	37,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
+	38,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
+	40,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	41,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	42,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	43,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	44,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	46,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	28,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
+	22,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
+	23,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
+	24,  // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
+	39,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
+	10,  // 37: reins.v1.Event.session_updated:type_name -> reins.v1.SessionUpdated
+	51,  // 38: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	52,  // 39: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	47,  // 40: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	53,  // 41: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,   // 42: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,   // 43: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	53,  // 44: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	48,  // 45: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	49,  // 46: reins.v1.SessionUpdated.labels:type_name -> reins.v1.SessionUpdated.LabelsEntry
+	1,   // 47: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	53,  // 48: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,   // 49: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	54,  // 50: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	17,  // 51: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
+	55,  // 52: reins.v1.Input.parts:type_name -> reins.v1.Part
+	16,  // 53: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	16,  // 54: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	16,  // 55: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 56: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 57: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 58: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	56,  // 59: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	53,  // 60: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 61: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 62: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	57,  // 63: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	58,  // 64: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	59,  // 65: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	60,  // 66: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	61,  // 67: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	58,  // 68: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	58,  // 69: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	62,  // 70: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	60,  // 71: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	63,  // 72: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	64,  // 73: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	63,  // 74: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	65,  // 75: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	66,  // 76: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	67,  // 77: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	68,  // 78: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	69,  // 79: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	57,  // 80: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	55,  // 81: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
+	70,  // 82: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	71,  // 83: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	70,  // 84: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
+	72,  // 85: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
+	58,  // 86: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	63,  // 87: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 88: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	58,  // 89: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	50,  // 90: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 91: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 92: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 93: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 94: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	57,  // 95: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	58,  // 96: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	50,  // 97: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	50,  // 98: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	59,  // 99: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	60,  // 100: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 101: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 102: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	57,  // 103: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	69,  // 104: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	64,  // 105: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	58,  // 106: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	60,  // 107: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	108, // [108:108] is the sub-list for method output_type
+	108, // [108:108] is the sub-list for method input_type
+	108, // [108:108] is the sub-list for extension type_name
+	108, // [108:108] is the sub-list for extension extendee
+	0,   // [0:108] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4386,15 +4521,16 @@ func file_reins_v1_events_proto_init() {
 		(*Event_HandedOver)(nil),
 		(*Event_TakenOver)(nil),
 		(*Event_FilesRestored)(nil),
+		(*Event_SessionUpdated)(nil),
 	}
-	file_reins_v1_events_proto_msgTypes[25].OneofWrappers = []any{}
+	file_reins_v1_events_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   43,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// What a list shows of a session. It holds nothing that was said in it.
+// What a list shows of a session. Of what was said in it, it holds only the title.
 type SessionSummary struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -41,7 +41,16 @@ type SessionSummary struct {
 	// How the latest work ended or why it waits. Unspecified until a turn has done either.
 	LastOutcome Outcome `protobuf:"varint,11,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
 	// Why the Goal is paused, blocked or disarmed, as in Goal.reason.
-	GoalReason    string `protobuf:"bytes,12,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
+	GoalReason string `protobuf:"bytes,12,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
+	// The start of its first prompt or objective, unless a client has given it another.
+	Title string `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
+	// Who created or forked it: a key's name, "oidc:SUBJECT" or "local".
+	CreatedBy string `protobuf:"bytes,14,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
+	// Tells creators of one name apart: the key's id, a digest of the token's issuer and
+	// subject, or "local". Empty for a session of the first version.
+	CreatorId string `protobuf:"bytes,15,opt,name=creator_id,json=creatorId,proto3" json:"creator_id,omitempty"`
+	// Only its creator and the tenant's admins can see it.
+	Private       bool `protobuf:"varint,16,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +167,34 @@ func (x *SessionSummary) GetGoalReason() string {
 		return x.GoalReason
 	}
 	return ""
+}
+
+func (x *SessionSummary) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SessionSummary) GetCreatedBy() string {
+	if x != nil {
+		return x.CreatedBy
+	}
+	return ""
+}
+
+func (x *SessionSummary) GetCreatorId() string {
+	if x != nil {
+		return x.CreatorId
+	}
+	return ""
+}
+
+func (x *SessionSummary) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 // A session's state.
@@ -348,8 +385,13 @@ type SessionOptions struct {
 	Controls  *Controls `protobuf:"bytes,2,opt,name=controls,proto3" json:"controls,omitempty"`
 	Settings  *Settings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The client's own tags, to filter by. At most 32, of 256 bytes each.
-	Labels        map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Caps          *SpendCaps        `protobuf:"bytes,5,opt,name=caps,proto3" json:"caps,omitempty"`
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Caps   *SpendCaps        `protobuf:"bytes,5,opt,name=caps,proto3" json:"caps,omitempty"`
+	// One line of at most 256 bytes. Empty to take it from the first prompt.
+	Title string `protobuf:"bytes,6,opt,name=title,proto3" json:"title,omitempty"`
+	// Hide it, for good, from all but the caller and the tenant's admins. A created workspace
+	// becomes private with it, and so must be one that the caller made and nobody else uses.
+	Private       bool `protobuf:"varint,7,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +459,20 @@ func (x *SessionOptions) GetCaps() *SpendCaps {
 		return x.Caps
 	}
 	return nil
+}
+
+func (x *SessionOptions) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SessionOptions) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 type RunRequest struct {
@@ -899,7 +955,21 @@ type SessionFilter struct {
 	// As in the summary.
 	LastOutcome Outcome `protobuf:"varint,5,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
 	// As in the summary, such as "no_progress".
-	GoalReason    string `protobuf:"bytes,6,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
+	GoalReason string `protobuf:"bytes,6,opt,name=goal_reason,json=goalReason,proto3" json:"goal_reason,omitempty"`
+	// As in the summary.
+	CreatedBy string `protobuf:"bytes,7,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
+	// Only those that the caller created.
+	Mine bool `protobuf:"varint,8,opt,name=mine,proto3" json:"mine,omitempty"`
+	// Text that the title contains, in any letter case.
+	Title string `protobuf:"bytes,9,opt,name=title,proto3" json:"title,omitempty"`
+	// Only those created at or after this time.
+	CreatedAfter *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_after,json=createdAfter,proto3" json:"created_after,omitempty"`
+	// Only those created before this time.
+	CreatedBefore *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_before,json=createdBefore,proto3" json:"created_before,omitempty"`
+	// Only those whose status last changed at or after this time.
+	ActiveAfter *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=active_after,json=activeAfter,proto3" json:"active_after,omitempty"`
+	// Only those whose status last changed before this time.
+	ActiveBefore  *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=active_before,json=activeBefore,proto3" json:"active_before,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -974,6 +1044,55 @@ func (x *SessionFilter) GetGoalReason() string {
 		return x.GoalReason
 	}
 	return ""
+}
+
+func (x *SessionFilter) GetCreatedBy() string {
+	if x != nil {
+		return x.CreatedBy
+	}
+	return ""
+}
+
+func (x *SessionFilter) GetMine() bool {
+	if x != nil {
+		return x.Mine
+	}
+	return false
+}
+
+func (x *SessionFilter) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *SessionFilter) GetCreatedAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAfter
+	}
+	return nil
+}
+
+func (x *SessionFilter) GetCreatedBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedBefore
+	}
+	return nil
+}
+
+func (x *SessionFilter) GetActiveAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ActiveAfter
+	}
+	return nil
+}
+
+func (x *SessionFilter) GetActiveBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ActiveBefore
+	}
+	return nil
 }
 
 type ListSessionsRequest struct {
@@ -1091,6 +1210,132 @@ func (x *ListSessionsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type UpdateSessionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// One line of at most 256 bytes. Unset to keep it; empty to take it from the next prompt.
+	Title *string `protobuf:"bytes,3,opt,name=title,proto3,oneof" json:"title,omitempty"`
+	// Labels to add or replace. The others stay.
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The names of labels to remove.
+	RemoveLabels  []string `protobuf:"bytes,5,rep,name=remove_labels,json=removeLabels,proto3" json:"remove_labels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateSessionRequest) Reset() {
+	*x = UpdateSessionRequest{}
+	mi := &file_reins_v1_session_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateSessionRequest) ProtoMessage() {}
+
+func (x *UpdateSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateSessionRequest.ProtoReflect.Descriptor instead.
+func (*UpdateSessionRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *UpdateSessionRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *UpdateSessionRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *UpdateSessionRequest) GetTitle() string {
+	if x != nil && x.Title != nil {
+		return *x.Title
+	}
+	return ""
+}
+
+func (x *UpdateSessionRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *UpdateSessionRequest) GetRemoveLabels() []string {
+	if x != nil {
+		return x.RemoveLabels
+	}
+	return nil
+}
+
+type UpdateSessionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateSessionResponse) Reset() {
+	*x = UpdateSessionResponse{}
+	mi := &file_reins_v1_session_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateSessionResponse) ProtoMessage() {}
+
+func (x *UpdateSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_session_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateSessionResponse.ProtoReflect.Descriptor instead.
+func (*UpdateSessionResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UpdateSessionResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 type DeleteSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -1101,7 +1346,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[14]
+	mi := &file_reins_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1358,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[14]
+	mi := &file_reins_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1371,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteSessionRequest) GetRequestId() string {
@@ -1151,7 +1396,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[15]
+	mi := &file_reins_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1408,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[15]
+	mi := &file_reins_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1421,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 type ForkSessionRequest struct {
@@ -1190,13 +1435,16 @@ type ForkSessionRequest struct {
 	// Give the fork a created workspace of its own, with the files as they were at the end
 	// of its last turn. With no turn_id and no turn running, they are the present files.
 	CopyWorkspace bool `protobuf:"varint,5,opt,name=copy_workspace,json=copyWorkspace,proto3" json:"copy_workspace,omitempty"`
+	// Make the fork private, as that of a private session always is. On a created
+	// workspace that others use, this needs copy_workspace.
+	Private       bool `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ForkSessionRequest) Reset() {
 	*x = ForkSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[16]
+	mi := &file_reins_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1456,7 @@ func (x *ForkSessionRequest) String() string {
 func (*ForkSessionRequest) ProtoMessage() {}
 
 func (x *ForkSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[16]
+	mi := &file_reins_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1469,7 @@ func (x *ForkSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSessionRequest.ProtoReflect.Descriptor instead.
 func (*ForkSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ForkSessionRequest) GetRequestId() string {
@@ -1259,6 +1507,13 @@ func (x *ForkSessionRequest) GetCopyWorkspace() bool {
 	return false
 }
 
+func (x *ForkSessionRequest) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
 type ForkSessionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new session.
@@ -1269,7 +1524,7 @@ type ForkSessionResponse struct {
 
 func (x *ForkSessionResponse) Reset() {
 	*x = ForkSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[17]
+	mi := &file_reins_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1536,7 @@ func (x *ForkSessionResponse) String() string {
 func (*ForkSessionResponse) ProtoMessage() {}
 
 func (x *ForkSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[17]
+	mi := &file_reins_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1549,7 @@ func (x *ForkSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkSessionResponse.ProtoReflect.Descriptor instead.
 func (*ForkSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ForkSessionResponse) GetSession() *Session {
@@ -1321,7 +1576,7 @@ type SendInputRequest struct {
 
 func (x *SendInputRequest) Reset() {
 	*x = SendInputRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[18]
+	mi := &file_reins_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1588,7 @@ func (x *SendInputRequest) String() string {
 func (*SendInputRequest) ProtoMessage() {}
 
 func (x *SendInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[18]
+	mi := &file_reins_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1601,7 @@ func (x *SendInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendInputRequest.ProtoReflect.Descriptor instead.
 func (*SendInputRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SendInputRequest) GetRequestId() string {
@@ -1407,7 +1662,7 @@ type CancelTurnRequest struct {
 
 func (x *CancelTurnRequest) Reset() {
 	*x = CancelTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[19]
+	mi := &file_reins_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1674,7 @@ func (x *CancelTurnRequest) String() string {
 func (*CancelTurnRequest) ProtoMessage() {}
 
 func (x *CancelTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[19]
+	mi := &file_reins_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1687,7 @@ func (x *CancelTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTurnRequest.ProtoReflect.Descriptor instead.
 func (*CancelTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelTurnRequest) GetRequestId() string {
@@ -1467,7 +1722,7 @@ type CancelTurnResponse struct {
 
 func (x *CancelTurnResponse) Reset() {
 	*x = CancelTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[20]
+	mi := &file_reins_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1734,7 @@ func (x *CancelTurnResponse) String() string {
 func (*CancelTurnResponse) ProtoMessage() {}
 
 func (x *CancelTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[20]
+	mi := &file_reins_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1747,7 @@ func (x *CancelTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTurnResponse.ProtoReflect.Descriptor instead.
 func (*CancelTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelTurnResponse) GetSession() *Session {
@@ -1520,7 +1775,7 @@ type SendInputResponse struct {
 
 func (x *SendInputResponse) Reset() {
 	*x = SendInputResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[21]
+	mi := &file_reins_v1_session_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1787,7 @@ func (x *SendInputResponse) String() string {
 func (*SendInputResponse) ProtoMessage() {}
 
 func (x *SendInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[21]
+	mi := &file_reins_v1_session_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1800,7 @@ func (x *SendInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendInputResponse.ProtoReflect.Descriptor instead.
 func (*SendInputResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{21}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SendInputResponse) GetSession() *Session {
@@ -1575,7 +1830,7 @@ type SteerTurnRequest struct {
 
 func (x *SteerTurnRequest) Reset() {
 	*x = SteerTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[22]
+	mi := &file_reins_v1_session_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1842,7 @@ func (x *SteerTurnRequest) String() string {
 func (*SteerTurnRequest) ProtoMessage() {}
 
 func (x *SteerTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[22]
+	mi := &file_reins_v1_session_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1855,7 @@ func (x *SteerTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerTurnRequest.ProtoReflect.Descriptor instead.
 func (*SteerTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SteerTurnRequest) GetRequestId() string {
@@ -1642,7 +1897,7 @@ type SteerTurnResponse struct {
 
 func (x *SteerTurnResponse) Reset() {
 	*x = SteerTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[23]
+	mi := &file_reins_v1_session_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +1909,7 @@ func (x *SteerTurnResponse) String() string {
 func (*SteerTurnResponse) ProtoMessage() {}
 
 func (x *SteerTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[23]
+	mi := &file_reins_v1_session_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +1922,7 @@ func (x *SteerTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerTurnResponse.ProtoReflect.Descriptor instead.
 func (*SteerTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{23}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SteerTurnResponse) GetSession() *Session {
@@ -1696,7 +1951,7 @@ type AnswerInteractionRequest struct {
 
 func (x *AnswerInteractionRequest) Reset() {
 	*x = AnswerInteractionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[24]
+	mi := &file_reins_v1_session_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1963,7 @@ func (x *AnswerInteractionRequest) String() string {
 func (*AnswerInteractionRequest) ProtoMessage() {}
 
 func (x *AnswerInteractionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[24]
+	mi := &file_reins_v1_session_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1976,7 @@ func (x *AnswerInteractionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerInteractionRequest.ProtoReflect.Descriptor instead.
 func (*AnswerInteractionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AnswerInteractionRequest) GetRequestId() string {
@@ -1761,7 +2016,7 @@ type AnswerInteractionResponse struct {
 
 func (x *AnswerInteractionResponse) Reset() {
 	*x = AnswerInteractionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[25]
+	mi := &file_reins_v1_session_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +2028,7 @@ func (x *AnswerInteractionResponse) String() string {
 func (*AnswerInteractionResponse) ProtoMessage() {}
 
 func (x *AnswerInteractionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[25]
+	mi := &file_reins_v1_session_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +2041,7 @@ func (x *AnswerInteractionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerInteractionResponse.ProtoReflect.Descriptor instead.
 func (*AnswerInteractionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AnswerInteractionResponse) GetSession() *Session {
@@ -1806,7 +2061,7 @@ type ResumeSessionRequest struct {
 
 func (x *ResumeSessionRequest) Reset() {
 	*x = ResumeSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[26]
+	mi := &file_reins_v1_session_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +2073,7 @@ func (x *ResumeSessionRequest) String() string {
 func (*ResumeSessionRequest) ProtoMessage() {}
 
 func (x *ResumeSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[26]
+	mi := &file_reins_v1_session_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +2086,7 @@ func (x *ResumeSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSessionRequest.ProtoReflect.Descriptor instead.
 func (*ResumeSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ResumeSessionRequest) GetRequestId() string {
@@ -1857,7 +2112,7 @@ type ResumeSessionResponse struct {
 
 func (x *ResumeSessionResponse) Reset() {
 	*x = ResumeSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[27]
+	mi := &file_reins_v1_session_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +2124,7 @@ func (x *ResumeSessionResponse) String() string {
 func (*ResumeSessionResponse) ProtoMessage() {}
 
 func (x *ResumeSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[27]
+	mi := &file_reins_v1_session_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +2137,7 @@ func (x *ResumeSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSessionResponse.ProtoReflect.Descriptor instead.
 func (*ResumeSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ResumeSessionResponse) GetSession() *Session {
@@ -1902,7 +2157,7 @@ type StopSessionRequest struct {
 
 func (x *StopSessionRequest) Reset() {
 	*x = StopSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[28]
+	mi := &file_reins_v1_session_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2169,7 @@ func (x *StopSessionRequest) String() string {
 func (*StopSessionRequest) ProtoMessage() {}
 
 func (x *StopSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[28]
+	mi := &file_reins_v1_session_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2182,7 @@ func (x *StopSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSessionRequest.ProtoReflect.Descriptor instead.
 func (*StopSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StopSessionRequest) GetRequestId() string {
@@ -1953,7 +2208,7 @@ type StopSessionResponse struct {
 
 func (x *StopSessionResponse) Reset() {
 	*x = StopSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[29]
+	mi := &file_reins_v1_session_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2220,7 @@ func (x *StopSessionResponse) String() string {
 func (*StopSessionResponse) ProtoMessage() {}
 
 func (x *StopSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[29]
+	mi := &file_reins_v1_session_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2233,7 @@ func (x *StopSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopSessionResponse.ProtoReflect.Descriptor instead.
 func (*StopSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StopSessionResponse) GetSession() *Session {
@@ -1998,7 +2253,7 @@ type NewConversationRequest struct {
 
 func (x *NewConversationRequest) Reset() {
 	*x = NewConversationRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[30]
+	mi := &file_reins_v1_session_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2265,7 @@ func (x *NewConversationRequest) String() string {
 func (*NewConversationRequest) ProtoMessage() {}
 
 func (x *NewConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[30]
+	mi := &file_reins_v1_session_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2278,7 @@ func (x *NewConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewConversationRequest.ProtoReflect.Descriptor instead.
 func (*NewConversationRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NewConversationRequest) GetRequestId() string {
@@ -2049,7 +2304,7 @@ type NewConversationResponse struct {
 
 func (x *NewConversationResponse) Reset() {
 	*x = NewConversationResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[31]
+	mi := &file_reins_v1_session_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2061,7 +2316,7 @@ func (x *NewConversationResponse) String() string {
 func (*NewConversationResponse) ProtoMessage() {}
 
 func (x *NewConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[31]
+	mi := &file_reins_v1_session_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2074,7 +2329,7 @@ func (x *NewConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewConversationResponse.ProtoReflect.Descriptor instead.
 func (*NewConversationResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NewConversationResponse) GetSession() *Session {
@@ -2096,7 +2351,7 @@ type CompactRequest struct {
 
 func (x *CompactRequest) Reset() {
 	*x = CompactRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[32]
+	mi := &file_reins_v1_session_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2363,7 @@ func (x *CompactRequest) String() string {
 func (*CompactRequest) ProtoMessage() {}
 
 func (x *CompactRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[32]
+	mi := &file_reins_v1_session_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2376,7 @@ func (x *CompactRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactRequest.ProtoReflect.Descriptor instead.
 func (*CompactRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CompactRequest) GetRequestId() string {
@@ -2154,7 +2409,7 @@ type CompactResponse struct {
 
 func (x *CompactResponse) Reset() {
 	*x = CompactResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[33]
+	mi := &file_reins_v1_session_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2166,7 +2421,7 @@ func (x *CompactResponse) String() string {
 func (*CompactResponse) ProtoMessage() {}
 
 func (x *CompactResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[33]
+	mi := &file_reins_v1_session_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2179,7 +2434,7 @@ func (x *CompactResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactResponse.ProtoReflect.Descriptor instead.
 func (*CompactResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CompactResponse) GetSession() *Session {
@@ -2200,7 +2455,7 @@ type SetModeRequest struct {
 
 func (x *SetModeRequest) Reset() {
 	*x = SetModeRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[34]
+	mi := &file_reins_v1_session_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2467,7 @@ func (x *SetModeRequest) String() string {
 func (*SetModeRequest) ProtoMessage() {}
 
 func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[34]
+	mi := &file_reins_v1_session_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2480,7 @@ func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeRequest.ProtoReflect.Descriptor instead.
 func (*SetModeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SetModeRequest) GetRequestId() string {
@@ -2258,7 +2513,7 @@ type SetModeResponse struct {
 
 func (x *SetModeResponse) Reset() {
 	*x = SetModeResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[35]
+	mi := &file_reins_v1_session_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2270,7 +2525,7 @@ func (x *SetModeResponse) String() string {
 func (*SetModeResponse) ProtoMessage() {}
 
 func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[35]
+	mi := &file_reins_v1_session_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2283,7 +2538,7 @@ func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeResponse.ProtoReflect.Descriptor instead.
 func (*SetModeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SetModeResponse) GetSession() *Session {
@@ -2304,7 +2559,7 @@ type SetPermissionRequest struct {
 
 func (x *SetPermissionRequest) Reset() {
 	*x = SetPermissionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[36]
+	mi := &file_reins_v1_session_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2316,7 +2571,7 @@ func (x *SetPermissionRequest) String() string {
 func (*SetPermissionRequest) ProtoMessage() {}
 
 func (x *SetPermissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[36]
+	mi := &file_reins_v1_session_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2329,7 +2584,7 @@ func (x *SetPermissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPermissionRequest.ProtoReflect.Descriptor instead.
 func (*SetPermissionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetPermissionRequest) GetRequestId() string {
@@ -2362,7 +2617,7 @@ type SetPermissionResponse struct {
 
 func (x *SetPermissionResponse) Reset() {
 	*x = SetPermissionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[37]
+	mi := &file_reins_v1_session_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2629,7 @@ func (x *SetPermissionResponse) String() string {
 func (*SetPermissionResponse) ProtoMessage() {}
 
 func (x *SetPermissionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[37]
+	mi := &file_reins_v1_session_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2642,7 @@ func (x *SetPermissionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPermissionResponse.ProtoReflect.Descriptor instead.
 func (*SetPermissionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SetPermissionResponse) GetSession() *Session {
@@ -2409,7 +2664,7 @@ type SetPostureRequest struct {
 
 func (x *SetPostureRequest) Reset() {
 	*x = SetPostureRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[38]
+	mi := &file_reins_v1_session_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2676,7 @@ func (x *SetPostureRequest) String() string {
 func (*SetPostureRequest) ProtoMessage() {}
 
 func (x *SetPostureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[38]
+	mi := &file_reins_v1_session_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2689,7 @@ func (x *SetPostureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPostureRequest.ProtoReflect.Descriptor instead.
 func (*SetPostureRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SetPostureRequest) GetRequestId() string {
@@ -2467,7 +2722,7 @@ type SetPostureResponse struct {
 
 func (x *SetPostureResponse) Reset() {
 	*x = SetPostureResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[39]
+	mi := &file_reins_v1_session_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2479,7 +2734,7 @@ func (x *SetPostureResponse) String() string {
 func (*SetPostureResponse) ProtoMessage() {}
 
 func (x *SetPostureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[39]
+	mi := &file_reins_v1_session_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2492,7 +2747,7 @@ func (x *SetPostureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPostureResponse.ProtoReflect.Descriptor instead.
 func (*SetPostureResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{39}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetPostureResponse) GetSession() *Session {
@@ -2513,7 +2768,7 @@ type SetPlanGateRequest struct {
 
 func (x *SetPlanGateRequest) Reset() {
 	*x = SetPlanGateRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[40]
+	mi := &file_reins_v1_session_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2780,7 @@ func (x *SetPlanGateRequest) String() string {
 func (*SetPlanGateRequest) ProtoMessage() {}
 
 func (x *SetPlanGateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[40]
+	mi := &file_reins_v1_session_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +2793,7 @@ func (x *SetPlanGateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPlanGateRequest.ProtoReflect.Descriptor instead.
 func (*SetPlanGateRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{40}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetPlanGateRequest) GetRequestId() string {
@@ -2571,7 +2826,7 @@ type SetPlanGateResponse struct {
 
 func (x *SetPlanGateResponse) Reset() {
 	*x = SetPlanGateResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[41]
+	mi := &file_reins_v1_session_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2583,7 +2838,7 @@ func (x *SetPlanGateResponse) String() string {
 func (*SetPlanGateResponse) ProtoMessage() {}
 
 func (x *SetPlanGateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[41]
+	mi := &file_reins_v1_session_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2596,7 +2851,7 @@ func (x *SetPlanGateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPlanGateResponse.ProtoReflect.Descriptor instead.
 func (*SetPlanGateResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{41}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetPlanGateResponse) GetSession() *Session {
@@ -2617,7 +2872,7 @@ type SetProhibitionsRequest struct {
 
 func (x *SetProhibitionsRequest) Reset() {
 	*x = SetProhibitionsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[42]
+	mi := &file_reins_v1_session_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +2884,7 @@ func (x *SetProhibitionsRequest) String() string {
 func (*SetProhibitionsRequest) ProtoMessage() {}
 
 func (x *SetProhibitionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[42]
+	mi := &file_reins_v1_session_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +2897,7 @@ func (x *SetProhibitionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProhibitionsRequest.ProtoReflect.Descriptor instead.
 func (*SetProhibitionsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{42}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetProhibitionsRequest) GetRequestId() string {
@@ -2675,7 +2930,7 @@ type SetProhibitionsResponse struct {
 
 func (x *SetProhibitionsResponse) Reset() {
 	*x = SetProhibitionsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[43]
+	mi := &file_reins_v1_session_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +2942,7 @@ func (x *SetProhibitionsResponse) String() string {
 func (*SetProhibitionsResponse) ProtoMessage() {}
 
 func (x *SetProhibitionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[43]
+	mi := &file_reins_v1_session_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +2955,7 @@ func (x *SetProhibitionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProhibitionsResponse.ProtoReflect.Descriptor instead.
 func (*SetProhibitionsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{43}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetProhibitionsResponse) GetSession() *Session {
@@ -2722,7 +2977,7 @@ type SetPersonaRequest struct {
 
 func (x *SetPersonaRequest) Reset() {
 	*x = SetPersonaRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[44]
+	mi := &file_reins_v1_session_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2734,7 +2989,7 @@ func (x *SetPersonaRequest) String() string {
 func (*SetPersonaRequest) ProtoMessage() {}
 
 func (x *SetPersonaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[44]
+	mi := &file_reins_v1_session_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2747,7 +3002,7 @@ func (x *SetPersonaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPersonaRequest.ProtoReflect.Descriptor instead.
 func (*SetPersonaRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{44}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetPersonaRequest) GetRequestId() string {
@@ -2780,7 +3035,7 @@ type SetPersonaResponse struct {
 
 func (x *SetPersonaResponse) Reset() {
 	*x = SetPersonaResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[45]
+	mi := &file_reins_v1_session_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2792,7 +3047,7 @@ func (x *SetPersonaResponse) String() string {
 func (*SetPersonaResponse) ProtoMessage() {}
 
 func (x *SetPersonaResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[45]
+	mi := &file_reins_v1_session_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2805,7 +3060,7 @@ func (x *SetPersonaResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPersonaResponse.ProtoReflect.Descriptor instead.
 func (*SetPersonaResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{45}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetPersonaResponse) GetSession() *Session {
@@ -2829,7 +3084,7 @@ type SetBackendRequest struct {
 
 func (x *SetBackendRequest) Reset() {
 	*x = SetBackendRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[46]
+	mi := &file_reins_v1_session_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +3096,7 @@ func (x *SetBackendRequest) String() string {
 func (*SetBackendRequest) ProtoMessage() {}
 
 func (x *SetBackendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[46]
+	mi := &file_reins_v1_session_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +3109,7 @@ func (x *SetBackendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBackendRequest.ProtoReflect.Descriptor instead.
 func (*SetBackendRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{46}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetBackendRequest) GetRequestId() string {
@@ -2894,7 +3149,7 @@ type SetBackendResponse struct {
 
 func (x *SetBackendResponse) Reset() {
 	*x = SetBackendResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[47]
+	mi := &file_reins_v1_session_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2906,7 +3161,7 @@ func (x *SetBackendResponse) String() string {
 func (*SetBackendResponse) ProtoMessage() {}
 
 func (x *SetBackendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[47]
+	mi := &file_reins_v1_session_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2919,7 +3174,7 @@ func (x *SetBackendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetBackendResponse.ProtoReflect.Descriptor instead.
 func (*SetBackendResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{47}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SetBackendResponse) GetSession() *Session {
@@ -2940,7 +3195,7 @@ type SetTaskContractRequest struct {
 
 func (x *SetTaskContractRequest) Reset() {
 	*x = SetTaskContractRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[48]
+	mi := &file_reins_v1_session_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2952,7 +3207,7 @@ func (x *SetTaskContractRequest) String() string {
 func (*SetTaskContractRequest) ProtoMessage() {}
 
 func (x *SetTaskContractRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[48]
+	mi := &file_reins_v1_session_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2965,7 +3220,7 @@ func (x *SetTaskContractRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTaskContractRequest.ProtoReflect.Descriptor instead.
 func (*SetTaskContractRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{48}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SetTaskContractRequest) GetRequestId() string {
@@ -2998,7 +3253,7 @@ type SetTaskContractResponse struct {
 
 func (x *SetTaskContractResponse) Reset() {
 	*x = SetTaskContractResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[49]
+	mi := &file_reins_v1_session_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3010,7 +3265,7 @@ func (x *SetTaskContractResponse) String() string {
 func (*SetTaskContractResponse) ProtoMessage() {}
 
 func (x *SetTaskContractResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[49]
+	mi := &file_reins_v1_session_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3023,7 +3278,7 @@ func (x *SetTaskContractResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTaskContractResponse.ProtoReflect.Descriptor instead.
 func (*SetTaskContractResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{49}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SetTaskContractResponse) GetSession() *Session {
@@ -3044,7 +3299,7 @@ type SetClientToolsRequest struct {
 
 func (x *SetClientToolsRequest) Reset() {
 	*x = SetClientToolsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[50]
+	mi := &file_reins_v1_session_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3056,7 +3311,7 @@ func (x *SetClientToolsRequest) String() string {
 func (*SetClientToolsRequest) ProtoMessage() {}
 
 func (x *SetClientToolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[50]
+	mi := &file_reins_v1_session_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3069,7 +3324,7 @@ func (x *SetClientToolsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClientToolsRequest.ProtoReflect.Descriptor instead.
 func (*SetClientToolsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{50}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SetClientToolsRequest) GetRequestId() string {
@@ -3102,7 +3357,7 @@ type SetClientToolsResponse struct {
 
 func (x *SetClientToolsResponse) Reset() {
 	*x = SetClientToolsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[51]
+	mi := &file_reins_v1_session_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3114,7 +3369,7 @@ func (x *SetClientToolsResponse) String() string {
 func (*SetClientToolsResponse) ProtoMessage() {}
 
 func (x *SetClientToolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[51]
+	mi := &file_reins_v1_session_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3127,7 +3382,7 @@ func (x *SetClientToolsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetClientToolsResponse.ProtoReflect.Descriptor instead.
 func (*SetClientToolsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{51}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SetClientToolsResponse) GetSession() *Session {
@@ -3153,7 +3408,7 @@ type SetGoalRequest struct {
 
 func (x *SetGoalRequest) Reset() {
 	*x = SetGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[52]
+	mi := &file_reins_v1_session_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3165,7 +3420,7 @@ func (x *SetGoalRequest) String() string {
 func (*SetGoalRequest) ProtoMessage() {}
 
 func (x *SetGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[52]
+	mi := &file_reins_v1_session_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3178,7 +3433,7 @@ func (x *SetGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGoalRequest.ProtoReflect.Descriptor instead.
 func (*SetGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{52}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *SetGoalRequest) GetRequestId() string {
@@ -3232,7 +3487,7 @@ type SetGoalResponse struct {
 
 func (x *SetGoalResponse) Reset() {
 	*x = SetGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[53]
+	mi := &file_reins_v1_session_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3244,7 +3499,7 @@ func (x *SetGoalResponse) String() string {
 func (*SetGoalResponse) ProtoMessage() {}
 
 func (x *SetGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[53]
+	mi := &file_reins_v1_session_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3257,7 +3512,7 @@ func (x *SetGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetGoalResponse.ProtoReflect.Descriptor instead.
 func (*SetGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{53}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SetGoalResponse) GetSession() *Session {
@@ -3277,7 +3532,7 @@ type PauseGoalRequest struct {
 
 func (x *PauseGoalRequest) Reset() {
 	*x = PauseGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[54]
+	mi := &file_reins_v1_session_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3289,7 +3544,7 @@ func (x *PauseGoalRequest) String() string {
 func (*PauseGoalRequest) ProtoMessage() {}
 
 func (x *PauseGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[54]
+	mi := &file_reins_v1_session_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3302,7 +3557,7 @@ func (x *PauseGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseGoalRequest.ProtoReflect.Descriptor instead.
 func (*PauseGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{54}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *PauseGoalRequest) GetRequestId() string {
@@ -3328,7 +3583,7 @@ type PauseGoalResponse struct {
 
 func (x *PauseGoalResponse) Reset() {
 	*x = PauseGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[55]
+	mi := &file_reins_v1_session_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3340,7 +3595,7 @@ func (x *PauseGoalResponse) String() string {
 func (*PauseGoalResponse) ProtoMessage() {}
 
 func (x *PauseGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[55]
+	mi := &file_reins_v1_session_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3353,7 +3608,7 @@ func (x *PauseGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseGoalResponse.ProtoReflect.Descriptor instead.
 func (*PauseGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{55}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *PauseGoalResponse) GetSession() *Session {
@@ -3373,7 +3628,7 @@ type ResumeGoalRequest struct {
 
 func (x *ResumeGoalRequest) Reset() {
 	*x = ResumeGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[56]
+	mi := &file_reins_v1_session_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3385,7 +3640,7 @@ func (x *ResumeGoalRequest) String() string {
 func (*ResumeGoalRequest) ProtoMessage() {}
 
 func (x *ResumeGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[56]
+	mi := &file_reins_v1_session_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3398,7 +3653,7 @@ func (x *ResumeGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeGoalRequest.ProtoReflect.Descriptor instead.
 func (*ResumeGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{56}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ResumeGoalRequest) GetRequestId() string {
@@ -3424,7 +3679,7 @@ type ResumeGoalResponse struct {
 
 func (x *ResumeGoalResponse) Reset() {
 	*x = ResumeGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[57]
+	mi := &file_reins_v1_session_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3436,7 +3691,7 @@ func (x *ResumeGoalResponse) String() string {
 func (*ResumeGoalResponse) ProtoMessage() {}
 
 func (x *ResumeGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[57]
+	mi := &file_reins_v1_session_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3449,7 +3704,7 @@ func (x *ResumeGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeGoalResponse.ProtoReflect.Descriptor instead.
 func (*ResumeGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{57}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ResumeGoalResponse) GetSession() *Session {
@@ -3469,7 +3724,7 @@ type ClearGoalRequest struct {
 
 func (x *ClearGoalRequest) Reset() {
 	*x = ClearGoalRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3481,7 +3736,7 @@ func (x *ClearGoalRequest) String() string {
 func (*ClearGoalRequest) ProtoMessage() {}
 
 func (x *ClearGoalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[58]
+	mi := &file_reins_v1_session_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3494,7 +3749,7 @@ func (x *ClearGoalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearGoalRequest.ProtoReflect.Descriptor instead.
 func (*ClearGoalRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{58}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ClearGoalRequest) GetRequestId() string {
@@ -3520,7 +3775,7 @@ type ClearGoalResponse struct {
 
 func (x *ClearGoalResponse) Reset() {
 	*x = ClearGoalResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3532,7 +3787,7 @@ func (x *ClearGoalResponse) String() string {
 func (*ClearGoalResponse) ProtoMessage() {}
 
 func (x *ClearGoalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[59]
+	mi := &file_reins_v1_session_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3545,7 +3800,7 @@ func (x *ClearGoalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClearGoalResponse.ProtoReflect.Descriptor instead.
 func (*ClearGoalResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{59}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ClearGoalResponse) GetSession() *Session {
@@ -3569,7 +3824,7 @@ type GetTurnRequest struct {
 
 func (x *GetTurnRequest) Reset() {
 	*x = GetTurnRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3581,7 +3836,7 @@ func (x *GetTurnRequest) String() string {
 func (*GetTurnRequest) ProtoMessage() {}
 
 func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[60]
+	mi := &file_reins_v1_session_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3594,7 +3849,7 @@ func (x *GetTurnRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{60}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *GetTurnRequest) GetSessionId() string {
@@ -3627,7 +3882,7 @@ type GetTurnResponse struct {
 
 func (x *GetTurnResponse) Reset() {
 	*x = GetTurnResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3639,7 +3894,7 @@ func (x *GetTurnResponse) String() string {
 func (*GetTurnResponse) ProtoMessage() {}
 
 func (x *GetTurnResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[61]
+	mi := &file_reins_v1_session_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3652,7 +3907,7 @@ func (x *GetTurnResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnResponse.ProtoReflect.Descriptor instead.
 func (*GetTurnResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{61}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *GetTurnResponse) GetTurn() *Turn {
@@ -3675,7 +3930,7 @@ type ListTurnsRequest struct {
 
 func (x *ListTurnsRequest) Reset() {
 	*x = ListTurnsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3687,7 +3942,7 @@ func (x *ListTurnsRequest) String() string {
 func (*ListTurnsRequest) ProtoMessage() {}
 
 func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[62]
+	mi := &file_reins_v1_session_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3700,7 +3955,7 @@ func (x *ListTurnsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsRequest.ProtoReflect.Descriptor instead.
 func (*ListTurnsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{62}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ListTurnsRequest) GetSessionId() string {
@@ -3735,7 +3990,7 @@ type ListTurnsResponse struct {
 
 func (x *ListTurnsResponse) Reset() {
 	*x = ListTurnsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3747,7 +4002,7 @@ func (x *ListTurnsResponse) String() string {
 func (*ListTurnsResponse) ProtoMessage() {}
 
 func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[63]
+	mi := &file_reins_v1_session_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3760,7 +4015,7 @@ func (x *ListTurnsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTurnsResponse.ProtoReflect.Descriptor instead.
 func (*ListTurnsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{63}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListTurnsResponse) GetTurns() []*Turn {
@@ -3786,7 +4041,7 @@ type GetFactsRequest struct {
 
 func (x *GetFactsRequest) Reset() {
 	*x = GetFactsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3798,7 +4053,7 @@ func (x *GetFactsRequest) String() string {
 func (*GetFactsRequest) ProtoMessage() {}
 
 func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[64]
+	mi := &file_reins_v1_session_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3811,7 +4066,7 @@ func (x *GetFactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsRequest.ProtoReflect.Descriptor instead.
 func (*GetFactsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{64}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *GetFactsRequest) GetSessionId() string {
@@ -3833,7 +4088,7 @@ type GetFactsResponse struct {
 
 func (x *GetFactsResponse) Reset() {
 	*x = GetFactsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3845,7 +4100,7 @@ func (x *GetFactsResponse) String() string {
 func (*GetFactsResponse) ProtoMessage() {}
 
 func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[65]
+	mi := &file_reins_v1_session_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3858,7 +4113,7 @@ func (x *GetFactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetFactsResponse.ProtoReflect.Descriptor instead.
 func (*GetFactsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{65}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *GetFactsResponse) GetFacts() *Facts {
@@ -3898,7 +4153,7 @@ type GetTurnDiffRequest struct {
 
 func (x *GetTurnDiffRequest) Reset() {
 	*x = GetTurnDiffRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3910,7 +4165,7 @@ func (x *GetTurnDiffRequest) String() string {
 func (*GetTurnDiffRequest) ProtoMessage() {}
 
 func (x *GetTurnDiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[66]
+	mi := &file_reins_v1_session_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3923,7 +4178,7 @@ func (x *GetTurnDiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnDiffRequest.ProtoReflect.Descriptor instead.
 func (*GetTurnDiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{66}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *GetTurnDiffRequest) GetSessionId() string {
@@ -3973,7 +4228,7 @@ type GetTurnDiffResponse struct {
 
 func (x *GetTurnDiffResponse) Reset() {
 	*x = GetTurnDiffResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3985,7 +4240,7 @@ func (x *GetTurnDiffResponse) String() string {
 func (*GetTurnDiffResponse) ProtoMessage() {}
 
 func (x *GetTurnDiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[67]
+	mi := &file_reins_v1_session_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3998,7 +4253,7 @@ func (x *GetTurnDiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTurnDiffResponse.ProtoReflect.Descriptor instead.
 func (*GetTurnDiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{67}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *GetTurnDiffResponse) GetFiles() []*FileChange {
@@ -4079,7 +4334,7 @@ type RestoreFilesRequest struct {
 
 func (x *RestoreFilesRequest) Reset() {
 	*x = RestoreFilesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4091,7 +4346,7 @@ func (x *RestoreFilesRequest) String() string {
 func (*RestoreFilesRequest) ProtoMessage() {}
 
 func (x *RestoreFilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[68]
+	mi := &file_reins_v1_session_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4104,7 +4359,7 @@ func (x *RestoreFilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreFilesRequest.ProtoReflect.Descriptor instead.
 func (*RestoreFilesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{68}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *RestoreFilesRequest) GetRequestId() string {
@@ -4159,7 +4414,7 @@ type RestoreFilesResponse struct {
 
 func (x *RestoreFilesResponse) Reset() {
 	*x = RestoreFilesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4171,7 +4426,7 @@ func (x *RestoreFilesResponse) String() string {
 func (*RestoreFilesResponse) ProtoMessage() {}
 
 func (x *RestoreFilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[69]
+	mi := &file_reins_v1_session_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4184,7 +4439,7 @@ func (x *RestoreFilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreFilesResponse.ProtoReflect.Descriptor instead.
 func (*RestoreFilesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{69}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *RestoreFilesResponse) GetResult() *FilesRestored {
@@ -4208,7 +4463,7 @@ type GetPartRequest struct {
 
 func (x *GetPartRequest) Reset() {
 	*x = GetPartRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4220,7 +4475,7 @@ func (x *GetPartRequest) String() string {
 func (*GetPartRequest) ProtoMessage() {}
 
 func (x *GetPartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[70]
+	mi := &file_reins_v1_session_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4233,7 +4488,7 @@ func (x *GetPartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPartRequest.ProtoReflect.Descriptor instead.
 func (*GetPartRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{70}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *GetPartRequest) GetSessionId() string {
@@ -4271,7 +4526,7 @@ type GetPartResponse struct {
 
 func (x *GetPartResponse) Reset() {
 	*x = GetPartResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4283,7 +4538,7 @@ func (x *GetPartResponse) String() string {
 func (*GetPartResponse) ProtoMessage() {}
 
 func (x *GetPartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[71]
+	mi := &file_reins_v1_session_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4296,7 +4551,7 @@ func (x *GetPartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPartResponse.ProtoReflect.Descriptor instead.
 func (*GetPartResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{71}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *GetPartResponse) GetMediaType() string {
@@ -4329,7 +4584,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4341,7 +4596,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[72]
+	mi := &file_reins_v1_session_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4354,7 +4609,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{72}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *GetUsageRequest) GetSessionId() string {
@@ -4380,7 +4635,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4392,7 +4647,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[73]
+	mi := &file_reins_v1_session_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4405,7 +4660,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{73}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *GetUsageResponse) GetUsage() *Usage {
@@ -4452,7 +4707,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4464,7 +4719,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[74]
+	mi := &file_reins_v1_session_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4477,7 +4732,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{74}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *ExplainRequest) GetSessionId() string {
@@ -4517,7 +4772,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4529,7 +4784,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[75]
+	mi := &file_reins_v1_session_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4542,7 +4797,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{75}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -4560,7 +4815,7 @@ type ListChoicesRequest struct {
 
 func (x *ListChoicesRequest) Reset() {
 	*x = ListChoicesRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4572,7 +4827,7 @@ func (x *ListChoicesRequest) String() string {
 func (*ListChoicesRequest) ProtoMessage() {}
 
 func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[76]
+	mi := &file_reins_v1_session_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4585,7 +4840,7 @@ func (x *ListChoicesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesRequest.ProtoReflect.Descriptor instead.
 func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{76}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
 }
 
 // Something that can be chosen by name.
@@ -4599,7 +4854,7 @@ type Choice struct {
 
 func (x *Choice) Reset() {
 	*x = Choice{}
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4611,7 +4866,7 @@ func (x *Choice) String() string {
 func (*Choice) ProtoMessage() {}
 
 func (x *Choice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[77]
+	mi := &file_reins_v1_session_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4624,7 +4879,7 @@ func (x *Choice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Choice.ProtoReflect.Descriptor instead.
 func (*Choice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{77}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *Choice) GetName() string {
@@ -4653,7 +4908,7 @@ type ListChoicesResponse struct {
 
 func (x *ListChoicesResponse) Reset() {
 	*x = ListChoicesResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4665,7 +4920,7 @@ func (x *ListChoicesResponse) String() string {
 func (*ListChoicesResponse) ProtoMessage() {}
 
 func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[78]
+	mi := &file_reins_v1_session_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4678,7 +4933,7 @@ func (x *ListChoicesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChoicesResponse.ProtoReflect.Descriptor instead.
 func (*ListChoicesResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{78}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ListChoicesResponse) GetModes() []*Choice {
@@ -4717,7 +4972,7 @@ type CheckHealthRequest struct {
 
 func (x *CheckHealthRequest) Reset() {
 	*x = CheckHealthRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4729,7 +4984,7 @@ func (x *CheckHealthRequest) String() string {
 func (*CheckHealthRequest) ProtoMessage() {}
 
 func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[79]
+	mi := &file_reins_v1_session_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4742,7 +4997,7 @@ func (x *CheckHealthRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthRequest.ProtoReflect.Descriptor instead.
 func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{79}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{81}
 }
 
 type CheckHealthResponse struct {
@@ -4755,7 +5010,7 @@ type CheckHealthResponse struct {
 
 func (x *CheckHealthResponse) Reset() {
 	*x = CheckHealthResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4767,7 +5022,7 @@ func (x *CheckHealthResponse) String() string {
 func (*CheckHealthResponse) ProtoMessage() {}
 
 func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[80]
+	mi := &file_reins_v1_session_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4780,7 +5035,7 @@ func (x *CheckHealthResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealthResponse.ProtoReflect.Descriptor instead.
 func (*CheckHealthResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{80}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *CheckHealthResponse) GetSandbox() *InspectResponse {
@@ -4810,7 +5065,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[81]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4822,7 +5077,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[81]
+	mi := &file_reins_v1_session_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4835,7 +5090,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{81}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ListEventsRequest) GetSessionId() string {
@@ -4870,7 +5125,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[82]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4882,7 +5137,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[82]
+	mi := &file_reins_v1_session_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4895,7 +5150,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{82}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -4931,7 +5186,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[83]
+	mi := &file_reins_v1_session_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4943,7 +5198,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[83]
+	mi := &file_reins_v1_session_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4956,7 +5211,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{83}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -5010,7 +5265,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[84]
+	mi := &file_reins_v1_session_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5022,7 +5277,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[84]
+	mi := &file_reins_v1_session_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5035,7 +5290,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{84}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *WatchSessionResponse) GetEvent() *Event {
@@ -5055,7 +5310,7 @@ type WatchTenantRequest struct {
 
 func (x *WatchTenantRequest) Reset() {
 	*x = WatchTenantRequest{}
-	mi := &file_reins_v1_session_proto_msgTypes[85]
+	mi := &file_reins_v1_session_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5067,7 +5322,7 @@ func (x *WatchTenantRequest) String() string {
 func (*WatchTenantRequest) ProtoMessage() {}
 
 func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[85]
+	mi := &file_reins_v1_session_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5080,7 +5335,7 @@ func (x *WatchTenantRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantRequest.ProtoReflect.Descriptor instead.
 func (*WatchTenantRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{85}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *WatchTenantRequest) GetCursor() string {
@@ -5091,17 +5346,18 @@ func (x *WatchTenantRequest) GetCursor() string {
 }
 
 type WatchTenantResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *SessionSummary        `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	Deleted       bool                   `protobuf:"varint,2,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	Cursor        string                 `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As of the change, but with the title and labels that it has now: none once it is deleted.
+	Session       *SessionSummary `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	Deleted       bool            `protobuf:"varint,2,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Cursor        string          `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchTenantResponse) Reset() {
 	*x = WatchTenantResponse{}
-	mi := &file_reins_v1_session_proto_msgTypes[86]
+	mi := &file_reins_v1_session_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5113,7 +5369,7 @@ func (x *WatchTenantResponse) String() string {
 func (*WatchTenantResponse) ProtoMessage() {}
 
 func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_session_proto_msgTypes[86]
+	mi := &file_reins_v1_session_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5126,7 +5382,7 @@ func (x *WatchTenantResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTenantResponse.ProtoReflect.Descriptor instead.
 func (*WatchTenantResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_session_proto_rawDescGZIP(), []int{86}
+	return file_reins_v1_session_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *WatchTenantResponse) GetSession() *SessionSummary {
@@ -5154,7 +5410,7 @@ var File_reins_v1_session_proto protoreflect.FileDescriptor
 
 const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\x1a\x14reins/v1/ports.proto\"\xb8\x04\n" +
+	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\x1a\x14reins/v1/ports.proto\"\xa6\x05\n" +
 	"\x0eSessionSummary\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1c\n" +
@@ -5173,7 +5429,13 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x124\n" +
 	"\flast_outcome\x18\v \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12\x1f\n" +
 	"\vgoal_reason\x18\f \x01(\tR\n" +
-	"goalReason\x1a9\n" +
+	"goalReason\x12\x14\n" +
+	"\x05title\x18\r \x01(\tR\x05title\x12\x1d\n" +
+	"\n" +
+	"created_by\x18\x0e \x01(\tR\tcreatedBy\x12\x1d\n" +
+	"\n" +
+	"creator_id\x18\x0f \x01(\tR\tcreatorId\x12\x18\n" +
+	"\aprivate\x18\x10 \x01(\bR\aprivate\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x05\n" +
@@ -5196,13 +5458,15 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x05usage\x18\x0e \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12'\n" +
 	"\x04caps\x18\x0f \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12*\n" +
 	"\x11parent_session_id\x18\x10 \x01(\tR\x0fparentSessionId\x12%\n" +
-	"\x0eworkspace_path\x18\x14 \x01(\tR\rworkspacePath\"\xb0\x02\n" +
+	"\x0eworkspace_path\x18\x14 \x01(\tR\rworkspacePath\"\xe0\x02\n" +
 	"\x0eSessionOptions\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12.\n" +
 	"\bcontrols\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12.\n" +
 	"\bsettings\x18\x03 \x01(\v2\x12.reins.v1.SettingsR\bsettings\x12<\n" +
 	"\x06labels\x18\x04 \x03(\v2$.reins.v1.SessionOptions.LabelsEntryR\x06labels\x12'\n" +
-	"\x04caps\x18\x05 \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x1a9\n" +
+	"\x04caps\x18\x05 \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12\x14\n" +
+	"\x05title\x18\x06 \x01(\tR\x05title\x12\x18\n" +
+	"\aprivate\x18\a \x01(\bR\aprivate\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x02\n" +
@@ -5241,7 +5505,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"A\n" +
 	"\x12GetSessionResponse\x12+\n" +
-	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xe1\x02\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"\xae\x05\n" +
 	"\rSessionFilter\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.reins.v1.SessionStatusR\x06status\x122\n" +
 	"\n" +
@@ -5250,7 +5514,16 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tworkspace\x18\x04 \x01(\tR\tworkspace\x124\n" +
 	"\flast_outcome\x18\x05 \x01(\x0e2\x11.reins.v1.OutcomeR\vlastOutcome\x12\x1f\n" +
 	"\vgoal_reason\x18\x06 \x01(\tR\n" +
-	"goalReason\x1a9\n" +
+	"goalReason\x12\x1d\n" +
+	"\n" +
+	"created_by\x18\a \x01(\tR\tcreatedBy\x12\x12\n" +
+	"\x04mine\x18\b \x01(\bR\x04mine\x12\x14\n" +
+	"\x05title\x18\t \x01(\tR\x05title\x12?\n" +
+	"\rcreated_after\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\fcreatedAfter\x12A\n" +
+	"\x0ecreated_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\x12=\n" +
+	"\factive_after\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\vactiveAfter\x12?\n" +
+	"\ractive_before\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\factiveBefore\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
@@ -5261,13 +5534,27 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"t\n" +
 	"\x14ListSessionsResponse\x124\n" +
 	"\bsessions\x18\x01 \x03(\v2\x18.reins.v1.SessionSummaryR\bsessions\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"T\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9d\x02\n" +
+	"\x14UpdateSessionRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x19\n" +
+	"\x05title\x18\x03 \x01(\tH\x00R\x05title\x88\x01\x01\x12B\n" +
+	"\x06labels\x18\x04 \x03(\v2*.reins.v1.UpdateSessionRequest.LabelsEntryR\x06labels\x12#\n" +
+	"\rremove_labels\x18\x05 \x03(\tR\fremoveLabels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
+	"\x06_title\"D\n" +
+	"\x15UpdateSessionResponse\x12+\n" +
+	"\asession\x18\x01 \x01(\v2\x11.reins.v1.SessionR\asession\"T\n" +
 	"\x14DeleteSessionRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\"\x17\n" +
-	"\x15DeleteSessionResponse\"\x8f\x02\n" +
+	"\x15DeleteSessionResponse\"\xa9\x02\n" +
 	"\x12ForkSessionRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5275,7 +5562,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12@\n" +
 	"\x06labels\x18\x04 \x03(\v2(.reins.v1.ForkSessionRequest.LabelsEntryR\x06labels\x12%\n" +
-	"\x0ecopy_workspace\x18\x05 \x01(\bR\rcopyWorkspace\x1a9\n" +
+	"\x0ecopy_workspace\x18\x05 \x01(\bR\rcopyWorkspace\x12\x18\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
@@ -5569,7 +5857,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xcc\x18\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\x9e\x19\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -5578,6 +5866,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"GetSession\x12\x1b.reins.v1.GetSessionRequest\x1a\x1c.reins.v1.GetSessionResponse\x12M\n" +
 	"\fListSessions\x12\x1d.reins.v1.ListSessionsRequest\x1a\x1e.reins.v1.ListSessionsResponse\x12P\n" +
+	"\rUpdateSession\x12\x1e.reins.v1.UpdateSessionRequest\x1a\x1f.reins.v1.UpdateSessionResponse\x12P\n" +
 	"\rDeleteSession\x12\x1e.reins.v1.DeleteSessionRequest\x1a\x1f.reins.v1.DeleteSessionResponse\x12P\n" +
 	"\rResumeSession\x12\x1e.reins.v1.ResumeSessionRequest\x1a\x1f.reins.v1.ResumeSessionResponse\x12J\n" +
 	"\vForkSession\x12\x1c.reins.v1.ForkSessionRequest\x1a\x1d.reins.v1.ForkSessionResponse\x12J\n" +
@@ -5634,7 +5923,7 @@ func file_reins_v1_session_proto_rawDescGZIP() []byte {
 	return file_reins_v1_session_proto_rawDescData
 }
 
-var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 91)
+var file_reins_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 94)
 var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionSummary)(nil),            // 0: reins.v1.SessionSummary
 	(*Session)(nil),                   // 1: reins.v1.Session
@@ -5650,300 +5939,311 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*SessionFilter)(nil),             // 11: reins.v1.SessionFilter
 	(*ListSessionsRequest)(nil),       // 12: reins.v1.ListSessionsRequest
 	(*ListSessionsResponse)(nil),      // 13: reins.v1.ListSessionsResponse
-	(*DeleteSessionRequest)(nil),      // 14: reins.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil),     // 15: reins.v1.DeleteSessionResponse
-	(*ForkSessionRequest)(nil),        // 16: reins.v1.ForkSessionRequest
-	(*ForkSessionResponse)(nil),       // 17: reins.v1.ForkSessionResponse
-	(*SendInputRequest)(nil),          // 18: reins.v1.SendInputRequest
-	(*CancelTurnRequest)(nil),         // 19: reins.v1.CancelTurnRequest
-	(*CancelTurnResponse)(nil),        // 20: reins.v1.CancelTurnResponse
-	(*SendInputResponse)(nil),         // 21: reins.v1.SendInputResponse
-	(*SteerTurnRequest)(nil),          // 22: reins.v1.SteerTurnRequest
-	(*SteerTurnResponse)(nil),         // 23: reins.v1.SteerTurnResponse
-	(*AnswerInteractionRequest)(nil),  // 24: reins.v1.AnswerInteractionRequest
-	(*AnswerInteractionResponse)(nil), // 25: reins.v1.AnswerInteractionResponse
-	(*ResumeSessionRequest)(nil),      // 26: reins.v1.ResumeSessionRequest
-	(*ResumeSessionResponse)(nil),     // 27: reins.v1.ResumeSessionResponse
-	(*StopSessionRequest)(nil),        // 28: reins.v1.StopSessionRequest
-	(*StopSessionResponse)(nil),       // 29: reins.v1.StopSessionResponse
-	(*NewConversationRequest)(nil),    // 30: reins.v1.NewConversationRequest
-	(*NewConversationResponse)(nil),   // 31: reins.v1.NewConversationResponse
-	(*CompactRequest)(nil),            // 32: reins.v1.CompactRequest
-	(*CompactResponse)(nil),           // 33: reins.v1.CompactResponse
-	(*SetModeRequest)(nil),            // 34: reins.v1.SetModeRequest
-	(*SetModeResponse)(nil),           // 35: reins.v1.SetModeResponse
-	(*SetPermissionRequest)(nil),      // 36: reins.v1.SetPermissionRequest
-	(*SetPermissionResponse)(nil),     // 37: reins.v1.SetPermissionResponse
-	(*SetPostureRequest)(nil),         // 38: reins.v1.SetPostureRequest
-	(*SetPostureResponse)(nil),        // 39: reins.v1.SetPostureResponse
-	(*SetPlanGateRequest)(nil),        // 40: reins.v1.SetPlanGateRequest
-	(*SetPlanGateResponse)(nil),       // 41: reins.v1.SetPlanGateResponse
-	(*SetProhibitionsRequest)(nil),    // 42: reins.v1.SetProhibitionsRequest
-	(*SetProhibitionsResponse)(nil),   // 43: reins.v1.SetProhibitionsResponse
-	(*SetPersonaRequest)(nil),         // 44: reins.v1.SetPersonaRequest
-	(*SetPersonaResponse)(nil),        // 45: reins.v1.SetPersonaResponse
-	(*SetBackendRequest)(nil),         // 46: reins.v1.SetBackendRequest
-	(*SetBackendResponse)(nil),        // 47: reins.v1.SetBackendResponse
-	(*SetTaskContractRequest)(nil),    // 48: reins.v1.SetTaskContractRequest
-	(*SetTaskContractResponse)(nil),   // 49: reins.v1.SetTaskContractResponse
-	(*SetClientToolsRequest)(nil),     // 50: reins.v1.SetClientToolsRequest
-	(*SetClientToolsResponse)(nil),    // 51: reins.v1.SetClientToolsResponse
-	(*SetGoalRequest)(nil),            // 52: reins.v1.SetGoalRequest
-	(*SetGoalResponse)(nil),           // 53: reins.v1.SetGoalResponse
-	(*PauseGoalRequest)(nil),          // 54: reins.v1.PauseGoalRequest
-	(*PauseGoalResponse)(nil),         // 55: reins.v1.PauseGoalResponse
-	(*ResumeGoalRequest)(nil),         // 56: reins.v1.ResumeGoalRequest
-	(*ResumeGoalResponse)(nil),        // 57: reins.v1.ResumeGoalResponse
-	(*ClearGoalRequest)(nil),          // 58: reins.v1.ClearGoalRequest
-	(*ClearGoalResponse)(nil),         // 59: reins.v1.ClearGoalResponse
-	(*GetTurnRequest)(nil),            // 60: reins.v1.GetTurnRequest
-	(*GetTurnResponse)(nil),           // 61: reins.v1.GetTurnResponse
-	(*ListTurnsRequest)(nil),          // 62: reins.v1.ListTurnsRequest
-	(*ListTurnsResponse)(nil),         // 63: reins.v1.ListTurnsResponse
-	(*GetFactsRequest)(nil),           // 64: reins.v1.GetFactsRequest
-	(*GetFactsResponse)(nil),          // 65: reins.v1.GetFactsResponse
-	(*GetTurnDiffRequest)(nil),        // 66: reins.v1.GetTurnDiffRequest
-	(*GetTurnDiffResponse)(nil),       // 67: reins.v1.GetTurnDiffResponse
-	(*RestoreFilesRequest)(nil),       // 68: reins.v1.RestoreFilesRequest
-	(*RestoreFilesResponse)(nil),      // 69: reins.v1.RestoreFilesResponse
-	(*GetPartRequest)(nil),            // 70: reins.v1.GetPartRequest
-	(*GetPartResponse)(nil),           // 71: reins.v1.GetPartResponse
-	(*GetUsageRequest)(nil),           // 72: reins.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),          // 73: reins.v1.GetUsageResponse
-	(*ExplainRequest)(nil),            // 74: reins.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 75: reins.v1.ExplainResponse
-	(*ListChoicesRequest)(nil),        // 76: reins.v1.ListChoicesRequest
-	(*Choice)(nil),                    // 77: reins.v1.Choice
-	(*ListChoicesResponse)(nil),       // 78: reins.v1.ListChoicesResponse
-	(*CheckHealthRequest)(nil),        // 79: reins.v1.CheckHealthRequest
-	(*CheckHealthResponse)(nil),       // 80: reins.v1.CheckHealthResponse
-	(*ListEventsRequest)(nil),         // 81: reins.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),        // 82: reins.v1.ListEventsResponse
-	(*WatchSessionRequest)(nil),       // 83: reins.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),      // 84: reins.v1.WatchSessionResponse
-	(*WatchTenantRequest)(nil),        // 85: reins.v1.WatchTenantRequest
-	(*WatchTenantResponse)(nil),       // 86: reins.v1.WatchTenantResponse
-	nil,                               // 87: reins.v1.SessionSummary.LabelsEntry
-	nil,                               // 88: reins.v1.SessionOptions.LabelsEntry
-	nil,                               // 89: reins.v1.SessionFilter.LabelsEntry
-	nil,                               // 90: reins.v1.ForkSessionRequest.LabelsEntry
-	(SessionStatus)(0),                // 91: reins.v1.SessionStatus
-	(*timestamppb.Timestamp)(nil),     // 92: google.protobuf.Timestamp
-	(GoalPhase)(0),                    // 93: reins.v1.GoalPhase
-	(Outcome)(0),                      // 94: reins.v1.Outcome
-	(*Controls)(nil),                  // 95: reins.v1.Controls
-	(*Settings)(nil),                  // 96: reins.v1.Settings
-	(*HumanGrant)(nil),                // 97: reins.v1.HumanGrant
-	(Mode)(0),                         // 98: reins.v1.Mode
-	(*PlanStep)(nil),                  // 99: reins.v1.PlanStep
-	(*Goal)(nil),                      // 100: reins.v1.Goal
-	(*Interaction)(nil),               // 101: reins.v1.Interaction
-	(*Input)(nil),                     // 102: reins.v1.Input
-	(*Usage)(nil),                     // 103: reins.v1.Usage
-	(*SpendCaps)(nil),                 // 104: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 105: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 106: reins.v1.RequestClass
-	(*Attachment)(nil),                // 107: reins.v1.Attachment
-	(*Event)(nil),                     // 108: reins.v1.Event
-	(*CommandOptions)(nil),            // 109: reins.v1.CommandOptions
-	(*Answer)(nil),                    // 110: reins.v1.Answer
-	(PermissionLevel)(0),              // 111: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 112: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 113: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 114: reins.v1.ToolSpec
-	(*Turn)(nil),                      // 115: reins.v1.Turn
-	(*Facts)(nil),                     // 116: reins.v1.Facts
-	(*FileChange)(nil),                // 117: reins.v1.FileChange
-	(*FilesRestored)(nil),             // 118: reins.v1.FilesRestored
-	(*Action)(nil),                    // 119: reins.v1.Action
-	(*Explanation)(nil),               // 120: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 121: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 122: reins.v1.Finding
-	(*ForwardPortRequest)(nil),        // 123: reins.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),       // 124: reins.v1.ForwardPortResponse
+	(*UpdateSessionRequest)(nil),      // 14: reins.v1.UpdateSessionRequest
+	(*UpdateSessionResponse)(nil),     // 15: reins.v1.UpdateSessionResponse
+	(*DeleteSessionRequest)(nil),      // 16: reins.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil),     // 17: reins.v1.DeleteSessionResponse
+	(*ForkSessionRequest)(nil),        // 18: reins.v1.ForkSessionRequest
+	(*ForkSessionResponse)(nil),       // 19: reins.v1.ForkSessionResponse
+	(*SendInputRequest)(nil),          // 20: reins.v1.SendInputRequest
+	(*CancelTurnRequest)(nil),         // 21: reins.v1.CancelTurnRequest
+	(*CancelTurnResponse)(nil),        // 22: reins.v1.CancelTurnResponse
+	(*SendInputResponse)(nil),         // 23: reins.v1.SendInputResponse
+	(*SteerTurnRequest)(nil),          // 24: reins.v1.SteerTurnRequest
+	(*SteerTurnResponse)(nil),         // 25: reins.v1.SteerTurnResponse
+	(*AnswerInteractionRequest)(nil),  // 26: reins.v1.AnswerInteractionRequest
+	(*AnswerInteractionResponse)(nil), // 27: reins.v1.AnswerInteractionResponse
+	(*ResumeSessionRequest)(nil),      // 28: reins.v1.ResumeSessionRequest
+	(*ResumeSessionResponse)(nil),     // 29: reins.v1.ResumeSessionResponse
+	(*StopSessionRequest)(nil),        // 30: reins.v1.StopSessionRequest
+	(*StopSessionResponse)(nil),       // 31: reins.v1.StopSessionResponse
+	(*NewConversationRequest)(nil),    // 32: reins.v1.NewConversationRequest
+	(*NewConversationResponse)(nil),   // 33: reins.v1.NewConversationResponse
+	(*CompactRequest)(nil),            // 34: reins.v1.CompactRequest
+	(*CompactResponse)(nil),           // 35: reins.v1.CompactResponse
+	(*SetModeRequest)(nil),            // 36: reins.v1.SetModeRequest
+	(*SetModeResponse)(nil),           // 37: reins.v1.SetModeResponse
+	(*SetPermissionRequest)(nil),      // 38: reins.v1.SetPermissionRequest
+	(*SetPermissionResponse)(nil),     // 39: reins.v1.SetPermissionResponse
+	(*SetPostureRequest)(nil),         // 40: reins.v1.SetPostureRequest
+	(*SetPostureResponse)(nil),        // 41: reins.v1.SetPostureResponse
+	(*SetPlanGateRequest)(nil),        // 42: reins.v1.SetPlanGateRequest
+	(*SetPlanGateResponse)(nil),       // 43: reins.v1.SetPlanGateResponse
+	(*SetProhibitionsRequest)(nil),    // 44: reins.v1.SetProhibitionsRequest
+	(*SetProhibitionsResponse)(nil),   // 45: reins.v1.SetProhibitionsResponse
+	(*SetPersonaRequest)(nil),         // 46: reins.v1.SetPersonaRequest
+	(*SetPersonaResponse)(nil),        // 47: reins.v1.SetPersonaResponse
+	(*SetBackendRequest)(nil),         // 48: reins.v1.SetBackendRequest
+	(*SetBackendResponse)(nil),        // 49: reins.v1.SetBackendResponse
+	(*SetTaskContractRequest)(nil),    // 50: reins.v1.SetTaskContractRequest
+	(*SetTaskContractResponse)(nil),   // 51: reins.v1.SetTaskContractResponse
+	(*SetClientToolsRequest)(nil),     // 52: reins.v1.SetClientToolsRequest
+	(*SetClientToolsResponse)(nil),    // 53: reins.v1.SetClientToolsResponse
+	(*SetGoalRequest)(nil),            // 54: reins.v1.SetGoalRequest
+	(*SetGoalResponse)(nil),           // 55: reins.v1.SetGoalResponse
+	(*PauseGoalRequest)(nil),          // 56: reins.v1.PauseGoalRequest
+	(*PauseGoalResponse)(nil),         // 57: reins.v1.PauseGoalResponse
+	(*ResumeGoalRequest)(nil),         // 58: reins.v1.ResumeGoalRequest
+	(*ResumeGoalResponse)(nil),        // 59: reins.v1.ResumeGoalResponse
+	(*ClearGoalRequest)(nil),          // 60: reins.v1.ClearGoalRequest
+	(*ClearGoalResponse)(nil),         // 61: reins.v1.ClearGoalResponse
+	(*GetTurnRequest)(nil),            // 62: reins.v1.GetTurnRequest
+	(*GetTurnResponse)(nil),           // 63: reins.v1.GetTurnResponse
+	(*ListTurnsRequest)(nil),          // 64: reins.v1.ListTurnsRequest
+	(*ListTurnsResponse)(nil),         // 65: reins.v1.ListTurnsResponse
+	(*GetFactsRequest)(nil),           // 66: reins.v1.GetFactsRequest
+	(*GetFactsResponse)(nil),          // 67: reins.v1.GetFactsResponse
+	(*GetTurnDiffRequest)(nil),        // 68: reins.v1.GetTurnDiffRequest
+	(*GetTurnDiffResponse)(nil),       // 69: reins.v1.GetTurnDiffResponse
+	(*RestoreFilesRequest)(nil),       // 70: reins.v1.RestoreFilesRequest
+	(*RestoreFilesResponse)(nil),      // 71: reins.v1.RestoreFilesResponse
+	(*GetPartRequest)(nil),            // 72: reins.v1.GetPartRequest
+	(*GetPartResponse)(nil),           // 73: reins.v1.GetPartResponse
+	(*GetUsageRequest)(nil),           // 74: reins.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),          // 75: reins.v1.GetUsageResponse
+	(*ExplainRequest)(nil),            // 76: reins.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 77: reins.v1.ExplainResponse
+	(*ListChoicesRequest)(nil),        // 78: reins.v1.ListChoicesRequest
+	(*Choice)(nil),                    // 79: reins.v1.Choice
+	(*ListChoicesResponse)(nil),       // 80: reins.v1.ListChoicesResponse
+	(*CheckHealthRequest)(nil),        // 81: reins.v1.CheckHealthRequest
+	(*CheckHealthResponse)(nil),       // 82: reins.v1.CheckHealthResponse
+	(*ListEventsRequest)(nil),         // 83: reins.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),        // 84: reins.v1.ListEventsResponse
+	(*WatchSessionRequest)(nil),       // 85: reins.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),      // 86: reins.v1.WatchSessionResponse
+	(*WatchTenantRequest)(nil),        // 87: reins.v1.WatchTenantRequest
+	(*WatchTenantResponse)(nil),       // 88: reins.v1.WatchTenantResponse
+	nil,                               // 89: reins.v1.SessionSummary.LabelsEntry
+	nil,                               // 90: reins.v1.SessionOptions.LabelsEntry
+	nil,                               // 91: reins.v1.SessionFilter.LabelsEntry
+	nil,                               // 92: reins.v1.UpdateSessionRequest.LabelsEntry
+	nil,                               // 93: reins.v1.ForkSessionRequest.LabelsEntry
+	(SessionStatus)(0),                // 94: reins.v1.SessionStatus
+	(*timestamppb.Timestamp)(nil),     // 95: google.protobuf.Timestamp
+	(GoalPhase)(0),                    // 96: reins.v1.GoalPhase
+	(Outcome)(0),                      // 97: reins.v1.Outcome
+	(*Controls)(nil),                  // 98: reins.v1.Controls
+	(*Settings)(nil),                  // 99: reins.v1.Settings
+	(*HumanGrant)(nil),                // 100: reins.v1.HumanGrant
+	(Mode)(0),                         // 101: reins.v1.Mode
+	(*PlanStep)(nil),                  // 102: reins.v1.PlanStep
+	(*Goal)(nil),                      // 103: reins.v1.Goal
+	(*Interaction)(nil),               // 104: reins.v1.Interaction
+	(*Input)(nil),                     // 105: reins.v1.Input
+	(*Usage)(nil),                     // 106: reins.v1.Usage
+	(*SpendCaps)(nil),                 // 107: reins.v1.SpendCaps
+	(*GoalBudgets)(nil),               // 108: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 109: reins.v1.RequestClass
+	(*Attachment)(nil),                // 110: reins.v1.Attachment
+	(*Event)(nil),                     // 111: reins.v1.Event
+	(*CommandOptions)(nil),            // 112: reins.v1.CommandOptions
+	(*Answer)(nil),                    // 113: reins.v1.Answer
+	(PermissionLevel)(0),              // 114: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 115: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 116: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 117: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 118: reins.v1.Turn
+	(*Facts)(nil),                     // 119: reins.v1.Facts
+	(*FileChange)(nil),                // 120: reins.v1.FileChange
+	(*FilesRestored)(nil),             // 121: reins.v1.FilesRestored
+	(*Action)(nil),                    // 122: reins.v1.Action
+	(*Explanation)(nil),               // 123: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 124: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 125: reins.v1.Finding
+	(*ForwardPortRequest)(nil),        // 126: reins.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),       // 127: reins.v1.ForwardPortResponse
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
-	87,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
-	91,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
-	92,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
-	93,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
-	92,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
-	94,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
+	89,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
+	94,  // 1: reins.v1.SessionSummary.status:type_name -> reins.v1.SessionStatus
+	95,  // 2: reins.v1.SessionSummary.since:type_name -> google.protobuf.Timestamp
+	96,  // 3: reins.v1.SessionSummary.goal_phase:type_name -> reins.v1.GoalPhase
+	95,  // 4: reins.v1.SessionSummary.created_at:type_name -> google.protobuf.Timestamp
+	97,  // 5: reins.v1.SessionSummary.last_outcome:type_name -> reins.v1.Outcome
 	0,   // 6: reins.v1.Session.summary:type_name -> reins.v1.SessionSummary
-	95,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
-	96,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
-	97,  // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
-	98,  // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
-	99,  // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
-	100, // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
-	101, // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
-	102, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
-	103, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
-	104, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	95,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	96,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	88,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	104, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	98,  // 7: reins.v1.Session.controls:type_name -> reins.v1.Controls
+	99,  // 8: reins.v1.Session.settings:type_name -> reins.v1.Settings
+	100, // 9: reins.v1.Session.human_grants:type_name -> reins.v1.HumanGrant
+	101, // 10: reins.v1.Session.picked_style:type_name -> reins.v1.Mode
+	102, // 11: reins.v1.Session.ledger:type_name -> reins.v1.PlanStep
+	103, // 12: reins.v1.Session.goal:type_name -> reins.v1.Goal
+	104, // 13: reins.v1.Session.pending:type_name -> reins.v1.Interaction
+	105, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
+	106, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
+	107, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
+	98,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	99,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	90,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	107, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
 	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	105, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	106, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	107, // 24: reins.v1.RunRequest.attachments:type_name -> reins.v1.Attachment
-	108, // 25: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	108, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	109, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	110, // 24: reins.v1.RunRequest.attachments:type_name -> reins.v1.Attachment
+	111, // 25: reins.v1.RunResponse.event:type_name -> reins.v1.Event
 	2,   // 26: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
-	109, // 27: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
-	108, // 28: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
+	112, // 27: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
+	111, // 28: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
 	2,   // 29: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
 	1,   // 30: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
 	1,   // 31: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	91,  // 32: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	93,  // 33: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	89,  // 34: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	94,  // 35: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
-	11,  // 36: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	0,   // 37: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	90,  // 38: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
-	1,   // 39: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	106, // 40: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
-	107, // 41: reins.v1.SendInputRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 42: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	102, // 43: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
-	1,   // 44: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
-	107, // 45: reins.v1.SteerTurnRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 46: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	110, // 47: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
-	1,   // 48: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
-	1,   // 49: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 50: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 51: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
-	1,   // 52: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	98,  // 53: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
-	1,   // 54: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	111, // 55: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
-	1,   // 56: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
-	1,   // 57: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
-	1,   // 58: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	112, // 59: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
-	1,   // 60: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
-	1,   // 61: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
-	1,   // 62: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	113, // 63: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
-	1,   // 64: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	114, // 65: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
-	1,   // 66: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	105, // 67: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
-	107, // 68: reins.v1.SetGoalRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 69: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 70: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 71: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 72: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	115, // 73: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
-	115, // 74: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
-	116, // 75: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	100, // 76: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	117, // 77: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
-	118, // 78: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
-	103, // 79: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 80: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	119, // 81: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	120, // 82: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	77,  // 83: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	77,  // 84: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	77,  // 85: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	77,  // 86: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	121, // 87: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	122, // 88: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	108, // 89: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	108, // 90: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 91: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 92: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 93: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
-	7,   // 94: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	9,   // 95: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	12,  // 96: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	14,  // 97: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	26,  // 98: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	16,  // 99: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	28,  // 100: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	30,  // 101: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	32,  // 102: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	18,  // 103: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	22,  // 104: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	19,  // 105: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	24,  // 106: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	34,  // 107: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	36,  // 108: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	38,  // 109: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	40,  // 110: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	42,  // 111: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	44,  // 112: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	46,  // 113: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	48,  // 114: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	50,  // 115: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	52,  // 116: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	54,  // 117: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	56,  // 118: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	58,  // 119: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	60,  // 120: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
-	62,  // 121: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
-	64,  // 122: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	66,  // 123: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
-	68,  // 124: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
-	70,  // 125: reins.v1.SessionService.GetPart:input_type -> reins.v1.GetPartRequest
-	72,  // 126: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	74,  // 127: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	76,  // 128: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	79,  // 129: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	81,  // 130: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	83,  // 131: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	85,  // 132: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	123, // 133: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
-	4,   // 134: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 135: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
-	8,   // 136: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	10,  // 137: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	13,  // 138: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	15,  // 139: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	27,  // 140: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	17,  // 141: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	29,  // 142: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	31,  // 143: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	33,  // 144: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	21,  // 145: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	23,  // 146: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	20,  // 147: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	25,  // 148: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	35,  // 149: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	37,  // 150: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	39,  // 151: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	41,  // 152: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	43,  // 153: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	45,  // 154: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	47,  // 155: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	49,  // 156: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	51,  // 157: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	53,  // 158: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	55,  // 159: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	57,  // 160: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	59,  // 161: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	61,  // 162: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	63,  // 163: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	65,  // 164: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	67,  // 165: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
-	69,  // 166: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
-	71,  // 167: reins.v1.SessionService.GetPart:output_type -> reins.v1.GetPartResponse
-	73,  // 168: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	75,  // 169: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	78,  // 170: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	80,  // 171: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	82,  // 172: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	84,  // 173: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	86,  // 174: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	124, // 175: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
-	134, // [134:176] is the sub-list for method output_type
-	92,  // [92:134] is the sub-list for method input_type
-	92,  // [92:92] is the sub-list for extension type_name
-	92,  // [92:92] is the sub-list for extension extendee
-	0,   // [0:92] is the sub-list for field type_name
+	94,  // 32: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	96,  // 33: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	91,  // 34: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	97,  // 35: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	95,  // 36: reins.v1.SessionFilter.created_after:type_name -> google.protobuf.Timestamp
+	95,  // 37: reins.v1.SessionFilter.created_before:type_name -> google.protobuf.Timestamp
+	95,  // 38: reins.v1.SessionFilter.active_after:type_name -> google.protobuf.Timestamp
+	95,  // 39: reins.v1.SessionFilter.active_before:type_name -> google.protobuf.Timestamp
+	11,  // 40: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	0,   // 41: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	92,  // 42: reins.v1.UpdateSessionRequest.labels:type_name -> reins.v1.UpdateSessionRequest.LabelsEntry
+	1,   // 43: reins.v1.UpdateSessionResponse.session:type_name -> reins.v1.Session
+	93,  // 44: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	1,   // 45: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
+	109, // 46: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	110, // 47: reins.v1.SendInputRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 48: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
+	105, // 49: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	1,   // 50: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
+	110, // 51: reins.v1.SteerTurnRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 52: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
+	113, // 53: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	1,   // 54: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
+	1,   // 55: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 56: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 57: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
+	1,   // 58: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
+	101, // 59: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	1,   // 60: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
+	114, // 61: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	1,   // 62: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
+	1,   // 63: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
+	1,   // 64: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
+	115, // 65: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	1,   // 66: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
+	1,   // 67: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
+	1,   // 68: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
+	116, // 69: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	1,   // 70: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
+	117, // 71: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	1,   // 72: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
+	108, // 73: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	110, // 74: reins.v1.SetGoalRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 75: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 76: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 77: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 78: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
+	118, // 79: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	118, // 80: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	119, // 81: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	103, // 82: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	120, // 83: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
+	121, // 84: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
+	106, // 85: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 86: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	122, // 87: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	123, // 88: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	79,  // 89: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	79,  // 90: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	79,  // 91: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	79,  // 92: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	124, // 93: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	125, // 94: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	111, // 95: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	111, // 96: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 97: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 98: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 99: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
+	7,   // 100: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	9,   // 101: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	12,  // 102: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	14,  // 103: reins.v1.SessionService.UpdateSession:input_type -> reins.v1.UpdateSessionRequest
+	16,  // 104: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	28,  // 105: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	18,  // 106: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	30,  // 107: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	32,  // 108: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	34,  // 109: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	20,  // 110: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	24,  // 111: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	21,  // 112: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	26,  // 113: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	36,  // 114: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	38,  // 115: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	40,  // 116: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	42,  // 117: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	44,  // 118: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	46,  // 119: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	48,  // 120: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	50,  // 121: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	52,  // 122: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	54,  // 123: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	56,  // 124: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	58,  // 125: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	60,  // 126: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	62,  // 127: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	64,  // 128: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	66,  // 129: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	68,  // 130: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
+	70,  // 131: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
+	72,  // 132: reins.v1.SessionService.GetPart:input_type -> reins.v1.GetPartRequest
+	74,  // 133: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	76,  // 134: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	78,  // 135: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	81,  // 136: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	83,  // 137: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	85,  // 138: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	87,  // 139: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	126, // 140: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
+	4,   // 141: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 142: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 143: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 144: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 145: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 146: reins.v1.SessionService.UpdateSession:output_type -> reins.v1.UpdateSessionResponse
+	17,  // 147: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	29,  // 148: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	19,  // 149: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	31,  // 150: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	33,  // 151: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	35,  // 152: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	23,  // 153: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	25,  // 154: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	22,  // 155: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	27,  // 156: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	37,  // 157: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	39,  // 158: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	41,  // 159: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	43,  // 160: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	45,  // 161: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	47,  // 162: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	49,  // 163: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	51,  // 164: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	53,  // 165: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	55,  // 166: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	57,  // 167: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	59,  // 168: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	61,  // 169: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	63,  // 170: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	65,  // 171: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	67,  // 172: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	69,  // 173: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
+	71,  // 174: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
+	73,  // 175: reins.v1.SessionService.GetPart:output_type -> reins.v1.GetPartResponse
+	75,  // 176: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	77,  // 177: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	80,  // 178: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	82,  // 179: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	84,  // 180: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	86,  // 181: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	88,  // 182: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	127, // 183: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
+	141, // [141:184] is the sub-list for method output_type
+	98,  // [98:141] is the sub-list for method input_type
+	98,  // [98:98] is the sub-list for extension type_name
+	98,  // [98:98] is the sub-list for extension extendee
+	0,   // [0:98] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -5961,7 +6261,8 @@ func file_reins_v1_session_proto_init() {
 	file_reins_v1_interaction_proto_init()
 	file_reins_v1_parts_proto_init()
 	file_reins_v1_ports_proto_init()
-	file_reins_v1_session_proto_msgTypes[67].OneofWrappers = []any{
+	file_reins_v1_session_proto_msgTypes[14].OneofWrappers = []any{}
+	file_reins_v1_session_proto_msgTypes[69].OneofWrappers = []any{
 		(*GetTurnDiffResponse_Patch)(nil),
 		(*GetTurnDiffResponse_PatchData)(nil),
 	}
@@ -5971,7 +6272,7 @@ func file_reins_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_session_proto_rawDesc), len(file_reins_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   91,
+			NumMessages:   94,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	SessionService_CreateSession_FullMethodName     = "/reins.v1.SessionService/CreateSession"
 	SessionService_GetSession_FullMethodName        = "/reins.v1.SessionService/GetSession"
 	SessionService_ListSessions_FullMethodName      = "/reins.v1.SessionService/ListSessions"
+	SessionService_UpdateSession_FullMethodName     = "/reins.v1.SessionService/UpdateSession"
 	SessionService_DeleteSession_FullMethodName     = "/reins.v1.SessionService/DeleteSession"
 	SessionService_ResumeSession_FullMethodName     = "/reins.v1.SessionService/ResumeSession"
 	SessionService_ForkSession_FullMethodName       = "/reins.v1.SessionService/ForkSession"
@@ -72,6 +73,10 @@ const (
 //
 // Every mutation takes an optional request_id of up to 128 bytes. Repeating a
 // request with the same id changes nothing and returns the session as it is now.
+// An id is its caller's own: another key or user may send the same one.
+//
+// A private session is NOT_FOUND, and in no list or stream, for all but its
+// creator and the tenant's admins.
 type SessionServiceClient interface {
 	// Run sends a prompt, to a new session or an existing one, and streams events
 	// until that prompt's own turn or Goal has ended, or a human is needed. The last
@@ -87,10 +92,13 @@ type SessionServiceClient interface {
 	CreateSession(ctx context.Context, in *CreateSessionRequest, opts ...grpc.CallOption) (*CreateSessionResponse, error)
 	// GetSession returns a session's state.
 	GetSession(ctx context.Context, in *GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error)
-	// ListSessions returns the tenant's sessions, the most recently active first.
+	// ListSessions returns the tenant's sessions, the most recently active first. All
+	// pages keep the order that held at the first, so none is skipped or repeated.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
-	// DeleteSession stops a session and deletes its log. Its audit trail, its usage
-	// records and its workspace remain.
+	// UpdateSession changes a session's title and labels.
+	UpdateSession(ctx context.Context, in *UpdateSessionRequest, opts ...grpc.CallOption) (*UpdateSessionResponse, error)
+	// DeleteSession stops a session and erases its log, its home and its history of
+	// the files. Its audit trail, its usage records and its workspace remain.
 	DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error)
 	// ResumeSession takes a session up again: it keeps the controls and whatever
 	// waits for an answer, clears the model's pick and plan phase, and disarms the Goal.
@@ -179,7 +187,7 @@ type SessionServiceClient interface {
 	// that falls behind is cut off with WATCHER_TOO_SLOW and its cursor.
 	WatchSession(ctx context.Context, in *WatchSessionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSessionResponse], error)
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
-	// created or deleted, ends a turn, or changes its status or Goal.
+	// created, updated or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(ctx context.Context, in *WatchTenantRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTenantResponse], error)
 	// ForwardPort carries one TCP connection to a port that one of the session's commands
 	// listens on. It fails with PORT_CLOSED if none does.
@@ -256,6 +264,16 @@ func (c *sessionServiceClient) ListSessions(ctx context.Context, in *ListSession
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListSessionsResponse)
 	err := c.cc.Invoke(ctx, SessionService_ListSessions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) UpdateSession(ctx context.Context, in *UpdateSessionRequest, opts ...grpc.CallOption) (*UpdateSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateSessionResponse)
+	err := c.cc.Invoke(ctx, SessionService_UpdateSession_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -662,6 +680,10 @@ type SessionService_ForwardPortClient = grpc.BidiStreamingClient[ForwardPortRequ
 //
 // Every mutation takes an optional request_id of up to 128 bytes. Repeating a
 // request with the same id changes nothing and returns the session as it is now.
+// An id is its caller's own: another key or user may send the same one.
+//
+// A private session is NOT_FOUND, and in no list or stream, for all but its
+// creator and the tenant's admins.
 type SessionServiceServer interface {
 	// Run sends a prompt, to a new session or an existing one, and streams events
 	// until that prompt's own turn or Goal has ended, or a human is needed. The last
@@ -677,10 +699,13 @@ type SessionServiceServer interface {
 	CreateSession(context.Context, *CreateSessionRequest) (*CreateSessionResponse, error)
 	// GetSession returns a session's state.
 	GetSession(context.Context, *GetSessionRequest) (*GetSessionResponse, error)
-	// ListSessions returns the tenant's sessions, the most recently active first.
+	// ListSessions returns the tenant's sessions, the most recently active first. All
+	// pages keep the order that held at the first, so none is skipped or repeated.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
-	// DeleteSession stops a session and deletes its log. Its audit trail, its usage
-	// records and its workspace remain.
+	// UpdateSession changes a session's title and labels.
+	UpdateSession(context.Context, *UpdateSessionRequest) (*UpdateSessionResponse, error)
+	// DeleteSession stops a session and erases its log, its home and its history of
+	// the files. Its audit trail, its usage records and its workspace remain.
 	DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error)
 	// ResumeSession takes a session up again: it keeps the controls and whatever
 	// waits for an answer, clears the model's pick and plan phase, and disarms the Goal.
@@ -769,7 +794,7 @@ type SessionServiceServer interface {
 	// that falls behind is cut off with WATCHER_TOO_SLOW and its cursor.
 	WatchSession(*WatchSessionRequest, grpc.ServerStreamingServer[WatchSessionResponse]) error
 	// WatchTenant streams a summary whenever one of the tenant's sessions is
-	// created or deleted, ends a turn, or changes its status or Goal.
+	// created, updated or deleted, ends a turn, or changes its status or Goal.
 	WatchTenant(*WatchTenantRequest, grpc.ServerStreamingServer[WatchTenantResponse]) error
 	// ForwardPort carries one TCP connection to a port that one of the session's commands
 	// listens on. It fails with PORT_CLOSED if none does.
@@ -798,6 +823,9 @@ func (UnimplementedSessionServiceServer) GetSession(context.Context, *GetSession
 }
 func (UnimplementedSessionServiceServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
+}
+func (UnimplementedSessionServiceServer) UpdateSession(context.Context, *UpdateSessionRequest) (*UpdateSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateSession not implemented")
 }
 func (UnimplementedSessionServiceServer) DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSession not implemented")
@@ -1003,6 +1031,24 @@ func _SessionService_ListSessions_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(SessionServiceServer).ListSessions(ctx, req.(*ListSessionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_UpdateSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).UpdateSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_UpdateSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).UpdateSession(ctx, req.(*UpdateSessionRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1666,6 +1712,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSessions",
 			Handler:    _SessionService_ListSessions_Handler,
+		},
+		{
+			MethodName: "UpdateSession",
+			Handler:    _SessionService_UpdateSession_Handler,
 		},
 		{
 			MethodName: "DeleteSession",

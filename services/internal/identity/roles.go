@@ -32,6 +32,7 @@ func RolesFor(method string) []Role {
 	case reinsv1.SessionService_Run_FullMethodName,
 		reinsv1.SessionService_RunCommand_FullMethodName,
 		reinsv1.SessionService_CreateSession_FullMethodName,
+		reinsv1.SessionService_UpdateSession_FullMethodName,
 		reinsv1.SessionService_DeleteSession_FullMethodName,
 		reinsv1.SessionService_ResumeSession_FullMethodName,
 		reinsv1.SessionService_ForkSession_FullMethodName,

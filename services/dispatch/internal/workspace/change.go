@@ -47,7 +47,12 @@ func (s *Service) change(ctx context.Context, c change) (answer string, err erro
 	}
 	defer unlock()
 
-	receipt := filepath.Join(w.dir, c.kind+"-"+digest(c.request.GetRequestId()))
+	receipt := filepath.Join(w.dir, c.kind+"-"+digest(w.volume.caller, c.request.GetRequestId()))
+	// The first version gave a request id to the whole tenant.
+	shared, _ := os.ReadFile(filepath.Join(w.dir, c.kind+"-"+digest(c.request.GetRequestId())))
+	if answer, same := strings.CutPrefix(string(shared), asked+" "); same {
+		return answer, nil
+	}
 	if earlier, _ := os.ReadFile(receipt); len(earlier) > 0 {
 		if answer, same := strings.CutPrefix(string(earlier), asked+" "); same {
 			return answer, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/label"
+	"github.com/reins/reins/services/internal/workspaceid"
 )
 
 // A source is where a new workspace's files come from.
@@ -61,7 +62,7 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	draft := &workspace{volume: v, dir: v.temp(newID(""))}
 	draft.ID, draft.Labels, draft.CreatedAt = newID(""), labels, time.Now().UTC()
 	if requestID != "" {
-		draft.ID = newID(digest(v.tenant.Name, requestID))
+		draft.ID = workspaceid.Of(v.tenant.Name, v.caller, requestID)
 	}
 	defer removeAll(draft.dir)
 	if err := draft.repo().Init(); err != nil {
@@ -72,6 +73,10 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 		return nil, err
 	}
 	draft.Request = digest(received, fmt.Sprintf("%q", labels))
+	// The first version gave a request id to the whole tenant.
+	if earlier, err := v.open(newID(digest(v.tenant.Name, requestID))); err == nil && earlier.Request == draft.Request {
+		return earlier, nil
+	}
 	if earlier, err := v.admit(draft); earlier != nil || err != nil {
 		return earlier, err
 	}

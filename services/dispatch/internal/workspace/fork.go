@@ -24,6 +24,7 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 	"github.com/reins/reins/services/internal/pathrule"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/internal/workspaceid"
 )
 
 // prohibitedFile keeps a fork's added prohibitions, for a repeat of its request.
@@ -32,12 +33,12 @@ const prohibitedFile = "prohibited.json"
 // Fork copies a session's workspace for its fork. The profile is that of a read of the whole workspace.
 func (s *Service) Fork(ctx context.Context, req *internalv1.ForkWorkspaceRequest, profile *internalv1.Profile) (*internalv1.ForkWorkspaceResponse, error) {
 	scope := req.GetAuthority().GetScope()
-	v, err := s.volumeOf(scope.GetTenant())
+	v, err := s.volumeOf(scope.GetTenant(), workspaceid.Fork)
 	if err != nil {
 		return nil, err
 	}
 	f := &fork{cfg: s.config.Current(), from: scope.GetWorkspacePath(), profile: profile, req: req}
-	w, err := s.create(ctx, v, "fork "+req.GetForkId(), nil, f)
+	w, err := s.create(ctx, v, req.GetForkId(), nil, f)
 	if err != nil {
 		return nil, err
 	}
@@ -233,5 +234,5 @@ func relativeRule(pattern string) string {
 // owner returns the id of the volume's workspace whose files lie at a resolved path.
 func (v volume) owner(path string) (id string, ok bool) {
 	id = filepath.Base(filepath.Dir(path))
-	return id, isID(id) && nofollow.Resolve(filepath.Join(v.path(id), "files")) == path
+	return id, workspaceid.Is(id) && nofollow.Resolve(filepath.Join(v.path(id), "files")) == path
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/label"
+	"github.com/reins/reins/services/internal/workspaceid"
 )
 
 const (
@@ -67,16 +68,16 @@ func Find(tenant *config.Tenant, id string) (string, error) {
 }
 
 func (s *Service) volume(ctx context.Context) (volume, error) {
-	return s.volumeOf(identity.BehalfOf(ctx))
+	return s.volumeOf(identity.BehalfOf(ctx), identity.CallerOf(ctx))
 }
 
-func (s *Service) volumeOf(name string) (volume, error) {
+func (s *Service) volumeOf(name, caller string) (volume, error) {
 	cfg := s.config.Current()
 	tenant, ok := cfg.Tenant(name)
 	if !ok {
 		return volume{}, fault.New(fault.Forbidden, "the caller's tenant is not in dispatch's config; ask the operator")
 	}
-	return volume{tenant, cfg.Workspaces}, nil
+	return volume{tenant, cfg.Workspaces, caller}, nil
 }
 
 func (s *Service) open(ctx context.Context, id string) (*workspace, error) {
@@ -122,7 +123,7 @@ func (s *Service) ListWorkspaces(ctx context.Context, req *reinsv1.ListWorkspace
 	if err != nil {
 		return nil, err
 	}
-	if token := req.GetPageToken(); token != "" && !isID(token) {
+	if token := req.GetPageToken(); token != "" && !workspaceid.Is(token) {
 		return nil, errPageToken()
 	}
 	ids, err := v.ids()
@@ -159,7 +160,7 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 	if err := v.prepare(); err != nil {
 		return nil, err
 	}
-	receipt := v.temp("deleted-" + digest(id, req.GetRequestId()))
+	receipt := v.temp("deleted-" + digest(id, v.caller, req.GetRequestId()))
 	trash := v.temp(newID(""))
 	// First, so that nothing is left if the call ends here: a repeat would not find the workspace.
 	if err := s.histories.Delete(v.tenant, nofollow.Resolve(filepath.Join(v.path(id), "files"))); err != nil {
@@ -168,7 +169,7 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 	switch err := os.Rename(v.path(id), trash); {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(receipt); err != nil {
-			return nil, errNotFound(id)
+			return nil, workspaceid.NotFound(id)
 		}
 	case err != nil:
 		return nil, fault.Volume(err)

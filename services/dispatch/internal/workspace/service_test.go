@@ -134,8 +134,8 @@ func TestRepeatedRequestsActOnce(t *testing.T) {
 func (r rig) wantNothingLeft() {
 	r.t.Helper()
 	v, _ := r.volume(r.ctx)
-	whole, _ := filepath.Glob(v.path(idPrefix + "*"))
-	if partial, _ := filepath.Glob(v.temp(idPrefix + "*")); len(whole)+len(partial) > 0 {
+	whole, _ := filepath.Glob(v.path("ws_" + "*"))
+	if partial, _ := filepath.Glob(v.temp("ws_" + "*")); len(whole)+len(partial) > 0 {
 		r.t.Errorf("left on the volume: %v %v", whole, partial)
 	}
 }

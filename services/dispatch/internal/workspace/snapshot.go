@@ -25,7 +25,7 @@ import (
 // BaseFiles tells a history what a created workspace's base holds. Any other folder has none.
 func BaseFiles(cfg *config.Source) history.BaseFiles {
 	return func(ctx context.Context, tenant *config.Tenant, path string) []string {
-		return volume{tenant, cfg.Current().Workspaces}.baseFiles(ctx, path)
+		return volume{tenant: tenant, limits: cfg.Current().Workspaces}.baseFiles(ctx, path)
 	}
 }
 

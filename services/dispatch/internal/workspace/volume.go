@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -25,11 +24,10 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/workspace/repo"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/workspaceid"
 )
 
 const (
-	idPrefix   = "ws_"
-	idDigits   = 24
 	recordFile = "record.json"
 	tempDir    = ".tmp"
 )
@@ -38,6 +36,8 @@ const (
 type volume struct {
 	tenant *config.Tenant
 	limits config.Workspaces
+	// caller is the ID of the client that is being served, whose own its request ids are.
+	caller string
 }
 
 // A workspace is a folder of a volume, finished or not.
@@ -84,19 +84,14 @@ func (w *workspace) repo() repo.Repo {
 }
 
 // newID is the same for the same seed, and random for none.
-func newID(seed string) string { return idPrefix + digest(cmp.Or(seed, rand.Text()))[:idDigits] }
-
-func isID(id string) bool {
-	digits, ok := strings.CutPrefix(id, idPrefix)
-	return ok && len(digits) == idDigits && strings.Trim(digits, "0123456789abcdef") == ""
-}
+func newID(seed string) string { return workspaceid.From(cmp.Or(seed, rand.Text())) }
 
 func checkID(id string) error {
 	switch {
 	case id == "":
 		return fault.New(fault.InvalidArgument, "workspace_id is required")
-	case !isID(id):
-		return errNotFound(id)
+	case !workspaceid.Is(id):
+		return workspaceid.NotFound(id)
 	}
 	return nil
 }
@@ -117,7 +112,7 @@ func (v volume) open(id string) (*workspace, error) {
 	w := &workspace{volume: v, dir: v.path(id)}
 	data, err := os.ReadFile(filepath.Join(w.dir, recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errNotFound(id)
+		return nil, workspaceid.NotFound(id)
 	} else if err == nil {
 		err = json.Unmarshal(data, &w.record)
 	}
@@ -131,7 +126,7 @@ func (v volume) ids() (ids []string, err error) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if isID(entry.Name()) {
+		if workspaceid.Is(entry.Name()) {
 			ids = append(ids, entry.Name())
 		}
 	}
@@ -232,8 +227,4 @@ func flushAll(ctx context.Context, dir string) error {
 		group.Go(func() error { return cmp.Or(ctx.Err(), objects.Flush(path)) })
 	}
 	return group.Wait()
-}
-
-func errNotFound(id string) error {
-	return fault.New(fault.NotFound, "there is no workspace with the id %.80q; ListWorkspaces shows the ids, and the local user's path must be absolute", id)
 }

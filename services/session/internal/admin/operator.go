@@ -9,6 +9,7 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/session/internal/access"
 	"github.com/reins/reins/services/session/internal/engine"
 	"github.com/reins/reins/services/session/internal/store"
 )
@@ -17,14 +18,24 @@ import (
 const databaseWait = 3 * time.Second
 
 func (s *Server) ListAllSessions(ctx context.Context, req *reinsv1.ListAllSessionsRequest) (*reinsv1.ListAllSessionsResponse, error) {
-	if len(req.GetFilter().GetLabels()) > 0 {
-		return nil, fault.New(fault.InvalidArgument, "an operator cannot filter by labels, which are the tenant's own; filter by tenant, status or Goal phase")
+	if filter := req.GetFilter(); len(filter.GetLabels()) > 0 || filter.GetTitle() != "" {
+		return nil, fault.New(fault.InvalidArgument, "an operator cannot filter by labels or title, which are the tenant's own; filter by tenant, status or Goal phase")
 	}
 	sessions, next, err := s.store.Sessions(ctx, cmp.Or(req.GetTenant(), store.AllTenants), req.GetFilter(), req)
-	for _, summary := range sessions {
-		summary.Labels = nil
+	for i, summary := range sessions {
+		sessions[i] = forOperator(ctx, summary)
 	}
 	return &reinsv1.ListAllSessionsResponse{Sessions: sessions, NextPageToken: next}, err
+}
+
+// forOperator leaves out the tenant's own words. An operator who knows the id of a private
+// session can stop it, and learns only its status.
+func forOperator(ctx context.Context, summary *reinsv1.SessionSummary) *reinsv1.SessionSummary {
+	if !access.Sees(ctx, summary) {
+		return &reinsv1.SessionSummary{Id: summary.GetId(), Status: summary.GetStatus(), Private: true}
+	}
+	summary.Labels, summary.Title = nil, ""
+	return summary
 }
 
 // asOperator names the caller so that a tenant can tell it from a key of its own with that name.
@@ -56,20 +67,20 @@ func (s *Server) StopAnySession(ctx context.Context, req *reinsv1.StopAnySession
 	if summary, err = s.store.Summary(ctx, call.Session); err != nil {
 		return nil, err
 	}
-	summary.Labels = nil
-	return &reinsv1.StopAnySessionResponse{Session: summary}, nil
+	return &reinsv1.StopAnySessionResponse{Session: forOperator(ctx, summary)}, nil
 }
 
 func (s *Server) ResumeInterruptedGoals(ctx context.Context, req *reinsv1.ResumeInterruptedGoalsRequest) (*reinsv1.ResumeInterruptedGoalsResponse, error) {
 	if req.GetSessionId() != "" {
 		return s.resumeOne(ctx, req)
 	}
-	ids, err := s.interrupted(ctx, cmp.Or(req.GetTenant(), store.AllTenants))
+	found, err := s.interrupted(ctx, cmp.Or(req.GetTenant(), store.AllTenants))
 	if err != nil {
 		return nil, err
 	}
 	all := &reinsv1.ResumeInterruptedGoalsResponse{Failures: map[string]string{}}
-	for _, id := range ids {
+	for _, summary := range found {
+		id := summary.GetId()
 		// Each goes to the replica that owns its session.
 		one, err := s.forwarder.Call(ctx, reinsv1.AdminService_ResumeInterruptedGoals_FullMethodName, &reinsv1.ResumeInterruptedGoalsRequest{SessionId: id},
 			func(ctx context.Context, req any) (any, error) {
@@ -78,6 +89,8 @@ func (s *Server) ResumeInterruptedGoals(ctx context.Context, req *reinsv1.Resume
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case err != nil && !access.Sees(ctx, summary):
+			all.Failures["private"] = "the Goal of a private session was not armed; repeat the call, or ask the admins of the tenants"
 		case err != nil:
 			all.Failures[id] = fault.Message(err)
 		default:
@@ -87,8 +100,9 @@ func (s *Server) ResumeInterruptedGoals(ctx context.Context, req *reinsv1.Resume
 	return all, nil
 }
 
-// interrupted lists the sessions whose Goals a restore disarmed.
-func (s *Server) interrupted(ctx context.Context, tenant string) (ids []string, err error) {
+// interrupted lists the sessions whose Goals a restore disarmed, private ones too.
+func (s *Server) interrupted(ctx context.Context, tenant string) (all []*reinsv1.SessionSummary, err error) {
+	ctx = identity.With(ctx, identity.Principal{Role: identity.Service})
 	// A Goal whose owner has just died is not disarmed until its session is taken over.
 	if err := s.engine.Adopt(ctx); err != nil {
 		return nil, err
@@ -100,12 +114,10 @@ func (s *Server) interrupted(ctx context.Context, tenant string) (ids []string, 
 			if found, page.PageToken, err = s.store.Sessions(ctx, tenant, filter, page); err != nil {
 				return nil, err
 			}
-			for _, summary := range found {
-				ids = append(ids, summary.GetId())
-			}
+			all = append(all, found...)
 		}
 	}
-	return ids, nil
+	return all, nil
 }
 
 func (s *Server) resumeOne(ctx context.Context, req *reinsv1.ResumeInterruptedGoalsRequest) (*reinsv1.ResumeInterruptedGoalsResponse, error) {
@@ -114,9 +126,8 @@ func (s *Server) resumeOne(ctx context.Context, req *reinsv1.ResumeInterruptedGo
 		return nil, err
 	}
 	call := engine.Call{Tenant: cmp.Or(req.GetTenant(), summary.GetTenant()), Session: summary.GetId(), Actor: asOperator(ctx).Name}
-	if summary, err = s.engine.ResumeInterrupted(ctx, call); summary == nil {
+	if summary, err = s.engine.ResumeInterrupted(ctx, call); summary == nil || !access.Sees(ctx, summary) {
 		return &reinsv1.ResumeInterruptedGoalsResponse{}, err
 	}
-	summary.Labels = nil
-	return &reinsv1.ResumeInterruptedGoalsResponse{Sessions: []*reinsv1.SessionSummary{summary}}, nil
+	return &reinsv1.ResumeInterruptedGoalsResponse{Sessions: []*reinsv1.SessionSummary{forOperator(ctx, summary)}}, nil
 }

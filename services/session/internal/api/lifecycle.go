@@ -11,6 +11,11 @@ func (s *Sessions) CreateSession(ctx context.Context, req *reinsv1.CreateSession
 	return &reinsv1.CreateSessionResponse{Session: session}, err
 }
 
+func (s *Sessions) UpdateSession(ctx context.Context, req *reinsv1.UpdateSessionRequest) (*reinsv1.UpdateSessionResponse, error) {
+	session, err := s.engine.Update(ctx, mutation(ctx, req), req)
+	return &reinsv1.UpdateSessionResponse{Session: session}, err
+}
+
 func (s *Sessions) ResumeSession(ctx context.Context, req *reinsv1.ResumeSessionRequest) (*reinsv1.ResumeSessionResponse, error) {
 	session, err := s.engine.Resume(ctx, mutation(ctx, req))
 	return &reinsv1.ResumeSessionResponse{Session: session}, err

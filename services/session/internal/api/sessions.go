@@ -31,7 +31,7 @@ func NewSessions(e *engine.Engine, s *store.Store, dispatch *cluster.Router) *Se
 // caller takes the tenant from the credential, never from the request.
 func caller(ctx context.Context, sessionID string) engine.Call {
 	principal := identity.From(ctx)
-	return engine.Call{Tenant: principal.Tenant, Session: sessionID, Actor: principal.Name, Forwarded: cluster.Forwarded(ctx)}
+	return engine.Call{Tenant: principal.Tenant, Session: sessionID, Actor: principal.Name, CallerID: principal.ID, Forwarded: cluster.Forwarded(ctx)}
 }
 
 type retryable interface {

@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base32"
 	"errors"
 	"strings"
 
@@ -23,18 +21,22 @@ import (
 
 // Create opens a session.
 func (e *Engine) Create(ctx context.Context, call Call, options *reinsv1.SessionOptions) (*reinsv1.Session, error) {
-	return insert(ctx, e, call, e.creating(ctx, options), viewOf)
+	return insert(ctx, e, call, e.creating(ctx, call, options), viewOf)
 }
 
 func viewOf(s *session, _ uint64) (*reinsv1.Session, error) { return s.st.View(s.id), nil }
 
 // creating is the first change to a new session.
-func (e *Engine) creating(ctx context.Context, options *reinsv1.SessionOptions) change {
+func (e *Engine) creating(ctx context.Context, call Call, options *reinsv1.SessionOptions) change {
 	return func(s *session) error {
+		if err := cmp.Or(checkTitle(options.GetTitle()), checkPrivate(call, options.GetPrivate())); err != nil {
+			return err
+		}
 		created, err := e.describe(ctx, s.tenant, options)
 		if err != nil {
 			return err
 		}
+		created.Title, created.CreatorId, created.Private = state.OneLine(options.Title), call.CallerID, options.Private
 		s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
 			return e.Store.Create(ctx, s.tenant, s.id, batch)
 		}
@@ -44,16 +46,11 @@ func (e *Engine) creating(ctx context.Context, options *reinsv1.SessionOptions) 
 }
 
 // insert builds a new session where no other call can reach it, stores it in one
-// commit, and runs then with it locked. Its id follows from the request id, so
+// commit, and runs then with it locked. Its id follows from the caller and the request id, so
 // that a repeat finds it on whichever replica it arrives.
 func insert[T any](ctx context.Context, e *Engine, call Call, build change, then func(s *session, cursor uint64) (T, error)) (result T, err error) {
-	id := newID("ses")
-	if call.RequestID != "" {
-		sum := sha256.Sum256([]byte(call.Tenant + "\x00" + call.Session + "\x00" + call.RequestID))
-		id = "ses_" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:20])
-	}
 	for {
-		cursor, seen, err := e.findRequest(ctx, id, call)
+		id, cursor, seen, err := e.findMade(ctx, call)
 		if err != nil {
 			return result, err
 		} else if seen {
@@ -154,7 +151,10 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 	if len(labels) == 0 {
 		labels = view.Summary.Labels
 	}
-	forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels}
+	forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels, CreatorId: call.CallerID, Private: req.GetPrivate() || view.Summary.Private}
+	if err := checkPrivate(call, forked.Private); err != nil {
+		return nil, err
+	}
 	fork, err := insert(ctx, e, call, func(s *session) error {
 		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, req.GetTurnId()); err != nil {
 			return err

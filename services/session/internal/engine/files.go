@@ -89,7 +89,7 @@ func (e *Engine) Restore(ctx context.Context, call Call, req *reinsv1.RestoreFil
 	} else if turn != nil && req.Redo {
 		return nil, fault.New(fault.InvalidArgument, "redo takes back the last undo, and so takes no turn")
 	}
-	request := &internalv1.UndoRequest{FromSeq: turn.GetFirstSeq(), Redo: req.Redo, DryRun: req.DryRun, RequestId: call.RequestID}
+	request := &internalv1.UndoRequest{FromSeq: turn.GetFirstSeq(), Redo: req.Redo, DryRun: req.DryRun, RequestId: call.requestDigest()}
 	return with(ctx, e, call, changing, func(s *session) (result *reinsv1.FilesRestored, err error) {
 		if req.DryRun {
 			done, err := s.undo(ctx, request)

@@ -10,12 +10,15 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/workspaceid"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
 )
 
 // Copies is told of the workspaces that are made for forks.
 type Copies interface {
+	// Reserve makes one that is yet to be made private to the caller.
+	Reserve(ctx context.Context, id string) error
 	// Record puts one in the audit trail.
 	Record(ctx context.Context, made *reinsv1.Workspace) error
 	// Discard deletes one, unless a session has it.
@@ -39,7 +42,7 @@ func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForke
 // copyWorkspace has dispatch make the copy, and notes it in forked.
 func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
 	// A copy outlasts its fork, so a late repeat of the request must neither take nor discard it.
-	if deleted, err := s.e.Store.Deleted(ctx, s.tenant, s.id); deleted || err != nil {
+	if deleted, _, err := s.e.Store.Deleted(ctx, s.tenant, s.id); deleted || err != nil {
 		return cmp.Or[error](err, fault.New(fault.RequestIDReused, "the session that this request_id made has been deleted; send a new id"))
 	}
 	unrecorded, err := with(ctx, s.e, Call{Tenant: s.tenant, Session: forked.ParentSessionId}, reading, func(parent *session) (uint64, error) {
@@ -61,6 +64,11 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 		return err
 	}
 	authority.Grant = frozen.Grant
+	if forked.Private {
+		if err := s.e.Copies.Reserve(ctx, workspaceid.Of(s.tenant, workspaceid.Fork, s.id)); err != nil {
+			return err
+		}
+	}
 	// Only dispatch bounds the time, which grows with the workspace.
 	made, err := s.e.Dispatch.ForkWorkspace(ctx, &internalv1.ForkWorkspaceRequest{
 		Authority: authority, Tool: read, ForkId: s.id, Place: s.st.Place(), Present: present,

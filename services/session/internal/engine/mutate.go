@@ -10,8 +10,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/fault"
-	"github.com/reins/reins/services/internal/label"
 	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 )
@@ -20,7 +18,8 @@ import (
 type Call struct {
 	Tenant  string
 	Session string
-	Actor   string
+	// Actor is the caller's name, and CallerID tells it from others of that name.
+	Actor, CallerID string
 	// Forwarded says that the call came through another replica.
 	Forwarded bool
 	// RequestID makes a mutation safe to retry, and Digest tells a retry from
@@ -51,7 +50,7 @@ const noEvents = math.MaxUint64
 // apply commits a change with its request id, unless that id was seen before.
 // Either way it returns the cursor from just before the change, or noEvents.
 func (s *session) apply(ctx context.Context, call Call, change change) (cursor uint64, err error) {
-	if cursor, seen, err := s.e.findRequest(ctx, s.id, call); seen || err != nil {
+	if cursor, seen, err := s.findApplied(ctx, call); seen || err != nil {
 		return cursor, err
 	}
 	if cursor, err = s.stage(ctx, call, change); err != nil {
@@ -73,7 +72,7 @@ func (s *session) stage(ctx context.Context, call Call, change change) (cursor u
 		cursor = noEvents
 	}
 	if call.RequestID != "" {
-		s.batch.Request = &store.Request{ID: call.RequestID, Digest: binary.BigEndian.AppendUint64(bytes.Clone(call.Digest), cursor)}
+		s.batch.Request = &store.Request{ID: call.ownRequestID(), Digest: binary.BigEndian.AppendUint64(bytes.Clone(call.Digest), cursor)}
 	}
 	return cursor, nil
 }
@@ -107,22 +106,4 @@ func (s *session) workAfter(ctx context.Context, call Call, cursor uint64) (work
 		s.noteCommitted()
 	}
 	return work, err
-}
-
-func (e *Engine) findRequest(ctx context.Context, id string, call Call) (cursor uint64, seen bool, err error) {
-	if call.RequestID == "" {
-		return 0, false, nil
-	}
-	if err := label.CheckRequestID(call.RequestID); err != nil {
-		return 0, false, err
-	}
-	stored, seen, err := e.Store.FindRequest(ctx, id, call.RequestID)
-	if !seen || err != nil {
-		return 0, false, err
-	}
-	rest, same := bytes.CutPrefix(stored, call.Digest)
-	if !same || len(rest) != 8 {
-		return 0, true, fault.New(fault.RequestIDReused, "request_id %q was already used for a different request; send a new id", call.RequestID)
-	}
-	return binary.BigEndian.Uint64(rest), true, nil
 }

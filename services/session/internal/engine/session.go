@@ -170,7 +170,8 @@ func (s *session) noteCommitted() {
 }
 
 func (s *session) commit(batch store.Batch) (err error) {
-	if slices.ContainsFunc(batch.Events, changesSummary) {
+	// The fold replaces the origin when the title or the labels change.
+	if last := s.committed.Load(); last == nil || last.origin != s.st.Origin || slices.ContainsFunc(batch.Events, changesSummary) {
 		batch.Summary = s.st.Summary(s.id)
 	}
 	if s.snapshotDue() {
@@ -265,7 +266,9 @@ func (s *session) scope() *internalv1.Scope {
 }
 
 func scopeOf(k key, origin *reinsv1.SessionCreated) *internalv1.Scope {
-	return &internalv1.Scope{Tenant: k.tenant, SessionId: k.id, WorkspacePath: origin.GetWorkspacePath(), RepositoryPath: origin.GetRepositoryPath()}
+	return &internalv1.Scope{
+		Tenant: k.tenant, SessionId: k.id, WorkspacePath: origin.GetWorkspacePath(), RepositoryPath: origin.GetRepositoryPath(),
+	}
 }
 
 func (s *session) takeSlot(tenant *config.Tenant) error {

@@ -73,7 +73,7 @@ func (e *Engine) runToEnd(ctx context.Context, call Call, options *reinsv1.Sessi
 	case options != nil:
 		// One commit has both, so that a prompt that is refused leaves no empty session behind.
 		st, err = insert(ctx, e, call, func(s *session) error {
-			if err := e.creating(ctx, options)(s); err != nil {
+			if err := e.creating(ctx, call, options)(s); err != nil {
 				return err
 			}
 			return begin(s)

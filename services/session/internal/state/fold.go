@@ -47,10 +47,13 @@ func (s State) Apply(e Entry) error {
 	switch kind := e.Kind.(type) {
 	case *reinsv1.Event_SessionCreated:
 		s.Origin, s.CreatedAt, s.Settings = kind.SessionCreated, e.Time, kind.SessionCreated.Settings
-		s.Conversation.ContractChanged = s.Settings.GetContract() != nil
+		s.CreatedBy, s.Conversation.ContractChanged = e.Actor, s.Settings.GetContract() != nil
 		s.changeLive(func(live *internalv1.LiveControls) { live.Controls = kind.SessionCreated.Controls })
 	case *reinsv1.Event_SessionForked:
 		s.fork(e, kind.SessionForked)
+	case *reinsv1.Event_SessionUpdated:
+		s.Origin = proto.CloneOf(s.Origin)
+		s.Origin.Title, s.Origin.Labels = kind.SessionUpdated.Title, kind.SessionUpdated.Labels
 	case *reinsv1.Event_ConversationStarted:
 		s.Conversation, s.LostJobs, s.Files.Untold = newConversation(), nil, ""
 		s.Settings = proto.CloneOf(s.Settings)
@@ -125,6 +128,7 @@ func (s State) Apply(e Entry) error {
 		s.Seq, s.HandedOverAt = seq, handedOver
 		return ErrUnknownKind
 	}
+	s.takeTitle(e)
 	return nil
 }
 
@@ -188,7 +192,7 @@ func (s State) changeControls(e Entry, changed *reinsv1.ControlsChanged) {
 
 func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	s.Origin = proto.CloneOf(s.Origin)
-	s.Origin.Labels = forked.Labels
+	s.Origin.Labels, s.Origin.CreatorId, s.Origin.Private, s.CreatedBy = forked.Labels, forked.CreatorId, forked.Private, e.Actor
 	if forked.Workspace != "" {
 		s.Origin.Workspace, s.Origin.WorkspacePath, s.Origin.RepositoryPath = forked.Workspace, forked.WorkspacePath, ""
 		s.Files = &internalv1.Files{UnrecordedAt: max(s.Files.UnrecordedAt, s.Files.CursorSeq), Untold: s.Files.Untold}

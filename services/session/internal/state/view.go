@@ -32,6 +32,10 @@ func (s State) Summary(id string) *reinsv1.SessionSummary {
 		CreatedAt:   s.CreatedAt,
 		LastOutcome: outcome,
 		GoalReason:  s.Goal().GetReason(),
+		Title:       s.Origin.GetTitle(),
+		CreatedBy:   s.CreatedBy,
+		CreatorId:   s.Origin.GetCreatorId(),
+		Private:     s.Origin.GetPrivate(),
 	}
 }
 

@@ -26,6 +26,8 @@ func auditRecord(event *reinsv1.Event) *reinsv1.AuditRecord {
 	case *reinsv1.Event_SessionForked:
 		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "forked")
 		r.Controls, r.SubjectId = e.SessionForked.GetControls(), e.SessionForked.GetParentSessionId()
+	case *reinsv1.Event_SessionUpdated:
+		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "updated")
 	case *reinsv1.Event_ConversationRestored:
 		r = record(reinsv1.AuditKind_AUDIT_KIND_SESSION, "resumed")
 	case *reinsv1.Event_FilesRestored:

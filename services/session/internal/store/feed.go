@@ -23,14 +23,19 @@ const (
 	feedTimeout = 30 * time.Second
 )
 
-// addChange copies a session's summary to its tenant's feed. A tenant's writes
-// commit one after another, so positions appear in order and without gaps.
-func (w *write) addChange(id string, deleted bool) {
+// addChange gives a session's summary to its tenant's feed, before it replaces the last one. A
+// tenant's writes commit one after another, so positions appear in order and without gaps.
+func (w *write) addChange(id string, summary *reinsv1.SessionSummary, deleted bool) error {
+	// The feed outlasts the session, so it keeps none of its words.
+	summary = proto.CloneOf(summary)
+	summary.Title, summary.Labels = "", nil
+	data, err := proto.Marshal(summary)
 	w.feeds = true
 	w.exec(`UPDATE tenants SET changes = changes + 1 WHERE name = $1`, w.tenant)
-	w.exec(`INSERT INTO changes (tenant, position, deleted, summary)
-		VALUES ($1, (SELECT changes FROM tenants WHERE name = $1), $2, (SELECT summary FROM sessions WHERE id = $3))`, w.tenant, flag(deleted), id)
+	w.exec(`INSERT INTO changes (tenant, position, deleted, summary, session, was)
+		VALUES ($1, (SELECT changes FROM tenants WHERE name = $1), $2, $3, $4, (SELECT since FROM sessions WHERE id = $4))`, w.tenant, flag(deleted), data, id)
 	w.exec(`DELETE FROM changes WHERE tenant = $1 AND position <= (SELECT changes FROM tenants WHERE name = $1) - $2`, w.tenant, feedLength)
+	return err
 }
 
 // Feed is a place in the changes to one tenant's sessions.
@@ -112,12 +117,13 @@ func (f *Feed) read(ctx context.Context, written <-chan struct{}) ([]*reinsv1.Wa
 
 func (f *Feed) query(ctx context.Context) (stretch, error) {
 	found := stretch{end: f.position}
-	err := f.store.each(ctx, `SELECT position, deleted = 1, summary FROM changes WHERE tenant = $1 AND position > $2 ORDER BY position LIMIT $3`,
+	err := f.store.each(ctx, `SELECT position, deleted = 1, summary, (SELECT sessions.summary FROM sessions WHERE id = session)
+		FROM changes WHERE tenant = $1 AND position > $2 ORDER BY position LIMIT $3`,
 		[]any{f.tenant, f.position, feedBatch}, func(rows *sql.Rows) error {
 			var position int64
-			var data sql.RawBytes
+			var data, latest sql.RawBytes
 			change := &reinsv1.WatchTenantResponse{Session: &reinsv1.SessionSummary{}}
-			if err := rows.Scan(&position, &change.Deleted, &data); err != nil {
+			if err := rows.Scan(&position, &change.Deleted, &data, &latest); err != nil {
 				return err
 			} else if position != found.end+1 {
 				return errFeedLost()
@@ -126,6 +132,9 @@ func (f *Feed) query(ctx context.Context) (stretch, error) {
 			// A damaged summary must not stop the feed for good.
 			if proto.Unmarshal(data, change.Session) == nil {
 				found.changes = append(found.changes, change)
+			}
+			if now := new(reinsv1.SessionSummary); latest != nil && proto.Unmarshal(latest, now) == nil {
+				change.Session.Title, change.Session.Labels = now.Title, now.Labels
 			}
 			return nil
 		})

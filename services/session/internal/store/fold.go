@@ -58,7 +58,7 @@ func (s *Store) Fold(ctx context.Context, id string, st state.State, wanted func
 	return err
 }
 
-// indexOldSessions reads the turns and the outcome of each session that was stored
+// indexOldSessions reads the turns, outcome, title and creator of each session that was stored
 // before there were tables for them. Each session is a commit, so the work goes on
 // from where it was after a crash, and replicas that start together share it.
 func (s *Store) indexOldSessions(ctx context.Context) error {
@@ -81,9 +81,13 @@ func (s *Store) indexOldSessions(ctx context.Context) error {
 
 func (s *Store) index(ctx context.Context, tenant, id string) error {
 	var turns []*reinsv1.Turn
+	var usedAt int64
 	st := state.New()
 	// Each turn's end is followed by another event, at the least a change of status.
-	err := s.Fold(ctx, id, st, func(state.Entry) bool {
+	err := s.Fold(ctx, id, st, func(e state.Entry) bool {
+		if e.GetActor() != "" {
+			usedAt = micros(e.GetTime())
+		}
 		if last := st.Conversation.LastTurn; last != nil && last.LastSeq == st.Seq {
 			turns = append(turns, last)
 		}
@@ -92,6 +96,10 @@ func (s *Store) index(ctx context.Context, tenant, id string) error {
 	w := &write{tenant: tenant}
 	w.require(errOvertaken, `EXISTS (SELECT 1 FROM unindexed WHERE id = $1)`, id)
 	w.exec(`DELETE FROM unindexed WHERE id = $1`, id)
+	w.exec(`UPDATE sessions SET used_at = $2 WHERE id = $1 AND used_at < $2`, id, usedAt)
+	// An earlier upgrade may have indexed it.
+	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, id)
+	w.exec(`DELETE FROM turn_names WHERE number = `+numberOf, id)
 	switch {
 	case err == nil:
 		snapshot, unencoded := st.Snapshot()

@@ -59,7 +59,7 @@ type Tenure struct {
 func (s *Store) Tenure(ctx context.Context, tenant, id string) (t Tenure, err error) {
 	found, err := s.one(ctx, `SELECT epoch, owner FROM sessions WHERE id = $1 AND tenant = $2`, []any{id, tenant}, &t.Epoch, &t.Owner)
 	if err == nil && !found {
-		return t, notFound(id)
+		return t, NotFound(id)
 	} else if err != nil || t.Owner == "" || t.Owner == s.replica {
 		return t, err
 	}

@@ -5,10 +5,15 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/session/internal/state"
 )
 
 const (
@@ -25,8 +30,10 @@ const (
 	// them. Past that, reading sessions in order soon fills a page.
 	rareLabel = 2000
 	maxLabels = 32
+	// maxSearchBytes is more than any title has.
+	maxSearchBytes = 1024
 
-	selectSummaries = `SELECT number, id, tenant, since, summary FROM sessions`
+	selectSummaries = `SELECT number, id, tenant, since, private_to, summary FROM sessions`
 )
 
 // Summary returns what a list shows of a session, whichever tenant's it is.
@@ -36,33 +43,25 @@ func (s *Store) Summary(ctx context.Context, id string) (summary *reinsv1.Sessio
 		return err
 	})
 	if err == nil && summary == nil {
-		return nil, notFound(id)
+		return nil, NotFound(id)
 	}
 	return summary, err
 }
 
-// Sessions returns a page of a tenant's sessions, the most recently active first.
-// It reads no events.
+// Sessions returns a page of those of a tenant's sessions that exist for the caller,
+// the most recently active first. It reads no events.
 func (s *Store) Sessions(ctx context.Context, tenant string, filter *reinsv1.SessionFilter, page Page) ([]*reinsv1.SessionSummary, string, error) {
-	if len(filter.GetLabels()) > maxLabels {
+	if len(filter.GetLabels()) > maxLabels || len(filter.GetTitle()) > maxSearchBytes {
 		return nil, "", nil
 	}
 	query, err := s.sessionsQuery(ctx, tenant, filter)
 	if err != nil {
 		return nil, "", err
 	}
-	return listing[*reinsv1.SessionSummary]{
-		query: query,
-		binding: binding("sessions", tenant, filter.GetStatus(), filter.GetGoalPhase(), filter.GetWorkspace(),
-			fmt.Sprintf("%q", filter.GetLabels()), filter.GetLastOutcome(), filter.GetGoalReason()),
-		order: func(query *clauses, after *place, limit int) {
-			if after != nil {
-				query.add(`AND (since, number) < (?, ?)`, after.time, after.number)
-			}
-			query.add(`ORDER BY since DESC, number DESC LIMIT ?`, limit)
-		},
-		scan: scanSummary,
-	}.page(ctx, s, page)
+	// A filter that was decoded can be encoded.
+	asked, _ := proto.MarshalOptions{Deterministic: true}.Marshal(filter)
+	list := &sessionList{store: s, tenant: tenant, query: query, binding: binding("sessions", tenant, string(asked))}
+	return list.page(ctx, page)
 }
 
 func (s *Store) sessionsQuery(ctx context.Context, tenant string, filter *reinsv1.SessionFilter) (clauses, error) {
@@ -87,39 +86,98 @@ func (s *Store) sessionsQuery(ctx context.Context, tenant string, filter *reinsv
 	if workspace := filter.GetWorkspace(); workspace != "" {
 		query.add(`AND workspace = ?`, workspace)
 	}
+	if title := searchable(filter.GetTitle()); title != "" {
+		query.add(`AND title LIKE ? ESCAPE '!'`, "%"+strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(title)+"%")
+	}
+	query.byOwner(identity.From(ctx), tenant, filter)
+	query.byState(filter)
+	return query, query.byAge(filter)
+}
+
+func (c *clauses) byOwner(caller identity.Principal, tenant string, filter *reinsv1.SessionFilter) {
+	if seen := seenBy(caller, tenant); seen.sql != "" {
+		c.add(`AND `+seen.sql, seen.args...)
+	}
+	if name := filter.GetCreatedBy(); name != "" {
+		c.add(`AND created_by = ?`, name)
+	}
+	if filter.GetMine() {
+		// Of a session of the first version, only the creator's name is known.
+		c.add(`AND created_by = ? AND creator IN ('', ?)`, caller.Name, caller.ID)
+	}
+}
+
+// seenBy is identity.Principal.Sees as a condition on rows that have tenant and private_to,
+// with "?" for its arguments. It is empty if it holds of all the tenant's rows.
+func seenBy(caller identity.Principal, tenant string) clauses {
+	switch {
+	case caller.SeesAll(tenant):
+		return clauses{}
+	case caller.Tenant == tenant:
+		return clauses{`(private_to = '' OR private_to = ?)`, []any{caller.ID}}
+	case caller.SeesAll(caller.Tenant):
+		return clauses{`(private_to = '' OR tenant = ?)`, []any{caller.Tenant}}
+	}
+	return clauses{sql: `private_to = ''`}
+}
+
+func (c *clauses) byState(filter *reinsv1.SessionFilter) {
 	if phase := filter.GetGoalPhase(); phase != 0 {
-		query.add(`AND `+hasGoal+` AND goal_phase = ?`, int64(phase))
+		c.add(`AND `+hasGoal+` AND goal_phase = ?`, int64(phase))
 	}
 	if reason := filter.GetGoalReason(); reason != "" {
-		query.add(`AND `+hasGoal+` AND goal_reason = ?`, reason)
+		c.add(`AND `+hasGoal+` AND goal_reason = ?`, reason)
 	}
 	if outcome := filter.GetLastOutcome(); outcome == reinsv1.Outcome_OUTCOME_COMPLETED {
-		query.add(`AND outcome = ?`, int64(outcome))
+		c.add(`AND outcome = ?`, int64(outcome))
 	} else if outcome != 0 {
-		query.add(`AND `+notCompleted+` AND outcome = ?`, int64(outcome))
+		c.add(`AND `+notCompleted+` AND outcome = ?`, int64(outcome))
 	}
 	if status := filter.GetStatus(); status == reinsv1.SessionStatus_SESSION_STATUS_IDLE {
-		query.add(`AND status = ?`, int64(status))
+		c.add(`AND status = ?`, int64(status))
 	} else if status != 0 {
-		query.add(`AND `+isActive+` AND status = ?`, int64(status))
+		c.add(`AND `+isActive+` AND status = ?`, int64(status))
 	}
-	return query, nil
 }
+
+func (c *clauses) byAge(filter *reinsv1.SessionFilter) error {
+	for _, bound := range []struct {
+		name, condition string
+		time            *timestamppb.Timestamp
+	}{
+		{"created_after", `created_at >= ?`, filter.GetCreatedAfter()},
+		{"created_before", `created_at < ?`, filter.GetCreatedBefore()},
+		{"active_after", `since >= ?`, filter.GetActiveAfter()},
+		{"active_before", `since < ?`, filter.GetActiveBefore()},
+	} {
+		if bound.time.IsValid() {
+			c.add(`AND `+bound.condition, micros(bound.time))
+		} else if bound.time != nil {
+			return fault.New(fault.InvalidArgument, "%s must lie in the years 1 to 9999", bound.name)
+		}
+	}
+	return nil
+}
+
+// searchable is a title, or a part of one, as the title column holds it.
+func searchable(title string) string { return strings.ToLower(strings.ToUpper(state.OneLine(title))) }
 
 // scanSummary shows a row that cannot be decoded as damaged, so that it can be
 // found and deleted, and hides no other.
 func scanSummary(rows *sql.Rows) (*reinsv1.SessionSummary, place, error) {
 	var at place
-	var id, tenant string
+	var id, tenant, privateTo string
 	var data sql.RawBytes
-	if err := rows.Scan(&at.number, &id, &tenant, &at.time, &data); err != nil {
+	if err := rows.Scan(&at.number, &id, &tenant, &at.time, &privateTo, &data); err != nil {
 		return nil, at, err
 	}
 	summary := &reinsv1.SessionSummary{}
 	if proto.Unmarshal(data, summary) != nil {
 		summary = &reinsv1.SessionSummary{Status: reinsv1.SessionStatus_SESSION_STATUS_DAMAGED, Since: timestamp(at.time)}
 	}
-	summary.Id, summary.Tenant = id, tenant
+	if summary.Id, summary.Tenant = id, tenant; privateTo != "" {
+		summary.Private, summary.CreatorId = true, privateTo
+	}
 	return summary, at, nil
 }
 

@@ -95,7 +95,7 @@ func (s *Store) addBatch(w *write, lease Lease, batch Batch) error {
 	// that is left to the commits that a client or a change of status causes.
 	byClient := slices.ContainsFunc(batch.Events, func(e state.Entry) bool { return e.GetActor() != "" })
 	if seq != 0 && (byClient || batch.Summary != nil) {
-		w.exec(`UPDATE sessions SET least_seq = $2 WHERE id = $1`, lease.Session, int64(seq))
+		w.exec(`UPDATE sessions SET least_seq = $2, used_at = $3 WHERE id = $1`, lease.Session, int64(seq), micros(batch.Events[len(batch.Events)-1].GetTime()))
 	}
 	if seq != 0 && batch.Snapshot != nil {
 		w.exec(`INSERT INTO snapshots (number, seq, checksum, data) VALUES (`+numberOf+`, $2, $3, $4)
@@ -122,6 +122,10 @@ func (w *write) addEvent(lease Lease, event state.Entry) error {
 	}
 	w.exec(`INSERT INTO events (position, epoch, checksum, data) VALUES (`+startOf+` + $2, $3, $4, $5)`,
 		lease.Session, int64(event.GetSeq()), int64(lease.Epoch), checksum(event.GetSeq(), data), data)
+	if updated := event.GetSessionUpdated(); updated != nil {
+		w.exec(`DELETE FROM labels WHERE number = `+numberOf, lease.Session)
+		w.addLabels(lease.Session, updated.GetLabels())
+	}
 	w.addUsage(lease.Session, event.Event)
 	if record := auditRecord(event.Event); record != nil {
 		record.SessionId = lease.Session

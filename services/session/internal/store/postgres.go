@@ -159,6 +159,10 @@ func (d *postgresDB) requireDead(w *write, replica string, refusal error) {
 	w.require(refusal, `NOT EXISTS (SELECT 1 FROM replicas WHERE id = $1 AND expires_at > clock_timestamp())`, replica)
 }
 
+// PostgreSQL's files are its own, and its vacuum frees what was deleted.
+func (d *postgresDB) oweErasure(*write)     {}
+func (d *postgresDB) erase(context.Context) {}
+
 func (d *postgresDB) reader() *sql.DB { return d.db }
 
 func (d *postgresDB) close() error { return errors.Join(d.db.Close(), d.stop()) }

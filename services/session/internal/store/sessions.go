@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +11,14 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/identity"
 )
 
 // ErrExists is the error for a new session whose id is taken.
 var ErrExists = errors.New("the session exists")
 
 // Create stores a new session, leased to this replica. The batch needs a summary,
-// whose workspace and labels are the session's for good.
+// whose workspace, creator and privacy are the session's for good.
 func (s *Store) Create(ctx context.Context, tenant, id string, batch Batch) (Lease, error) {
 	w := &write{tenant: tenant}
 	lease := s.addSession(w, id, batch.Summary)
@@ -27,7 +29,7 @@ func (s *Store) Create(ctx context.Context, tenant, id string, batch Batch) (Lea
 // events. Their audit and usage records remain the parent's alone.
 func (s *Store) Fork(ctx context.Context, tenant, parent string, through uint64, id string, batch Batch) (Lease, error) {
 	w := &write{tenant: tenant}
-	w.require(notFound(parent), `EXISTS (SELECT 1 FROM sessions WHERE id = $1 AND tenant = $2)`, parent, tenant)
+	w.require(NotFound(parent), `EXISTS (SELECT 1 FROM sessions WHERE id = $1 AND tenant = $2)`, parent, tenant)
 	lease := s.addSession(w, id, batch.Summary)
 	w.require(failed(ctx, errNotNext), `EXISTS (SELECT 1 FROM events WHERE position = `+startOf+` + $2)`, parent, int64(through))
 	w.exec(`INSERT INTO events (position, epoch, checksum, data)
@@ -49,12 +51,17 @@ func (s *Store) addSession(w *write, id string, summary *reinsv1.SessionSummary)
 		}
 	}
 	w.exec(`INSERT INTO tenants (name, sessions) VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET sessions = tenants.sessions + 1`, w.tenant)
-	w.exec(`INSERT INTO sessions (id, tenant, epoch, owner, workspace, status, goal_phase, goal_armed, since, summary)
-		VALUES ($1, $2, 1, $3, $4, 1, 0, 0, $5, '')`, id, w.tenant, s.replica, summary.GetWorkspace(), micros(summary.GetSince()))
-	for key, value := range summary.GetLabels() {
+	w.openWorkspace(summary)
+	w.exec(`INSERT INTO sessions (id, tenant, epoch, owner, workspace, status, goal_phase, goal_armed, since, summary, creator, private_to)
+		VALUES ($1, $2, 1, $3, $4, 1, 0, 0, $5, '', $6, $7)`, id, w.tenant, s.replica, summary.GetWorkspace(), micros(summary.GetSince()), summary.GetCreatorId(), PrivateTo(summary))
+	w.addLabels(id, summary.GetLabels())
+	return Lease{Tenant: w.tenant, Session: id, Epoch: 1}
+}
+
+func (w *write) addLabels(id string, labels map[string]string) {
+	for key, value := range labels {
 		w.exec(`INSERT INTO labels (number, digest) VALUES (`+numberOf+`, $2)`, id, labelDigest(w.tenant, key, value))
 	}
-	return Lease{Tenant: w.tenant, Session: id, Epoch: 1}
 }
 
 // begin commits a new session with its first batch, which follows the copied events.
@@ -73,9 +80,7 @@ func (s *Store) begin(ctx context.Context, w *write, lease Lease, copied uint64,
 
 // setSummary also tells the tenant's feed.
 func (w *write) setSummary(lease Lease, summary *reinsv1.SessionSummary) error {
-	err := w.storeSummary(lease.Session, summary)
-	w.addChange(lease.Session, false)
-	return err
+	return cmp.Or(w.addChange(lease.Session, summary, false), w.storeSummary(lease.Session, summary))
 }
 
 func (w *write) storeSummary(id string, summary *reinsv1.SessionSummary) error {
@@ -83,9 +88,10 @@ func (w *write) storeSummary(id string, summary *reinsv1.SessionSummary) error {
 	if err != nil {
 		return fmt.Errorf("encoding the summary: %w", err)
 	}
-	w.exec(`UPDATE sessions SET status = $2, goal_phase = $3, goal_armed = $4, since = $5, summary = $6, outcome = $7, goal_reason = $8 WHERE id = $1`,
+	w.exec(`UPDATE sessions SET status = $2, goal_phase = $3, goal_armed = $4, since = $5, summary = $6, outcome = $7, goal_reason = $8,
+		title = $9, created_by = $10, created_at = $11 WHERE id = $1`,
 		id, int64(summary.GetStatus()), int64(summary.GetGoalPhase()), flag(summary.GetGoalArmed()), micros(summary.GetSince()),
-		data, int64(summary.GetLastOutcome()), summary.GetGoalReason())
+		data, int64(summary.GetLastOutcome()), summary.GetGoalReason(), searchable(summary.GetTitle()), summary.GetCreatedBy(), micros(summary.GetCreatedAt()))
 	return nil
 }
 
@@ -101,15 +107,27 @@ func (s *Store) MarkDamaged(ctx context.Context, lease Lease) error {
 }
 
 // Delete removes a session, all but its audit trail and its usage. The order, which
-// may be nil, takes the place of the session's others.
+// may be nil, takes the place of the session's others. Erase should follow.
 func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
+	summary, err := s.Summary(ctx, lease.Session)
+	if fault.ReasonOf(err) == fault.NotFound {
+		return errLeaseLost()
+	} else if err != nil {
+		return err
+	}
 	w := &write{tenant: lease.Tenant}
 	s.requireLease(w, lease)
 	if err := s.audit(ctx, w, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_SESSION, Action: "deleted", SessionId: lease.Session}); err != nil {
 		return err
 	}
-	w.addChange(lease.Session, true)
-	w.addTombstone(lease.Session)
+	if err := w.addChange(lease.Session, summary, true); err != nil {
+		return failed(ctx, err)
+	}
+	w.exec(`INSERT INTO tombstones (tenant, id, private_to, deleted_by) VALUES ($1, $2, $3, $4)`, w.tenant, lease.Session, PrivateTo(summary), identity.From(ctx).ID)
+	// A workspace's age counts from the last use of any of its sessions.
+	w.exec(`UPDATE workspaces SET used_at = (SELECT used_at FROM sessions WHERE id = $1)
+		WHERE tenant = $2 AND id = $3 AND used_at < (SELECT used_at FROM sessions WHERE id = $1)`, lease.Session, w.tenant, summary.GetWorkspace())
+	s.db.oweErasure(w)
 	w.exec(`DELETE FROM orders WHERE session = $1`, lease.Session)
 	if err := s.addOrder(w, order); err != nil {
 		return failed(ctx, err)

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -23,6 +25,9 @@ const (
 	sqliteReaders = 4
 	// readerIdle is when one that is not needed gives its memory back.
 	readerIdle = 10 * time.Second
+	// The writer waits for a lock in spells of this many milliseconds. Between them
+	// it sees who has the lock, and can be suspended.
+	writerSpell = 200
 )
 
 // sqliteDB is a database file that the processes of one machine share.
@@ -31,7 +36,12 @@ type sqliteDB struct {
 	db  *sql.DB
 	wal *walKeeper
 
-	// Only the queue's leader uses these.
+	eraser *eraser
+	// file is the eraser's. Like the waiter's, it is closed only after SQLite's own.
+	file *os.File
+
+	// writing guards the rest, for which the queue's leader and the eraser compete.
+	writing  sync.Mutex
 	writer   *sql.Conn
 	waiter   lockWaiter
 	prepared map[string]*sql.Stmt
@@ -43,7 +53,7 @@ func openSQLite(ctx context.Context, opts Options, replica string) (_ *sqliteDB,
 		return nil, err
 	}
 	d := &sqliteDB{prepared: map[string]*sql.Stmt{}, waiter: lockWaiter{path: path}}
-	d.roster, err = joinRoster(ctx, filepath.Join(opts.Dir, "replicas"), replica, opts.Address, func() error { return d.open(ctx, path) })
+	d.roster, err = joinRoster(ctx, filepath.Join(opts.Dir, "replicas"), replica, opts.Address, func() error { return d.open(ctx, path, opts.Log) })
 	if err != nil {
 		if d.db != nil {
 			d.db.Close()
@@ -52,10 +62,11 @@ func openSQLite(ctx context.Context, opts Options, replica string) (_ *sqliteDB,
 		return nil, fmt.Errorf("opening the database %s: %w", path, err)
 	}
 	d.wal = &walKeeper{db: d.db, path: path + "-wal", log: opts.Log}
+	d.startEraser(opts.Log)
 	return d, nil
 }
 
-func (d *sqliteDB) open(ctx context.Context, path string) (err error) {
+func (d *sqliteDB) open(ctx context.Context, path string, log *slog.Logger) (err error) {
 	// fdatasync is as durable as fsync, and spares the file system a journal commit.
 	// Where there is none, as on macOS, fullfsync applies instead.
 	_, _ = sqlite.Fdatasync(true)
@@ -67,7 +78,7 @@ func (d *sqliteDB) open(ctx context.Context, path string) (err error) {
 	}
 	// The system caches the file too, so each connection keeps only the pages that it is working on.
 	d.db, err = connectSQLite(path, "cache_size(-256)", "busy_timeout(2000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "temp_store(MEMORY)",
-		fmt.Sprintf("wal_autocheckpoint(%d)", walMaxPages), fmt.Sprintf("journal_size_limit(%d)", 2*walMaxPages*walFrameBytes))
+		"secure_delete(ON)", fmt.Sprintf("wal_autocheckpoint(%d)", walMaxPages), fmt.Sprintf("journal_size_limit(%d)", 2*walMaxPages*walFrameBytes))
 	if err != nil {
 		return err
 	}
@@ -80,9 +91,10 @@ func (d *sqliteDB) open(ctx context.Context, path string) (err error) {
 	if d.writer, err = d.db.Conn(ctx); err != nil {
 		return err
 	}
-	// The writer waits in short spells. Between them it sees who has the lock, and can be suspended.
-	_, err = d.writer.ExecContext(ctx, "PRAGMA busy_timeout = 200")
-	return err
+	if err := d.vacuumOnce(ctx); err != nil {
+		log.Warn("the database could not be rewritten, so its free space keeps what the first version deleted; the next start tries again", "error", err)
+	}
+	return d.waitInSpells(writerSpell)
 }
 
 // createSQLite builds the database aside and moves it into place. That takes one
@@ -100,7 +112,7 @@ func createSQLite(ctx context.Context, path string) error {
 	}
 	db.SetMaxOpenConns(1)
 	if err = migrate(ctx, db, goose.DialectSQLite3, "sqlite"); err == nil {
-		_, err = db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+		_, err = db.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d; PRAGMA journal_mode = WAL", vacuumed))
 	}
 	if err := errors.Join(err, db.Close(), file.Sync()); err != nil {
 		return err
@@ -132,29 +144,39 @@ func (d *sqliteDB) begin() (done func(), err error) {
 }
 
 func (d *sqliteDB) commit(writes []*write) (culprit *write, err error) {
-	done, err := d.begin()
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	defer func() {
-		if err != nil {
-			// This fails only if SQLite has rolled back already, as it does on a full disk.
-			_ = d.run(statement{sql: "ROLLBACK"})
-		}
-	}()
-	for _, w := range writes {
-		for _, st := range w.statements {
-			if err := d.run(st); err != nil {
-				return w, err
+	err = d.transact(func() error {
+		for _, w := range writes {
+			for _, st := range w.statements {
+				if err := d.run(st); err != nil {
+					culprit = w
+					return err
+				}
 			}
 		}
+		return nil
+	})
+	return culprit, err
+}
+
+// transact commits what work does on the writer, unless it fails.
+func (d *sqliteDB) transact(work func() error) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	done, err := d.begin()
+	if err != nil {
+		return err
 	}
-	if err := d.run(statement{sql: "COMMIT"}); err != nil {
-		return nil, err
+	defer done()
+	if err = work(); err == nil {
+		err = d.run(statement{sql: "COMMIT"})
+	}
+	if err != nil {
+		// This fails only if SQLite has rolled back already, as it does on a full disk.
+		_ = d.run(statement{sql: "ROLLBACK"})
+		return err
 	}
 	d.wal.wrote(d.writer)
-	return nil, nil
+	return nil
 }
 
 func (d *sqliteDB) run(st statement) (err error) {
@@ -187,10 +209,12 @@ func (d *sqliteDB) requireDead(*write, string, error) {}
 func (d *sqliteDB) reader() *sql.DB { return d.db }
 
 func (d *sqliteDB) close() error {
+	d.eraser.close()
 	d.wal.wait()
 	// The last connection to close locks the whole file.
 	defer suspend.Postpone()()
 	defer d.waiter.close()
+	defer d.file.Close()
 	for _, stmt := range d.prepared {
 		stmt.Close()
 	}

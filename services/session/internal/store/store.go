@@ -46,6 +46,9 @@ type database interface {
 	locate(ctx context.Context, replica string) (Presence, error)
 	// requireDead adds a guard against a replica that comes back to life.
 	requireDead(w *write, replica string, refusal error)
+	// oweErasure notes in a write that it deletes what must not stay in the files, and erase sees to that.
+	oweErasure(w *write)
+	erase(ctx context.Context)
 	lapses() uint64
 	reader() *sql.DB
 	close() error
@@ -118,6 +121,7 @@ func failed(ctx context.Context, err error) error {
 	return fault.New(fault.StorageFailed, "storage failed: %w; check the database and its free space, then try again", err)
 }
 
-func notFound(id string) error {
+// NotFound is the error for a session that does not exist for the caller.
+func NotFound(id string) error {
 	return fault.New(fault.NotFound, "there is no session %.80q; list the sessions to find its id", id)
 }

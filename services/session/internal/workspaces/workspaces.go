@@ -4,6 +4,7 @@
 package workspaces
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/label"
+	"github.com/reins/reins/services/internal/workspaceid"
 	"github.com/reins/reins/services/session/internal/store"
 )
 
@@ -35,15 +37,15 @@ func (f *Front) CreateWorkspace(ctx context.Context, req *reinsv1.CreateWorkspac
 	if err != nil {
 		return nil, err
 	}
-	return resp, f.Record(ctx, resp.GetWorkspace())
+	return resp, f.recordUnlessOld(ctx, req.GetRequestId(), resp.GetWorkspace())
 }
 
-func (f *Front) CopyWorkspace(ctx context.Context, req *reinsv1.CopyWorkspaceRequest) (*reinsv1.CopyWorkspaceResponse, error) {
-	resp, err := f.dispatch.CopyWorkspace(identity.OnBehalf(ctx), req)
-	if err != nil {
-		return nil, err
+// recordUnlessOld passes over a workspace that the first version made under the request id. It may be another caller's.
+func (f *Front) recordUnlessOld(ctx context.Context, requestID string, made *reinsv1.Workspace) error {
+	if caller := identity.From(ctx); requestID != "" && made.GetId() != workspaceid.Of(caller.Tenant, caller.ID, requestID) {
+		return nil
 	}
-	return resp, f.Record(ctx, resp.GetWorkspace())
+	return f.Record(ctx, made)
 }
 
 // Record notes that the caller created a workspace.
@@ -66,10 +68,11 @@ func (f *Front) UploadWorkspace(in grpc.ClientStreamingServer[reinsv1.UploadWork
 	if err != nil {
 		return err
 	}
+	var first *reinsv1.UploadWorkspaceRequest
 	for err == nil {
 		var part *reinsv1.UploadWorkspaceRequest
 		if part, err = in.Recv(); err == nil {
-			err = out.Send(part)
+			first, err = cmp.Or(first, part), out.Send(part)
 		}
 	}
 	// Either the client has sent all, or dispatch has already answered.
@@ -80,7 +83,7 @@ func (f *Front) UploadWorkspace(in grpc.ClientStreamingServer[reinsv1.UploadWork
 	if err != nil {
 		return err
 	}
-	if err := f.Record(ctx, resp.GetWorkspace()); err != nil {
+	if err := f.recordUnlessOld(ctx, first.GetRequestId(), resp.GetWorkspace()); err != nil {
 		return err
 	}
 	return in.SendAndClose(resp)
@@ -88,10 +91,6 @@ func (f *Front) UploadWorkspace(in grpc.ClientStreamingServer[reinsv1.UploadWork
 
 func (f *Front) GetWorkspace(ctx context.Context, req *reinsv1.GetWorkspaceRequest) (*reinsv1.GetWorkspaceResponse, error) {
 	return f.dispatch.GetWorkspace(identity.OnBehalf(ctx), req)
-}
-
-func (f *Front) ListWorkspaces(ctx context.Context, req *reinsv1.ListWorkspacesRequest) (*reinsv1.ListWorkspacesResponse, error) {
-	return f.dispatch.ListWorkspaces(identity.OnBehalf(ctx), req)
 }
 
 // DeleteWorkspace refuses while a session could still have a process there.
@@ -109,7 +108,7 @@ func (f *Front) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorkspac
 	if err != nil {
 		return nil, err
 	}
-	return f.dispatch.DeleteWorkspace(identity.OnBehalf(ctx), req)
+	return f.deleteFiles(ctx, req)
 }
 
 func (f *Front) ListFiles(ctx context.Context, req *reinsv1.ListFilesRequest) (*reinsv1.ListFilesResponse, error) {

@@ -1,0 +1,32 @@
+-- +goose Up
+-- title is in lower case, to be searched. private_to is the creator of a private
+-- session, and used_at the last time that a client or its own work changed it.
+ALTER TABLE sessions ADD COLUMN title TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN created_by TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN creator TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN private_to TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN created_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN used_at BIGINT NOT NULL DEFAULT 0;
+UPDATE sessions SET created_at = since, used_at = since;
+INSERT INTO unindexed SELECT id, tenant FROM sessions WHERE id NOT IN (SELECT id FROM unindexed);
+
+CREATE INDEX sessions_by_creator ON sessions (tenant, created_by, since, number);
+
+-- was is the session's since before the change.
+ALTER TABLE changes ADD COLUMN session TEXT NOT NULL DEFAULT '';
+ALTER TABLE changes ADD COLUMN was BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE tombstones ADD COLUMN private_to TEXT NOT NULL DEFAULT '';
+ALTER TABLE tombstones ADD COLUMN deleted_by TEXT NOT NULL DEFAULT '';
+
+-- Who may see each created workspace, and when it was last used. shared says that
+-- someone other than its creator has used it.
+CREATE TABLE workspaces (
+    tenant     TEXT   NOT NULL,
+    id         TEXT   NOT NULL,
+    creator    TEXT   NOT NULL DEFAULT '',
+    private_to TEXT   NOT NULL DEFAULT '',
+    shared     BIGINT NOT NULL DEFAULT 0,
+    used_at    BIGINT NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
