@@ -8,6 +8,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/usage"
 )
 
@@ -65,7 +66,12 @@ func (s *Store) Usage(ctx context.Context, tenant string, req *reinsv1.ReportUsa
 	if (key == "" || key == `tenant`) && req.GetSessionId() == "" && req.GetStartTime() == nil && req.GetEndTime() == nil {
 		source = tenantTotals
 	}
-	query := clauses{sql: `SELECT ` + strings.Join(columns, ", ") + ` FROM ` + source + ` WHERE TRUE`}
+	from := clauses{sql: source}
+	if req.GetSessionId() != "" || slices.Contains(groups, `session`) {
+		from = usageSeenBy(identity.From(ctx), tenant)
+	}
+	var query clauses
+	query.add(`SELECT `+strings.Join(columns, ", ")+` FROM `+from.sql+` WHERE TRUE`, from.args...)
 	if tenant != AllTenants {
 		query.add(`AND tenant = ?`, tenant)
 	}
