@@ -124,10 +124,10 @@ func TestEveryRPCRefusesABadKeyAndTooLowARole(t *testing.T) {
 		"no key":        {server.Dial(""), "", "UNAUTHENTICATED"},
 		"a made-up key": {server.Dial("reins_made_up"), "", "UNAUTHENTICATED"},
 		"a revoked key": {revoked, "", "UNAUTHENTICATED"},
-		"a viewer":      {server.As("a", reinsv1.Role_ROLE_VIEWER), accessReads, "FORBIDDEN"},
-		"a member":      {server.As("a", reinsv1.Role_ROLE_MEMBER), `(Session|Workspace)Service\..*`, "FORBIDDEN"},
-		"an admin":      {server.As("a", reinsv1.Role_ROLE_ADMIN), `(Session|Workspace)Service\..*|AdminService\.(.*Keys?|ListAuditRecords|ReportUsage)`, "FORBIDDEN"},
-		"an operator":   {server.As("local", reinsv1.Role_ROLE_OPERATOR), accessOperator + `|AdminService\.ReportUsage`, "FORBIDDEN"},
+		"a viewer":      {server.As("a", reinsv1.Role_ROLE_VIEWER), accessReads + `|AdminService\.GetQuotas`, "FORBIDDEN"},
+		"a member":      {server.As("a", reinsv1.Role_ROLE_MEMBER), `(Session|Workspace)Service\..*|AdminService\.GetQuotas`, "FORBIDDEN"},
+		"an admin":      {server.As("a", reinsv1.Role_ROLE_ADMIN), `(Session|Workspace)Service\..*|AdminService\.(.*Keys?|ListAuditRecords|ReportUsage|GetQuotas)`, "FORBIDDEN"},
+		"an operator":   {server.As("local", reinsv1.Role_ROLE_OPERATOR), accessOperator + `|AdminService\.(ReportUsage|GetQuotas)`, "FORBIDDEN"},
 	} {
 		for _, m := range accessMethods() {
 			if m.is(c.may) {

@@ -1203,6 +1203,199 @@ func (x *ReportUsageResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetQuotasRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the caller's own. An operator may name any.
+	Tenant        string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetQuotasRequest) Reset() {
+	*x = GetQuotasRequest{}
+	mi := &file_reins_v1_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetQuotasRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetQuotasRequest) ProtoMessage() {}
+
+func (x *GetQuotasRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetQuotasRequest.ProtoReflect.Descriptor instead.
+func (*GetQuotasRequest) Descriptor() ([]byte, []int) {
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetQuotasRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+// One of a tenant's quotas. Costs are in millionths of the unit of the prices.
+type Quota struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its key under `quotas` in the config: "tokens", "cost", "session_tokens",
+	// "session_cost", "sessions", "running_turns", "workspaces", "disk_bytes" or
+	// "memory_bytes". Turns and memory are counted on the replica that answers.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// 0 for none.
+	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// It can be past the limit. Absent for a cap on each session, and for
+	// workspaces, disk and memory while dispatch does not answer.
+	Used *uint64 `protobuf:"varint,3,opt,name=used,proto3,oneof" json:"used,omitempty"`
+	// Absent if there is no limit, or used is absent.
+	Left *uint64 `protobuf:"varint,4,opt,name=left,proto3,oneof" json:"left,omitempty"`
+	// When used next counts from zero. Absent if it never does.
+	ResetsAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=resets_at,json=resetsAt,proto3" json:"resets_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quota) Reset() {
+	*x = Quota{}
+	mi := &file_reins_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quota) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quota) ProtoMessage() {}
+
+func (x *Quota) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quota.ProtoReflect.Descriptor instead.
+func (*Quota) Descriptor() ([]byte, []int) {
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Quota) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Quota) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Quota) GetUsed() uint64 {
+	if x != nil && x.Used != nil {
+		return *x.Used
+	}
+	return 0
+}
+
+func (x *Quota) GetLeft() uint64 {
+	if x != nil && x.Left != nil {
+		return *x.Left
+	}
+	return 0
+}
+
+func (x *Quota) GetResetsAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResetsAt
+	}
+	return nil
+}
+
+type GetQuotasResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose they are.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// "daily" or "monthly", or empty if tokens and cost are capped in total.
+	Period string `protobuf:"bytes,2,opt,name=period,proto3" json:"period,omitempty"`
+	// All of them, those with no limit included.
+	Quotas        []*Quota `protobuf:"bytes,3,rep,name=quotas,proto3" json:"quotas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetQuotasResponse) Reset() {
+	*x = GetQuotasResponse{}
+	mi := &file_reins_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetQuotasResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetQuotasResponse) ProtoMessage() {}
+
+func (x *GetQuotasResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetQuotasResponse.ProtoReflect.Descriptor instead.
+func (*GetQuotasResponse) Descriptor() ([]byte, []int) {
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetQuotasResponse) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *GetQuotasResponse) GetPeriod() string {
+	if x != nil {
+		return x.Period
+	}
+	return ""
+}
+
+func (x *GetQuotasResponse) GetQuotas() []*Quota {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
 type ListAllSessionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all.
@@ -1219,7 +1412,7 @@ type ListAllSessionsRequest struct {
 
 func (x *ListAllSessionsRequest) Reset() {
 	*x = ListAllSessionsRequest{}
-	mi := &file_reins_v1_admin_proto_msgTypes[13]
+	mi := &file_reins_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1424,7 @@ func (x *ListAllSessionsRequest) String() string {
 func (*ListAllSessionsRequest) ProtoMessage() {}
 
 func (x *ListAllSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[13]
+	mi := &file_reins_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1437,7 @@ func (x *ListAllSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListAllSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListAllSessionsRequest) GetTenant() string {
@@ -1286,7 +1479,7 @@ type ListAllSessionsResponse struct {
 
 func (x *ListAllSessionsResponse) Reset() {
 	*x = ListAllSessionsResponse{}
-	mi := &file_reins_v1_admin_proto_msgTypes[14]
+	mi := &file_reins_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1491,7 @@ func (x *ListAllSessionsResponse) String() string {
 func (*ListAllSessionsResponse) ProtoMessage() {}
 
 func (x *ListAllSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[14]
+	mi := &file_reins_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1504,7 @@ func (x *ListAllSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListAllSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListAllSessionsResponse) GetSessions() []*SessionSummary {
@@ -1337,7 +1530,7 @@ type StopAnySessionRequest struct {
 
 func (x *StopAnySessionRequest) Reset() {
 	*x = StopAnySessionRequest{}
-	mi := &file_reins_v1_admin_proto_msgTypes[15]
+	mi := &file_reins_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1542,7 @@ func (x *StopAnySessionRequest) String() string {
 func (*StopAnySessionRequest) ProtoMessage() {}
 
 func (x *StopAnySessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[15]
+	mi := &file_reins_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1555,7 @@ func (x *StopAnySessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnySessionRequest.ProtoReflect.Descriptor instead.
 func (*StopAnySessionRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StopAnySessionRequest) GetSessionId() string {
@@ -1381,7 +1574,7 @@ type StopAnySessionResponse struct {
 
 func (x *StopAnySessionResponse) Reset() {
 	*x = StopAnySessionResponse{}
-	mi := &file_reins_v1_admin_proto_msgTypes[16]
+	mi := &file_reins_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1586,7 @@ func (x *StopAnySessionResponse) String() string {
 func (*StopAnySessionResponse) ProtoMessage() {}
 
 func (x *StopAnySessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[16]
+	mi := &file_reins_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1599,7 @@ func (x *StopAnySessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnySessionResponse.ProtoReflect.Descriptor instead.
 func (*StopAnySessionResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StopAnySessionResponse) GetSession() *SessionSummary {
@@ -1428,7 +1621,7 @@ type ResumeInterruptedGoalsRequest struct {
 
 func (x *ResumeInterruptedGoalsRequest) Reset() {
 	*x = ResumeInterruptedGoalsRequest{}
-	mi := &file_reins_v1_admin_proto_msgTypes[17]
+	mi := &file_reins_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1633,7 @@ func (x *ResumeInterruptedGoalsRequest) String() string {
 func (*ResumeInterruptedGoalsRequest) ProtoMessage() {}
 
 func (x *ResumeInterruptedGoalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[17]
+	mi := &file_reins_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1646,7 @@ func (x *ResumeInterruptedGoalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeInterruptedGoalsRequest.ProtoReflect.Descriptor instead.
 func (*ResumeInterruptedGoalsRequest) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResumeInterruptedGoalsRequest) GetTenant() string {
@@ -1482,7 +1675,7 @@ type ResumeInterruptedGoalsResponse struct {
 
 func (x *ResumeInterruptedGoalsResponse) Reset() {
 	*x = ResumeInterruptedGoalsResponse{}
-	mi := &file_reins_v1_admin_proto_msgTypes[18]
+	mi := &file_reins_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1687,7 @@ func (x *ResumeInterruptedGoalsResponse) String() string {
 func (*ResumeInterruptedGoalsResponse) ProtoMessage() {}
 
 func (x *ResumeInterruptedGoalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_admin_proto_msgTypes[18]
+	mi := &file_reins_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1700,7 @@ func (x *ResumeInterruptedGoalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeInterruptedGoalsResponse.ProtoReflect.Descriptor instead.
 func (*ResumeInterruptedGoalsResponse) Descriptor() ([]byte, []int) {
-	return file_reins_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_reins_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ResumeInterruptedGoalsResponse) GetSessions() []*SessionSummary {
@@ -1615,7 +1808,21 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\v2\x0f.reins.v1.UsageR\x05usage\"e\n" +
 	"\x13ReportUsageResponse\x12&\n" +
 	"\x04rows\x18\x01 \x03(\v2\x12.reins.v1.UsageRowR\x04rows\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9d\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"*\n" +
+	"\x10GetQuotasRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"\xae\x01\n" +
+	"\x05Quota\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x17\n" +
+	"\x04used\x18\x03 \x01(\x04H\x00R\x04used\x88\x01\x01\x12\x17\n" +
+	"\x04left\x18\x04 \x01(\x04H\x01R\x04left\x88\x01\x01\x127\n" +
+	"\tresets_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bresetsAtB\a\n" +
+	"\x05_usedB\a\n" +
+	"\x05_left\"l\n" +
+	"\x11GetQuotasResponse\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\tR\x06period\x12'\n" +
+	"\x06quotas\x18\x03 \x03(\v2\x0f.reins.v1.QuotaR\x06quotas\"\x9d\x01\n" +
 	"\x16ListAllSessionsRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12/\n" +
 	"\x06filter\x18\x02 \x01(\v2\x17.reins.v1.SessionFilterR\x06filter\x12\x1b\n" +
@@ -1664,13 +1871,14 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x15USAGE_DIMENSION_MODEL\x10\x03\x12\x17\n" +
 	"\x13USAGE_DIMENSION_DAY\x10\x04\x12\x18\n" +
 	"\x14USAGE_DIMENSION_HOUR\x10\x05\x12\x1b\n" +
-	"\x17USAGE_DIMENSION_REQUEST\x10\x062\x9e\x05\n" +
+	"\x17USAGE_DIMENSION_REQUEST\x10\x062\xe9\x05\n" +
 	"\fAdminService\x12D\n" +
 	"\tCreateKey\x12\x1a.reins.v1.CreateKeyRequest\x1a\x1b.reins.v1.CreateKeyResponse\x12A\n" +
 	"\bListKeys\x12\x19.reins.v1.ListKeysRequest\x1a\x1a.reins.v1.ListKeysResponse\x12D\n" +
 	"\tRevokeKey\x12\x1a.reins.v1.RevokeKeyRequest\x1a\x1b.reins.v1.RevokeKeyResponse\x12Y\n" +
 	"\x10ListAuditRecords\x12!.reins.v1.ListAuditRecordsRequest\x1a\".reins.v1.ListAuditRecordsResponse\x12J\n" +
-	"\vReportUsage\x12\x1c.reins.v1.ReportUsageRequest\x1a\x1d.reins.v1.ReportUsageResponse\x12V\n" +
+	"\vReportUsage\x12\x1c.reins.v1.ReportUsageRequest\x1a\x1d.reins.v1.ReportUsageResponse\x12I\n" +
+	"\tGetQuotas\x12\x1a.reins.v1.GetQuotasRequest\x1a\x1b.reins.v1.GetQuotasResponse\"\x03\x90\x02\x01\x12V\n" +
 	"\x0fListAllSessions\x12 .reins.v1.ListAllSessionsRequest\x1a!.reins.v1.ListAllSessionsResponse\x12S\n" +
 	"\x0eStopAnySession\x12\x1f.reins.v1.StopAnySessionRequest\x1a .reins.v1.StopAnySessionResponse\x12k\n" +
 	"\x16ResumeInterruptedGoals\x12'.reins.v1.ResumeInterruptedGoalsRequest\x1a(.reins.v1.ResumeInterruptedGoalsResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
@@ -1688,7 +1896,7 @@ func file_reins_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_reins_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_reins_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_reins_v1_admin_proto_goTypes = []any{
 	(Role)(0),                              // 0: reins.v1.Role
 	(AuditKind)(0),                         // 1: reins.v1.AuditKind
@@ -1706,75 +1914,82 @@ var file_reins_v1_admin_proto_goTypes = []any{
 	(*ReportUsageRequest)(nil),             // 13: reins.v1.ReportUsageRequest
 	(*UsageRow)(nil),                       // 14: reins.v1.UsageRow
 	(*ReportUsageResponse)(nil),            // 15: reins.v1.ReportUsageResponse
-	(*ListAllSessionsRequest)(nil),         // 16: reins.v1.ListAllSessionsRequest
-	(*ListAllSessionsResponse)(nil),        // 17: reins.v1.ListAllSessionsResponse
-	(*StopAnySessionRequest)(nil),          // 18: reins.v1.StopAnySessionRequest
-	(*StopAnySessionResponse)(nil),         // 19: reins.v1.StopAnySessionResponse
-	(*ResumeInterruptedGoalsRequest)(nil),  // 20: reins.v1.ResumeInterruptedGoalsRequest
-	(*ResumeInterruptedGoalsResponse)(nil), // 21: reins.v1.ResumeInterruptedGoalsResponse
-	nil,                                    // 22: reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
-	(*timestamppb.Timestamp)(nil),          // 23: google.protobuf.Timestamp
-	(*Controls)(nil),                       // 24: reins.v1.Controls
-	(*Answer)(nil),                         // 25: reins.v1.Answer
-	(*HumanGrant)(nil),                     // 26: reins.v1.HumanGrant
-	(*Verdict)(nil),                        // 27: reins.v1.Verdict
-	(*Usage)(nil),                          // 28: reins.v1.Usage
-	(*SessionFilter)(nil),                  // 29: reins.v1.SessionFilter
-	(*SessionSummary)(nil),                 // 30: reins.v1.SessionSummary
+	(*GetQuotasRequest)(nil),               // 16: reins.v1.GetQuotasRequest
+	(*Quota)(nil),                          // 17: reins.v1.Quota
+	(*GetQuotasResponse)(nil),              // 18: reins.v1.GetQuotasResponse
+	(*ListAllSessionsRequest)(nil),         // 19: reins.v1.ListAllSessionsRequest
+	(*ListAllSessionsResponse)(nil),        // 20: reins.v1.ListAllSessionsResponse
+	(*StopAnySessionRequest)(nil),          // 21: reins.v1.StopAnySessionRequest
+	(*StopAnySessionResponse)(nil),         // 22: reins.v1.StopAnySessionResponse
+	(*ResumeInterruptedGoalsRequest)(nil),  // 23: reins.v1.ResumeInterruptedGoalsRequest
+	(*ResumeInterruptedGoalsResponse)(nil), // 24: reins.v1.ResumeInterruptedGoalsResponse
+	nil,                                    // 25: reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
+	(*timestamppb.Timestamp)(nil),          // 26: google.protobuf.Timestamp
+	(*Controls)(nil),                       // 27: reins.v1.Controls
+	(*Answer)(nil),                         // 28: reins.v1.Answer
+	(*HumanGrant)(nil),                     // 29: reins.v1.HumanGrant
+	(*Verdict)(nil),                        // 30: reins.v1.Verdict
+	(*Usage)(nil),                          // 31: reins.v1.Usage
+	(*SessionFilter)(nil),                  // 32: reins.v1.SessionFilter
+	(*SessionSummary)(nil),                 // 33: reins.v1.SessionSummary
 }
 var file_reins_v1_admin_proto_depIdxs = []int32{
 	0,  // 0: reins.v1.ApiKey.role:type_name -> reins.v1.Role
-	23, // 1: reins.v1.ApiKey.created_at:type_name -> google.protobuf.Timestamp
-	23, // 2: reins.v1.ApiKey.expires_at:type_name -> google.protobuf.Timestamp
-	23, // 3: reins.v1.ApiKey.revoked_at:type_name -> google.protobuf.Timestamp
+	26, // 1: reins.v1.ApiKey.created_at:type_name -> google.protobuf.Timestamp
+	26, // 2: reins.v1.ApiKey.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 3: reins.v1.ApiKey.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: reins.v1.CreateKeyRequest.role:type_name -> reins.v1.Role
-	23, // 5: reins.v1.CreateKeyRequest.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 5: reins.v1.CreateKeyRequest.expires_at:type_name -> google.protobuf.Timestamp
 	3,  // 6: reins.v1.CreateKeyResponse.key:type_name -> reins.v1.ApiKey
 	3,  // 7: reins.v1.ListKeysResponse.keys:type_name -> reins.v1.ApiKey
 	3,  // 8: reins.v1.RevokeKeyResponse.key:type_name -> reins.v1.ApiKey
-	23, // 9: reins.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
+	26, // 9: reins.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
 	1,  // 10: reins.v1.AuditRecord.kind:type_name -> reins.v1.AuditKind
-	24, // 11: reins.v1.AuditRecord.controls:type_name -> reins.v1.Controls
-	25, // 12: reins.v1.AuditRecord.answer:type_name -> reins.v1.Answer
-	26, // 13: reins.v1.AuditRecord.grants:type_name -> reins.v1.HumanGrant
-	27, // 14: reins.v1.AuditRecord.verdicts:type_name -> reins.v1.Verdict
+	27, // 11: reins.v1.AuditRecord.controls:type_name -> reins.v1.Controls
+	28, // 12: reins.v1.AuditRecord.answer:type_name -> reins.v1.Answer
+	29, // 13: reins.v1.AuditRecord.grants:type_name -> reins.v1.HumanGrant
+	30, // 14: reins.v1.AuditRecord.verdicts:type_name -> reins.v1.Verdict
 	3,  // 15: reins.v1.AuditRecord.key:type_name -> reins.v1.ApiKey
 	1,  // 16: reins.v1.ListAuditRecordsRequest.kind:type_name -> reins.v1.AuditKind
-	23, // 17: reins.v1.ListAuditRecordsRequest.start_time:type_name -> google.protobuf.Timestamp
-	23, // 18: reins.v1.ListAuditRecordsRequest.end_time:type_name -> google.protobuf.Timestamp
+	26, // 17: reins.v1.ListAuditRecordsRequest.start_time:type_name -> google.protobuf.Timestamp
+	26, // 18: reins.v1.ListAuditRecordsRequest.end_time:type_name -> google.protobuf.Timestamp
 	10, // 19: reins.v1.ListAuditRecordsResponse.records:type_name -> reins.v1.AuditRecord
-	23, // 20: reins.v1.ReportUsageRequest.start_time:type_name -> google.protobuf.Timestamp
-	23, // 21: reins.v1.ReportUsageRequest.end_time:type_name -> google.protobuf.Timestamp
+	26, // 20: reins.v1.ReportUsageRequest.start_time:type_name -> google.protobuf.Timestamp
+	26, // 21: reins.v1.ReportUsageRequest.end_time:type_name -> google.protobuf.Timestamp
 	2,  // 22: reins.v1.ReportUsageRequest.group_by:type_name -> reins.v1.UsageDimension
-	23, // 23: reins.v1.UsageRow.time:type_name -> google.protobuf.Timestamp
-	28, // 24: reins.v1.UsageRow.usage:type_name -> reins.v1.Usage
+	26, // 23: reins.v1.UsageRow.time:type_name -> google.protobuf.Timestamp
+	31, // 24: reins.v1.UsageRow.usage:type_name -> reins.v1.Usage
 	14, // 25: reins.v1.ReportUsageResponse.rows:type_name -> reins.v1.UsageRow
-	29, // 26: reins.v1.ListAllSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	30, // 27: reins.v1.ListAllSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	30, // 28: reins.v1.StopAnySessionResponse.session:type_name -> reins.v1.SessionSummary
-	30, // 29: reins.v1.ResumeInterruptedGoalsResponse.sessions:type_name -> reins.v1.SessionSummary
-	22, // 30: reins.v1.ResumeInterruptedGoalsResponse.failures:type_name -> reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
-	4,  // 31: reins.v1.AdminService.CreateKey:input_type -> reins.v1.CreateKeyRequest
-	6,  // 32: reins.v1.AdminService.ListKeys:input_type -> reins.v1.ListKeysRequest
-	8,  // 33: reins.v1.AdminService.RevokeKey:input_type -> reins.v1.RevokeKeyRequest
-	11, // 34: reins.v1.AdminService.ListAuditRecords:input_type -> reins.v1.ListAuditRecordsRequest
-	13, // 35: reins.v1.AdminService.ReportUsage:input_type -> reins.v1.ReportUsageRequest
-	16, // 36: reins.v1.AdminService.ListAllSessions:input_type -> reins.v1.ListAllSessionsRequest
-	18, // 37: reins.v1.AdminService.StopAnySession:input_type -> reins.v1.StopAnySessionRequest
-	20, // 38: reins.v1.AdminService.ResumeInterruptedGoals:input_type -> reins.v1.ResumeInterruptedGoalsRequest
-	5,  // 39: reins.v1.AdminService.CreateKey:output_type -> reins.v1.CreateKeyResponse
-	7,  // 40: reins.v1.AdminService.ListKeys:output_type -> reins.v1.ListKeysResponse
-	9,  // 41: reins.v1.AdminService.RevokeKey:output_type -> reins.v1.RevokeKeyResponse
-	12, // 42: reins.v1.AdminService.ListAuditRecords:output_type -> reins.v1.ListAuditRecordsResponse
-	15, // 43: reins.v1.AdminService.ReportUsage:output_type -> reins.v1.ReportUsageResponse
-	17, // 44: reins.v1.AdminService.ListAllSessions:output_type -> reins.v1.ListAllSessionsResponse
-	19, // 45: reins.v1.AdminService.StopAnySession:output_type -> reins.v1.StopAnySessionResponse
-	21, // 46: reins.v1.AdminService.ResumeInterruptedGoals:output_type -> reins.v1.ResumeInterruptedGoalsResponse
-	39, // [39:47] is the sub-list for method output_type
-	31, // [31:39] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	26, // 26: reins.v1.Quota.resets_at:type_name -> google.protobuf.Timestamp
+	17, // 27: reins.v1.GetQuotasResponse.quotas:type_name -> reins.v1.Quota
+	32, // 28: reins.v1.ListAllSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	33, // 29: reins.v1.ListAllSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	33, // 30: reins.v1.StopAnySessionResponse.session:type_name -> reins.v1.SessionSummary
+	33, // 31: reins.v1.ResumeInterruptedGoalsResponse.sessions:type_name -> reins.v1.SessionSummary
+	25, // 32: reins.v1.ResumeInterruptedGoalsResponse.failures:type_name -> reins.v1.ResumeInterruptedGoalsResponse.FailuresEntry
+	4,  // 33: reins.v1.AdminService.CreateKey:input_type -> reins.v1.CreateKeyRequest
+	6,  // 34: reins.v1.AdminService.ListKeys:input_type -> reins.v1.ListKeysRequest
+	8,  // 35: reins.v1.AdminService.RevokeKey:input_type -> reins.v1.RevokeKeyRequest
+	11, // 36: reins.v1.AdminService.ListAuditRecords:input_type -> reins.v1.ListAuditRecordsRequest
+	13, // 37: reins.v1.AdminService.ReportUsage:input_type -> reins.v1.ReportUsageRequest
+	16, // 38: reins.v1.AdminService.GetQuotas:input_type -> reins.v1.GetQuotasRequest
+	19, // 39: reins.v1.AdminService.ListAllSessions:input_type -> reins.v1.ListAllSessionsRequest
+	21, // 40: reins.v1.AdminService.StopAnySession:input_type -> reins.v1.StopAnySessionRequest
+	23, // 41: reins.v1.AdminService.ResumeInterruptedGoals:input_type -> reins.v1.ResumeInterruptedGoalsRequest
+	5,  // 42: reins.v1.AdminService.CreateKey:output_type -> reins.v1.CreateKeyResponse
+	7,  // 43: reins.v1.AdminService.ListKeys:output_type -> reins.v1.ListKeysResponse
+	9,  // 44: reins.v1.AdminService.RevokeKey:output_type -> reins.v1.RevokeKeyResponse
+	12, // 45: reins.v1.AdminService.ListAuditRecords:output_type -> reins.v1.ListAuditRecordsResponse
+	15, // 46: reins.v1.AdminService.ReportUsage:output_type -> reins.v1.ReportUsageResponse
+	18, // 47: reins.v1.AdminService.GetQuotas:output_type -> reins.v1.GetQuotasResponse
+	20, // 48: reins.v1.AdminService.ListAllSessions:output_type -> reins.v1.ListAllSessionsResponse
+	22, // 49: reins.v1.AdminService.StopAnySession:output_type -> reins.v1.StopAnySessionResponse
+	24, // 50: reins.v1.AdminService.ResumeInterruptedGoals:output_type -> reins.v1.ResumeInterruptedGoalsResponse
+	42, // [42:51] is the sub-list for method output_type
+	33, // [33:42] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_admin_proto_init() }
@@ -1787,13 +2002,14 @@ func file_reins_v1_admin_proto_init() {
 	file_reins_v1_conversation_proto_init()
 	file_reins_v1_interaction_proto_init()
 	file_reins_v1_session_proto_init()
+	file_reins_v1_admin_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_admin_proto_rawDesc), len(file_reins_v1_admin_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

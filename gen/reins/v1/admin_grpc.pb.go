@@ -24,6 +24,7 @@ const (
 	AdminService_RevokeKey_FullMethodName              = "/reins.v1.AdminService/RevokeKey"
 	AdminService_ListAuditRecords_FullMethodName       = "/reins.v1.AdminService/ListAuditRecords"
 	AdminService_ReportUsage_FullMethodName            = "/reins.v1.AdminService/ReportUsage"
+	AdminService_GetQuotas_FullMethodName              = "/reins.v1.AdminService/GetQuotas"
 	AdminService_ListAllSessions_FullMethodName        = "/reins.v1.AdminService/ListAllSessions"
 	AdminService_StopAnySession_FullMethodName         = "/reins.v1.AdminService/StopAnySession"
 	AdminService_ResumeInterruptedGoals_FullMethodName = "/reins.v1.AdminService/ResumeInterruptedGoals"
@@ -48,6 +49,9 @@ type AdminServiceClient interface {
 	ListAuditRecords(ctx context.Context, in *ListAuditRecordsRequest, opts ...grpc.CallOption) (*ListAuditRecordsResponse, error)
 	// ReportUsage adds up model requests. For admins and operators.
 	ReportUsage(ctx context.Context, in *ReportUsageRequest, opts ...grpc.CallOption) (*ReportUsageResponse, error)
+	// GetQuotas says what a tenant has used of each quota, and what is left. For
+	// every role of that tenant, and for operators.
+	GetQuotas(ctx context.Context, in *GetQuotasRequest, opts ...grpc.CallOption) (*GetQuotasResponse, error)
 	// ListAllSessions lists sessions across tenants, the most recently active
 	// first. For operators.
 	ListAllSessions(ctx context.Context, in *ListAllSessionsRequest, opts ...grpc.CallOption) (*ListAllSessionsResponse, error)
@@ -118,6 +122,16 @@ func (c *adminServiceClient) ReportUsage(ctx context.Context, in *ReportUsageReq
 	return out, nil
 }
 
+func (c *adminServiceClient) GetQuotas(ctx context.Context, in *GetQuotasRequest, opts ...grpc.CallOption) (*GetQuotasResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetQuotasResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetQuotas_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ListAllSessions(ctx context.Context, in *ListAllSessionsRequest, opts ...grpc.CallOption) (*ListAllSessionsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListAllSessionsResponse)
@@ -167,6 +181,9 @@ type AdminServiceServer interface {
 	ListAuditRecords(context.Context, *ListAuditRecordsRequest) (*ListAuditRecordsResponse, error)
 	// ReportUsage adds up model requests. For admins and operators.
 	ReportUsage(context.Context, *ReportUsageRequest) (*ReportUsageResponse, error)
+	// GetQuotas says what a tenant has used of each quota, and what is left. For
+	// every role of that tenant, and for operators.
+	GetQuotas(context.Context, *GetQuotasRequest) (*GetQuotasResponse, error)
 	// ListAllSessions lists sessions across tenants, the most recently active
 	// first. For operators.
 	ListAllSessions(context.Context, *ListAllSessionsRequest) (*ListAllSessionsResponse, error)
@@ -201,6 +218,9 @@ func (UnimplementedAdminServiceServer) ListAuditRecords(context.Context, *ListAu
 }
 func (UnimplementedAdminServiceServer) ReportUsage(context.Context, *ReportUsageRequest) (*ReportUsageResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReportUsage not implemented")
+}
+func (UnimplementedAdminServiceServer) GetQuotas(context.Context, *GetQuotasRequest) (*GetQuotasResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetQuotas not implemented")
 }
 func (UnimplementedAdminServiceServer) ListAllSessions(context.Context, *ListAllSessionsRequest) (*ListAllSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAllSessions not implemented")
@@ -322,6 +342,24 @@ func _AdminService_ReportUsage_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_GetQuotas_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetQuotasRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetQuotas(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetQuotas_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetQuotas(ctx, req.(*GetQuotasRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ListAllSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListAllSessionsRequest)
 	if err := dec(in); err != nil {
@@ -402,6 +440,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReportUsage",
 			Handler:    _AdminService_ReportUsage_Handler,
+		},
+		{
+			MethodName: "GetQuotas",
+			Handler:    _AdminService_GetQuotas_Handler,
 		},
 		{
 			MethodName: "ListAllSessions",

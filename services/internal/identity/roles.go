@@ -74,6 +74,9 @@ func RolesFor(method string) []Role {
 		reinsv1.AdminService_ListAuditRecords_FullMethodName:
 		return []Role{Admin}
 
+	case reinsv1.AdminService_GetQuotas_FullMethodName:
+		return []Role{Viewer, Operator}
+
 	case reinsv1.AdminService_ReportUsage_FullMethodName:
 		return []Role{Admin, Operator}
 
