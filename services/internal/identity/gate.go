@@ -12,8 +12,8 @@ import (
 	"github.com/reins/reins/services/internal/names"
 )
 
-// KeyLookup finds an API key by its hash. It returns nil for one that is
-// unknown, revoked or expired.
+// KeyLookup finds an API key by its hash. For one that is unknown, revoked or
+// expired it returns nil, and for the last two it may also return KeyEnded.
 type KeyLookup func(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error)
 
 // cancelLookupWait lets CancelTurn answer within a second while the database hangs.
@@ -64,7 +64,7 @@ func (g *Gate) Admit(ctx context.Context, method string) (context.Context, error
 		return nil, err
 	}
 	if !slices.ContainsFunc(allowed, p.Role.Includes) {
-		return nil, forbidden(p.Role, method, allowed)
+		return nil, refusal{error: forbidden(p.Role, method, allowed), who: p}
 	}
 	// An operator must be able to stop a tenant that is past its rate.
 	if tenant, ok := cfg.Tenant(p.Tenant); ok && p.Role != Operator {
@@ -87,10 +87,12 @@ func (g *Gate) Recheck(ctx context.Context) error {
 
 func (g *Gate) identify(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
 	p, err := g.authenticate(ctx, cfg, lookup)
-	if _, ok := cfg.Tenant(p.Tenant); err == nil && !ok {
-		err = fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant)
+	if _, ok := cfg.Tenant(p.Tenant); err != nil || ok {
+		return p, err
+	} else if cfg.Unloaded(p.Tenant) {
+		return p, fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", p.Tenant)
 	}
-	return p, err
+	return p, refusal{error: fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant), who: p}
 }
 
 func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
@@ -109,7 +111,7 @@ func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, lookup KeyL
 		// The caller could be anyone, and the cause names the database's host and user.
 		err = fault.New(fault.StorageFailed, "the key cannot be checked while the database is out of reach; try again")
 	} else if err == nil && key == nil {
-		err = fault.New(fault.Unauthenticated, "the key is unknown, revoked or expired; ask an admin for a new one")
+		err = errBadKey()
 	}
 	return Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}, err
 }
