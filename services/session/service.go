@@ -19,6 +19,7 @@ import (
 	"github.com/reins/reins/services/session/internal/engine"
 	"github.com/reins/reins/services/session/internal/retention"
 	"github.com/reins/reins/services/session/internal/store"
+	"github.com/reins/reins/services/session/internal/webhook"
 	"github.com/reins/reins/services/session/internal/workspaces"
 )
 
@@ -51,6 +52,7 @@ type Service struct {
 	dispatch   *cluster.Router
 	workspaces *workspaces.Front
 	guard      *access.Guard
+	webhooks   *webhook.Deliverer
 	// stopExpiry ends retention's work, and waits for that.
 	stopExpiry func()
 }
@@ -109,6 +111,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 			return s.guard.CheckSession(ctx, id) == nil && s.engine.Yield(ctx, engine.Call{Tenant: identity.From(ctx).Tenant, Session: id})
 		},
 	})
+	s.webhooks = webhook.Start(webhook.Options{Config: opts.Config, Store: db, Log: opts.Log})
 	return s, nil
 }
 
@@ -135,9 +138,16 @@ func (s *Service) StreamInterceptor(srv any, stream grpc.ServerStream, info *grp
 	})
 }
 
-// LookupKey returns the API key with this hash, or nil if none is in force.
+// LookupKey returns the API key with this hash, or nil if none is in force. For
+// one that has ended, the error tells the log whose it was.
 func (s *Service) LookupKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error) {
-	return s.store.LookupKey(ctx, hash)
+	key, err := s.store.LookupKey(ctx, hash)
+	if key == nil && err == nil {
+		if ended, _ := s.store.AnyKey(ctx, hash); ended != nil {
+			return nil, identity.KeyEnded(ended)
+		}
+	}
+	return key, err
 }
 
 // Ping reports whether the database answers.
@@ -161,6 +171,7 @@ func (s *Service) Drain(ctx context.Context, handOver bool) {
 func (s *Service) Close() error {
 	s.stopExpiry()
 	s.engine.Close()
+	s.webhooks.Close()
 	s.forwarder.Close()
 	s.dispatch.Close()
 	return s.store.Close()

@@ -21,6 +21,7 @@ import (
 	"github.com/reins/reins/services/session/internal/hub"
 	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
+	"github.com/reins/reins/services/session/internal/webhook"
 )
 
 const storeTimeout = 30 * time.Second
@@ -112,13 +113,14 @@ func (s *session) emitWith(e *reinsv1.Event, host *internalv1.HostData) {
 	if agent := s.st.Agent(e.AgentId); agent != nil {
 		e.Depth = agent.Depth
 	}
-	entry := state.Entry{Event: e, Host: host}
+	entry, goalBefore := state.Entry{Event: e, Host: host}, webhook.GoalAtWork(s.st)
 	s.folding = true
 	if err := s.st.Apply(entry); err != nil {
 		panic(err)
 	}
 	s.folding = false
 	s.batch.Events = append(s.batch.Events, entry)
+	s.batch.Notices = append(s.batch.Notices, webhook.Notices(s.e.Config.Current().For(s.tenant), s.id, e, s.st, goalBefore)...)
 	if e.GetTurnEnded() != nil {
 		s.batch.Turns = append(s.batch.Turns, s.st.Conversation.LastTurn)
 	}
@@ -171,7 +173,7 @@ func (s *session) noteCommitted() {
 
 func (s *session) commit(batch store.Batch) (err error) {
 	// The fold replaces the origin when the title or the labels change.
-	if last := s.committed.Load(); last == nil || last.origin != s.st.Origin || slices.ContainsFunc(batch.Events, changesSummary) {
+	if last := s.committed.Load(); last == nil || last.origin != s.st.Origin || len(batch.Notices) > 0 || slices.ContainsFunc(batch.Events, changesSummary) {
 		batch.Summary = s.st.Summary(s.id)
 	}
 	if s.snapshotDue() {

@@ -49,6 +49,8 @@ type Batch struct {
 	Turns []*reinsv1.Turn
 	// Order, if not nil, is kept until dispatch has carried it out.
 	Order *Order
+	// Notices go to the tenant's feed with Summary, which they need.
+	Notices []Notice
 }
 
 // Append adds a batch to a session's log, with the audit and usage records that
@@ -110,7 +112,7 @@ func (s *Store) addBatch(w *write, lease Lease, batch Batch) error {
 		return err
 	}
 	if batch.Summary != nil {
-		return w.setSummary(lease, batch.Summary)
+		return cmp.Or(w.setSummary(lease, batch.Summary), w.addNotices(batch.Notices))
 	}
 	return nil
 }

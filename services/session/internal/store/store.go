@@ -61,6 +61,7 @@ type Store struct {
 	db      database
 	queue   queue
 	feeds   *feeds
+	noticed chan struct{}
 	// operators is kept up to date until stop is called.
 	operators atomic.Pointer[operators]
 	stop      context.CancelFunc
@@ -73,7 +74,7 @@ type Store struct {
 func Open(ctx context.Context, opts Options) (*Store, error) {
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	opts.Lease = cmp.Or(opts.Lease, 10*time.Second)
-	s := &Store{opts: opts, replica: rand.Text(), feeds: newFeeds(), prepared: map[string]*sql.Stmt{}}
+	s := &Store{opts: opts, replica: rand.Text(), feeds: newFeeds(), noticed: make(chan struct{}, 1), prepared: map[string]*sql.Stmt{}}
 	var err error
 	if opts.PostgresURL != "" {
 		s.db, err = openPostgres(ctx, opts, s.replica)

@@ -25,8 +25,8 @@ type statement struct {
 type write struct {
 	tenant     string
 	statements []statement
-	// feeds is set if it adds to the tenant's feed.
-	feeds bool
+	// feeds is set if it adds to the tenant's feed, and notices if that is for webhooks too.
+	feeds, notices bool
 
 	err error
 	// woken gets true if the write must lead the next commit, and false once err is set.
@@ -47,6 +47,9 @@ func (s *Store) apply(ctx context.Context, w *write) error {
 	err := s.queue.submit(w)
 	if err == nil && w.feeds {
 		s.feeds.wake(w.tenant)
+	}
+	if err == nil && w.notices {
+		s.announceNotices()
 	}
 	if err != nil && slices.ContainsFunc(w.statements, func(st statement) bool { return errors.Is(err, st.refusal) }) {
 		return err
