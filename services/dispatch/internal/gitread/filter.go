@@ -24,7 +24,9 @@ type filter struct {
 	operation string
 	// shows judges a path from the top of the repository.
 	shows func(name string) bool
-	room  int
+	// untouched has the files that git takes to be changed in the working tree, and that are not.
+	untouched map[string]bool
+	room      int
 	// full is called when no further output is of use.
 	full func()
 
@@ -52,6 +54,11 @@ func (f *filter) take(line string) {
 	name, named := f.subject(line)
 	if named {
 		f.dropping = name == "" || !f.shows(name)
+	}
+	if f.untouched[name] {
+		// A status says first what is staged, which stays.
+		f.dropping = f.dropping || f.operation != "status" || line[0] == ' '
+		line = line[:1] + " " + line[2:]
 	}
 	if f.dropping {
 		return

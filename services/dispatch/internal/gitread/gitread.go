@@ -101,6 +101,10 @@ func (q query) run(ctx context.Context, repo repository, visible *view.View) (*r
 	} else if name != "." {
 		words = append(words, ":(literal)"+name)
 	}
+	untouched, err := q.untouched(ctx, repo, name, hides)
+	if err != nil {
+		return nil, err
+	}
 	if q.Operation == "diff" && !q.Staged {
 		exclusions, err := repo.exclusions(ctx, hides)
 		if err != nil {
@@ -108,13 +112,22 @@ func (q query) run(ctx context.Context, repo repository, visible *view.View) (*r
 		}
 		words = append(words, exclusions...)
 	}
-	out := &filter{operation: q.Operation, room: q.call.Tenant.Limits.ToolOutputBytes, full: cancel, shows: func(name string) bool {
+	out := &filter{operation: q.Operation, untouched: untouched, room: q.call.Tenant.Limits.ToolOutputBytes, full: cancel, shows: func(name string) bool {
 		return pathname.Within(filepath.Join(q.top, name), q.path.Real) && !hides(name)
 	}}
 	if err := repo.read(ctx, out, words); err != nil && !out.stopped {
 		return nil, err
 	}
 	return toolspec.OK(out.text()), nil
+}
+
+// untouched returns the files that the query would wrongly show as changed in the working tree.
+func (q query) untouched(ctx context.Context, repo repository, below string, hides func(name string) bool) (map[string]bool, error) {
+	if q.Operation != "status" && (q.Operation != "diff" || q.Staged || strings.Contains(q.Revision, "..")) {
+		return nil, nil
+	}
+	base, _ := commits(q.Revision, false) // gitWords has checked it.
+	return repo.untouchedLFS(ctx, below, base, hides)
 }
 
 // gitWords returns git's arguments, up to the "--" that a path may follow. They fix
