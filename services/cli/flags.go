@@ -51,15 +51,17 @@ func completeFlag(cmd *cobra.Command, name string, choices []string) {
 // labelFlag adds --label KEY=VALUE, which may be repeated.
 func labelFlag(cmd *cobra.Command, usage string) map[string]string {
 	labels := map[string]string{}
-	cmd.Flags().Var(parsed(func(text string) error {
-		key, value, ok := strings.Cut(text, "=")
-		if !ok || key == "" {
-			return fmt.Errorf("write it as KEY=VALUE")
-		}
-		labels[key] = value
-		return nil
-	}), "label", usage+" `KEY=VALUE`; may be repeated")
+	cmd.Flags().Var(parsed(func(text string) error { return setLabel(labels, text) }), "label", usage+" `KEY=VALUE`; may be repeated")
 	return labels
+}
+
+func setLabel(labels map[string]string, pair string) error {
+	key, value, ok := strings.Cut(pair, "=")
+	if !ok || key == "" {
+		return fmt.Errorf("write it as KEY=VALUE")
+	}
+	labels[key] = value
+	return nil
 }
 
 // timeFlag adds a flag that takes a date, a time, or a distance from now in

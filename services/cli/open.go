@@ -84,6 +84,8 @@ type sessionFlags struct {
 	controlFlags
 	link    *link
 	persona string
+	title   string
+	private bool
 	labels  map[string]string
 	caps    reinsv1.SpendCaps
 	goal    bool
@@ -121,6 +123,8 @@ func newSessionFlags(cmd *cobra.Command, start Start) *sessionFlags {
 		f.caps.MaxCostMicros = uint64(math.Ceil(amount * 1e6))
 		return nil
 	}), "cap-cost", "call the model no more once a new session has cost `AMOUNT`, at the configured prices")
+	flags.StringVar(&f.title, "title", "", "give a new session this `TITLE` (default: the start of its first prompt)")
+	flags.BoolVar(&f.private, "private", false, "hide a new session from all but you and the tenant's admins")
 	f.labels = labelFlag(cmd, "tag a new session with")
 	f.link.add(cmd)
 	return f
@@ -143,7 +147,7 @@ func (f *sessionFlags) options(ctx context.Context, c *client.Client) (*reinsv1.
 		return nil, err
 	}
 	options.Settings = &reinsv1.Settings{Backend: f.link.local.Backend, Model: f.link.local.Model, Persona: f.persona}
-	options.Labels, options.Caps = f.labels, &f.caps
+	options.Labels, options.Caps, options.Title, options.Private = f.labels, &f.caps, f.title, f.private
 	return options, nil
 }
 
@@ -157,8 +161,8 @@ func (f *sessionFlags) open(ctx context.Context, c *client.Client) (*reinsv1.Ses
 		r, err := c.Sessions.CreateSession(ctx, &reinsv1.CreateSessionRequest{Session: options})
 		return r.GetSession(), err
 	}
-	if len(f.labels) > 0 || f.caps.GetMaxTokens() > 0 || f.caps.GetMaxCostMicros() > 0 {
-		return nil, console.Usagef("--label, --cap-tokens and --cap-cost are for a new session only")
+	if f.title != "" || f.private || len(f.labels) > 0 || f.caps.GetMaxTokens() > 0 || f.caps.GetMaxCostMicros() > 0 {
+		return nil, console.Usagef("--title, --private, --label, --cap-tokens and --cap-cost are for a new session only")
 	}
 	id, err := f.existingID(ctx, c, options.GetWorkspace())
 	if err != nil {

@@ -16,16 +16,17 @@ import (
 )
 
 func sessionsCommand(start Start) *cobra.Command {
-	return group("sessions", "List, inspect, undo, fork, stop and delete sessions, and run commands in them",
+	return group("sessions", "List, inspect, rename, undo, fork, stop and delete sessions, and run commands in them",
 		sessionsList(start), sessionsShow(start), sessionsTurns(start), sessionsWatch(start), sessionsDiff(start), sessionsUndo(start),
-		sessionsExec(start), sessionsPublish(start), sessionsFork(start), sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
+		sessionsExec(start), sessionsPublish(start), sessionsFork(start), sessionsRename(start), sessionsLabel(start),
+		sessionsStop(start), sessionsDelete(start), sessionsResumeGoals(start))
 }
 
 func sessionsList(start Start) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List sessions, the most recently active first",
-		Example: "  reins sessions list --workspace .\n  reins sessions list --status waiting --label team=payments\n  reins sessions list --outcome failed",
+		Example: "  reins sessions list --workspace .\n  reins sessions list --status waiting --label team=payments\n  reins sessions list --outcome failed\n  reins sessions list --mine --title overflow --created-after 7d",
 		Args:    cobra.NoArgs,
 	}
 	filter := &reinsv1.SessionFilter{Labels: labelFlag(cmd, "only those with the label")}
@@ -33,6 +34,13 @@ func sessionsList(start Start) *cobra.Command {
 	enumFlag(cmd, &filter.GoalPhase, "goal", "only those whose Goal is in this `PHASE`")
 	enumFlag(cmd, &filter.LastOutcome, "outcome", "only those whose latest work had this `OUTCOME`")
 	wordFlag(cmd, &filter.GoalReason, goal.Reasons, "goal-reason", "only those whose Goal stopped for this `REASON`")
+	cmd.Flags().BoolVar(&filter.Mine, "mine", false, "only those that you created")
+	cmd.Flags().StringVar(&filter.CreatedBy, "created-by", "", "only those of this `CREATOR`: a key's name, oidc:SUBJECT or local")
+	cmd.Flags().StringVar(&filter.Title, "title", "", "only those whose title contains `TEXT`, in any letter case")
+	timeFlag(cmd, &filter.CreatedAfter, past, "created-after", "only those created since this `TIME`: a date, or a span such as 7d")
+	timeFlag(cmd, &filter.CreatedBefore, past, "created-before", "only those created before this `TIME`")
+	timeFlag(cmd, &filter.ActiveAfter, past, "active-after", "only those whose status has changed since this `TIME`")
+	timeFlag(cmd, &filter.ActiveBefore, past, "active-before", "only those whose status has not changed since this `TIME`")
 	workspace := cmd.Flags().StringP("workspace", "w", "", "only those of this `FOLDER` or workspace id")
 	everyone := cmd.Flags().Bool("all-tenants", false, "list every tenant's, as an operator")
 	limit := cmd.Flags().Int("limit", 50, "list at most `N`; 0 lists all")
@@ -43,18 +51,22 @@ func sessionsList(start Start) *cobra.Command {
 			}
 		}
 		list := listing[*reinsv1.SessionSummary]{
-			header: []string{"SESSION", "STATUS", "SINCE", "OUTCOME", "GOAL", "REASON", "WORKSPACE", "LABELS"},
+			header: []string{"SESSION", "STATUS", "SINCE", "OUTCOME", "GOAL", "REASON", "WORKSPACE", "LABELS", "CREATOR", "TITLE"},
 			limit:  *limit,
 			empty:  "No sessions.",
 			page: func(token string) ([]*reinsv1.SessionSummary, string, error) {
 				r, err := c.Sessions.ListSessions(ctx, &reinsv1.ListSessionsRequest{Filter: filter, PageToken: token})
 				return r.GetSessions(), r.GetNextPageToken(), err
 			},
-			row: func(s *reinsv1.SessionSummary) []string { return append(summaryRow(s), render.Labels(s.GetLabels())) },
+			row: func(s *reinsv1.SessionSummary) []string {
+				return append(summaryRow(s), render.Labels(s.GetLabels()), render.Creator(s), s.GetTitle())
+			},
 		}
 		if *everyone {
-			list.header[len(list.header)-1] = "TENANT"
-			list.row = func(s *reinsv1.SessionSummary) []string { return append(summaryRow(s), s.GetTenant()) }
+			list.header = append(list.header[:len(list.header)-3], "TENANT", "CREATOR")
+			list.row = func(s *reinsv1.SessionSummary) []string {
+				return append(summaryRow(s), s.GetTenant(), render.Creator(s))
+			}
 			list.page = func(token string) ([]*reinsv1.SessionSummary, string, error) {
 				r, err := c.Admin.ListAllSessions(ctx, &reinsv1.ListAllSessionsRequest{Filter: filter, PageToken: token})
 				return r.GetSessions(), r.GetNextPageToken(), err
@@ -155,13 +167,14 @@ func sessionsFork(start Start) *cobra.Command {
 	}
 	turn := cmd.Flags().String("turn", "", "copy only up to the end of this `TURN`: its number, from 1, or its id")
 	files := cmd.Flags().Bool("copy", false, "give it a workspace of its own, with the files as they were then")
+	private := cmd.Flags().Bool("private", false, "hide it from all but you and the tenant's admins")
 	labels := labelFlag(cmd, "in place of the parent's labels, tag the copy with")
 	return connected(cmd, start, func(ctx context.Context, c call) error {
 		id, err := console.Console{Client: c.Client, Session: c.args[0]}.TurnID(ctx, *turn)
 		if err != nil {
 			return err
 		}
-		r, err := c.Sessions.ForkSession(ctx, &reinsv1.ForkSessionRequest{SessionId: c.args[0], TurnId: id, Labels: labels, CopyWorkspace: *files})
+		r, err := c.Sessions.ForkSession(ctx, &reinsv1.ForkSessionRequest{SessionId: c.args[0], TurnId: id, Labels: labels, CopyWorkspace: *files, Private: *private})
 		if err != nil {
 			return err
 		}
@@ -193,7 +206,7 @@ func sessionsStop(start Start) *cobra.Command {
 }
 
 func sessionsDelete(start Start) *cobra.Command {
-	cmd := &cobra.Command{Use: "delete SESSION...", Short: "Delete a session's log; its files, audit trail and usage remain", Args: needs(1, -1)}
+	cmd := &cobra.Command{Use: "delete SESSION...", Short: "Erase a session; its workspace, audit trail and usage remain", Args: needs(1, -1)}
 	return connected(cmd, start, forEachArgument(func(ctx context.Context, c call, id string) error {
 		r, err := c.Sessions.DeleteSession(ctx, &reinsv1.DeleteSessionRequest{SessionId: id})
 		if err != nil {

@@ -30,6 +30,7 @@ func Commands() []Command {
 		{"/new", "", "Start a new conversation, and keep the controls", Console.newConversation},
 		{"/resume", "[SESSION]", "Go back to an earlier session", Console.resume},
 		{"/fork", "[TURN]", "Go on in a copy of this session, or of its first turns", Console.fork},
+		{"/rename", "TITLE", "Give the session another title", Console.rename},
 		{"/persona", "[NAME]", "The base prompt and tool set", Console.persona},
 		{"/backend", "[NAME [MODEL]]", "The model", Console.backend},
 		{"/compact", "[WHAT TO KEEP]", "Replace the history with a summary", Console.compact},
@@ -114,6 +115,17 @@ func (c Console) usage(ctx context.Context, _ string) (Reply, error) {
 
 func (c Console) newConversation(ctx context.Context, _ string) (Reply, error) {
 	return done(c.Client.Sessions.NewConversation(ctx, &reinsv1.NewConversationRequest{SessionId: c.Session}))
+}
+
+func (c Console) rename(ctx context.Context, title string) (Reply, error) {
+	if title == "" {
+		return Reply{}, Usagef("give the title, as in /rename Fix the overflow")
+	}
+	r, err := c.Client.Sessions.UpdateSession(ctx, &reinsv1.UpdateSessionRequest{SessionId: c.Session, Title: &title})
+	if err != nil {
+		return Reply{}, err
+	}
+	return Reply{Text: c.Screen.Note("The title is now: " + r.GetSession().GetSummary().GetTitle())}, nil
 }
 
 func (c Console) compact(ctx context.Context, keep string) (Reply, error) {

@@ -26,6 +26,8 @@ func (s Screen) Session(session *reinsv1.Session) string {
 	var rows [][]string
 	for _, row := range [][2]string{
 		{"Session", session.GetId()},
+		{"Title", summary.GetTitle()},
+		{"Created by", Creator(summary)},
 		{"Forked from", session.GetParentSessionId()},
 		{"Workspace", summary.GetWorkspace()},
 		{"Labels", Labels(summary.GetLabels())},
@@ -64,6 +66,14 @@ func Status(summary *reinsv1.SessionSummary) string {
 		return fmt.Sprintf("waiting (%s)", OneLine(summary.GetWaitingFor()))
 	}
 	return names.Of(summary.GetStatus())
+}
+
+// Creator names who created a session, and says if it is private.
+func Creator(summary *reinsv1.SessionSummary) string {
+	if summary.GetPrivate() {
+		return summary.GetCreatedBy() + " (private)"
+	}
+	return summary.GetCreatedBy()
 }
 
 // Labels writes labels as KEY=VALUE, in order.

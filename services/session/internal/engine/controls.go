@@ -109,7 +109,9 @@ func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1
 		}
 		// Policy compares the controls alone, and those that look no narrower may still void a grant.
 		runsOnGrants = s.st.HasGranted && (s.st.RunningJobs > 0 || s.st.Turn != nil)
-		s.changeControls(changed)
+		if s.changeControls(changed); c.name == state.ControlProhibitions {
+			s.reportUnknownTools()
+		}
 		if change, ordered = wanted, s.st.HasCalled; ordered {
 			s.order(true)
 		}

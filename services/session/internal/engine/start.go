@@ -71,6 +71,9 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 		&internalv1.HostData{Grant: d.grant, ModelText: header.String() + o.request, Request: o.request})
 	s.readyHistory(&internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live})
 	// Not with the session's creation: clients take the event after that for the one that names their input.
+	if d.current == nil {
+		s.reportUnknownTools()
+	}
 	if top := d.created.RepositoryPath; top != "" && d.current == nil && d.tenant.Sandbox.EnclosingRepository {
 		s.notice("The workspace lies in the repository " + top + ". The agent can read all of it, history included, and must ask " +
 			"before it commits or writes above the workspace. Set sandbox.enclosing_repository = false to hide it.")
