@@ -39,7 +39,7 @@ func (d *sqliteDB) erase(ctx context.Context) { d.eraser.await(ctx) }
 
 // startEraser goes on with what an earlier process left undone.
 func (d *sqliteDB) startEraser(log *slog.Logger) {
-	d.eraser = &eraser{run: d.eraseNow, log: log, closing: make(chan struct{})}
+	d.eraser = &eraser{run: d.eraseNow, log: log, closing: make(chan struct{}), paidUntil: time.Now()}
 	if owed, err := d.lastErasure(); owed > 0 || err != nil {
 		d.eraser.want()
 	}

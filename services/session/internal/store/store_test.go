@@ -41,6 +41,8 @@ var suite = []func(*testing.T, Options){
 	orphansAreBusySessionsWithNoLiveOwner,
 
 	listsFilterAndPage,
+	listsFilterByOwnerAgeAndTitle,
+	pagesKeepTheOrderOfTheFirst,
 	cursorsAreBoundToTheirRequest,
 	oddTextMatchesOnlyItself,
 	theFeedMissesNoChange,
@@ -48,6 +50,7 @@ var suite = []func(*testing.T, Options){
 
 	theAuditTrailKeepsDecisionsAndNoText,
 	usageAddsUpByEveryDimension,
+	recordsExpireByAgeAndTenantAndLeaveTheTotals,
 	keysWorkUntilRevokedOrExpired,
 }
 
