@@ -1143,9 +1143,11 @@ type ExecuteResponse struct {
 	// Set if the call could write.
 	Changed *Changed `protobuf:"bytes,7,opt,name=changed,proto3" json:"changed,omitempty"`
 	// The call did not run, because its writes could not be undone. Tell the user this, and send it again.
-	Warning       string `protobuf:"bytes,8,opt,name=warning,proto3" json:"warning,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warning string `protobuf:"bytes,8,opt,name=warning,proto3" json:"warning,omitempty"`
+	// The folders below the workspace that the call touched and that have instructions, outermost first.
+	InstructionFolders []string `protobuf:"bytes,20,rep,name=instruction_folders,json=instructionFolders,proto3" json:"instruction_folders,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ExecuteResponse) Reset() {
@@ -1232,6 +1234,13 @@ func (x *ExecuteResponse) GetWarning() string {
 		return x.Warning
 	}
 	return ""
+}
+
+func (x *ExecuteResponse) GetInstructionFolders() []string {
+	if x != nil {
+		return x.InstructionFolders
+	}
+	return nil
 }
 
 type EnforceRequest struct {
@@ -2141,7 +2150,7 @@ var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x16reins/v1/session.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
+	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x16reins/v1/session.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
 	"\x12ForwardPortRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
@@ -2213,7 +2222,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"incomplete\x12\x1e\n" +
 	"\n" +
 	"unanswered\x18\x05 \x01(\bR\n" +
-	"unanswered\"\xd8\x02\n" +
+	"unanswered\"\x89\x03\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\x06result\x18\x01 \x01(\v2\x14.reins.v1.ToolResultR\x06result\x12-\n" +
 	"\bverdicts\x18\x02 \x03(\v2\x11.reins.v1.VerdictR\bverdicts\x12+\n" +
@@ -2222,7 +2231,8 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\rpolicy_silent\x18\x06 \x01(\bR\fpolicySilent\x12\x18\n" +
 	"\anotices\x18\t \x03(\tR\anotices\x124\n" +
 	"\achanged\x18\a \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12\x18\n" +
-	"\awarning\x18\b \x01(\tR\awarningJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
+	"\awarning\x18\b \x01(\tR\awarning\x12/\n" +
+	"\x13instruction_folders\x18\x14 \x03(\tR\x12instructionFoldersJ\x04\b\x03\x10\x04R\frunning_jobs\"\xd3\x01\n" +
 	"\x0eEnforceRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12.\n" +
@@ -2290,12 +2300,16 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
 	"\n" +
 	"workspaces\x18\x03 \x01(\rR\n" +
-	"workspaces2\x8f\v\n" +
+	"workspaces2\xaf\r\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
 	"\rForkWorkspace\x12'.reins.internal.v1.ForkWorkspaceRequest\x1a(.reins.internal.v1.ForkWorkspaceResponse\x12_\n" +
-	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12S\n" +
+	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12k\n" +
+	"\x10ReadInstructions\x12*.reins.internal.v1.ReadInstructionsRequest\x1a+.reins.internal.v1.ReadInstructionsResponse\x12V\n" +
+	"\tReadSkill\x12#.reins.internal.v1.ReadSkillRequest\x1a$.reins.internal.v1.ReadSkillResponse\x12Y\n" +
+	"\n" +
+	"PlaceSkill\x12$.reins.internal.v1.PlaceSkillRequest\x1a%.reins.internal.v1.PlaceSkillResponse\x12S\n" +
 	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12_\n" +
 	"\fFindObstacle\x12&.reins.internal.v1.FindObstacleRequest\x1a'.reins.internal.v1.FindObstacleResponse\x12P\n" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
@@ -2323,56 +2337,62 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 
 var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
-	(*ForwardPortRequest)(nil),     // 0: reins.internal.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),    // 1: reins.internal.v1.ForwardPortResponse
-	(*ListToolsRequest)(nil),       // 2: reins.internal.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),      // 3: reins.internal.v1.ListToolsResponse
-	(*OpenWorkspaceRequest)(nil),   // 4: reins.internal.v1.OpenWorkspaceRequest
-	(*OpenWorkspaceResponse)(nil),  // 5: reins.internal.v1.OpenWorkspaceResponse
-	(*ForkWorkspaceRequest)(nil),   // 6: reins.internal.v1.ForkWorkspaceRequest
-	(*ForkWorkspaceResponse)(nil),  // 7: reins.internal.v1.ForkWorkspaceResponse
-	(*ReadGuidanceRequest)(nil),    // 8: reins.internal.v1.ReadGuidanceRequest
-	(*ReadGuidanceResponse)(nil),   // 9: reins.internal.v1.ReadGuidanceResponse
-	(*FindObstacleRequest)(nil),    // 10: reins.internal.v1.FindObstacleRequest
-	(*FindObstacleResponse)(nil),   // 11: reins.internal.v1.FindObstacleResponse
-	(*ClassifyRequest)(nil),        // 12: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),       // 13: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                  // 14: reins.internal.v1.Fence
-	(*Jobs)(nil),                   // 15: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),         // 16: reins.internal.v1.ExecuteRequest
-	(*Place)(nil),                  // 17: reins.internal.v1.Place
-	(*Changed)(nil),                // 18: reins.internal.v1.Changed
-	(*ExecuteResponse)(nil),        // 19: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),         // 20: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),        // 21: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),          // 22: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),         // 23: reins.internal.v1.SurveyResponse
-	(*ReadyHistoryRequest)(nil),    // 24: reins.internal.v1.ReadyHistoryRequest
-	(*ReadyHistoryResponse)(nil),   // 25: reins.internal.v1.ReadyHistoryResponse
-	(*InheritHistoryRequest)(nil),  // 26: reins.internal.v1.InheritHistoryRequest
-	(*InheritHistoryResponse)(nil), // 27: reins.internal.v1.InheritHistoryResponse
-	(*UndoRequest)(nil),            // 28: reins.internal.v1.UndoRequest
-	(*UndoResponse)(nil),           // 29: reins.internal.v1.UndoResponse
-	(*DiffRequest)(nil),            // 30: reins.internal.v1.DiffRequest
-	(*DiffResponse)(nil),           // 31: reins.internal.v1.DiffResponse
-	(*InspectRequest)(nil),         // 32: reins.internal.v1.InspectRequest
-	(*GetUseRequest)(nil),          // 33: reins.internal.v1.GetUseRequest
-	(*GetUseResponse)(nil),         // 34: reins.internal.v1.GetUseResponse
-	(*Scope)(nil),                  // 35: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),            // 36: reins.v1.ToolSpec
-	(*Authority)(nil),              // 37: reins.internal.v1.Authority
-	(*ToolRef)(nil),                // 38: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),           // 39: reins.v1.Workspace
-	(*v1.Action)(nil),              // 40: reins.v1.Action
-	(*v1.ToolCall)(nil),            // 41: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),          // 42: reins.v1.ToolResult
-	(*v1.Verdict)(nil),             // 43: reins.v1.Verdict
-	(*LiveControls)(nil),           // 44: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),          // 45: reins.v1.FileChange
-	(*v1.Check)(nil),               // 46: reins.v1.Check
-	(*v1.FilesRestored)(nil),       // 47: reins.v1.FilesRestored
-	(*v1.GetTurnDiffResponse)(nil), // 48: reins.v1.GetTurnDiffResponse
-	(*v1.InspectResponse)(nil),     // 49: reins.v1.InspectResponse
+	(*ForwardPortRequest)(nil),       // 0: reins.internal.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),      // 1: reins.internal.v1.ForwardPortResponse
+	(*ListToolsRequest)(nil),         // 2: reins.internal.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),        // 3: reins.internal.v1.ListToolsResponse
+	(*OpenWorkspaceRequest)(nil),     // 4: reins.internal.v1.OpenWorkspaceRequest
+	(*OpenWorkspaceResponse)(nil),    // 5: reins.internal.v1.OpenWorkspaceResponse
+	(*ForkWorkspaceRequest)(nil),     // 6: reins.internal.v1.ForkWorkspaceRequest
+	(*ForkWorkspaceResponse)(nil),    // 7: reins.internal.v1.ForkWorkspaceResponse
+	(*ReadGuidanceRequest)(nil),      // 8: reins.internal.v1.ReadGuidanceRequest
+	(*ReadGuidanceResponse)(nil),     // 9: reins.internal.v1.ReadGuidanceResponse
+	(*FindObstacleRequest)(nil),      // 10: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),     // 11: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),          // 12: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),         // 13: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                    // 14: reins.internal.v1.Fence
+	(*Jobs)(nil),                     // 15: reins.internal.v1.Jobs
+	(*ExecuteRequest)(nil),           // 16: reins.internal.v1.ExecuteRequest
+	(*Place)(nil),                    // 17: reins.internal.v1.Place
+	(*Changed)(nil),                  // 18: reins.internal.v1.Changed
+	(*ExecuteResponse)(nil),          // 19: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),           // 20: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),          // 21: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),            // 22: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),           // 23: reins.internal.v1.SurveyResponse
+	(*ReadyHistoryRequest)(nil),      // 24: reins.internal.v1.ReadyHistoryRequest
+	(*ReadyHistoryResponse)(nil),     // 25: reins.internal.v1.ReadyHistoryResponse
+	(*InheritHistoryRequest)(nil),    // 26: reins.internal.v1.InheritHistoryRequest
+	(*InheritHistoryResponse)(nil),   // 27: reins.internal.v1.InheritHistoryResponse
+	(*UndoRequest)(nil),              // 28: reins.internal.v1.UndoRequest
+	(*UndoResponse)(nil),             // 29: reins.internal.v1.UndoResponse
+	(*DiffRequest)(nil),              // 30: reins.internal.v1.DiffRequest
+	(*DiffResponse)(nil),             // 31: reins.internal.v1.DiffResponse
+	(*InspectRequest)(nil),           // 32: reins.internal.v1.InspectRequest
+	(*GetUseRequest)(nil),            // 33: reins.internal.v1.GetUseRequest
+	(*GetUseResponse)(nil),           // 34: reins.internal.v1.GetUseResponse
+	(*Scope)(nil),                    // 35: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),              // 36: reins.v1.ToolSpec
+	(*Authority)(nil),                // 37: reins.internal.v1.Authority
+	(*ToolRef)(nil),                  // 38: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),             // 39: reins.v1.Workspace
+	(*v1.Action)(nil),                // 40: reins.v1.Action
+	(*v1.ToolCall)(nil),              // 41: reins.v1.ToolCall
+	(*v1.ToolResult)(nil),            // 42: reins.v1.ToolResult
+	(*v1.Verdict)(nil),               // 43: reins.v1.Verdict
+	(*LiveControls)(nil),             // 44: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),            // 45: reins.v1.FileChange
+	(*v1.Check)(nil),                 // 46: reins.v1.Check
+	(*v1.FilesRestored)(nil),         // 47: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil),   // 48: reins.v1.GetTurnDiffResponse
+	(*ReadInstructionsRequest)(nil),  // 49: reins.internal.v1.ReadInstructionsRequest
+	(*ReadSkillRequest)(nil),         // 50: reins.internal.v1.ReadSkillRequest
+	(*PlaceSkillRequest)(nil),        // 51: reins.internal.v1.PlaceSkillRequest
+	(*ReadInstructionsResponse)(nil), // 52: reins.internal.v1.ReadInstructionsResponse
+	(*ReadSkillResponse)(nil),        // 53: reins.internal.v1.ReadSkillResponse
+	(*PlaceSkillResponse)(nil),       // 54: reins.internal.v1.PlaceSkillResponse
+	(*v1.InspectResponse)(nil),       // 55: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	35, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
@@ -2421,36 +2441,42 @@ var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
 	4,  // 43: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
 	6,  // 44: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
 	8,  // 45: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	12, // 46: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 47: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	16, // 48: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	20, // 49: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	22, // 50: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	24, // 51: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	26, // 52: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	28, // 53: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	30, // 54: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	32, // 55: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	33, // 56: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
-	0,  // 57: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 58: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 59: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 60: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 61: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	13, // 62: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 63: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	19, // 64: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	21, // 65: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	23, // 66: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 67: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	27, // 68: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	29, // 69: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	31, // 70: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	49, // 71: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	34, // 72: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
-	1,  // 73: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	58, // [58:74] is the sub-list for method output_type
-	42, // [42:58] is the sub-list for method input_type
+	49, // 46: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
+	50, // 47: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
+	51, // 48: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
+	12, // 49: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 50: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	16, // 51: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	20, // 52: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	22, // 53: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	24, // 54: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	26, // 55: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	28, // 56: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	30, // 57: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	32, // 58: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	33, // 59: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
+	0,  // 60: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 61: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 62: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 63: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 64: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	52, // 65: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
+	53, // 66: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
+	54, // 67: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
+	13, // 68: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 69: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	19, // 70: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	21, // 71: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	23, // 72: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	25, // 73: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	27, // 74: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	29, // 75: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	31, // 76: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	55, // 77: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	34, // 78: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
+	1,  // 79: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	61, // [61:80] is the sub-list for method output_type
+	42, // [42:61] is the sub-list for method input_type
 	42, // [42:42] is the sub-list for extension type_name
 	42, // [42:42] is the sub-list for extension extendee
 	0,  // [0:42] is the sub-list for field type_name
@@ -2462,6 +2488,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 		return
 	}
 	file_reins_internal_v1_authority_proto_init()
+	file_reins_internal_v1_instructions_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -20,22 +20,25 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DispatchService_ListTools_FullMethodName      = "/reins.internal.v1.DispatchService/ListTools"
-	DispatchService_OpenWorkspace_FullMethodName  = "/reins.internal.v1.DispatchService/OpenWorkspace"
-	DispatchService_ForkWorkspace_FullMethodName  = "/reins.internal.v1.DispatchService/ForkWorkspace"
-	DispatchService_ReadGuidance_FullMethodName   = "/reins.internal.v1.DispatchService/ReadGuidance"
-	DispatchService_Classify_FullMethodName       = "/reins.internal.v1.DispatchService/Classify"
-	DispatchService_FindObstacle_FullMethodName   = "/reins.internal.v1.DispatchService/FindObstacle"
-	DispatchService_Execute_FullMethodName        = "/reins.internal.v1.DispatchService/Execute"
-	DispatchService_Enforce_FullMethodName        = "/reins.internal.v1.DispatchService/Enforce"
-	DispatchService_Survey_FullMethodName         = "/reins.internal.v1.DispatchService/Survey"
-	DispatchService_ReadyHistory_FullMethodName   = "/reins.internal.v1.DispatchService/ReadyHistory"
-	DispatchService_InheritHistory_FullMethodName = "/reins.internal.v1.DispatchService/InheritHistory"
-	DispatchService_Undo_FullMethodName           = "/reins.internal.v1.DispatchService/Undo"
-	DispatchService_Diff_FullMethodName           = "/reins.internal.v1.DispatchService/Diff"
-	DispatchService_Inspect_FullMethodName        = "/reins.internal.v1.DispatchService/Inspect"
-	DispatchService_GetUse_FullMethodName         = "/reins.internal.v1.DispatchService/GetUse"
-	DispatchService_ForwardPort_FullMethodName    = "/reins.internal.v1.DispatchService/ForwardPort"
+	DispatchService_ListTools_FullMethodName        = "/reins.internal.v1.DispatchService/ListTools"
+	DispatchService_OpenWorkspace_FullMethodName    = "/reins.internal.v1.DispatchService/OpenWorkspace"
+	DispatchService_ForkWorkspace_FullMethodName    = "/reins.internal.v1.DispatchService/ForkWorkspace"
+	DispatchService_ReadGuidance_FullMethodName     = "/reins.internal.v1.DispatchService/ReadGuidance"
+	DispatchService_ReadInstructions_FullMethodName = "/reins.internal.v1.DispatchService/ReadInstructions"
+	DispatchService_ReadSkill_FullMethodName        = "/reins.internal.v1.DispatchService/ReadSkill"
+	DispatchService_PlaceSkill_FullMethodName       = "/reins.internal.v1.DispatchService/PlaceSkill"
+	DispatchService_Classify_FullMethodName         = "/reins.internal.v1.DispatchService/Classify"
+	DispatchService_FindObstacle_FullMethodName     = "/reins.internal.v1.DispatchService/FindObstacle"
+	DispatchService_Execute_FullMethodName          = "/reins.internal.v1.DispatchService/Execute"
+	DispatchService_Enforce_FullMethodName          = "/reins.internal.v1.DispatchService/Enforce"
+	DispatchService_Survey_FullMethodName           = "/reins.internal.v1.DispatchService/Survey"
+	DispatchService_ReadyHistory_FullMethodName     = "/reins.internal.v1.DispatchService/ReadyHistory"
+	DispatchService_InheritHistory_FullMethodName   = "/reins.internal.v1.DispatchService/InheritHistory"
+	DispatchService_Undo_FullMethodName             = "/reins.internal.v1.DispatchService/Undo"
+	DispatchService_Diff_FullMethodName             = "/reins.internal.v1.DispatchService/Diff"
+	DispatchService_Inspect_FullMethodName          = "/reins.internal.v1.DispatchService/Inspect"
+	DispatchService_GetUse_FullMethodName           = "/reins.internal.v1.DispatchService/GetUse"
+	DispatchService_ForwardPort_FullMethodName      = "/reins.internal.v1.DispatchService/ForwardPort"
 )
 
 // DispatchServiceClient is the client API for DispatchService service.
@@ -52,6 +55,12 @@ type DispatchServiceClient interface {
 	ForkWorkspace(ctx context.Context, in *ForkWorkspaceRequest, opts ...grpc.CallOption) (*ForkWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error)
+	// ReadInstructions returns the instructions that apply to an agent, as far as policy lets them be read.
+	ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error)
+	// ReadSkill returns one of the project's skills, likewise.
+	ReadSkill(ctx context.Context, in *ReadSkillRequest, opts ...grpc.CallOption) (*ReadSkillResponse, error)
+	// PlaceSkill puts files of a skill that session has where the session's commands can read them.
+	PlaceSkill(ctx context.Context, in *PlaceSkillRequest, opts ...grpc.CallOption) (*PlaceSkillResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
 	Classify(ctx context.Context, in *ClassifyRequest, opts ...grpc.CallOption) (*ClassifyResponse, error)
 	// FindObstacle says why a human's grant of some actions would not help. It runs nothing.
@@ -123,6 +132,36 @@ func (c *dispatchServiceClient) ReadGuidance(ctx context.Context, in *ReadGuidan
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadGuidanceResponse)
 	err := c.cc.Invoke(ctx, DispatchService_ReadGuidance_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadInstructionsResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ReadInstructions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) ReadSkill(ctx context.Context, in *ReadSkillRequest, opts ...grpc.CallOption) (*ReadSkillResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadSkillResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ReadSkill_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) PlaceSkill(ctx context.Context, in *PlaceSkillRequest, opts ...grpc.CallOption) (*PlaceSkillResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlaceSkillResponse)
+	err := c.cc.Invoke(ctx, DispatchService_PlaceSkill_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -266,6 +305,12 @@ type DispatchServiceServer interface {
 	ForkWorkspace(context.Context, *ForkWorkspaceRequest) (*ForkWorkspaceResponse, error)
 	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
 	ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error)
+	// ReadInstructions returns the instructions that apply to an agent, as far as policy lets them be read.
+	ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error)
+	// ReadSkill returns one of the project's skills, likewise.
+	ReadSkill(context.Context, *ReadSkillRequest) (*ReadSkillResponse, error)
+	// PlaceSkill puts files of a skill that session has where the session's commands can read them.
+	PlaceSkill(context.Context, *PlaceSkillRequest) (*PlaceSkillResponse, error)
 	// Classify says which calls cannot write, and so may run side by side. It runs nothing.
 	Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error)
 	// FindObstacle says why a human's grant of some actions would not help. It runs nothing.
@@ -314,6 +359,15 @@ func (UnimplementedDispatchServiceServer) ForkWorkspace(context.Context, *ForkWo
 }
 func (UnimplementedDispatchServiceServer) ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadGuidance not implemented")
+}
+func (UnimplementedDispatchServiceServer) ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadInstructions not implemented")
+}
+func (UnimplementedDispatchServiceServer) ReadSkill(context.Context, *ReadSkillRequest) (*ReadSkillResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadSkill not implemented")
+}
+func (UnimplementedDispatchServiceServer) PlaceSkill(context.Context, *PlaceSkillRequest) (*PlaceSkillResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlaceSkill not implemented")
 }
 func (UnimplementedDispatchServiceServer) Classify(context.Context, *ClassifyRequest) (*ClassifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Classify not implemented")
@@ -440,6 +494,60 @@ func _DispatchService_ReadGuidance_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).ReadGuidance(ctx, req.(*ReadGuidanceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_ReadInstructions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadInstructionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ReadInstructions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ReadInstructions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ReadInstructions(ctx, req.(*ReadInstructionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_ReadSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadSkillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ReadSkill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ReadSkill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ReadSkill(ctx, req.(*ReadSkillRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_PlaceSkill_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlaceSkillRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).PlaceSkill(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_PlaceSkill_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).PlaceSkill(ctx, req.(*PlaceSkillRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -671,6 +779,18 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadGuidance",
 			Handler:    _DispatchService_ReadGuidance_Handler,
+		},
+		{
+			MethodName: "ReadInstructions",
+			Handler:    _DispatchService_ReadInstructions_Handler,
+		},
+		{
+			MethodName: "ReadSkill",
+			Handler:    _DispatchService_ReadSkill_Handler,
+		},
+		{
+			MethodName: "PlaceSkill",
+			Handler:    _DispatchService_PlaceSkill_Handler,
 		},
 		{
 			MethodName: "Classify",

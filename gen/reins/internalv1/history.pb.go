@@ -287,6 +287,10 @@ type HostData struct {
 	Call *v1.ToolCall `protobuf:"bytes,10,opt,name=call,proto3" json:"call,omitempty"`
 	// For an event that lists changed files: which part of dispatch's journal they are.
 	Changed *Changed `protobuf:"bytes,11,opt,name=changed,proto3" json:"changed,omitempty"`
+	// What the agent now knows of its instructions, if the event changes that.
+	Instructions *Instructions `protobuf:"bytes,20,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	// For a call's result: the folders with instructions that it was the first to touch.
+	InstructionFolders []string `protobuf:"bytes,21,rep,name=instruction_folders,json=instructionFolders,proto3" json:"instruction_folders,omitempty"`
 	// For a compaction: the parts that stay beside the summary.
 	Parts         []*v1.Part `protobuf:"bytes,12,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -400,6 +404,20 @@ func (x *HostData) GetChanged() *Changed {
 	return nil
 }
 
+func (x *HostData) GetInstructions() *Instructions {
+	if x != nil {
+		return x.Instructions
+	}
+	return nil
+}
+
+func (x *HostData) GetInstructionFolders() []string {
+	if x != nil {
+		return x.InstructionFolders
+	}
+	return nil
+}
+
 func (x *HostData) GetParts() []*v1.Part {
 	if x != nil {
 		return x.Parts
@@ -420,7 +438,7 @@ type Prompt struct {
 	Persona string   `protobuf:"bytes,5,opt,name=persona,proto3" json:"persona,omitempty"`
 	// The backend's name, API and model.
 	Backend string `protobuf:"bytes,6,opt,name=backend,proto3" json:"backend,omitempty"`
-	// The workspace's AGENTS.md as the conversation found it.
+	// The workspace's AGENTS.md, in a conversation that an earlier version began with it in the base.
 	Guidance      string `protobuf:"bytes,7,opt,name=guidance,proto3" json:"guidance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -555,7 +573,7 @@ var File_reins_internal_v1_history_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/parts.proto\"4\n" +
+	"\x1freins/internal/v1/history.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a reins/internal/v1/dispatch.proto\x1a$reins/internal/v1/instructions.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/parts.proto\"4\n" +
 	"\x06Replay\x12\x16\n" +
 	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\x8e\x02\n" +
@@ -571,7 +589,7 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xe0\x03\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\xd6\x04\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
@@ -585,7 +603,9 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\x05as_of\x18\t \x01(\x04R\x04asOf\x12&\n" +
 	"\x04call\x18\n" +
 	" \x01(\v2\x12.reins.v1.ToolCallR\x04call\x124\n" +
-	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12$\n" +
+	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12C\n" +
+	"\finstructions\x18\x14 \x01(\v2\x1f.reins.internal.v1.InstructionsR\finstructions\x12/\n" +
+	"\x13instruction_folders\x18\x15 \x03(\tR\x12instructionFolders\x12$\n" +
 	"\x05parts\x18\f \x03(\v2\x0e.reins.v1.PartR\x05parts\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
@@ -624,7 +644,8 @@ var file_reins_internal_v1_history_proto_goTypes = []any{
 	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 	(*v1.ToolCall)(nil),         // 10: reins.v1.ToolCall
 	(*Changed)(nil),             // 11: reins.internal.v1.Changed
-	(*v1.ToolSpec)(nil),         // 12: reins.v1.ToolSpec
+	(*Instructions)(nil),        // 12: reins.internal.v1.Instructions
+	(*v1.ToolSpec)(nil),         // 13: reins.v1.ToolSpec
 }
 var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	6,  // 0: reins.internal.v1.Item.reply:type_name -> reins.v1.Reply
@@ -637,14 +658,15 @@ var file_reins_internal_v1_history_proto_depIdxs = []int32{
 	9,  // 7: reins.internal.v1.HostData.outage:type_name -> google.protobuf.Duration
 	10, // 8: reins.internal.v1.HostData.call:type_name -> reins.v1.ToolCall
 	11, // 9: reins.internal.v1.HostData.changed:type_name -> reins.internal.v1.Changed
-	7,  // 10: reins.internal.v1.HostData.parts:type_name -> reins.v1.Part
-	12, // 11: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
-	3,  // 12: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 10: reins.internal.v1.HostData.instructions:type_name -> reins.internal.v1.Instructions
+	7,  // 11: reins.internal.v1.HostData.parts:type_name -> reins.v1.Part
+	13, // 12: reins.internal.v1.Prompt.tools:type_name -> reins.v1.ToolSpec
+	3,  // 13: reins.internal.v1.EventExtras.host:type_name -> reins.internal.v1.HostData
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_history_proto_init() }
@@ -653,6 +675,7 @@ func file_reins_internal_v1_history_proto_init() {
 		return
 	}
 	file_reins_internal_v1_dispatch_proto_init()
+	file_reins_internal_v1_instructions_proto_init()
 	file_reins_internal_v1_history_proto_msgTypes[1].OneofWrappers = []any{
 		(*Item_UserText)(nil),
 		(*Item_Reply)(nil),

@@ -602,6 +602,7 @@ type Thread struct {
 	Prompt        *Prompt                `protobuf:"bytes,1,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	Items         []*Item                `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
 	Ledger        []*v1.PlanStep         `protobuf:"bytes,3,rep,name=ledger,proto3" json:"ledger,omitempty"`
+	Instructions  *Instructions          `protobuf:"bytes,10,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +654,13 @@ func (x *Thread) GetItems() []*Item {
 func (x *Thread) GetLedger() []*v1.PlanStep {
 	if x != nil {
 		return x.Ledger
+	}
+	return nil
+}
+
+func (x *Thread) GetInstructions() *Instructions {
+	if x != nil {
+		return x.Instructions
 	}
 	return nil
 }
@@ -1247,7 +1255,7 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x9e\t\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x9e\t\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1324,11 +1332,13 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
 	"\x0eGoalCallsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x96\x01\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xdb\x01\n" +
 	"\x06Thread\x121\n" +
 	"\x06prompt\x18\x01 \x01(\v2\x19.reins.internal.v1.PromptR\x06prompt\x12-\n" +
 	"\x05items\x18\x02 \x03(\v2\x17.reins.internal.v1.ItemR\x05items\x12*\n" +
-	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\"\xfe\x01\n" +
+	"\x06ledger\x18\x03 \x03(\v2\x12.reins.v1.PlanStepR\x06ledger\x12C\n" +
+	"\finstructions\x18\n" +
+	" \x01(\v2\x1f.reins.internal.v1.InstructionsR\finstructions\"\xfe\x01\n" +
 	"\x05Tally\x12*\n" +
 	"\x05calls\x18\x01 \x01(\v2\x14.reins.v1.CallCountsR\x05calls\x12?\n" +
 	"\achanges\x18\x04 \x03(\v2%.reins.internal.v1.Tally.ChangesEntryR\achanges\x12)\n" +
@@ -1457,16 +1467,17 @@ var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*Prompt)(nil),                // 33: reins.internal.v1.Prompt
 	(*Item)(nil),                  // 34: reins.internal.v1.Item
 	(*v1.PlanStep)(nil),           // 35: reins.v1.PlanStep
-	(*v1.CallCounts)(nil),         // 36: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 37: reins.v1.TurnStarted
-	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
-	(*v1.StopRequested)(nil),      // 39: reins.v1.StopRequested
-	(*v1.ToolResult)(nil),         // 40: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 41: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 42: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 43: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 44: reins.internal.v1.CallOutput
-	(*v1.FileChange)(nil),         // 45: reins.v1.FileChange
+	(*Instructions)(nil),          // 36: reins.internal.v1.Instructions
+	(*v1.CallCounts)(nil),         // 37: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 38: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 40: reins.v1.StopRequested
+	(*v1.ToolResult)(nil),         // 41: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 42: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 43: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 44: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 45: reins.internal.v1.CallOutput
+	(*v1.FileChange)(nil),         // 46: reins.v1.FileChange
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	16, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
@@ -1501,35 +1512,36 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	33, // 29: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
 	34, // 30: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
 	35, // 31: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	36, // 32: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	11, // 33: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
-	37, // 34: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	17, // 35: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
-	12, // 36: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
-	38, // 37: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	17, // 38: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	13, // 39: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	4,  // 40: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
-	39, // 41: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
-	14, // 42: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	40, // 43: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
-	28, // 44: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	41, // 45: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	3,  // 46: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	42, // 47: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	8,  // 48: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	21, // 49: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	15, // 50: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	43, // 51: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	44, // 52: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	45, // 53: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
-	7,  // 54: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	6,  // 55: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	36, // 32: reins.internal.v1.Thread.instructions:type_name -> reins.internal.v1.Instructions
+	37, // 33: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	11, // 34: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
+	38, // 35: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	17, // 36: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	12, // 37: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	39, // 38: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	17, // 39: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	13, // 40: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	4,  // 41: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	40, // 42: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	14, // 43: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	41, // 44: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	28, // 45: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	42, // 46: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	3,  // 47: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	43, // 48: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	8,  // 49: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	21, // 50: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	15, // 51: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	44, // 52: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	45, // 53: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	46, // 54: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 55: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 56: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }
@@ -1540,6 +1552,7 @@ func file_reins_internal_v1_state_proto_init() {
 	file_reins_internal_v1_authority_proto_init()
 	file_reins_internal_v1_dispatch_proto_init()
 	file_reins_internal_v1_history_proto_init()
+	file_reins_internal_v1_instructions_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -417,6 +417,7 @@ type Event struct {
 	//	*Event_HandedOver
 	//	*Event_TakenOver
 	//	*Event_FilesRestored
+	//	*Event_InstructionsRead
 	//	*Event_SessionUpdated
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -831,6 +832,15 @@ func (x *Event) GetFilesRestored() *FilesRestored {
 	return nil
 }
 
+func (x *Event) GetInstructionsRead() *InstructionsRead {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_InstructionsRead); ok {
+			return x.InstructionsRead
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetSessionUpdated() *SessionUpdated {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_SessionUpdated); ok {
@@ -984,6 +994,10 @@ type Event_FilesRestored struct {
 	FilesRestored *FilesRestored `protobuf:"bytes,44,opt,name=files_restored,json=filesRestored,proto3,oneof"`
 }
 
+type Event_InstructionsRead struct {
+	InstructionsRead *InstructionsRead `protobuf:"bytes,47,opt,name=instructions_read,json=instructionsRead,proto3,oneof"`
+}
+
 type Event_SessionUpdated struct {
 	SessionUpdated *SessionUpdated `protobuf:"bytes,52,opt,name=session_updated,json=sessionUpdated,proto3,oneof"`
 }
@@ -1057,6 +1071,8 @@ func (*Event_HandedOver) isEvent_Kind() {}
 func (*Event_TakenOver) isEvent_Kind() {}
 
 func (*Event_FilesRestored) isEvent_Kind() {}
+
+func (*Event_InstructionsRead) isEvent_Kind() {}
 
 func (*Event_SessionUpdated) isEvent_Kind() {}
 
@@ -2566,6 +2582,63 @@ func (x *ReplyDiscarded) GetModel() string {
 	return ""
 }
 
+// The host has read the files of instructions, such as AGENTS.md, and told an agent what was new to it.
+// Both lists are empty if that was only the list of the project's skills, or nothing.
+type InstructionsRead struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files whose text the agent was given, the most general first. A path is relative
+	// to the workspace; that of the local user's own file is absolute.
+	Paths []string `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Those that it knew, and that are now gone or may no longer be read.
+	WithdrawnPaths []string `protobuf:"bytes,2,rep,name=withdrawn_paths,json=withdrawnPaths,proto3" json:"withdrawn_paths,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *InstructionsRead) Reset() {
+	*x = InstructionsRead{}
+	mi := &file_reins_v1_events_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstructionsRead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstructionsRead) ProtoMessage() {}
+
+func (x *InstructionsRead) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstructionsRead.ProtoReflect.Descriptor instead.
+func (*InstructionsRead) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *InstructionsRead) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *InstructionsRead) GetWithdrawnPaths() []string {
+	if x != nil {
+		return x.WithdrawnPaths
+	}
+	return nil
+}
+
 // The host told the model something in the middle of a turn.
 type HostMessage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2576,7 +2649,7 @@ type HostMessage struct {
 
 func (x *HostMessage) Reset() {
 	*x = HostMessage{}
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2588,7 +2661,7 @@ func (x *HostMessage) String() string {
 func (*HostMessage) ProtoMessage() {}
 
 func (x *HostMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[24]
+	mi := &file_reins_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2601,7 +2674,7 @@ func (x *HostMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostMessage.ProtoReflect.Descriptor instead.
 func (*HostMessage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HostMessage) GetText() string {
@@ -2623,7 +2696,7 @@ type ToolStarted struct {
 
 func (x *ToolStarted) Reset() {
 	*x = ToolStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2635,7 +2708,7 @@ func (x *ToolStarted) String() string {
 func (*ToolStarted) ProtoMessage() {}
 
 func (x *ToolStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[25]
+	mi := &file_reins_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2648,7 +2721,7 @@ func (x *ToolStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolStarted.ProtoReflect.Descriptor instead.
 func (*ToolStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ToolStarted) GetCall() *ToolCall {
@@ -2675,7 +2748,7 @@ type ToolFinished struct {
 
 func (x *ToolFinished) Reset() {
 	*x = ToolFinished{}
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +2760,7 @@ func (x *ToolFinished) String() string {
 func (*ToolFinished) ProtoMessage() {}
 
 func (x *ToolFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[26]
+	mi := &file_reins_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +2773,7 @@ func (x *ToolFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolFinished.ProtoReflect.Descriptor instead.
 func (*ToolFinished) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ToolFinished) GetCallId() string {
@@ -2757,7 +2830,7 @@ type InteractionRaised struct {
 
 func (x *InteractionRaised) Reset() {
 	*x = InteractionRaised{}
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2842,7 @@ func (x *InteractionRaised) String() string {
 func (*InteractionRaised) ProtoMessage() {}
 
 func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[27]
+	mi := &file_reins_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2855,7 @@ func (x *InteractionRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionRaised.ProtoReflect.Descriptor instead.
 func (*InteractionRaised) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *InteractionRaised) GetInteraction() *Interaction {
@@ -2813,7 +2886,7 @@ type InteractionClosed struct {
 
 func (x *InteractionClosed) Reset() {
 	*x = InteractionClosed{}
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +2898,7 @@ func (x *InteractionClosed) String() string {
 func (*InteractionClosed) ProtoMessage() {}
 
 func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[28]
+	mi := &file_reins_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +2911,7 @@ func (x *InteractionClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InteractionClosed.ProtoReflect.Descriptor instead.
 func (*InteractionClosed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *InteractionClosed) GetInteractionId() string {
@@ -2872,7 +2945,7 @@ type LedgerChanged struct {
 
 func (x *LedgerChanged) Reset() {
 	*x = LedgerChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2884,7 +2957,7 @@ func (x *LedgerChanged) String() string {
 func (*LedgerChanged) ProtoMessage() {}
 
 func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[29]
+	mi := &file_reins_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2897,7 +2970,7 @@ func (x *LedgerChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChanged.ProtoReflect.Descriptor instead.
 func (*LedgerChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LedgerChanged) GetSteps() []*PlanStep {
@@ -2917,7 +2990,7 @@ type StyleSelected struct {
 
 func (x *StyleSelected) Reset() {
 	*x = StyleSelected{}
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +3002,7 @@ func (x *StyleSelected) String() string {
 func (*StyleSelected) ProtoMessage() {}
 
 func (x *StyleSelected) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[30]
+	mi := &file_reins_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3015,7 @@ func (x *StyleSelected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StyleSelected.ProtoReflect.Descriptor instead.
 func (*StyleSelected) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StyleSelected) GetStyle() Mode {
@@ -2962,7 +3035,7 @@ type PlanPhaseChanged struct {
 
 func (x *PlanPhaseChanged) Reset() {
 	*x = PlanPhaseChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2974,7 +3047,7 @@ func (x *PlanPhaseChanged) String() string {
 func (*PlanPhaseChanged) ProtoMessage() {}
 
 func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[31]
+	mi := &file_reins_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2987,7 +3060,7 @@ func (x *PlanPhaseChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanPhaseChanged.ProtoReflect.Descriptor instead.
 func (*PlanPhaseChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PlanPhaseChanged) GetActive() bool {
@@ -3014,7 +3087,7 @@ type GoalChanged struct {
 
 func (x *GoalChanged) Reset() {
 	*x = GoalChanged{}
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +3099,7 @@ func (x *GoalChanged) String() string {
 func (*GoalChanged) ProtoMessage() {}
 
 func (x *GoalChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[32]
+	mi := &file_reins_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +3112,7 @@ func (x *GoalChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GoalChanged.ProtoReflect.Descriptor instead.
 func (*GoalChanged) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GoalChanged) GetGoal() *Goal {
@@ -3090,7 +3163,7 @@ type WorkspaceSurveyed struct {
 
 func (x *WorkspaceSurveyed) Reset() {
 	*x = WorkspaceSurveyed{}
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3102,7 +3175,7 @@ func (x *WorkspaceSurveyed) String() string {
 func (*WorkspaceSurveyed) ProtoMessage() {}
 
 func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[33]
+	mi := &file_reins_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3115,7 +3188,7 @@ func (x *WorkspaceSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceSurveyed.ProtoReflect.Descriptor instead.
 func (*WorkspaceSurveyed) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *WorkspaceSurveyed) GetFingerprint() uint64 {
@@ -3186,7 +3259,7 @@ type FilesRestored struct {
 
 func (x *FilesRestored) Reset() {
 	*x = FilesRestored{}
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3198,7 +3271,7 @@ func (x *FilesRestored) String() string {
 func (*FilesRestored) ProtoMessage() {}
 
 func (x *FilesRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[34]
+	mi := &file_reins_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3211,7 +3284,7 @@ func (x *FilesRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesRestored.ProtoReflect.Descriptor instead.
 func (*FilesRestored) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *FilesRestored) GetTurnIds() []string {
@@ -3262,7 +3335,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3274,7 +3347,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[35]
+	mi := &file_reins_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3287,7 +3360,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Compacted) GetSummary() string {
@@ -3342,7 +3415,7 @@ type CrewStarted struct {
 
 func (x *CrewStarted) Reset() {
 	*x = CrewStarted{}
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3354,7 +3427,7 @@ func (x *CrewStarted) String() string {
 func (*CrewStarted) ProtoMessage() {}
 
 func (x *CrewStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[36]
+	mi := &file_reins_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3367,7 +3440,7 @@ func (x *CrewStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewStarted.ProtoReflect.Descriptor instead.
 func (*CrewStarted) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CrewStarted) GetCallId() string {
@@ -3445,7 +3518,7 @@ type CrewEnded struct {
 
 func (x *CrewEnded) Reset() {
 	*x = CrewEnded{}
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3457,7 +3530,7 @@ func (x *CrewEnded) String() string {
 func (*CrewEnded) ProtoMessage() {}
 
 func (x *CrewEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[37]
+	mi := &file_reins_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3470,7 +3543,7 @@ func (x *CrewEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrewEnded.ProtoReflect.Descriptor instead.
 func (*CrewEnded) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CrewEnded) GetStopReason() StopReason {
@@ -3507,7 +3580,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3519,7 +3592,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[38]
+	mi := &file_reins_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3532,7 +3605,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Notice) GetText() string {
@@ -3562,7 +3635,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3574,7 +3647,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[39]
+	mi := &file_reins_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3587,7 +3660,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Delta) GetText() string {
@@ -3655,7 +3728,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_reins_v1_events_proto_msgTypes[40]
+	mi := &file_reins_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3667,7 +3740,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[40]
+	mi := &file_reins_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3680,7 +3753,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Turn) GetId() string {
@@ -3829,7 +3902,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[41]
+	mi := &file_reins_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3841,7 +3914,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[41]
+	mi := &file_reins_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3854,7 +3927,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -3938,7 +4011,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x8f\x14\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xda\x14\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -3988,7 +4061,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"handedOver\x124\n" +
 	"\n" +
 	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOver\x12@\n" +
-	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestored\x12C\n" +
+	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestored\x12I\n" +
+	"\x11instructions_read\x18/ \x01(\v2\x1a.reins.v1.InstructionsReadH\x00R\x10instructionsRead\x12C\n" +
 	"\x0fsession_updated\x184 \x01(\v2\x18.reins.v1.SessionUpdatedH\x00R\x0esessionUpdatedB\x06\n" +
 	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
@@ -4108,7 +4182,10 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x0eReplyDiscarded\x12%\n" +
 	"\x05usage\x18\x01 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x12\x14\n" +
-	"\x05model\x18\x03 \x01(\tR\x05model\"!\n" +
+	"\x05model\x18\x03 \x01(\tR\x05model\"Q\n" +
+	"\x10InstructionsRead\x12\x14\n" +
+	"\x05paths\x18\x01 \x03(\tR\x05paths\x12'\n" +
+	"\x0fwithdrawn_paths\x18\x02 \x03(\tR\x0ewithdrawnPaths\"!\n" +
 	"\vHostMessage\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"5\n" +
 	"\vToolStarted\x12&\n" +
@@ -4281,7 +4358,7 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_reins_v1_events_proto_goTypes = []any{
 	(Cause)(0),                    // 0: reins.v1.Cause
 	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
@@ -4312,53 +4389,54 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*PromptChanged)(nil),         // 26: reins.v1.PromptChanged
 	(*ModelReplied)(nil),          // 27: reins.v1.ModelReplied
 	(*ReplyDiscarded)(nil),        // 28: reins.v1.ReplyDiscarded
-	(*HostMessage)(nil),           // 29: reins.v1.HostMessage
-	(*ToolStarted)(nil),           // 30: reins.v1.ToolStarted
-	(*ToolFinished)(nil),          // 31: reins.v1.ToolFinished
-	(*InteractionRaised)(nil),     // 32: reins.v1.InteractionRaised
-	(*InteractionClosed)(nil),     // 33: reins.v1.InteractionClosed
-	(*LedgerChanged)(nil),         // 34: reins.v1.LedgerChanged
-	(*StyleSelected)(nil),         // 35: reins.v1.StyleSelected
-	(*PlanPhaseChanged)(nil),      // 36: reins.v1.PlanPhaseChanged
-	(*GoalChanged)(nil),           // 37: reins.v1.GoalChanged
-	(*WorkspaceSurveyed)(nil),     // 38: reins.v1.WorkspaceSurveyed
-	(*FilesRestored)(nil),         // 39: reins.v1.FilesRestored
-	(*Compacted)(nil),             // 40: reins.v1.Compacted
-	(*CrewStarted)(nil),           // 41: reins.v1.CrewStarted
-	(*CrewEnded)(nil),             // 42: reins.v1.CrewEnded
-	(*Notice)(nil),                // 43: reins.v1.Notice
-	(*Delta)(nil),                 // 44: reins.v1.Delta
-	(*Turn)(nil),                  // 45: reins.v1.Turn
-	(*Result)(nil),                // 46: reins.v1.Result
-	nil,                           // 47: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 48: reins.v1.SessionForked.LabelsEntry
-	nil,                           // 49: reins.v1.SessionUpdated.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 50: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 51: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 52: reins.v1.ToolSpec
-	(*Controls)(nil),              // 53: reins.v1.Controls
-	(RequestClass)(0),             // 54: reins.v1.RequestClass
-	(*Part)(nil),                  // 55: reins.v1.Part
-	(*Intake)(nil),                // 56: reins.v1.Intake
-	(*Facts)(nil),                 // 57: reins.v1.Facts
-	(*Usage)(nil),                 // 58: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 59: google.protobuf.Duration
-	(*ToolResult)(nil),            // 60: reins.v1.ToolResult
-	(*Reply)(nil),                 // 61: reins.v1.Reply
-	(*ToolCall)(nil),              // 62: reins.v1.ToolCall
-	(*Verdict)(nil),               // 63: reins.v1.Verdict
-	(*Interaction)(nil),           // 64: reins.v1.Interaction
-	(*Answer)(nil),                // 65: reins.v1.Answer
-	(*HumanGrant)(nil),            // 66: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 67: reins.v1.PlanStep
-	(Mode)(0),                     // 68: reins.v1.Mode
-	(*Goal)(nil),                  // 69: reins.v1.Goal
-	(*FileChange)(nil),            // 70: reins.v1.FileChange
-	(*Check)(nil),                 // 71: reins.v1.Check
-	(*KeptFile)(nil),              // 72: reins.v1.KeptFile
+	(*InstructionsRead)(nil),      // 29: reins.v1.InstructionsRead
+	(*HostMessage)(nil),           // 30: reins.v1.HostMessage
+	(*ToolStarted)(nil),           // 31: reins.v1.ToolStarted
+	(*ToolFinished)(nil),          // 32: reins.v1.ToolFinished
+	(*InteractionRaised)(nil),     // 33: reins.v1.InteractionRaised
+	(*InteractionClosed)(nil),     // 34: reins.v1.InteractionClosed
+	(*LedgerChanged)(nil),         // 35: reins.v1.LedgerChanged
+	(*StyleSelected)(nil),         // 36: reins.v1.StyleSelected
+	(*PlanPhaseChanged)(nil),      // 37: reins.v1.PlanPhaseChanged
+	(*GoalChanged)(nil),           // 38: reins.v1.GoalChanged
+	(*WorkspaceSurveyed)(nil),     // 39: reins.v1.WorkspaceSurveyed
+	(*FilesRestored)(nil),         // 40: reins.v1.FilesRestored
+	(*Compacted)(nil),             // 41: reins.v1.Compacted
+	(*CrewStarted)(nil),           // 42: reins.v1.CrewStarted
+	(*CrewEnded)(nil),             // 43: reins.v1.CrewEnded
+	(*Notice)(nil),                // 44: reins.v1.Notice
+	(*Delta)(nil),                 // 45: reins.v1.Delta
+	(*Turn)(nil),                  // 46: reins.v1.Turn
+	(*Result)(nil),                // 47: reins.v1.Result
+	nil,                           // 48: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 49: reins.v1.SessionForked.LabelsEntry
+	nil,                           // 50: reins.v1.SessionUpdated.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 51: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 52: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 53: reins.v1.ToolSpec
+	(*Controls)(nil),              // 54: reins.v1.Controls
+	(RequestClass)(0),             // 55: reins.v1.RequestClass
+	(*Part)(nil),                  // 56: reins.v1.Part
+	(*Intake)(nil),                // 57: reins.v1.Intake
+	(*Facts)(nil),                 // 58: reins.v1.Facts
+	(*Usage)(nil),                 // 59: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 60: google.protobuf.Duration
+	(*ToolResult)(nil),            // 61: reins.v1.ToolResult
+	(*Reply)(nil),                 // 62: reins.v1.Reply
+	(*ToolCall)(nil),              // 63: reins.v1.ToolCall
+	(*Verdict)(nil),               // 64: reins.v1.Verdict
+	(*Interaction)(nil),           // 65: reins.v1.Interaction
+	(*Answer)(nil),                // 66: reins.v1.Answer
+	(*HumanGrant)(nil),            // 67: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 68: reins.v1.PlanStep
+	(Mode)(0),                     // 69: reins.v1.Mode
+	(*Goal)(nil),                  // 70: reins.v1.Goal
+	(*FileChange)(nil),            // 71: reins.v1.FileChange
+	(*Check)(nil),                 // 72: reins.v1.Check
+	(*KeptFile)(nil),              // 73: reins.v1.KeptFile
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	50,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	51,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,   // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
 	8,   // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
 	9,   // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
@@ -4374,103 +4452,104 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	25,  // 13: reins.v1.Event.turn_ended:type_name -> reins.v1.TurnEnded
 	26,  // 14: reins.v1.Event.prompt_changed:type_name -> reins.v1.PromptChanged
 	27,  // 15: reins.v1.Event.model_replied:type_name -> reins.v1.ModelReplied
-	29,  // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
-	30,  // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
-	31,  // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
-	32,  // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
-	33,  // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
-	34,  // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
-	35,  // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
-	36,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
-	37,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
-	38,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
-	40,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
-	41,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
-	42,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
-	43,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
-	44,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	46,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	30,  // 16: reins.v1.Event.host_message:type_name -> reins.v1.HostMessage
+	31,  // 17: reins.v1.Event.tool_started:type_name -> reins.v1.ToolStarted
+	32,  // 18: reins.v1.Event.tool_finished:type_name -> reins.v1.ToolFinished
+	33,  // 19: reins.v1.Event.interaction_raised:type_name -> reins.v1.InteractionRaised
+	34,  // 20: reins.v1.Event.interaction_closed:type_name -> reins.v1.InteractionClosed
+	35,  // 21: reins.v1.Event.ledger_changed:type_name -> reins.v1.LedgerChanged
+	36,  // 22: reins.v1.Event.style_selected:type_name -> reins.v1.StyleSelected
+	37,  // 23: reins.v1.Event.plan_phase_changed:type_name -> reins.v1.PlanPhaseChanged
+	38,  // 24: reins.v1.Event.goal_changed:type_name -> reins.v1.GoalChanged
+	39,  // 25: reins.v1.Event.workspace_surveyed:type_name -> reins.v1.WorkspaceSurveyed
+	41,  // 26: reins.v1.Event.compacted:type_name -> reins.v1.Compacted
+	42,  // 27: reins.v1.Event.crew_started:type_name -> reins.v1.CrewStarted
+	43,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
+	44,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
+	45,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
+	47,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
 	28,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
 	22,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
 	23,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
 	24,  // 35: reins.v1.Event.taken_over:type_name -> reins.v1.TakenOver
-	39,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
-	10,  // 37: reins.v1.Event.session_updated:type_name -> reins.v1.SessionUpdated
-	51,  // 38: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	52,  // 39: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	47,  // 40: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	53,  // 41: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	6,   // 42: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	7,   // 43: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	53,  // 44: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	48,  // 45: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	49,  // 46: reins.v1.SessionUpdated.labels:type_name -> reins.v1.SessionUpdated.LabelsEntry
-	1,   // 47: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	53,  // 48: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	6,   // 49: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	54,  // 50: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	17,  // 51: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
-	55,  // 52: reins.v1.Input.parts:type_name -> reins.v1.Part
-	16,  // 53: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	16,  // 54: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	16,  // 55: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,   // 56: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,   // 57: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	16,  // 58: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	56,  // 59: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	53,  // 60: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,   // 61: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,   // 62: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	57,  // 63: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	58,  // 64: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	59,  // 65: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	60,  // 66: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
-	61,  // 67: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	58,  // 68: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	58,  // 69: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	62,  // 70: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	60,  // 71: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	63,  // 72: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	64,  // 73: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	63,  // 74: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	65,  // 75: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	66,  // 76: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	67,  // 77: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	68,  // 78: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	69,  // 79: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	57,  // 80: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	55,  // 81: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
-	70,  // 82: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	71,  // 83: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	70,  // 84: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
-	72,  // 85: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
-	58,  // 86: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	63,  // 87: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,   // 88: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	58,  // 89: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	50,  // 90: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,   // 91: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	16,  // 92: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,   // 93: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,   // 94: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	57,  // 95: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	58,  // 96: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	50,  // 97: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	50,  // 98: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	59,  // 99: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	60,  // 100: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
-	4,   // 101: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,   // 102: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	57,  // 103: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	69,  // 104: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	64,  // 105: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	58,  // 106: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	60,  // 107: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
-	108, // [108:108] is the sub-list for method output_type
-	108, // [108:108] is the sub-list for method input_type
-	108, // [108:108] is the sub-list for extension type_name
-	108, // [108:108] is the sub-list for extension extendee
-	0,   // [0:108] is the sub-list for field type_name
+	40,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
+	29,  // 37: reins.v1.Event.instructions_read:type_name -> reins.v1.InstructionsRead
+	10,  // 38: reins.v1.Event.session_updated:type_name -> reins.v1.SessionUpdated
+	52,  // 39: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	53,  // 40: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	48,  // 41: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	54,  // 42: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,   // 43: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,   // 44: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	54,  // 45: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	49,  // 46: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	50,  // 47: reins.v1.SessionUpdated.labels:type_name -> reins.v1.SessionUpdated.LabelsEntry
+	1,   // 48: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	54,  // 49: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,   // 50: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	55,  // 51: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	17,  // 52: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
+	56,  // 53: reins.v1.Input.parts:type_name -> reins.v1.Part
+	16,  // 54: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	16,  // 55: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	16,  // 56: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 57: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 58: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 59: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	57,  // 60: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	54,  // 61: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 62: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 63: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	58,  // 64: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	59,  // 65: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	60,  // 66: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	61,  // 67: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	62,  // 68: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	59,  // 69: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	59,  // 70: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	63,  // 71: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	61,  // 72: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	64,  // 73: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	65,  // 74: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	64,  // 75: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	66,  // 76: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	67,  // 77: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	68,  // 78: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	69,  // 79: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	70,  // 80: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	58,  // 81: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	56,  // 82: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
+	71,  // 83: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	72,  // 84: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	71,  // 85: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
+	73,  // 86: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
+	59,  // 87: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	64,  // 88: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 89: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	59,  // 90: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	51,  // 91: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 92: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 93: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 94: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 95: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	58,  // 96: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	59,  // 97: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	51,  // 98: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	51,  // 99: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	60,  // 100: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	61,  // 101: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 102: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 103: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	58,  // 104: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	70,  // 105: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	65,  // 106: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	59,  // 107: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	61,  // 108: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	109, // [109:109] is the sub-list for method output_type
+	109, // [109:109] is the sub-list for method input_type
+	109, // [109:109] is the sub-list for extension type_name
+	109, // [109:109] is the sub-list for extension extendee
+	0,   // [0:109] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4521,16 +4600,17 @@ func file_reins_v1_events_proto_init() {
 		(*Event_HandedOver)(nil),
 		(*Event_TakenOver)(nil),
 		(*Event_FilesRestored)(nil),
+		(*Event_InstructionsRead)(nil),
 		(*Event_SessionUpdated)(nil),
 	}
-	file_reins_v1_events_proto_msgTypes[26].OneofWrappers = []any{}
+	file_reins_v1_events_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   45,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -17,6 +17,8 @@ type Config struct {
 	Path string `toml:"-"`
 	// DataDir is the folder for the database, keys and caches.
 	DataDir string `toml:"-"`
+	// User is where the local user's own instructions and skills are.
+	User User `toml:"-"`
 	// Warnings describe settings that are legal but will fail when used.
 	Warnings []string `toml:"-"`
 	// Faults are those of included files, by tenant. They leave the rest in force.
@@ -81,6 +83,7 @@ type document struct {
 func (d *document) resolve(s section, opts Options) *Config {
 	c := d.Config
 	c.Path, c.DataDir, s.dataDir = s.file, opts.DataDir, opts.DataDir
+	c.User = newUser(opts)
 	c.Goal.resolve(s.in("goal"))
 	c.Workspaces.resolve(s.in("workspaces"))
 	c.History.resolve(s.in("history"))

@@ -20,6 +20,9 @@ import (
 
 const fileName = "SKILL.md"
 
+// FileNames returns the spellings of a skill's file, in the order in which they are tried.
+func FileNames() []string { return []string{fileName, "skill.md", "Skill.md", "SKILL.MD"} }
+
 // plainWithColon finds a key whose value has a colon and no quotes.
 var plainWithColon = regexp.MustCompile(`(?m)^([\w-]+):[ \t]+([^\s"'\[{|>&*!#].*:(?:[ \t].*)?)$`)
 
@@ -34,14 +37,38 @@ type Skill struct {
 	Dir         string // its folder
 }
 
+// Folder returns that of the named skill in the first of dirs that has it, or "". It may not load.
+func Folder(dirs []string, name string) string {
+	if !filepath.IsLocal(name) || filepath.Base(name) != name || name == "." {
+		return ""
+	}
+	for _, dir := range dirs {
+		if folder := filepath.Join(dir, name); fileIn(folder) != "" {
+			return folder
+		}
+	}
+	return ""
+}
+
+// fileIn returns the path of a skill's file, or "" if the folder is no skill. A link to nothing is one that does not load.
+func fileIn(folder string) string {
+	for _, name := range FileNames() {
+		if _, err := os.Lstat(filepath.Join(folder, name)); !absent(err) {
+			return filepath.Join(folder, name)
+		}
+	}
+	if _, err := os.Readlink(folder); err == nil {
+		if _, err := os.Stat(folder); err != nil {
+			return folder
+		}
+	}
+	return ""
+}
+
 // Find returns the named skill from the first of dirs that has it.
 func Find(dirs []string, name string) (Skill, error) {
-	if filepath.IsLocal(name) && filepath.Base(name) == name && name != "." {
-		for _, dir := range dirs {
-			if skill, err := read(dir, name); !absent(err) {
-				return skill, err
-			}
-		}
+	if folder := Folder(dirs, name); folder != "" {
+		return read(filepath.Dir(folder), name)
 	}
 	known, _ := List(dirs)
 	if len(known) == 0 {
@@ -66,13 +93,10 @@ func List(dirs []string) ([]Skill, error) {
 			errs = append(errs, err)
 		}
 		for _, entry := range entries {
-			if seen[entry.Name()] {
+			if seen[entry.Name()] || fileIn(filepath.Join(dir, entry.Name())) == "" {
 				continue
 			}
 			skill, err := read(dir, entry.Name())
-			if absent(err) {
-				continue
-			}
 			seen[entry.Name()] = true
 			if err != nil {
 				errs = append(errs, err)
@@ -91,18 +115,19 @@ func absent(err error) bool {
 
 func read(dir, name string) (Skill, error) {
 	skill := Skill{Name: name, Dir: filepath.Join(dir, name)}
-	path := filepath.Join(skill.Dir, fileName)
+	path := fileIn(skill.Dir)
 	text, err := textfile.Read(path)
 	if err != nil {
 		return Skill{}, err
 	}
-	if skill.Description, skill.Body, err = parse(text); err != nil {
+	if skill.Description, skill.Body, err = Parse(text); err != nil {
 		return Skill{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return skill, nil
 }
 
-func parse(text string) (description, body string, err error) {
+// Parse splits the text of a skill's file, as textfile decodes it.
+func Parse(text string) (description, body string, err error) {
 	if strings.ContainsRune(text, 0) {
 		return "", "", errors.New("it holds NUL bytes; save it as UTF-8")
 	}

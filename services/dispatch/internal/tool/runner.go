@@ -100,7 +100,7 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 	endSpan(span, resp.Result)
 	resp.Result.Output = toolspec.Clip(resp.Result.GetOutput(), call.Config.For(scope.GetTenant()).Limits.ToolOutputBytes)
 	resp.Result.Duration = durationpb.New(time.Since(started))
-	resp.Changed, resp.Warning = call.Changed, call.Warning
+	resp.Changed, resp.Warning, resp.InstructionFolders = call.Changed, call.Warning, call.InstructionFolders
 	if resp.Jobs = r.Jobs(session); len(resp.Verdicts) > 0 && !resp.PolicySilent && resp.Warning == "" {
 		resp.Verdicts, resp.Revoked = append(resp.Verdicts, session.takeVerdicts()...), session.TakeRevoked()
 		resp.Notices = session.takeNotices()
@@ -203,14 +203,10 @@ func (r *Runner) run(ctx context.Context, ref *internalv1.ToolRef, plan Plan, pe
 	return toolspec.Failed("%s", fault.Message(err))
 }
 
-// Authorize asks policy about actions that no call of the model's stands behind.
-// It returns their profile, or nil if they are refused.
+// Authorize is Judge for a caller to whom silence is a refusal.
 func (r *Runner) Authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions ...*reinsv1.Action) *internalv1.Profile {
-	answer, _ := r.authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: actions})
-	if !Allowed(answer.GetVerdict()) {
-		return nil
-	}
-	return answer.GetProfile()
+	profile, _ := r.Judge(ctx, authority, ref, actions...)
+	return profile
 }
 
 // authorize always returns a verdict, which is a no if policy has not answered.

@@ -40,6 +40,10 @@ func (a *agent) compact(w *window, instructions string, overflowed bool) error {
 		a.discard(&w.backend, used)
 		return fmt.Errorf("the conversation could not be compacted: %w", err)
 	}
+	briefing, gone := a.briefAfresh(&w.backend, nil)
+	if gone != nil {
+		return gone
+	}
 	// A token is about four bytes, so this is a quarter of the window.
 	text := prompt.Compacted{Summary: toolspec.Clip(summary, w.backend.ContextWindow), Request: a.state().Brief}
 	header := a.header(a.intakeNow(), callable, a.outputSchema())
@@ -57,7 +61,8 @@ func (a *agent) compact(w *window, instructions string, overflowed bool) error {
 	text.Header = header.String()
 	a.record(&reinsv1.Event{
 		Kind: &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
-	}, &internalv1.HostData{ModelText: text.String()})
+	}, &internalv1.HostData{ModelText: briefing.opening() + text.String()})
+	a.recordBriefing(a.id, briefing, "")
 	return nil
 }
 

@@ -45,6 +45,10 @@ func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reins
 	}
 	var frozen *internalv1.FreezeResponse
 	gone := a.outside(func() { frozen, err = askPolicy(a.ctx, a.e, a.e.Policy.Freeze, request) })
+	var briefing *briefing
+	if gone == nil && err == nil {
+		briefing, gone = a.briefAfresh(backend, frozen.Grant)
+	}
 	if ended := cmp.Or(gone, context.Cause(a.ctx)); ended != nil {
 		return ended
 	} else if err != nil {
@@ -55,17 +59,19 @@ func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reins
 	}
 	header, task := a.header(intake, frozen.Callable, ""), crew.Task.String()
 	header.Goal, header.Ledger = nil, nil
+	id := newID("crew")
 	a.emitWith(&reinsv1.Event{
-		AgentId: newID("crew"), Depth: a.state().Depth + 1,
+		AgentId: id, Depth: a.state().Depth + 1,
 		Kind: &reinsv1.Event_CrewStarted{CrewStarted: &reinsv1.CrewStarted{
 			ParentAgentId: a.id, CallId: call.Call.Id, Verdict: verdict, ReadOnly: crew.ReadOnly,
 			Prompt: crew.Task.Prompt, Backend: backend.Name, CallableTools: frozen.Callable,
 			MaxTokens: uint64(bounds.MaxTokens), MaxResultBytes: uint32(bounds.MaxResultBytes),
 		}},
 	}, &internalv1.HostData{
-		Grant: frozen.Grant, ModelText: header.String() + task, Request: task,
+		Grant: frozen.Grant, ModelText: briefing.opening() + header.String() + task, Request: task,
 		Prompt: livePrompt(parent.Persona, backend, started.Controls.Mode, intake.Style, posture, frozen.Callable),
 	})
+	a.recordBriefing(id, briefing, "")
 	return nil
 }
 

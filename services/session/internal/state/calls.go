@@ -25,9 +25,10 @@ func (s State) startCall(e Entry, started *reinsv1.ToolCall) {
 
 func (s State) startCrew(e Entry, crew *reinsv1.CrewStarted) {
 	s.Call(crew.ParentAgentId, crew.CallId).CrewId = e.AgentId
+	parent := s.Thread(crew.ParentAgentId)
 	s.Turn.Agents[e.AgentId] = &internalv1.Agent{
 		Id: e.AgentId, Depth: e.Depth, Crew: crew, Grant: e.Host.GetGrant(), Brief: e.Host.GetRequest(),
-		Thread: &internalv1.Thread{Prompt: overlay(e.Host.GetPrompt(), s.Thread(crew.ParentAgentId).Prompt)},
+		Thread: &internalv1.Thread{Prompt: overlay(e.Host.GetPrompt(), parent.Prompt), Instructions: Untold(parent.Instructions)},
 	}
 	s.tell(e.AgentId, e.Host.GetModelText())
 }
@@ -41,6 +42,7 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 		// The model made no call, so it is told in other words when the turn ends.
 		s.Agent(Root).Calls, s.Turn.CommandResult = nil, result
 	}
+	s.touchFolders(e)
 	s.deliverResults(s.Agent(e.AgentId))
 	switch result.Status {
 	case reinsv1.CallStatus_CALL_STATUS_UNKNOWN, reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED:

@@ -42,7 +42,7 @@ func DecodeEntry(data []byte) (Entry, error) {
 func CauseOf(e *reinsv1.Event) reinsv1.Cause {
 	var byHuman, byModel bool
 	switch kind := e.Kind.(type) {
-	case *reinsv1.Event_PromptChanged, *reinsv1.Event_StatusChanged, *reinsv1.Event_WorkspaceSurveyed, *reinsv1.Event_Notice:
+	case *reinsv1.Event_PromptChanged, *reinsv1.Event_StatusChanged, *reinsv1.Event_WorkspaceSurveyed, *reinsv1.Event_InstructionsRead, *reinsv1.Event_Notice:
 		return reinsv1.Cause_CAUSE_HOST
 	case *reinsv1.Event_ModelReplied, *reinsv1.Event_Delta, *reinsv1.Event_ToolStarted, *reinsv1.Event_InteractionRaised,
 		*reinsv1.Event_LedgerChanged, *reinsv1.Event_StyleSelected, *reinsv1.Event_PlanPhaseChanged, *reinsv1.Event_CrewStarted:

@@ -114,6 +114,8 @@ func (s State) Apply(e Entry) error {
 		s.charge(e, kind.ReplyDiscarded.Usage)
 	case *reinsv1.Event_HostMessage:
 		s.hostMessage(e, kind.HostMessage.Text)
+	case *reinsv1.Event_InstructionsRead:
+		s.readInstructions(e)
 	case *reinsv1.Event_Compacted:
 		s.compact(e, kind.Compacted)
 	case *reinsv1.Event_ToolStarted:

@@ -46,6 +46,7 @@ func (s State) reply(e Entry, replied *reinsv1.ModelReplied) {
 func (s State) compact(e Entry, compacted *reinsv1.Compacted) {
 	s.charge(e, compacted.Usage)
 	s.replaceThread(e.AgentId, s.Thread(e.AgentId).Prompt, nil)
+	s.Thread(e.AgentId).Instructions = Untold(s.Thread(e.AgentId).Instructions)
 	s.tell(e.AgentId, e.Host.GetModelText())
 	if e.AgentId == Root {
 		s.Conversation.ContextTokens = estimateTokens(s.Thread(Root))
@@ -72,7 +73,7 @@ func (s State) changePrompt(e Entry) {
 }
 
 func (s State) replaceThread(agent string, prompt *internalv1.Prompt, items []*internalv1.Item) {
-	next := &internalv1.Thread{Prompt: prompt, Items: items, Ledger: s.Thread(agent).Ledger}
+	next := &internalv1.Thread{Prompt: prompt, Items: items, Ledger: s.Thread(agent).Ledger, Instructions: s.Thread(agent).Instructions}
 	if agent == Root {
 		s.Conversation.Thread = next
 	} else {

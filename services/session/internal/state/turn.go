@@ -31,6 +31,9 @@ func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 	}
 	root.Brief = e.Host.GetRequest() + started.Input.GetText()
 	c.ContractChanged = false
+	if due := e.Host.GetInstructions(); due != nil {
+		c.Thread.Instructions = due
+	}
 	if started.UsedPick {
 		c.PickedStyle = reinsv1.Mode_MODE_UNSPECIFIED
 	}

@@ -86,6 +86,8 @@ type Permit interface {
 	// Outlook returns the style, and asks policy for the callable tools, as they
 	// would be in or out of the plan phase.
 	Outlook(planPhase bool) (style reinsv1.Mode, callable []string, err error)
+	// WithSkills runs use without the session's lock.
+	WithSkills(use func(SkillService) *reinsv1.ToolResult) *reinsv1.ToolResult
 	// StartCrew makes the call wait for a child agent, whose report will be its result.
 	StartCrew(Crew) error
 }

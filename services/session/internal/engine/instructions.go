@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/session/internal/prompt"
+	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/tools"
+)
+
+const (
+	maxInstructionBytes = 256 << 10
+	// instructionsPatience is how long a conversation that has its instructions waits to hear of changes to them.
+	instructionsPatience = time.Second
+	// maxProblems is how many files that could not be read the user is told of at once.
+	maxProblems = 10
+)
+
+// A lookup asks dispatch for an agent's instructions. It holds nothing that needs the session's lock.
+type lookup struct {
+	tenant    *config.Tenant
+	authority *internalv1.Authority
+	known     *internalv1.Instructions
+	prompt    *internalv1.Prompt
+	backend   *config.Backend
+	// first says that the conversation has not begun, and must not without them.
+	first bool
+}
+
+// A briefing is what a lookup found that the agent does not know.
+type briefing struct {
+	// text is for the model, and may be empty.
+	text string
+	// problems are for the user.
+	problems []string
+	read     *reinsv1.InstructionsRead
+	next     *internalv1.Instructions
+}
+
+// run returns nil if there is nothing to record.
+func (l lookup) run(ctx context.Context, e *Engine) (*briefing, error) {
+	request := &internalv1.ReadInstructionsRequest{
+		Authority: l.authority, Known: l.known,
+		// A token is about four bytes, so this is a quarter of the window. No compaction makes them shorter.
+		MaxBytes:   uint32(min(l.backend.ContextWindow, maxInstructionBytes)),
+		ListSkills: !l.known.GetKnowsSkills() && findRef(l.prompt.GetTools(), tools.UseSkill).Kind == reinsv1.ToolKind_TOOL_KIND_SKILL,
+	}
+	var found *internalv1.ReadInstructionsResponse
+	var err error
+	if l.first {
+		found, err = askDispatch(ctx, e, e.Dispatch.ReadInstructions, request)
+	} else {
+		ctx, cancel := context.WithTimeout(ctx, instructionsPatience)
+		defer cancel()
+		found, err = e.Dispatch.ReadInstructions(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b := &briefing{next: &internalv1.Instructions{Folders: l.known.GetFolders(), KnowsSkills: l.known.GetKnowsSkills() || len(found.Skills) > 0}}
+	news := l.compare(found.Files, b)
+	if len(found.Skills) > 0 {
+		var problems []string
+		news.Skills, problems = tools.ProjectSkills(tools.SkillFolders(e.Config.Current(), l.tenant, l.authority.Scope.WorkspacePath), found.Skills)
+		b.problems = append(b.problems, problems...)
+	}
+	b.text, b.read = news.String(), &reinsv1.InstructionsRead{WithdrawnPaths: news.Gone}
+	for _, file := range news.Files {
+		b.read.Paths = append(b.read.Paths, file.Path)
+	}
+	if b.text == "" && len(b.problems) == 0 && !l.known.GetDue() {
+		return nil, nil
+	}
+	return b, nil
+}
+
+// compare returns what the model must be told of the files, and notes the rest in b.
+func (l lookup) compare(files []*internalv1.InstructionFile, b *briefing) (news prompt.Instructions) {
+	find := func(files []*internalv1.InstructionFile, path string) *internalv1.InstructionFile {
+		if i := slices.IndexFunc(files, func(file *internalv1.InstructionFile) bool { return file.Path == path }); i >= 0 {
+			return files[i]
+		}
+		return nil
+	}
+	for _, file := range files {
+		before := find(l.known.GetFiles(), file.Path)
+		switch {
+		case before == nil && file.Text != "" && file.Text == l.prompt.GetGuidance():
+			continue // An earlier version put it in the conversation's system prompt.
+		case file.Text != "":
+			news.Files = append(news.Files, file)
+		case file.Problem != "" && file.Digest != before.GetDigest():
+			b.problems = append(b.problems, fmt.Sprintf("%s was not read: %s.", file.Path, file.Problem))
+		}
+		b.next.Files = append(b.next.Files, &internalv1.InstructionFile{Path: file.Path, Digest: file.Digest, Problem: file.Problem})
+	}
+	for _, before := range l.known.GetFiles() {
+		if now := find(files, before.Path); before.Problem == "" && (now == nil || now.Problem != "") {
+			news.Gone = append(news.Gone, before.Path)
+		}
+	}
+	return news
+}
+
+// opening is the text that goes ahead of a turn's header, a crew's, or a summary.
+func (b *briefing) opening() string {
+	if b == nil {
+		return ""
+	}
+	return b.text
+}
+
+// recordBriefing notes what an agent now knows. text is what the event before has not told it.
+func (s *session) recordBriefing(agent string, b *briefing, text string) {
+	if b != nil {
+		s.emitWith(&reinsv1.Event{AgentId: agent, Kind: &reinsv1.Event_InstructionsRead{InstructionsRead: b.read}}, &internalv1.HostData{Instructions: b.next, ModelText: text})
+	}
+}
+
+// reportProblems tells the user of instructions and skills that the model does not get.
+func (s *session) reportProblems(problems []string) {
+	for _, problem := range problems[:min(len(problems), maxProblems)] {
+		s.notice(problem)
+	}
+	if more := len(problems) - maxProblems; more > 0 {
+		s.notice(fmt.Sprintf("%d more instructions or skills could not be loaded.", more))
+	}
+}
+
+// lookup is that of the agent's own instructions.
+func (a *agent) lookup(backend *config.Backend) lookup {
+	authority := a.authority(a.id, nil)
+	authority.CallCount = 0 // These reads are the host's, and no limit on calls ends them.
+	return lookup{tenant: a.e.Config.Current().For(a.tenant), authority: authority, known: a.thread().Instructions, prompt: a.thread().Prompt, backend: backend}
+}
+
+// catchUp gives the agent the instructions of the folders that it has just touched, and those that an
+// earlier lookup missed. If dispatch does not answer, the agent goes on, and the next step tries again.
+func (a *agent) catchUp(backend *config.Backend) error {
+	if !a.thread().Instructions.GetDue() {
+		return nil
+	}
+	l := a.lookup(backend)
+	var b *briefing
+	var err error
+	if gone := a.outside(func() { b, err = l.run(a.ctx, a.e) }); gone != nil || err != nil {
+		return gone
+	}
+	a.recordBriefing(a.id, b, b.opening())
+	a.reportProblems(b.problems)
+	return nil
+}
+
+// briefAfresh returns all of the agent's instructions, for a history that starts without them: its own
+// after a compaction, or with a grant its crew's. If that fails it returns nil, and catchUp takes over.
+func (a *agent) briefAfresh(backend *config.Backend, grant []byte) (b *briefing, gone error) {
+	l := a.lookup(backend)
+	if l.known = state.Untold(l.known); l.known == nil {
+		return nil, nil
+	}
+	if grant != nil {
+		l.authority.Grant = grant
+	}
+	gone = a.outside(func() { b, _ = l.run(a.ctx, a.e) })
+	return b, gone
+}
