@@ -62,6 +62,7 @@ type Engine struct {
 	catalog  atomic.Pointer[catalog]
 	slots    admission.Slots
 	meters   meters
+	pacer    *pacer
 
 	policyOutage, dispatchOutage outage.Service
 
@@ -91,7 +92,7 @@ func New(opts Options) *Engine {
 	e.policyOutage.Name, e.dispatchOutage.Name = "policy", "dispatch"
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.enforcer = &enforce.Enforcer{Store: opts.Store, Dispatch: opts.Dispatch, Log: opts.Log, Spawn: e.spawn, Report: e.enforced}
-	e.meters = newMeters(e)
+	e.meters, e.pacer = newMeters(e), newPacer()
 	e.spawn(e.sweep)
 	return e
 }

@@ -26,7 +26,7 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	}
 	var response *internalv1.ExecuteResponse
 	var err error
-	if a.outside(func() { response, err = a.send(request) }) != nil {
+	if a.paced(true, func() { response, err = a.send(request) }) != nil {
 		return nil
 	}
 	if warning := response.GetWarning(); warning != "" {

@@ -110,7 +110,7 @@ func (a *agent) complete(w *model.Window, backend *config.Backend, summarize str
 	}
 	var wasted *reinsv1.Usage
 	request.OnDiscard = func(used *reinsv1.Usage) { wasted = usage.Sum(wasted, used) }
-	if gone := a.outside(func() { response, err = w.Complete(a.ctx, request) }); gone != nil {
+	if gone := a.paced(false, func() { response, err = w.Complete(a.ctx, request) }); gone != nil {
 		return nil, gone
 	}
 	a.discard(backend, wasted)

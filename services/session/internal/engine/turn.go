@@ -8,6 +8,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fair"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
 	"github.com/reins/reins/services/session/internal/outage"
@@ -30,6 +31,8 @@ type run struct {
 	drained bool
 	// asking counts the model requests under way, by backend.
 	asking map[string]int
+	// place is its turn at the processors, if tenants have to take turns.
+	place *fair.Place
 	clock
 }
 
@@ -53,7 +56,8 @@ func (s *session) advance() {
 		defer close(r.done)
 		defer r.cancel(nil)
 		s.locked(func() {
-			if work(); s.gone == nil {
+			work()
+			if r.place.Leave(); s.gone == nil {
 				s.run.Store(nil)
 				s.lastUse = time.Now()
 				s.releaseSlot()
