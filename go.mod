@@ -51,12 +51,21 @@ require (
 )
 
 require (
+	github.com/opencontainers/cgroups v0.1.2
 	go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp v1.48.0
 	go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp v1.48.0
 	software.sslmate.com/src/go-pkcs12 v0.7.4
 )
 
-require go.opentelemetry.io/proto/slim/otlp v1.11.1 // indirect
+require (
+	github.com/coreos/go-systemd/v22 v22.6.0 // indirect
+	github.com/cyphar/filepath-securejoin v0.4.1 // indirect
+	github.com/godbus/dbus/v5 v5.1.0 // indirect
+	github.com/moby/sys/mountinfo v0.7.2 // indirect
+	github.com/moby/sys/userns v0.1.0 // indirect
+	github.com/sirupsen/logrus v1.10.2 // indirect
+	go.opentelemetry.io/proto/slim/otlp v1.11.1 // indirect
+)
 
 require (
 	charm.land/lipgloss/v2 v2.1.1 // indirect

@@ -17,15 +17,16 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/capability"
 	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/command"
-	"github.com/reins/reins/services/dispatch/internal/facts"
 	"github.com/reins/reins/services/dispatch/internal/files"
 	"github.com/reins/reins/services/dispatch/internal/gitread"
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/webfetch"
 	"github.com/reins/reins/services/dispatch/internal/workspace"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/fair"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/policyclient"
 )
@@ -46,6 +47,8 @@ type Service struct {
 	runner  *tool.Runner
 	pool    *sandbox.Pool
 	history *history.Keeper
+	shares  *share.Keeper
+	reads   *fair.Gate
 
 	workspaces *workspace.Service
 
@@ -58,8 +61,9 @@ type Service struct {
 // New returns the service. It starts nothing until a call needs it.
 func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	s := &Service{config: opts.Config, pool: sandbox.NewPool(opts.Config), history: history.New(opts.Config, log, workspace.BaseFiles(opts.Config))}
-	s.workspaces = workspace.New(opts.Config, s.history)
+	s := &Service{config: opts.Config, shares: share.New(opts.Config, log, sandbox.Scratch(opts.Config)), reads: newReadGate()}
+	s.pool, s.history = sandbox.NewPool(opts.Config, s.shares), history.New(opts.Config, log, workspace.BaseFiles(opts.Config))
+	s.workspaces = workspace.New(opts.Config, s.history, s.shares)
 	s.portsOpen, s.closePorts = context.WithCancel(context.Background())
 	tools := slices.Concat(
 		command.Tools(s.pool),
@@ -67,7 +71,7 @@ func New(opts Options) *Service {
 		[]tool.Tool{gitread.Tool(s.pool), webfetch.Tool(), capability.Tool(s.pool)},
 	)
 	for i := range tools {
-		tools[i] = tool.Wrap(tools[i], facts.Observer(s.history))
+		tools[i] = s.withinShares(tools[i])
 	}
 	s.runner = tool.NewRunner(opts.Config, policyclient.New(opts.Policy), log, tools...)
 	return s
@@ -88,6 +92,7 @@ func (s *Service) Close() {
 	s.runner.Close()
 	s.pool.Close()
 	s.history.Close()
+	s.shares.Close()
 }
 
 // ListTools returns the tools that dispatch runs, in a fixed order.
@@ -129,6 +134,7 @@ func (s *Service) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (
 		}
 		if tenant, known := s.config.Current().Tenant(req.GetScope().GetTenant()); known {
 			err = s.history.Purge(ctx, tenant, req.GetScope().GetWorkspacePath(), req.GetScope().GetSessionId())
+			s.shares.Writes(tenant.Name, tenant.HistoryRoot())
 		}
 	}
 	return resp, err
@@ -144,7 +150,9 @@ func (s *Service) Inspect(ctx context.Context, req *internalv1.InspectRequest) (
 	report, _, _ := s.inspections.Do(tenant, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
-		return command.Inspect(ctx, s.pool, tenant), nil
+		report := command.Inspect(ctx, s.pool, tenant)
+		report.Walls = append(report.Walls, s.shares.Findings(ctx, tenant)...)
+		return report, nil
 	})
 	return report.(*reinsv1.InspectResponse), nil
 }

@@ -31,6 +31,7 @@ type Process struct {
 	logs   Dir
 	cmd    *exec.Cmd
 	exited chan struct{}
+	pids   []int // of every start
 }
 
 // Process prepares "reins ARGS --listen ADDR" on a free port, and does not start it.
@@ -41,6 +42,11 @@ func (e *Env) Process(args ...string) *Process {
 	p.logs.Write("log", "")
 	e.T.Cleanup(func() {
 		p.Kill()
+		for _, pid := range p.pids { // No later server may come to remove them.
+			for _, folder := range Cgroups(pid) {
+				RemoveCgroup(folder)
+			}
+		}
 		log := p.Log()
 		if strings.Contains(log, "\npanic: ") || strings.Contains(log, "WARNING: DATA RACE") {
 			e.T.Errorf("reins %s crashed or raced", p.args)
@@ -73,7 +79,7 @@ func (p *Process) Launch() {
 	// The cleanup ends it, after those registered later have had their use of it.
 	cmd.Stdout, cmd.Stderr, cmd.Cancel, cmd.WaitDelay = log, log, nil, 0
 	Must(t, cmd.Start())
-	p.cmd, p.exited = cmd, exited
+	p.cmd, p.exited, p.pids = cmd, exited, append(p.pids, cmd.Process.Pid)
 	go func() {
 		_ = cmd.Wait()
 		close(exited)

@@ -62,7 +62,9 @@ func (c *Claims) UnaryInterceptor(ctx context.Context, req any, _ *grpc.UnarySer
 	}
 	name := sha256.Sum256([]byte(scope.GetWorkspacePath()))
 	held, err := c.enter(filepath.Join(tenant.WorkspaceRoot, ".claims", hex.EncodeToString(name[:16])))
-	if err != nil {
+	if _, stops := req.(*internalv1.EnforceRequest); stops && errors.Is(err, syscall.ENOSPC) {
+		return handler(ctx, req) // There is no file, so no other replica has the workspace.
+	} else if err != nil {
 		return nil, err
 	}
 	defer func() { c.leave(held, req, resp, err) }()
@@ -192,8 +194,9 @@ func lock(path, address string) (locked *os.File, holder string, err error) {
 		return nil, "", err
 	}
 	// On a network volume, other machines see only what has been flushed.
+	// On a full disk the lock has to do, and callers try replicas until they come here.
 	_, err = file.WriteString(address)
-	if err = errors.Join(err, file.Sync()); err != nil {
+	if err = errors.Join(err, file.Sync()); err != nil && !errors.Is(err, syscall.ENOSPC) {
 		return nil, "", err
 	}
 	return file, "", nil

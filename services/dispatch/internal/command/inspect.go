@@ -47,7 +47,7 @@ func (in *inspection) close() { _ = in.pool.Release(in.spec.Tenant, in.spec.Sess
 
 func (in *inspection) run(ctx context.Context, args ...string) (string, error) {
 	var out bytes.Buffer
-	exit, err := in.pool.Run(ctx, in.spec, sandbox.Command{Args: args, Stdout: &out, Stderr: &out})
+	exit, err := in.pool.Run(ctx, in.spec, sandbox.Command{Args: args, Stdout: &out, Stderr: &out, Trusted: true})
 	line, _, _ := strings.Cut(strings.ToValidUTF8(strings.TrimSpace(out.String()), "?"), "\n")
 	if err == nil && exit.Code != 0 {
 		err = fmt.Errorf("exit code %d: %s", exit.Code, line)

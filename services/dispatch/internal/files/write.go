@@ -209,7 +209,9 @@ type deleteArguments struct {
 
 func prepareDelete(call *tool.Call, args deleteArguments) (tool.Plan, error) {
 	path, err := view.Locate(call.Scope.GetWorkspacePath(), args.Path)
-	return planAt(call, path.Unfollowed(), guarded(remove), tool.Write), err // A link goes; its target is not touched.
+	plan := planAt(call, path.Unfollowed(), guarded(remove), tool.Write) // A link goes; its target is not touched.
+	plan.OnlyDeletes = true
+	return plan, err
 }
 
 func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
+	"github.com/reins/reins/services/dispatch/internal/share"
 )
 
 // patience is how long a guest has to kill its processes before it is killed itself.
@@ -31,6 +33,11 @@ type box struct {
 	cleanups []func() // run when the guest is gone
 	gone     chan struct{}
 
+	// These are unset without a sandbox.
+	seat   *share.Seat
+	pid    int // the guest's
+	notify func(text string)
+
 	changedBeneath func() bool // its layers; nil if it has none that another sandbox writes beneath
 
 	sending   sync.Mutex // keeps requests whole and in order, and guards guard and these two
@@ -43,13 +50,15 @@ type box struct {
 	answers   map[uint32]*awaited
 	lingering bool // processes have outlived their commands
 	closing   bool
+	note      string // why it was ended at a limit of its tenant's
 }
 
 // command is kept until nothing that it started is left.
 type command struct {
 	exited  func(Exit) // nil once it has been called
 	emptied func()
-	spare   bool // it is a shell that waits, and has neither function
+	spare   bool   // it is a shell that waits, and has neither function
+	note    string // why it was ended at a limit of its tenant's
 }
 
 // awaited is the guest's answer to a request. The other fields are set before done is closed.
@@ -66,7 +75,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func(
 	defer b.sending.Unlock()
 	b.dropSpare()
 	if files.script != nil {
-		b.lastShell = Command{Args: cmd.Args, Dir: cmd.Dir, Env: cmd.Env}
+		b.lastShell = Command{Args: cmd.Args, Dir: cmd.Dir, Env: cmd.Env, maxFile: cmd.maxFile}
 	}
 	if b.guard.outdated() || b.shield() != nil {
 		return 0, errGone
@@ -76,7 +85,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func(
 
 // request asks the guest to start a command. It needs the lock for sending.
 func (b *box) request(cmd Command, files streams, c *command) (uint32, error) {
-	r := &guest.Request{Verb: guest.Start, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Waits: c.spare}
+	r := &guest.Request{Verb: guest.Start, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Waits: c.spare, MaxFile: int(cmd.maxFile)}
 	var fds []int
 	for _, f := range []struct {
 		number int
@@ -229,6 +238,8 @@ func (b *box) listen() {
 			}
 		case guest.Killed, guest.Opened:
 			b.deliver(reply, fds)
+		case guest.Measured:
+			b.takeMeasurement(reply.Memory)
 		}
 	}
 	b.cleanUp(reason)
@@ -238,7 +249,7 @@ func (b *box) reportExit(reply guest.Reply) {
 	b.mu.Lock()
 	c, closing := b.commands[reply.ID], b.closing
 	if c != nil && !c.spare && reply.Survivors {
-		b.commands[reply.ID] = &command{emptied: c.emptied}
+		b.commands[reply.ID] = &command{emptied: c.emptied, note: c.note}
 	} else {
 		delete(b.commands, reply.ID)
 	}
@@ -249,7 +260,7 @@ func (b *box) reportExit(reply guest.Reply) {
 	if !reply.Survivors {
 		c.emptied()
 	}
-	c.exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors, Note: b.explain(reply)})
+	c.exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors, Note: cmp.Or(b.explain(reply), c.note)})
 }
 
 func (b *box) deliver(reply guest.Reply, fds []int) {
@@ -271,6 +282,7 @@ func (b *box) cleanUp(reason string) {
 	b.dropSpare()
 	b.mu.Lock()
 	lost, closing, lingering := b.commands, b.closing, b.lingering
+	note := cmp.Or(b.note, "The sandbox ended while the command ran ("+reason+").")
 	b.commands = nil
 	b.mu.Unlock()
 	b.sending.Unlock()
@@ -279,7 +291,7 @@ func (b *box) cleanUp(reason string) {
 	}
 	for _, c := range lost {
 		if c.emptied(); c.exited != nil {
-			c.exited(Exit{Code: -1, Stopped: closing, Note: "The sandbox ended while the command ran (" + reason + "). The next command gets a new one."})
+			c.exited(Exit{Code: -1, Stopped: closing, Note: note + " The next command gets a new sandbox."})
 		}
 	}
 	for _, cleanup := range b.cleanups {

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -21,7 +22,10 @@ var errNeedsLinux = errors.New("commands need a sandbox, and " + runtime.GOOS + 
 	"Run Reins in a Linux virtual machine or container, connect to a Linux server with --server, " +
 	"or run commands with no sandbox by choosing --permission full-access")
 
-type host struct{ env environ }
+type host struct {
+	env    environ
+	shares *share.Keeper
+}
 
 func newHost(env environ) *host { return &host{env: env} }
 
@@ -44,6 +48,7 @@ func (h *host) open(cfg *config.Config, spec Spec) (*box, error) {
 type box struct {
 	env   environ
 	walls Walls
+	seat  *share.Seat // always nil
 
 	mu     sync.Mutex
 	groups map[uint32]bool // nil once closed

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/reins/reins/services/dispatch/internal/sandbox/guest"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -25,6 +26,7 @@ type host struct {
 	indexes    indexes
 	loopbacks  loopbacks
 	histories  histories
+	shares     *share.Keeper // nil for none
 
 	namespacesWork atomic.Bool
 	noNamespaces   atomic.Pointer[error] // why they do not, once that is known
@@ -82,7 +84,7 @@ func (h *host) probeNamespaces() error {
 		plan := guest.Plan{Isolated: true, NewNetwork: true, Mounts: []guest.Mount{{Op: guest.OpProc, Path: "/proc"}, device("/dev/null")}}
 		plan.UIDMap, plan.GIDMap = currentUser().maps()
 		var fds []int
-		fds, err = l.build(&plan)
+		_, fds, err = l.build(&plan)
 		closeFDs(fds)
 	}
 	if err != nil && !isShortage(err) {
@@ -156,7 +158,7 @@ func (h *host) boot(cfg *config.Config, spec Spec, n *loopback, draw planner) (*
 		return nil, err
 	}
 	b.env = plan.Env
-	fds, err := l.build(plan)
+	fds, err := h.buildInShare(cfg, spec, plan, b)
 	if err == nil {
 		err = serve(fds)
 	}

@@ -101,17 +101,16 @@ func startWithLateTimers(attr *syscall.ProcAttr) (pid int, err error) {
 	return pid, err
 }
 
-// build sends the plan, and returns the descriptors that the guest hands back.
-func (l *link) build(plan *guest.Plan) ([]int, error) {
-	var reply guest.Reply
-	if err := l.send(plan); err != nil {
-		return nil, err
+// build sends the plan and the entries of cgroups, and returns the descriptors that the guest hands back.
+func (l *link) build(plan *guest.Plan, entries ...int) (reply guest.Reply, fds []int, err error) {
+	if err := l.send(plan, entries...); err != nil {
+		return reply, nil, err
 	}
-	fds, err := l.receive(&reply)
+	fds, err = l.receive(&reply)
 	if err == nil && reply.News != guest.Ready {
 		err = errors.New(reply.Text)
 	}
-	return fds, err
+	return reply, fds, err
 }
 
 func (l *link) send(m guest.Message, fds ...int) error {

@@ -74,6 +74,9 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 		b.walls.Landlock = int(h.landlock())
 	}
 	rules := slices.Concat(who.rules(), commonRules())
+	if cfg.MultiTenant() {
+		rules = append(rules, sharedDiskRules()...)
+	}
 	plan.Filter = compile(rules)
 
 	checker := newPathChecker(b.guard, searches)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/pathrule"
 )
@@ -58,7 +59,19 @@ type slot struct {
 }
 
 // NewPool returns an empty pool. It looks at the host only when the first command is run.
-func NewPool(source *config.Source) *Pool { return newPool(source, os.Environ()) }
+func NewPool(source *config.Source, shares *share.Keeper) *Pool {
+	p := newPool(source, os.Environ())
+	p.host.shares = shares
+	return p
+}
+
+// Scratch returns the function that names the folders whose entries are a tenant's caches and its sessions' own folders.
+func Scratch(source *config.Source) func(tenant string) []string {
+	return func(tenant string) []string {
+		dataDir := source.Current().DataDir
+		return []string{tenantDir(dataDir, tenant), filepath.Dir(sessionDir(dataDir, tenant, ""))}
+	}
+}
 
 func newPool(source *config.Source, env environ) *Pool {
 	p := &Pool{config: source, host: newHost(env), idle: 30 * time.Second, warm: maxWarm, sessions: map[string][]*slot{}}
@@ -86,7 +99,7 @@ func (p *Pool) Start(spec Spec, cmd Command) (*Process, error) {
 	if strings.ContainsRune(cmd.Script, 0) || slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
 		return nil, errors.New("a command cannot hold a NUL character")
 	}
-	cmd.Dir = cmp.Or(cmd.Dir, spec.Workspace)
+	cmd.Dir, cmd.Trusted = cmp.Or(cmd.Dir, spec.Workspace), cmd.Trusted || spec.WholeHistory
 	process, err := p.start(spec, cmd, true)
 	if errors.Is(err, errGone) {
 		process, err = p.start(spec, cmd, false)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -22,6 +23,7 @@ const grace = 300 * time.Millisecond
 type Process struct {
 	box     *box
 	id      uint32
+	terms   share.Terms
 	outputs []*os.File // the ends of the pipes that are read here
 
 	stopped atomic.Bool
@@ -39,12 +41,17 @@ type streams struct{ stdin, stdout, stderr, script *os.File }
 func startProcess(b *box, cmd Command, emptied func()) (*Process, error) {
 	p := &Process{box: b, done: make(chan struct{}), gone: make(chan struct{})}
 	p.pending.Store(1)
+	p.terms = b.seat.Begin()
+	if cmd.maxFile = p.terms.MaxFile; cmd.Trusted {
+		cmd.maxFile = -1
+	}
 	var startup string
 	var ahead bool
 	if cmd.Script != "" {
 		cmd, startup, ahead = b.pipeScript(cmd)
 	}
 	ended := func() {
+		p.terms.Done()
 		emptied()
 		go p.awaitLastOutput()
 		if ahead {
@@ -55,6 +62,7 @@ func startProcess(b *box, cmd Command, emptied func()) (*Process, error) {
 		return p, nil
 	}
 	if err := p.start(cmd, startup, ended); err != nil {
+		p.terms.Done()
 		return nil, err
 	}
 	return p, nil
@@ -120,6 +128,9 @@ func (p *Process) read(pipe *os.File, w, later io.Writer) {
 
 func (p *Process) finish(exit Exit) {
 	exit.Stopped = exit.Stopped || p.stopped.Load()
+	if !exit.Stopped && (exit.Note == "" || exit.Code < 0) {
+		exit.Note = strings.TrimSpace(exit.Note + " " + p.terms.Note(exit.Code != 0))
+	}
 	p.exit = exit
 	for _, pipe := range p.outputs {
 		_ = pipe.SetReadDeadline(time.Unix(1, 0)) // wakes the pump; fails if that has seen the end

@@ -110,6 +110,11 @@ type Command struct {
 	Later io.Writer
 	// Report is optional, and becomes the program's descriptor [ReportFD].
 	Report *os.File
+	// Trusted marks a command of Reins's own, which writes little, and may when its tenant has no room.
+	Trusted bool
+
+	// maxFile is the length that its files may reach, or negative for any.
+	maxFile int64
 }
 
 // ReportFD is clear of the descriptors that scripts name and that bash picks.

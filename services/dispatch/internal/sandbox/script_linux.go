@@ -100,7 +100,8 @@ type spareShell struct {
 func (s *spareShell) suits(cmd Command) bool {
 	_, isFile := cmd.Stdout.(*os.File)
 	return cmd.Stdin == nil && cmd.Report == nil && cmd.Stdout == cmd.Stderr && !isFile &&
-		slices.Equal(cmd.Args, s.cmd.Args) && slices.Equal(cmd.Env, s.cmd.Env) && cmd.Dir == s.cmd.Dir && stampOf(cmd.Dir+"/", false) == s.dir
+		slices.Equal(cmd.Args, s.cmd.Args) && slices.Equal(cmd.Env, s.cmd.Env) && cmd.maxFile == s.cmd.maxFile &&
+		cmd.Dir == s.cmd.Dir && stampOf(cmd.Dir+"/", false) == s.dir
 }
 
 // discard makes the shell exit.

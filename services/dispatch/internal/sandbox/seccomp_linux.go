@@ -15,14 +15,18 @@ type rule struct {
 	tests  []test
 }
 
-// test holds when the lower half of an argument, masked, has a value.
-type test struct{ arg, mask, value uint32 }
+// test holds when one half of an argument, masked, has a value. The halves are numbered from the
+// lower one of the first argument.
+type test struct{ half, mask, value uint32 }
 
-func equals(arg, value uint32) test { return test{arg, ^uint32(0), value} }
+func equals(arg, value uint32) test { return test{2 * arg, ^uint32(0), value} }
 
-func has(arg, bits uint32) test { return test{arg, bits, bits} }
+func has(arg, bits uint32) test { return test{2 * arg, bits, bits} }
 
-func socketType(kind uint32) test { return test{1, 0xf, kind} }
+// below tests all of an argument against a power of two.
+func below(arg, power uint32) []test { return []test{{2 * arg, -power, 0}, {2*arg + 1, ^uint32(0), 0}} }
+
+func socketType(kind uint32) test { return test{2, 0xf, kind} }
 
 const (
 	allow   = unix.SECCOMP_RET_ALLOW
@@ -64,6 +68,25 @@ func commonRules() []rule {
 			when(unix.SYS_SOCKET, unix.SECCOMP_RET_ERRNO|uint32(unix.EAFNOSUPPORT)),
 		},
 	)
+}
+
+// sharedDiskRules keep a command from taking a whole disk in an instant, before anyone can look. A
+// program that is told that the file system cannot set space aside writes the file instead.
+func sharedDiskRules() []rule {
+	const (
+		most        = 32 << 20
+		unsupported = unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)
+		// The older way to ask: FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE.
+		reserve, reserve64, zeroRange = 0x40305828, 0x4030582a, 0x40305839
+	)
+	return []rule{
+		when(unix.SYS_FALLOCATE, allow, has(1, unix.FALLOC_FL_PUNCH_HOLE)),
+		when(unix.SYS_FALLOCATE, allow, below(3, most)...),
+		when(unix.SYS_FALLOCATE, unsupported),
+		when(unix.SYS_IOCTL, unsupported, equals(1, reserve)),
+		when(unix.SYS_IOCTL, unsupported, equals(1, reserve64)),
+		when(unix.SYS_IOCTL, unsupported, equals(1, zeroRange)),
+	}
 }
 
 // sharedHostRules stand in, as far as a filter can, for the namespaces that the Landlock tier lacks.
@@ -123,7 +146,7 @@ func compile(rules []rule) string {
 		program = append(program, unix.SockFilter{Code: ifEq, K: r.call, Jf: uint8(3*len(r.tests) + 2)})
 		for i, t := range r.tests {
 			program = append(program,
-				unix.SockFilter{Code: load, K: argsOffset + 8*t.arg},
+				unix.SockFilter{Code: load, K: argsOffset + 4*t.half},
 				unix.SockFilter{Code: and, K: t.mask},
 				unix.SockFilter{Code: ifEq, K: t.value, Jf: uint8(3*(len(r.tests)-1-i) + 1)})
 		}

@@ -73,6 +73,8 @@ type Plan struct {
 	Background bool
 	// ReadOnly asks for a profile that lets the process write nothing.
 	ReadOnly bool
+	// OnlyDeletes says that a tool which writes needs no room on the disk for this call.
+	OnlyDeletes bool
 	// OnlyReads, if set, says whether the call is expected to change nothing. It
 	// is asked only of a call that has neighbours.
 	OnlyReads func() bool

@@ -17,6 +17,8 @@ type change struct {
 		GetRequestId() string
 		GetWorkspaceId() string
 	}
+	// needs is the least room on the disk that it takes. With 0 it goes ahead whatever the room, as a push does, which saves work elsewhere.
+	needs int64
 	// check refuses a bad request, and returns a digest of what a good one asks for.
 	check func(*workspace) (string, error)
 	// run returns the answer, which a repeat of the request gets too.
@@ -58,6 +60,15 @@ func (s *Service) change(ctx context.Context, c change) (answer string, err erro
 			return answer, nil
 		}
 		return "", errReused()
+	}
+	defer s.shares.Writes(w.volume.tenant.Name, w.dir)
+	if c.needs > 0 {
+		if err := s.checkRoom(ctx, w.volume, c.needs); err != nil {
+			return "", err
+		}
+		var done func()
+		ctx, done = s.shares.Watch(ctx, w.volume.tenant.Name, w.dir)
+		defer done()
 	}
 	w.repo().ClearLocks()
 	if answer, err = c.run(ctx, w); err == nil && c.request.GetRequestId() != "" {

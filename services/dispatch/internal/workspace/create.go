@@ -64,6 +64,15 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	if requestID != "" {
 		draft.ID = workspaceid.Of(v.tenant.Name, v.caller, requestID)
 	}
+	// A repeat of a request that has made its workspace needs no room.
+	if _, missing := v.open(draft.ID); missing != nil {
+		if err := s.checkRoom(ctx, v, 1); err != nil {
+			return nil, err
+		}
+		var done func()
+		ctx, done = s.shares.Watch(ctx, v.tenant.Name, draft.dir)
+		defer done()
+	}
 	defer removeAll(draft.dir)
 	if err := draft.repo().Init(); err != nil {
 		return nil, fault.Volume(err)
@@ -82,6 +91,9 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	}
 	if err := from.fill(ctx, s, draft); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	if err := s.checkRoom(ctx, v, 0, draft.dir); err != nil {
+		return nil, err
 	}
 	return v.publish(ctx, draft)
 }

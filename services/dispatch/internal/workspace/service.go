@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
@@ -25,6 +26,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
@@ -46,6 +48,7 @@ type Service struct {
 	reinsv1.UnimplementedWorkspaceServiceServer
 	config    *config.Source
 	histories *history.Keeper
+	shares    *share.Keeper
 
 	mu     sync.Mutex
 	queues map[string]queue // by tenant
@@ -54,8 +57,8 @@ type Service struct {
 type queue struct{ slots, bytes *semaphore.Weighted }
 
 // New returns a Service. It touches nothing until it is called.
-func New(cfg *config.Source, histories *history.Keeper) *Service {
-	return &Service{config: cfg, histories: histories, queues: map[string]queue{}}
+func New(cfg *config.Source, histories *history.Keeper, shares *share.Keeper) *Service {
+	return &Service{config: cfg, histories: histories, shares: shares, queues: map[string]queue{}}
 }
 
 // Find returns the resolved path of the folder that agents work in, for one of the tenant's workspaces.
@@ -166,7 +169,13 @@ func (s *Service) DeleteWorkspace(ctx context.Context, req *reinsv1.DeleteWorksp
 	if err := s.histories.Delete(v.tenant, nofollow.Resolve(filepath.Join(v.path(id), "files"))); err != nil {
 		return nil, fault.Volume(err)
 	}
-	switch err := os.Rename(v.path(id), trash); {
+	defer s.shares.Writes(v.tenant.Name, trash)
+	if err = os.Rename(v.path(id), trash); errors.Is(err, syscall.ENOSPC) { // A new name can need a block.
+		removeAll(filepath.Join(v.path(id), "files"))
+		removeAll(filepath.Join(v.path(id), "git"))
+		err = os.Rename(v.path(id), trash)
+	}
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(receipt); err != nil {
 			return nil, workspaceid.NotFound(id)

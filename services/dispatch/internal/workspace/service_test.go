@@ -20,6 +20,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/gittest"
 	"github.com/reins/reins/services/dispatch/internal/history"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/internal/config/configtest"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/identity"
@@ -36,7 +37,9 @@ func newRig(t *testing.T, settings string) rig {
 	source := configtest.Source(t, settings+"\n[tenants.a]\nnetwork.allow_private = [\"127.0.0.1\"]\n[tenants.b]")
 	histories := history.New(source, slog.New(slog.DiscardHandler), BaseFiles(source))
 	t.Cleanup(histories.Close)
-	return rig{Service: New(source, histories), t: t}.as("a")
+	shares := share.New(source, slog.New(slog.DiscardHandler), func(string) []string { return nil })
+	t.Cleanup(shares.Close)
+	return rig{Service: New(source, histories, shares), t: t}.as("a")
 }
 
 func (r rig) as(tenant string) rig {
@@ -147,7 +150,7 @@ func TestTheQuotaHoldsAcrossRacingReplicas(t *testing.T) {
 	var racing sync.WaitGroup
 	for range 12 {
 		racing.Go(func() {
-			if _, err := New(r.config, r.histories).CreateWorkspace(r.ctx, &reinsv1.CreateWorkspaceRequest{}); err == nil {
+			if _, err := New(r.config, r.histories, r.shares).CreateWorkspace(r.ctx, &reinsv1.CreateWorkspaceRequest{}); err == nil {
 				made.Add(1)
 			} else {
 				wantFault(t, err, fault.QuotaExceeded, "quotas.workspaces")

@@ -47,7 +47,7 @@ type syncer struct {
 func (s *Service) SyncWorkspace(ctx context.Context, req *reinsv1.SyncWorkspaceRequest) (*reinsv1.SyncWorkspaceResponse, error) {
 	var remote *repo.Remote
 	answer, err := s.change(ctx, change{
-		kind: "sync", request: req,
+		kind: "sync", request: req, needs: 1,
 		check: func(w *workspace) (_ string, err error) {
 			if remote, err = w.remote(req.GetUrl(), req.GetCredential()); err != nil {
 				return "", err

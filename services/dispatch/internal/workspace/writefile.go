@@ -27,7 +27,7 @@ func (s *Service) WriteFile(ctx context.Context, req *reinsv1.WriteFileRequest) 
 		return err
 	}}
 	_, err := s.change(ctx, change{
-		kind: "write", request: req,
+		kind: "write", request: req, needs: int64(len(content)),
 		check: func(*workspace) (_ string, err error) {
 			switch put.Path, err = local(req.GetPath()); {
 			case err != nil:

@@ -25,39 +25,48 @@ type member struct {
 
 // members lists the processes that a guest's commands started. With everyone set, as it is in a
 // PID namespace, those that shed their mark are listed too, under command 0.
-func members(family uint32, everyone bool) []member {
-	proc, err := syscall.Open("/proc", syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
+func members(family uint32, everyone bool) (found []member) {
+	self := syscall.Getpid()
+	eachName("/proc", func(name string) {
+		if name[0] > '9' {
+			return
+		}
+		if pid, err := strconv.Atoi(name); err == nil && pid != self {
+			if id, marked, alive := CommandOf(pid, family); marked || alive && everyone {
+				found = append(found, member{pid, id})
+			}
+		}
+	})
+	return found
+}
+
+// CommandOf returns the command that a process descends from, or 0 if it lacks the family's mark.
+func CommandOf(pid int, family uint32) (id uint32, marked, alive bool) {
+	var limit syscall.Rlimit
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(pid), rlimitLocks, 0, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	if errno != 0 || uint32(limit.Cur>>32) != family {
+		return 0, false, errno == 0
 	}
-	defer closeFD(proc)
-	var (
-		found []member
-		names []string
-		buf   [4096]byte
-		self  = syscall.Getpid()
-	)
+	return uint32(limit.Cur), true, true
+}
+
+// eachName visits the entries of a folder.
+func eachName(path string, visit func(name string)) {
+	dir, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer closeFD(dir)
+	var names []string
+	var buf [4096]byte
 	for {
-		n, err := syscall.ReadDirent(proc, buf[:])
+		n, err := syscall.ReadDirent(dir, buf[:])
 		if err != nil || n == 0 {
-			return found
+			return
 		}
 		_, _, names = syscall.ParseDirent(buf[:n], -1, names[:0])
 		for _, name := range names {
-			if name[0] > '9' {
-				continue
-			}
-			pid, err := strconv.Atoi(name)
-			if err != nil || pid == self {
-				continue
-			}
-			var limit syscall.Rlimit
-			_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(pid), rlimitLocks, 0, uintptr(unsafe.Pointer(&limit)), 0, 0)
-			if errno == 0 && uint32(limit.Cur>>32) == family {
-				found = append(found, member{pid, uint32(limit.Cur)})
-			} else if errno == 0 && everyone {
-				found = append(found, member{pid: pid})
-			}
+			visit(name)
 		}
 	}
 }
@@ -70,25 +79,4 @@ func KillFamily(family uint32) {
 			_ = syscall.Kill(m.pid, syscall.SIGKILL)
 		}
 	}
-}
-
-// privateMemory returns the resident bytes of a process that no file backs.
-func privateMemory(pid int) uint64 {
-	fd, err := syscall.Open("/proc/"+strconv.Itoa(pid)+"/statm", syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return 0
-	}
-	defer closeFD(fd)
-	var buf [128]byte
-	n, _ := syscall.Read(fd, buf[:])
-	var pages [3]uint64 // mapped, resident, shared
-	field := 0
-	for _, b := range buf[:max(n, 0)] {
-		if b != ' ' {
-			pages[field] = pages[field]*10 + uint64(b-'0')
-		} else if field++; field == len(pages) {
-			break
-		}
-	}
-	return (pages[1] - min(pages[1], pages[2])) * uint64(syscall.Getpagesize())
 }

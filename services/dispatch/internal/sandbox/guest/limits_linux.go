@@ -28,17 +28,17 @@ func (s *server) enforceLimits() {
 	if !s.lingering || s.plan.MaxProcesses == 0 && s.plan.MaxMemory == 0 {
 		return
 	}
-	type usage struct{ processes, memory uint64 }
-	used := map[uint32]usage{}
-	for _, m := range members(s.plan.Family, s.plan.Isolated) {
-		u := used[m.id]
-		used[m.id] = usage{u.processes + 1, u.memory + privateMemory(m.pid)}
+	all, processes := members(s.plan.Family, s.plan.Isolated), map[uint32]uint64{}
+	for _, m := range all {
+		processes[m.id]++
 	}
-	for id, u := range used {
+	prints := s.measure(all)
+	s.reportMemory(prints)
+	for id, f := range prints {
 		switch {
-		case s.plan.MaxProcesses > 0 && u.processes > s.plan.MaxProcesses:
+		case s.plan.MaxProcesses > 0 && processes[id] > s.plan.MaxProcesses:
 			s.killForCause(id, TooManyProcesses)
-		case s.plan.MaxMemory > 0 && u.memory > s.plan.MaxMemory:
+		case s.plan.MaxMemory > 0 && f.bytes() > s.plan.MaxMemory:
 			s.killForCause(id, TooMuchMemory)
 		}
 	}

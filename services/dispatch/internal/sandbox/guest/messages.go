@@ -43,7 +43,8 @@ type Landlock struct {
 	Rules           []Rule
 }
 
-// Plan is the first message to a guest: how to build the sandbox.
+// Plan is the first message to a guest: how to build the sandbox. The entries of the cgroups that it
+// should join come along.
 type Plan struct {
 	// Isolated says that the guest is PID 1 of new namespaces. The next six fields need it. [Ready]
 	// then brings the sandbox's /proc and its network namespace.
@@ -89,6 +90,7 @@ type Request struct {
 	Args, Env []string
 	Numbers   []int // that the descriptors get in the command; input defaults to /dev/null
 	Waits     bool  // the command does nothing until [Resume], and is killed by the next Start
+	MaxFile   int   // the length that its files may reach, or negative for any
 	Mounts    []Mount
 	Forbidden []string
 	IPv6      bool
@@ -99,12 +101,13 @@ type News uint8
 
 // The replies that a guest sends.
 const (
-	Ready   News = iota // the sandbox is built
-	Failed              // Text says why the guest is leaving
-	Exited              // command ID ended with Status
-	Emptied             // the survivors of command ID have ended too
-	Killed              // nothing that command ID started is left
-	Opened              // request ID's socket comes along, unless Text says why not
+	Ready    News = iota // the sandbox is built, and ID is the guest's process id on the host
+	Failed               // Text says why the guest is leaving
+	Exited               // command ID ended with Status
+	Emptied              // the survivors of command ID have ended too
+	Killed               // nothing that command ID started is left
+	Opened               // request ID's socket comes along, unless Text says why not
+	Measured             // Memory has changed
 )
 
 // Cause says why the guest itself killed a command.
@@ -127,6 +130,19 @@ type Reply struct {
 	Lingering bool // some process is still running in the sandbox
 	Survivors bool // and this command started one of them
 	Text      string
+	Grouped   bool // the guest has joined the cgroups
+	Memory    []Use
+}
+
+// Use is the memory of a command. That of command 0 belongs to none.
+type Use struct {
+	ID    uint32
+	Bytes uint64
+}
+
+func (u *Use) code(c *codec) {
+	number(&u.ID, c)
+	number(&u.Bytes, c)
 }
 
 func (m *Mount) code(c *codec) {
@@ -168,6 +184,7 @@ func (r *Request) code(c *codec) {
 	list(&r.Env, c, text)
 	list(&r.Numbers, c, number)
 	flag(&r.Waits, c)
+	number(&r.MaxFile, c)
 	list(&r.Mounts, c, (*Mount).code)
 	list(&r.Forbidden, c, text)
 	flag(&r.IPv6, c)
@@ -181,4 +198,6 @@ func (r *Reply) code(c *codec) {
 	flag(&r.Lingering, c)
 	flag(&r.Survivors, c)
 	text(&r.Text, c)
+	flag(&r.Grouped, c)
+	list(&r.Memory, c, (*Use).code)
 }

@@ -31,14 +31,21 @@ func init() {
 
 func run() error {
 	s := &server{commands: map[int]*command{}, survived: map[uint32]bool{}}
-	if _, err := Receive(&s.plan, readControl); err != nil {
+	entries, err := Receive(&s.plan, readControl)
+	if err != nil {
 		return err
+	}
+	ready := Reply{News: Ready, ID: outerPID(), Grouped: enterGroups(entries)}
+	for _, m := range s.plan.Mounts {
+		if m.Op == OpTmpfs {
+			s.inMemory = append(s.inMemory, m.Path)
+		}
 	}
 	handed, err := s.setUp()
 	if err != nil {
 		return err
 	}
-	reply(&Reply{News: Ready}, handed...)
+	reply(&ready, handed...)
 	for _, fd := range handed {
 		closeFD(fd)
 	}
@@ -56,6 +63,10 @@ type server struct {
 	lingering bool             // there is a child, be it a command or an orphan
 	waiting   int              // the process id of the only child, while that waits for its work
 	measured  int64            // when the limits were last checked, in nanoseconds
+
+	inMemory       []string // where a tmpfs is mounted
+	measurements   int
+	held, reported map[uint32]uint64 // bytes by command; see [footprint]
 }
 
 type command struct {
@@ -80,6 +91,9 @@ func (s *server) serve() error {
 		s.reap()
 		if s.waiting == 0 {
 			s.enforceLimits()
+		}
+		if !s.lingering {
+			s.reportMemory(nil)
 		}
 	}
 }
@@ -170,6 +184,9 @@ func (s *server) start(r *Request, fds []int) {
 		files[number] = uintptr(fds[i])
 	}
 	setMark(mark(s.plan.Family, r.ID))
+	if r.MaxFile >= 0 {
+		defer limitFiles(uint64(r.MaxFile))()
+	}
 	pid, err := syscall.ForkExec(lookPath(r.Args[0], env), r.Args, &syscall.ProcAttr{
 		Dir:   r.Dir,
 		Env:   env,

@@ -1,0 +1,114 @@
+package share
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reins/reins/services/dispatch/internal/share/cgroup"
+	"github.com/reins/reins/services/internal/space"
+)
+
+// Measured takes a sandbox's report of the memory that each of its commands has.
+func (s *Seat) Measured(memory map[uint32]int64) {
+	if s == nil {
+		return
+	}
+	s.t.mu.Lock()
+	s.memory = memory
+	s.t.mu.Unlock()
+	s.t.keepMemoryQuota()
+}
+
+// A holding is a tenant's memory, and the command that has the most of it.
+type holding struct {
+	total   int64
+	seat    *Seat
+	command uint32
+	// bounded says that the kernel holds all of it to the quota.
+	bounded bool
+}
+
+func (t *tenant) holding() holding {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	h, largest := holding{bounded: t.group.bounded}, int64(0)
+	for s := range t.seats {
+		h.bounded = h.bounded && s.Grouped
+		for command, bytes := range s.memory {
+			if h.total += bytes; bytes > largest {
+				h.seat, h.command, largest = s, command, bytes
+			}
+		}
+	}
+	return h
+}
+
+func (t *tenant) keepMemoryQuota() {
+	if quota := t.quotas().MemoryBytes; quota > 0 {
+		if h := t.holding(); h.total > quota && !h.bounded {
+			h.seat.end(h.command, memoryQuota, pastMemoryQuota(quota))
+		}
+	}
+}
+
+func pastMemoryQuota(quota int64) string {
+	return fmt.Sprintf("the tenant's commands together needed more than its %s of memory (quotas.memory_bytes)", space.Show(quota))
+}
+
+const pastMemoryReserve = "the server was running out of memory, of which it keeps a reserve (limits.memory_reserve_bytes)"
+
+// keepMemoryReserve ends the largest command of the tenant that has the most, if memory is short.
+// It returns how long the next look can wait.
+func (k *Keeper) keepMemoryReserve() time.Duration {
+	configured := k.config.Current().Local().Limits.MemoryReserveBytes
+	var heaviest holding
+	for _, t := range k.all() {
+		if h := t.holding(); h.total > heaviest.total {
+			heaviest = h
+		}
+	}
+	// Less than this is not the cause of a shortage, and would not end it.
+	const negligible = 32 << 20
+	if configured == 0 || heaviest.total < negligible {
+		return relaxed
+	}
+	capacity, available := cgroup.Memory()
+	switch reserve := reserveOf(configured, capacity); {
+	case available >= 4*reserve:
+		return relaxed
+	case available < reserve:
+		heaviest.seat.end(heaviest.command, memoryReserve, pastMemoryReserve)
+	}
+	return hurried
+}
+
+// kernelCause says why the kernel kills in the tenant's cgroup.
+func (t *tenant) kernelCause() cause {
+	if t.quotas().MemoryBytes > 0 {
+		return memoryQuota
+	}
+	return memoryReserve
+}
+
+// Note says if the kernel has killed a process of the tenant's for memory since the command
+// began. After a failure it asks the kernel, and otherwise it goes by the last look.
+func (c Terms) Note(failed bool) string {
+	if c.seat == nil || !c.seat.Grouped {
+		return ""
+	}
+	t := c.seat.t
+	if failed {
+		t.tuneGroup()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	const killed = "While the command ran, the kernel killed a process: "
+	switch {
+	case t.group.kills == c.kills:
+		return ""
+	case t.kernelCause() == memoryQuota:
+		return killed + pastMemoryQuota(t.group.limit) + "."
+	default:
+		return killed + pastMemoryReserve + "."
+	}
+}

@@ -1,0 +1,106 @@
+package dispatch
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/facts"
+	"github.com/reins/reins/services/dispatch/internal/tool"
+	"github.com/reins/reins/services/dispatch/internal/workspace"
+	"github.com/reins/reins/services/internal/fair"
+	"github.com/reins/reins/services/internal/fault"
+)
+
+// newReadGate is for the tools that read, whose work is done in dispatch itself. A search keeps
+// every processor busy, so few need run at once.
+func newReadGate() *fair.Gate {
+	return &fair.Gate{Places: max(runtime.GOMAXPROCS(0)/2, 2), Lease: time.Second}
+}
+
+// withinShares returns a tool that records its facts, and keeps to its tenant's shares. The
+// history has to know the tenant's room both before the call and after it.
+func (s *Service) withinShares(t tool.Tool) tool.Tool {
+	kind := t.Spec.GetKind()
+	t = tool.Wrap(tool.Wrap(t, s.accountForWrites), facts.Observer(s.history))
+	return tool.Tool{Spec: t.Spec, Prepare: func(call *tool.Call, arguments string) (tool.Plan, error) {
+		plan, err := t.Prepare(call, arguments)
+		run := plan.Run
+		plan.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
+			switch name := call.Tenant.Name; {
+			case kind == reinsv1.ToolKind_TOOL_KIND_READ:
+				place, _ := s.reads.Enter(ctx, name, call.Tenant.Quotas.Weight())
+				defer place.Leave()
+			case permit.Profile.GetUnsandboxed():
+			case kind == reinsv1.ToolKind_TOOL_KIND_WRITE && !plan.OnlyDeletes:
+				// What a file tool adds is, near enough, no more than its arguments.
+				if room := s.shares.Room(ctx, name, int64(len(arguments))); room.Bytes < int64(len(arguments)) {
+					return nil, fault.New(fault.ReasonOf(room.Err()), "nothing was written: %w", room.Err())
+				}
+			case plan.Process:
+				// A command runs whatever the room, since it may be one that deletes.
+				s.shares.Room(ctx, name, 0)
+			}
+			if kind != reinsv1.ToolKind_TOOL_KIND_READ {
+				s.reads.Announce(call.Tenant.Name)
+			}
+			return run(ctx, permit)
+		}
+		return plan, err
+	}}
+}
+
+// accountForWrites has a call's writes counted, and says in its result if they met the tenant's limit.
+func (s *Service) accountForWrites(call *tool.Call, plan tool.Plan) tool.Plan {
+	run := plan.Run
+	plan.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
+		result, err := run(ctx, permit)
+		if !plan.Process && call.Window == nil && plan.NeedsNoActions == nil || permit.Profile.GetUnsandboxed() {
+			return result, err
+		}
+		name := call.Tenant.Name
+		room := s.shares.Room(ctx, name, 0, call.Scope.GetWorkspacePath(), s.pool.SessionDir(name, call.Scope.GetSessionId()))
+		if err != nil || !plan.Process {
+			return result, err
+		}
+		switch why := fault.Message(room.Err()); {
+		case room.Bytes <= 0:
+			addNote(result, "Commands can now read and delete, but not write: "+why+".")
+		case room.MaxFile >= 0 && metFileLimit(result):
+			addNote(result, "A file could grow no further: "+why+".")
+		}
+		return result, nil
+	}
+	return plan
+}
+
+// metFileLimit goes by what programs say when the kernel refuses to make a file longer.
+func metFileLimit(result *reinsv1.ToolResult) bool {
+	text := result.GetOutput()
+	return result.GetExitCode() == 128+int32(syscall.SIGXFSZ) || strings.Contains(text, "ile too large") || strings.Contains(text, "ile size limit exceeded")
+}
+
+func addNote(result *reinsv1.ToolResult, note string) {
+	if result.Output != "" && !strings.HasSuffix(result.Output, "\n") {
+		result.Output += "\n"
+	}
+	result.Output += "[" + note + "]"
+}
+
+// GetUse says how much of its quotas a tenant uses.
+func (s *Service) GetUse(ctx context.Context, req *internalv1.GetUseRequest) (*internalv1.GetUseResponse, error) {
+	tenant, ok := s.config.Current().Tenant(req.GetTenant())
+	if !ok {
+		return nil, fault.New(fault.NotFound, "the tenant %q is not configured", req.GetTenant())
+	}
+	workspaces, err := workspace.Count(tenant)
+	if err != nil {
+		return nil, err
+	}
+	disk, memory, err := s.shares.Use(ctx, tenant.Name)
+	return &internalv1.GetUseResponse{DiskBytes: disk, MemoryBytes: memory, Workspaces: uint32(workspaces)}, err
+}
