@@ -6,11 +6,13 @@ x-reins: &reins
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   configs:
     - {source: reins, target: /etc/reins/reins.toml}
+  volumes: ["./tenants.d:/etc/reins/tenants.d:ro"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   init: true
   restart: unless-stopped
-  stop_grace_period: 35s
+  # SIGTERM, after which the next container goes on with the work; see drain_timeout.
+  stop_grace_period: 45s
   healthcheck:
     test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9090/readyz"]
     interval: 5s
@@ -37,11 +39,15 @@ services:
     <<: *reins
     command: [serve, dispatch, --listen, ":7070", --advertise, "dispatch:7070"]
     secrets: [ca.crt, service.crt, service.key]
-    volumes: ["workspaces:/srv/workspaces", "dispatch:/var/lib/reins"]
+    volumes: ["./tenants.d:/etc/reins/tenants.d:ro", "workspaces:/srv/workspaces", "dispatch:/var/lib/reins"]
+    # Keeps commands from the memory of the other services. Change it together with [limits] in reins.toml.
+    mem_limit: 12g
+    memswap_limit: 12g
     depends_on: [policy]
     # The sandbox makes user namespaces and mounts /proc in them, which Docker's
-    # default profiles forbid. It needs no capability and no root.
-    security_opt: ["no-new-privileges:true", seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    # default profiles forbid. It needs no capability and no root. On Ubuntu
+    # 24.04, unconfined is not enough: see the file named apparmor.
+    security_opt: ["no-new-privileges:true", seccomp=unconfined, "apparmor=${REINS_APPARMOR:-unconfined}", systempaths=unconfined]
 
   driver:
     <<: *reins

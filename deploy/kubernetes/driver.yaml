@@ -9,10 +9,11 @@ spec:
   template:
     metadata:
       labels: {app: driver}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 35
+      terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
@@ -40,11 +41,14 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/reins}
+            - {name: tenants, mountPath: /etc/reins/tenants.d}
             - {name: secrets, mountPath: /run/secrets}
             - {name: data, mountPath: /var/lib/reins}
       volumes:
         - name: config
           configMap: {name: reins}
+        - name: tenants
+          configMap: {name: tenants}
         - name: secrets
           projected:
             sources:

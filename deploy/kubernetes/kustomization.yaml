@@ -25,6 +25,9 @@ configMapGenerator:
     files: [reins.toml]
     # Under a fixed name, a change reaches running pods, which reload it.
     options: {disableNameSuffixHash: true}
+  - name: tenants
+    files: [tenants.d/example.toml]
+    options: {disableNameSuffixHash: true}
 
 secretGenerator:
   - name: service-tls

@@ -28,15 +28,24 @@ spec:
   podManagementPolicy: Parallel
   # List each replica under [services] in reins.toml.
   replicas: 2
+  # One at a time, and the next only when the others have found the new one.
+  updateStrategy: {type: RollingUpdate}
+  minReadySeconds: 15
   selector:
     matchLabels: {app: policy}
   template:
     metadata:
       labels: {app: policy}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 35
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app: policy}}
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
@@ -63,11 +72,14 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/reins}
+            - {name: tenants, mountPath: /etc/reins/tenants.d}
             - {name: secrets, mountPath: /run/secrets}
             - {name: data, mountPath: /var/lib/reins}
       volumes:
         - name: config
           configMap: {name: reins}
+        - name: tenants
+          configMap: {name: tenants}
         - name: secrets
           projected:
             sources:

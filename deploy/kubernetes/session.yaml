@@ -28,15 +28,24 @@ spec:
   podManagementPolicy: Parallel
   # List each replica under [services] in reins.toml.
   replicas: 2
+  # One at a time, and the next only when the others have found the new one.
+  updateStrategy: {type: RollingUpdate}
+  minReadySeconds: 15
   selector:
     matchLabels: {app: session}
   template:
     metadata:
       labels: {app: session}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9090"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 35
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app: session}}
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001
@@ -61,19 +70,27 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             failureThreshold: 6
+          # Lets the Service stop sending clients here. On the SIGTERM that
+          # follows, the other replica takes over the turns and the Goals.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
+          # No memory limit, which would end every tenant's turns. quotas.running_turns bounds each.
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
+            requests: {cpu: 500m, memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/reins}
+            - {name: tenants, mountPath: /etc/reins/tenants.d}
             - {name: secrets, mountPath: /run/secrets}
             - {name: data, mountPath: /var/lib/reins}
       volumes:
         - name: config
           configMap: {name: reins}
+        - name: tenants
+          configMap: {name: tenants}
         - name: secrets
           projected:
             sources:
