@@ -25,7 +25,7 @@ func main() {
 	protogen.Options{}.Run(func(plugin *protogen.Plugin) error {
 		plugin.SupportedFeatures = uint64(pluginpb.CodeGeneratorResponse_FEATURE_PROTO3_OPTIONAL)
 		p := page{GeneratedFile: plugin.NewGeneratedFile("api.md", "")}
-		return p.write(plugin.Files, []string{"SessionService", "WorkspaceService", "AdminService"})
+		return p.write(plugin.Files, []string{"SessionService", "WorkspaceService", "AdminService", "AuthService"})
 	})
 }
 
