@@ -60,6 +60,7 @@ type Client struct {
 	Sessions   reinsv1.SessionServiceClient
 	Workspaces reinsv1.WorkspaceServiceClient
 	Admin      reinsv1.AdminServiceClient
+	Auth       reinsv1.AuthServiceClient
 
 	conn  *conn
 	owned *grpc.ClientConn
@@ -102,6 +103,7 @@ func New(cc grpc.ClientConnInterface, opts Options) *Client {
 		Sessions:   reinsv1.NewSessionServiceClient(wrapped),
 		Workspaces: reinsv1.NewWorkspaceServiceClient(wrapped),
 		Admin:      reinsv1.NewAdminServiceClient(wrapped),
+		Auth:       reinsv1.NewAuthServiceClient(wrapped),
 		conn:       wrapped,
 	}
 }

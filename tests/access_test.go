@@ -46,6 +46,7 @@ func (m accessMethod) is(pattern string) bool {
 const (
 	accessInternal = `(Policy|Dispatch|Goal)Service\..*`
 	accessOperator = `AdminService\.(ListAllSessions|StopAnySession|ResumeInterruptedGoals)`
+	accessOpen     = `AuthService\.(GetSignInOptions|RedeemSignInLink|ExchangeOidcCode)`
 	accessReads    = `(Session|Workspace)Service\.(Get|List|Watch|Read|Explain).*`
 )
 
@@ -130,7 +131,7 @@ func TestEveryRPCRefusesABadKeyAndTooLowARole(t *testing.T) {
 		"an operator":   {server.As("local", reinsv1.Role_ROLE_OPERATOR), accessOperator + `|AdminService\.(ReportUsage|GetQuotas)`, "FORBIDDEN"},
 	} {
 		for _, m := range accessMethods() {
-			if m.is(c.may) {
+			if m.is(c.may+"|"+accessOpen) || c.may != "" && m.is(`AuthService\..*`) {
 				continue
 			}
 			_, err := m.call(t, c.client, ids)

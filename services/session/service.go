@@ -15,6 +15,7 @@ import (
 	"github.com/reins/reins/services/session/internal/access"
 	"github.com/reins/reins/services/session/internal/admin"
 	"github.com/reins/reins/services/session/internal/api"
+	"github.com/reins/reins/services/session/internal/auth"
 	"github.com/reins/reins/services/session/internal/cluster"
 	"github.com/reins/reins/services/session/internal/engine"
 	"github.com/reins/reins/services/session/internal/retention"
@@ -121,6 +122,12 @@ func (s *Service) Register(r grpc.ServiceRegistrar) {
 	internalv1.RegisterGoalServiceServer(r, api.NewGoals(s.engine))
 	reinsv1.RegisterWorkspaceServiceServer(r, s.workspaces)
 	reinsv1.RegisterAdminServiceServer(r, admin.New(s.config, s.store, s.engine, s.forwarder))
+}
+
+// RegisterAuth adds the service that signs browsers in, and has gate accept them.
+func (s *Service) RegisterAuth(r grpc.ServiceRegistrar, gate *identity.Gate, log *slog.Logger) {
+	gate.AcceptSignIns(s.store.LookupSignIn)
+	reinsv1.RegisterAuthServiceServer(r, auth.New(gate, s.store, log))
 }
 
 // UnaryInterceptor passes a call on to the replica that owns its session, and hides what is

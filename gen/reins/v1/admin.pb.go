@@ -103,6 +103,8 @@ const (
 	AuditKind_AUDIT_KIND_OPERATOR AuditKind = 7
 	// A workspace was "created", "pushed" or "deleted".
 	AuditKind_AUDIT_KIND_WORKSPACE AuditKind = 8
+	// A sign-in "link" was made, a browser "signed_in" with one, or it "signed_out".
+	AuditKind_AUDIT_KIND_SIGN_IN AuditKind = 9
 )
 
 // Enum value maps for AuditKind.
@@ -117,6 +119,7 @@ var (
 		6: "AUDIT_KIND_KEY",
 		7: "AUDIT_KIND_OPERATOR",
 		8: "AUDIT_KIND_WORKSPACE",
+		9: "AUDIT_KIND_SIGN_IN",
 	}
 	AuditKind_value = map[string]int32{
 		"AUDIT_KIND_UNSPECIFIED": 0,
@@ -128,6 +131,7 @@ var (
 		"AUDIT_KIND_KEY":         6,
 		"AUDIT_KIND_OPERATOR":    7,
 		"AUDIT_KIND_WORKSPACE":   8,
+		"AUDIT_KIND_SIGN_IN":     9,
 	}
 )
 
@@ -1853,7 +1857,7 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\vROLE_MEMBER\x10\x02\x12\x0e\n" +
 	"\n" +
 	"ROLE_ADMIN\x10\x03\x12\x11\n" +
-	"\rROLE_OPERATOR\x10\x04*\xe2\x01\n" +
+	"\rROLE_OPERATOR\x10\x04*\xfa\x01\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12AUDIT_KIND_SESSION\x10\x01\x12\x16\n" +
@@ -1863,7 +1867,8 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x12AUDIT_KIND_VERDICT\x10\x05\x12\x12\n" +
 	"\x0eAUDIT_KIND_KEY\x10\x06\x12\x17\n" +
 	"\x13AUDIT_KIND_OPERATOR\x10\a\x12\x18\n" +
-	"\x14AUDIT_KIND_WORKSPACE\x10\b*\xd5\x01\n" +
+	"\x14AUDIT_KIND_WORKSPACE\x10\b\x12\x16\n" +
+	"\x12AUDIT_KIND_SIGN_IN\x10\t*\xd5\x01\n" +
 	"\x0eUsageDimension\x12\x1f\n" +
 	"\x1bUSAGE_DIMENSION_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16USAGE_DIMENSION_TENANT\x10\x01\x12\x1b\n" +

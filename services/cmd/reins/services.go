@@ -87,12 +87,14 @@ func (n *node) startSession(ctx context.Context, needs sessionNeeds) (*session.S
 	if err != nil {
 		return nil, nil, err
 	}
+	gate := identity.NewGate(n.source, needs.localKey, service.LookupKey, needs.peers)
 	server := n.newServer(rpc.ServerOptions{
-		Guard:  identity.NewGate(n.source, needs.localKey, service.LookupKey, needs.peers),
+		Guard:  gate,
 		Unary:  []grpc.UnaryServerInterceptor{service.UnaryInterceptor},
 		Stream: []grpc.StreamServerInterceptor{service.StreamInterceptor},
 	})
 	service.Register(server)
+	service.RegisterAuth(server, gate, n.log)
 	n.onStop(func(drain context.Context) {
 		service.Drain(drain, n.handOver)
 		grace, cancel := context.WithTimeout(context.Background(), watcherGrace)

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +29,13 @@ type OIDC struct {
 	Roles   map[string]string `toml:"roles"`
 	// DefaultRole is for a token with no role. Empty refuses it.
 	DefaultRole string `toml:"default_role"`
+	// ClientID, if set, lets the console sign in at the issuer, and ask for Scopes.
+	ClientID string   `toml:"client_id"`
+	Scopes   []string `toml:"scopes"`
+	// ClientSecretEnv is for an issuer that wants a secret even with PKCE.
+	ClientSecretEnv string `toml:"client_secret_env"`
+	// ClientSecret is the value of ClientSecretEnv.
+	ClientSecret Secret `toml:"-"`
 }
 
 func (a *Auth) resolve(s section) {
@@ -43,6 +51,7 @@ func (a *Auth) resolve(s section) {
 	if o.Audience == "" {
 		s.fail("needs audience, or a token meant for any other service would be accepted")
 	}
+	o.resolveClient(s)
 	o.TenantClaim = cmp.Or(o.TenantClaim, "tenant")
 	o.RoleClaim = cmp.Or(o.RoleClaim, "role")
 	oneOf(s, "default_role", &o.DefaultRole, "", "viewer", "member", "admin")
@@ -65,6 +74,20 @@ func (a *Auth) resolve(s section) {
 	}
 	if s.has("tenants") && o.Tenants == nil {
 		o.Tenants = map[string]string{}
+	}
+}
+
+func (o *OIDC) resolveClient(s section) {
+	if o.ClientID = strings.TrimSpace(o.ClientID); o.ClientID == "" && (o.ClientSecretEnv != "" || len(o.Scopes) > 0) {
+		s.fail("needs client_id, as scopes and client_secret_env are for the console's sign-in")
+	}
+	if o.ClientSecret = s.secret("client_secret_env", o.ClientSecretEnv); o.ClientSecretEnv != "" && o.ClientSecret.Reveal() == "" {
+		s.in("client_secret_env").warn("names a variable that is not set, so the issuer will refuse the console's sign-in")
+	}
+	// One entry may hold several, as in an issuer's own examples.
+	o.Scopes = strings.Fields(strings.Join(o.Scopes, " "))
+	if !slices.Contains(o.Scopes, "openid") {
+		o.Scopes = slices.Insert(o.Scopes, 0, "openid")
 	}
 }
 

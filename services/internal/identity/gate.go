@@ -19,16 +19,22 @@ type KeyLookup func(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error)
 // cancelLookupWait lets CancelTurn answer within a second while the database hangs.
 const cancelLookupWait = 850 * time.Millisecond
 
+// lookups are the gate's questions to the database.
+type lookups struct {
+	key    KeyLookup
+	signIn SignInLookup
+}
+
 // within returns a lookup that takes a longer wait for a failure of the database.
-func (lookup KeyLookup) within(wait time.Duration) KeyLookup {
-	return func(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error) {
+func within[T any](wait time.Duration, lookup func(context.Context, []byte) (T, error)) func(context.Context, []byte) (T, error) {
+	return func(ctx context.Context, hash []byte) (T, error) {
 		bounded, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		key, err := lookup(bounded, hash)
+		found, err := lookup(bounded, hash)
 		if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 			err = fault.New(fault.StorageFailed, "the database is slow or does not answer")
 		}
-		return key, err
+		return found, err
 	}
 }
 
@@ -36,7 +42,7 @@ func (lookup KeyLookup) within(wait time.Duration) KeyLookup {
 type Gate struct {
 	config   *config.Source
 	localKey string
-	lookup   KeyLookup
+	lookups  lookups
 	services Services
 	tokens   tokenVerifier
 	limits   limiter
@@ -45,7 +51,8 @@ type Gate struct {
 // NewGate returns a gate that accepts the local key, the keys that lookup
 // finds and, if configured, OIDC tokens.
 func NewGate(cfg *config.Source, localKey string, lookup KeyLookup, services Services) *Gate {
-	return &Gate{config: cfg, localKey: localKey, lookup: lookup, services: services, limits: limiter{lanes: map[lane]*allowance{}}}
+	noSignIn := func(context.Context, []byte) (*Credential, error) { return nil, nil }
+	return &Gate{config: cfg, localKey: localKey, lookups: lookups{lookup, noSignIn}, services: services, limits: limiter{lanes: map[lane]*allowance{}}}
 }
 
 // Admit authenticates a call and checks its role and its tenant's quotas. It
@@ -54,15 +61,18 @@ func (g *Gate) Admit(ctx context.Context, method string) (context.Context, error
 	allowed := RolesFor(method)
 	if slices.Contains(allowed, Service) {
 		return g.services.Admit(ctx, method)
+	} else if slices.Contains(allowed, Anyone) {
+		return ctx, nil
 	}
-	cfg, lookup := g.config.Current(), g.lookup
+	cfg, find := g.config.Current(), g.lookups
 	if method == reinsv1.SessionService_CancelTurn_FullMethodName {
-		lookup = lookup.within(cancelLookupWait)
+		find = lookups{within(cancelLookupWait, find.key), within(cancelLookupWait, find.signIn)}
 	}
-	p, err := g.identify(ctx, cfg, lookup)
+	c, err := g.identify(ctx, cfg, find)
 	if err != nil {
 		return nil, err
 	}
+	p := c.Principal
 	if !slices.ContainsFunc(allowed, p.Role.Includes) {
 		return nil, refusal{error: forbidden(p.Role, method, allowed), who: p}
 	}
@@ -73,7 +83,7 @@ func (g *Gate) Admit(ctx context.Context, method string) (context.Context, error
 			return nil, err
 		}
 	}
-	return With(ctx, p), nil
+	return With(context.WithValue(ctx, credentialKey{}, c), p), nil
 }
 
 // Recheck says whether the credential of a call that Admit let in still holds.
@@ -81,39 +91,59 @@ func (g *Gate) Recheck(ctx context.Context) error {
 	if From(ctx).Role == Service {
 		return nil
 	}
-	_, err := g.identify(ctx, g.config.Current(), g.lookup)
+	_, err := g.identify(ctx, g.config.Current(), g.lookups)
 	return err
 }
 
-func (g *Gate) identify(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
-	p, err := g.authenticate(ctx, cfg, lookup)
-	if _, ok := cfg.Tenant(p.Tenant); err != nil || ok {
-		return p, err
-	} else if cfg.Unloaded(p.Tenant) {
-		return p, fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", p.Tenant)
+func (g *Gate) identify(ctx context.Context, cfg *config.Config, find lookups) (Credential, error) {
+	c, err := g.authenticate(ctx, cfg, find)
+	if err != nil {
+		return c, ForStranger(err)
 	}
-	return p, refusal{error: fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant), who: p}
+	return c, checkTenant(cfg, c.Principal)
 }
 
-func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, lookup KeyLookup) (Principal, error) {
-	scheme, credential, _ := strings.Cut(strings.TrimSpace(header(ctx, "authorization")), " ")
-	credential = strings.TrimSpace(credential)
-	switch {
-	case !strings.EqualFold(scheme, "bearer") || credential == "":
-		return Principal{}, fault.New(fault.Unauthenticated, `send one header "authorization: Bearer KEY"; the local user's key is %s in the server's data folder`, LocalKeyFile)
-	case sameSecret(g.localKey, credential):
-		return Local(), nil
-	case cfg.Auth.OIDC != nil && !strings.HasPrefix(credential, keyPrefix):
-		return g.tokens.verify(ctx, *cfg.Auth.OIDC, credential)
-	}
-	key, err := lookup(ctx, HashKey(credential))
+// ForStranger returns the error for a caller who could be anyone. The cause of
+// a storage failure names the database's host and user.
+func ForStranger(err error) error {
 	if fault.ReasonOf(err) == fault.StorageFailed {
-		// The caller could be anyone, and the cause names the database's host and user.
-		err = fault.New(fault.StorageFailed, "the key cannot be checked while the database is out of reach; try again")
-	} else if err == nil && key == nil {
+		return fault.New(fault.StorageFailed, "the key cannot be checked while the database is out of reach; try again")
+	}
+	return err
+}
+
+func checkTenant(cfg *config.Config, p Principal) error {
+	if _, ok := cfg.Tenant(p.Tenant); ok {
+		return nil
+	} else if cfg.Unloaded(p.Tenant) {
+		return fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", p.Tenant)
+	}
+	return refusal{error: fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant), who: p}
+}
+
+func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, find lookups) (Credential, error) {
+	scheme, secret, _ := strings.Cut(strings.TrimSpace(header(ctx, "authorization")), " ")
+	secret = strings.TrimSpace(secret)
+	switch {
+	case !strings.EqualFold(scheme, "bearer") || secret == "":
+		return Credential{}, fault.New(fault.Unauthenticated, `send one header "authorization: Bearer KEY"; the local user's key is %s in the server's data folder`, LocalKeyFile)
+	case sameSecret(g.localKey, secret):
+		return Credential{Principal: Local(), Basis: HashKey(secret)}, nil
+	case strings.HasPrefix(secret, signInPrefix):
+		return g.signedIn(ctx, cfg, find, secret)
+	case cfg.Auth.OIDC != nil && !strings.HasPrefix(secret, keyPrefix):
+		return g.tokens.verify(ctx, *cfg.Auth.OIDC, secret)
+	}
+	c := Credential{Basis: HashKey(secret)}
+	key, err := find.key(ctx, c.Basis)
+	if err == nil && key == nil {
 		err = errBadKey()
 	}
-	return Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}, err
+	c.Principal = Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}
+	if expires := key.GetExpiresAt(); expires != nil {
+		c.Expires = expires.AsTime()
+	}
+	return c, err
 }
 
 func forbidden(role Role, method string, allowed []Role) error {

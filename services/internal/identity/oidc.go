@@ -31,10 +31,10 @@ type tokenVerifier struct {
 	failedAt time.Time
 }
 
-func (v *tokenVerifier) verify(ctx context.Context, cfg config.OIDC, raw string) (Principal, error) {
+func (v *tokenVerifier) verify(ctx context.Context, cfg config.OIDC, raw string) (Credential, error) {
 	provider, err := v.discover(cfg.Issuer)
 	if err != nil {
-		return Principal{}, fault.New(fault.ServiceUnavailable, "the OIDC issuer %s did not answer; try again: %w", cfg.Issuer, err)
+		return Credential{}, fault.New(fault.ServiceUnavailable, "the OIDC issuer %s did not answer; try again: %w", cfg.Issuer, err)
 	}
 	token, err := provider.Verifier(&oidc.Config{ClientID: cfg.Audience}).Verify(ctx, raw)
 	var said claims
@@ -42,15 +42,16 @@ func (v *tokenVerifier) verify(ctx context.Context, cfg config.OIDC, raw string)
 		err = token.Claims(&said)
 	}
 	if err != nil {
-		return Principal{}, fault.New(fault.Unauthenticated, "the token was refused; sign in again: %w", err)
+		return Credential{}, unverified{fault.New(fault.Unauthenticated, "the token was refused; sign in again: %w", err)}
 	}
 
 	// The local tenant names host paths, which is not an issuer's to give.
 	tenants := said.values(cfg.TenantClaim, cfg.Tenants)
 	if len(tenants) != 1 || tenants[0] == config.LocalTenant {
-		return Principal{}, fault.New(fault.Unauthenticated, "the token's %q claim must name one tenant, other than %s", cfg.TenantClaim, config.LocalTenant)
+		return Credential{}, fault.New(fault.Unauthenticated, "the token's %q claim must name one tenant, other than %s", cfg.TenantClaim, config.LocalTenant)
 	}
-	p := Principal{Tenant: tenants[0], Role: Role(cfg.DefaultRole), Name: "oidc:" + token.Subject}
+	p := Credential{Expires: token.Expiry, Basis: oidcBasis(cfg)}
+	p.Principal = Principal{Tenant: tenants[0], Role: Role(cfg.DefaultRole), Name: "oidc:" + token.Subject}
 	if token.Subject != "" {
 		// A subject is unique only within its issuer.
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q", token.Issuer, token.Subject))
@@ -64,7 +65,7 @@ func (v *tokenVerifier) verify(ctx context.Context, cfg config.OIDC, raw string)
 		}
 	}
 	if cfg.DefaultRole == "" {
-		return Principal{}, fault.New(fault.Forbidden, "the token's %q claim gives none of the roles viewer, member and admin; ask for a role", cfg.RoleClaim)
+		return Credential{}, fault.New(fault.Forbidden, "the token's %q claim gives none of the roles viewer, member and admin; ask for a role", cfg.RoleClaim)
 	}
 	return p, nil // with the default role
 }

@@ -24,6 +24,8 @@ const (
 	Owner Role = "owner"
 	// Service is another part of Reins.
 	Service Role = "service"
+	// Anyone marks a method that needs no credential. No caller has it as a role.
+	Anyone Role = "anyone"
 )
 
 // Includes reports whether r may do all that other may.
@@ -37,6 +39,8 @@ func (r Role) Includes(other Role) bool {
 		return r == other || r == Owner
 	case Owner, Service:
 		return r == other
+	case Anyone:
+		return true
 	}
 	return false
 }

@@ -85,6 +85,16 @@ func RolesFor(method string) []Role {
 		reinsv1.AdminService_ResumeInterruptedGoals_FullMethodName:
 		return []Role{Operator}
 
+	case reinsv1.AuthService_GetCaller_FullMethodName,
+		reinsv1.AuthService_CreateSignInLink_FullMethodName,
+		reinsv1.AuthService_SignOut_FullMethodName:
+		return []Role{Viewer, Operator}
+
+	case reinsv1.AuthService_GetSignInOptions_FullMethodName,
+		reinsv1.AuthService_RedeemSignInLink_FullMethodName,
+		reinsv1.AuthService_ExchangeOidcCode_FullMethodName:
+		return []Role{Anyone}
+
 	case internalv1.GoalService_ContinueGoal_FullMethodName:
 		return []Role{Service}
 	}
