@@ -500,7 +500,7 @@ func (w *world) wantUndone(before picture, undo *deed, result *reinsv1.FilesRest
 	}
 	for name := range w.now {
 		if repository := repositoryOf(name); name == repository+"/HEAD" && got[repository] != "" {
-			w.git(repository, "fsck", "--full").Want(0)
+			w.wantWhole(repository)
 		}
 	}
 }

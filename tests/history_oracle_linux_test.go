@@ -104,8 +104,16 @@ func (c camera) want(situation string, want picture) {
 	}
 	for name := range want {
 		if repository := repositoryOf(name); name == repository+"/HEAD" {
-			c.git(repository, "fsck", "--full").Want(0)
+			c.wantWhole(repository)
 		}
+	}
+}
+
+// wantWhole lets the empty tree be missing: git names it in the index, without storing it, after a reset with no commit.
+func (c camera) wantWhole(repository string) {
+	c.t.Helper()
+	if out := c.git(repository, "fsck", "--full", "--no-dangling"); out.Stdout != "missing tree 4b825dc642cb6eb9a060e54bf8d69288fbee4904\n" {
+		out.Want(0)
 	}
 }
 
