@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -22,12 +23,17 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 )
 
+// flushDelay lets a turn's result reach the disk before its checkpoint, whose flushes would hold it up.
+const flushDelay = 3 * time.Millisecond
+
 // A Session is one session's part in a History.
 type Session struct {
 	*History
 	id      string
 	journal *journal.Journal
 	usedAt  time.Time // guarded by naming
+	// flushed is the last checkpoint that is known to be on the disk.
+	flushed atomic.Pointer[journal.Record]
 
 	// The History's lock guards the rest.
 	turn string
@@ -205,11 +211,21 @@ func (s *Session) secure() {
 		return
 	}
 	s.securedTurn = s.turn
-	if _, isNew, _ := s.checkpoint(); isNew {
-		_ = s.flush(s)
-	} else {
-		_ = s.note(s.store.Seal()) // The end of the last turn may still be on its way.
+	_, _, _ = s.checkpoint() // A failure is noted, and becomes a warning.
+	_ = s.flushCheckpoint()
+}
+
+// flushCheckpoint returns when the last checkpoint is on the disk.
+func (s *Session) flushCheckpoint() error {
+	last := s.journal.State().Checkpoint
+	if last == s.flushed.Load() {
+		return s.note(s.store.Seal())
 	}
+	err := s.flush(s)
+	if err == nil {
+		s.flushed.Store(last)
+	}
+	return err
 }
 
 // Ready does ahead of time what a turn's first write would have to wait for.
@@ -257,8 +273,13 @@ func (s *Session) survey(cursor uint64, peek bool) *internalv1.SurveyResponse {
 	}
 	if isNew {
 		// The files are still there, so nothing can be lost before the next write, which waits for this.
+		closing := s.ctx.Done()
 		s.background.Go(func() {
-			if s.flush(s) == nil {
+			select {
+			case <-time.After(flushDelay):
+			case <-closing:
+			}
+			if s.flushCheckpoint() == nil {
 				s.tidy()
 			}
 		})
