@@ -50,14 +50,23 @@ type Client struct {
 	Admin      reinsv1.AdminServiceClient
 
 	t         testing.TB
+	wire      Wire
 	workspace string // of sessions that name none
 }
 
 // Dial returns a client that sends key, or no credential if that is empty.
-func (p *Process) Dial(key string) *Client {
+func (p *Process) Dial(key string) *Client { return p.dial(key, Wire{}) }
+
+func (p *Process) dial(key string, wire Wire) *Client {
 	t := p.env.T
 	t.Helper()
-	conn := connect(t, p.Addr, grpc.WithPerRPCCredentials(bearer(key)), grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))
+	options := []grpc.DialOption{grpc.WithPerRPCCredentials(bearer(key)), grpc.WithDefaultCallOptions(grpc.WaitForReady(true))}
+	if wire.Protocol != "" {
+		diversion, closeIdle := wire.divert(p.Addr, key)
+		options = append(options, diversion...)
+		t.Cleanup(closeIdle)
+	}
+	conn := connect(t, p.Addr, options...)
 	t.Cleanup(func() { _ = conn.Close() })
 	return &Client{
 		Key:        key,
@@ -66,6 +75,7 @@ func (p *Process) Dial(key string) *Client {
 		Workspaces: reinsv1.NewWorkspaceServiceClient(conn),
 		Admin:      reinsv1.NewAdminServiceClient(conn),
 		t:          t,
+		wire:       wire,
 		workspace:  p.env.Workspace.Path,
 	}
 }

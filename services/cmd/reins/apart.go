@@ -98,7 +98,7 @@ func (a apart) session(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	a.serve(server)
+	a.servePublic(server)
 	a.probe(time.Second, 5*time.Second, service.Ping)
 	return nil
 }

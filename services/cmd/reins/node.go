@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/grpc/credentials"
 
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/rpc"
@@ -44,7 +43,7 @@ type node struct {
 
 type endpoint struct {
 	listener net.Listener
-	creds    credentials.TransportCredentials
+	tls      *tls.Config // nil for plain text
 	server   *rpc.Server
 }
 
@@ -103,7 +102,7 @@ func (n *node) newServer(opts rpc.ServerOptions) *rpc.Server {
 
 // listen takes the address before the services start, so that a clash costs nothing.
 func (n *node) listen(address string, public config.TLS) error {
-	creds, err := rpc.ServerCredentials(n.cfg, public, address)
+	secure, err := rpc.ServerTLS(n.cfg, public, address)
 	if err != nil {
 		return config.Invalid(err)
 	}
@@ -111,17 +110,27 @@ func (n *node) listen(address string, public config.TLS) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	n.endpoint = &endpoint{listener: listener, creds: creds}
+	n.endpoint = &endpoint{listener: listener, tls: secure}
 	n.closeOnStop(listener)
 	return nil
 }
 
-// serve answers the calls that come to the endpoint.
-func (n *node) serve(server *rpc.Server) {
+// serve answers the other services' calls at the endpoint.
+func (n *node) serve(server *rpc.Server) { n.answer(server, server.Serve) }
+
+// servePublic answers clients there too, in every protocol.
+func (n *node) servePublic(server *rpc.Server) {
+	web := rpc.Web{Origins: n.cfg.Server.CORSOrigins}
+	n.answer(server, func(listener net.Listener, secure *tls.Config) error {
+		return server.ServePublic(listener, secure, web)
+	})
+}
+
+func (n *node) answer(server *rpc.Server, serve func(net.Listener, *tls.Config) error) {
 	n.endpoint.server = server
 	server.SetReady(false)
 	go func() {
-		if err := server.Serve(n.endpoint.listener, n.endpoint.creds); err != nil {
+		if err := serve(n.endpoint.listener, n.endpoint.tls); err != nil {
 			n.failed <- err
 		}
 	}()

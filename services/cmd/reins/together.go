@@ -58,7 +58,7 @@ func (n *node) startTogether(ctx context.Context, at addresses, public config.TL
 		return nil, nil, err
 	}
 	n.startDriver(events, connect(server))
-	n.serve(server)
+	n.servePublic(server)
 	n.setUnready(nil)
 
 	user := server.Connect("authorization", "Bearer "+localKey)

@@ -103,7 +103,7 @@ func (c *Config) fixedDifferences(next *Config) (tables []string) {
 			tables = append(tables, "["+name+"]")
 		}
 	}
-	note("server", c.Server == next.Server)
+	note("server", reflect.DeepEqual(c.Server, next.Server))
 	note("storage", reflect.DeepEqual(c.Storage, next.Storage))
 	note("nats", reflect.DeepEqual(c.NATS, next.NATS))
 	note("services", reflect.DeepEqual(c.Services, next.Services))

@@ -4,19 +4,15 @@ import (
 	"context"
 	"net"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/reins/reins/services/internal/fault"
 )
 
 // InProcess is a connection to a Server in the same process.
@@ -54,7 +50,7 @@ func (s *Server) Connect(header, value string) *InProcess {
 }
 
 // Invoke implements grpc.ClientConnInterface.
-func (c *InProcess) Invoke(ctx context.Context, name string, req, reply any, _ ...grpc.CallOption) (err error) {
+func (c *InProcess) Invoke(ctx context.Context, name string, req, reply any, _ ...grpc.CallOption) error {
 	m, ok := c.methods[name]
 	if !ok {
 		return status.Errorf(codes.Unimplemented, "unknown method %s", name)
@@ -62,37 +58,18 @@ func (c *InProcess) Invoke(ctx context.Context, name string, req, reply any, _ .
 	if err := ctx.Err(); err != nil {
 		return status.FromContextError(err).Err()
 	}
-	if !c.server.enter() {
-		return fault.New(fault.ServiceUnavailable, "Reins is stopping").GRPCStatus().Err()
-	}
-	defer c.server.direct.Done()
-
 	md, _ := metadata.FromOutgoingContext(metadata.AppendToOutgoingContext(ctx, c.header...))
-	served, cancel := context.WithCancel(metadata.NewIncomingContext(valueless{ctx}, md))
-	defer cancel()
-	defer context.AfterFunc(c.server.halted, cancel)()
-	if observer := c.server.observer; observer != nil {
+	served := metadata.NewIncomingContext(valueless{ctx}, md)
+	if c.server.observer != nil {
 		served = trace.ContextWithSpanContext(served, trace.SpanContextFromContext(ctx))
-		served = observer.TagRPC(served, &stats.RPCTagInfo{FullMethodName: name})
-		defer func(begin time.Time) {
-			observer.HandleRPC(served, &stats.End{BeginTime: begin, EndTime: time.Now(), Error: err})
-		}(time.Now())
 	}
-	response, err := m.handle(m.impl, served, func(into any) error { return transfer(req, into) }, c.server.unary)
-	if err != nil {
-		return err
-	}
-	return transfer(response, reply)
-}
-
-// enter counts a direct call in, unless the server is stopping.
-func (s *Server) enter() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.stopping {
-		s.direct.Add(1)
-	}
-	return !s.stopping
+	return c.server.direct(served, name, func(ctx context.Context) error {
+		response, err := m.handle(m.impl, ctx, func(into any) error { return transfer(req, into) }, c.server.unary)
+		if err != nil {
+			return err
+		}
+		return transfer(response, reply)
+	})
 }
 
 func transfer(from, to any) error {
@@ -129,7 +106,7 @@ func (c *InProcess) NewStream(ctx context.Context, desc *grpc.StreamDesc, name s
 func (c *InProcess) openTransport() {
 	listener := bufconn.Listen(64 << 10)
 	go func() {
-		if err := c.server.Serve(listener, insecure.NewCredentials()); err != nil {
+		if err := c.server.Serve(listener, nil); err != nil {
 			c.server.log.Error("the in-process transport failed", "error", err)
 		}
 	}()

@@ -3,6 +3,7 @@ package rpc_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,8 +16,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -76,10 +75,10 @@ func answering(t testing.TB, guard rpc.Guard, id string) *rpc.Server {
 	return newServer(t, guard, slog.New(slog.DiscardHandler), func(context.Context, string) (string, error) { return id, nil })
 }
 
-func listen(t testing.TB, server *rpc.Server, address string, creds credentials.TransportCredentials) string {
+func listen(t testing.TB, server *rpc.Server, address string, secure *tls.Config) string {
 	listener, err := net.Listen("tcp", address)
 	must(t, err)
-	go func() { _ = server.Serve(listener, creds) }()
+	go func() { _ = server.Serve(listener, secure) }()
 	return listener.Addr().String()
 }
 
@@ -102,7 +101,7 @@ func connections(t testing.TB, server *rpc.Server, token string) map[string]grpc
 	t.Cleanup(func() { inProcess.Close() })
 	return map[string]grpc.ClientConnInterface{
 		"in process": inProcess,
-		"over TCP":   dial(t, "", token, listen(t, server, "127.0.0.1:0", insecure.NewCredentials())),
+		"over TCP":   dial(t, "", token, listen(t, server, "127.0.0.1:0", nil)),
 	}
 }
 
@@ -225,10 +224,10 @@ func TestShutdownWaitsForCallsAndThenCancelsThem(t *testing.T) {
 
 func TestCallsSpreadOverReplicasAndNameAServiceThatIsDown(t *testing.T) {
 	t.Parallel()
-	guard, plain := identity.Services{Token: token}, insecure.NewCredentials()
+	guard := identity.Services{Token: token}
 	a, b := answering(t, guard, "a"), answering(t, guard, "b")
-	addressOfA := listen(t, a, "127.0.0.1:0", plain)
-	conn := dial(t, "", token, addressOfA, listen(t, b, "127.0.0.1:0", plain))
+	addressOfA := listen(t, a, "127.0.0.1:0", nil)
+	conn := dial(t, "", token, addressOfA, listen(t, b, "127.0.0.1:0", nil))
 	answers := func(want string) func() bool {
 		return func() bool {
 			id, _ := get(t.Context(), conn, "")
@@ -243,7 +242,7 @@ func TestCallsSpreadOverReplicasAndNameAServiceThatIsDown(t *testing.T) {
 	if _, err := get(t.Context(), conn, ""); fault.ReasonOf(err) != fault.ServiceUnavailable || !strings.Contains(err.Error(), "the policy service did not answer at "+addressOfA) {
 		t.Fatalf("got %v", err)
 	}
-	listen(t, answering(t, guard, "back"), addressOfA, plain)
+	listen(t, answering(t, guard, "back"), addressOfA, nil)
 	testkit.Eventually(t, "it is back", answers("back"))
 }
 
@@ -267,7 +266,7 @@ func TestOnlyPolicysCallsAreSentAgain(t *testing.T) {
 	}
 	server := newServer(t, identity.Services{Token: token}, slog.New(slog.DiscardHandler), func(context.Context, string) (string, error) { return "", failOnce() })
 	internalv1.RegisterPolicyServiceServer(server, flakyPolicy{failOnce: failOnce})
-	conn := dial(t, "", token, listen(t, server, "127.0.0.1:0", insecure.NewCredentials()))
+	conn := dial(t, "", token, listen(t, server, "127.0.0.1:0", nil))
 
 	_, err := internalv1.NewPolicyServiceClient(conn).Authorize(t.Context(), &internalv1.AuthorizeRequest{})
 	must(t, err)

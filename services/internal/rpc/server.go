@@ -4,6 +4,7 @@ package rpc
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -13,14 +14,19 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
+
+	"github.com/reins/reins/services/internal/fault"
 )
 
 // MaxMessageBytes bounds one message, in either direction.
 const MaxMessageBytes = 32 << 20
+
+const maxHeaderBytes = 64 << 10
 
 // Fixed windows spare each call the pings by which gRPC would size them.
 const (
@@ -49,18 +55,23 @@ type ServerOptions struct {
 type Server struct {
 	log      *slog.Logger
 	unary    grpc.UnaryServerInterceptor
-	stream   []grpc.StreamServerInterceptor
+	stream   grpc.StreamServerInterceptor
 	observer stats.Handler // nil when telemetry is off
 	health   *healthServer
 	services []service
 
 	mu       sync.Mutex
-	running  []*grpc.Server
+	running  []transport
 	stopping bool
-	direct   sync.WaitGroup // calls that bypass the transport
+	calls    sync.WaitGroup // those that bypass gRPC's transport
 	// halted ends those calls, as Stop does the others.
 	halted context.Context
 	halt   context.CancelFunc
+}
+
+type transport interface {
+	GracefulStop()
+	Stop()
 }
 
 type service struct {
@@ -74,7 +85,7 @@ func NewServer(opts ServerOptions) *Server {
 	s := &Server{
 		log:    opts.Log,
 		unary:  chain(slices.Concat([]grpc.UnaryServerInterceptor{errs.unary, auth.unary}, opts.Unary)),
-		stream: slices.Concat([]grpc.StreamServerInterceptor{errs.stream, auth.stream}, opts.Stream),
+		stream: chainStreams(slices.Concat([]grpc.StreamServerInterceptor{errs.stream, auth.stream}, opts.Stream)),
 		health: newHealthServer(),
 	}
 	s.halted, s.halt = context.WithCancel(context.Background())
@@ -102,15 +113,26 @@ func (s *Server) SetReady(ready bool) {
 	}
 }
 
-// Serve takes calls from listener until Shutdown.
-func (s *Server) Serve(listener net.Listener, creds credentials.TransportCredentials) error {
-	server := s.newTransport(creds)
-	s.mu.Lock()
-	s.running = append(s.running, server)
-	if s.stopping {
-		server.Stop()
+// Serve takes gRPC calls from listener until Shutdown. With no TLS settings they come in plain text.
+func (s *Server) Serve(listener net.Listener, secure *tls.Config) error {
+	if secure == nil {
+		return s.serve(listener, insecure.NewCredentials())
 	}
-	s.mu.Unlock()
+	return s.serve(listener, credentials.NewTLS(secure))
+}
+
+// run has a transport stop with the server.
+func (s *Server) run(t transport) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running = append(s.running, t); s.stopping {
+		t.Stop()
+	}
+}
+
+func (s *Server) serve(listener net.Listener, creds credentials.TransportCredentials) error {
+	server := s.newTransport(creds)
+	s.run(server)
 	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
@@ -121,14 +143,14 @@ func (s *Server) newTransport(creds credentials.TransportCredentials) *grpc.Serv
 	opts := []grpc.ServerOption{
 		grpc.Creds(creds),
 		grpc.UnaryInterceptor(s.unary),
-		grpc.ChainStreamInterceptor(s.stream...),
+		grpc.StreamInterceptor(s.stream),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
-		grpc.MaxHeaderListSize(64 << 10),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
 		// Workers keep their grown stacks. When all are busy, calls get new goroutines.
 		grpc.NumStreamWorkers(4),
-		grpc.ConnectionTimeout(10 * time.Second),
+		grpc.ConnectionTimeout(greetingTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
@@ -136,12 +158,44 @@ func (s *Server) newTransport(creds credentials.TransportCredentials) *grpc.Serv
 		opts = append(opts, grpc.StatsHandler(s.observer))
 	}
 	server := grpc.NewServer(opts...)
-	for _, service := range s.services {
-		server.RegisterService(service.desc, service.impl)
-	}
-	healthpb.RegisterHealthServer(server, s.health)
-	reflection.Register(server)
+	s.registerAll(server)
 	return server
+}
+
+func (s *Server) registerAll(to reflection.GRPCServer) {
+	for _, service := range s.services {
+		to.RegisterService(service.desc, service.impl)
+	}
+	healthpb.RegisterHealthServer(to, s.health)
+	reflection.Register(to)
+}
+
+// direct does for a call that bypasses gRPC's transport what that would: it counts
+// the call in, observes it, and cancels it when the server halts.
+func (s *Server) direct(ctx context.Context, method string, call func(context.Context) error) (err error) {
+	if !s.enter() {
+		return fault.New(fault.ServiceUnavailable, "Reins is stopping").GRPCStatus().Err()
+	}
+	defer s.calls.Done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.halted, cancel)()
+	if s.observer != nil {
+		ctx = s.observer.TagRPC(ctx, &stats.RPCTagInfo{FullMethodName: method})
+		defer func(begin time.Time) {
+			s.observer.HandleRPC(ctx, &stats.End{BeginTime: begin, EndTime: time.Now(), Error: err})
+		}(time.Now())
+	}
+	return call(ctx)
+}
+
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.stopping {
+		s.calls.Add(1)
+	}
+	return !s.stopping
 }
 
 // Shutdown takes no more calls, lets those in progress run until ctx ends, and
@@ -157,7 +211,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	for _, server := range running {
 		stopped.Go(server.GracefulStop)
 	}
-	stopped.Go(s.direct.Wait)
+	stopped.Go(s.calls.Wait)
 	done := make(chan struct{})
 	go func() {
 		stopped.Wait()

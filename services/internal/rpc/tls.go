@@ -19,16 +19,16 @@ func IsLoopback(address string) bool {
 	return config.IsLoopback(host)
 }
 
-// ServerCredentials secures a listener at address, and refuses plain text
-// beyond loopback. Callers that ask for the services' name get mutual TLS with
+// ServerTLS returns the settings of a listener at address, or nil for plain text,
+// which it refuses beyond loopback. Callers that ask for the services' name get mutual TLS with
 // the services' certificate. Others get the public one, if there is one.
-func ServerCredentials(cfg *config.Config, public config.TLS, address string) (credentials.TransportCredentials, error) {
+func ServerTLS(cfg *config.Config, public config.TLS, address string) (*tls.Config, error) {
 	internal := cfg.Services.TLS
 	if public.Cert == "" && internal.Cert == "" {
 		if !cfg.Server.Mesh && !IsLoopback(address) {
 			return nil, fmt.Errorf("%s is open to other machines, and keys would cross the network in plain text; set server.tls (services.tls between services), or server.mesh = true if a mesh encrypts the traffic", address)
 		}
-		return insecure.NewCredentials(), nil
+		return nil, nil
 	}
 	if public.Cert == "" {
 		public = config.TLS{Cert: internal.Cert, Key: internal.Key}
@@ -37,20 +37,22 @@ func ServerCredentials(cfg *config.Config, public config.TLS, address string) (c
 	if err != nil {
 		return nil, err
 	}
+	forClients.NextProtos = []string{"h2", "http/1.1"}
 	forServices := forClients
 	if internal.Cert != "" {
 		if forServices, err = serviceConfig(internal, certs.Server); err != nil {
 			return nil, err
 		}
+		forServices.NextProtos = []string{"h2"}
 		// A ticket from one config must not stand in for the other's client certificate.
 		forClients.SessionTicketsDisabled, forServices.SessionTicketsDisabled = true, true
 	}
-	return credentials.NewTLS(&tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	return &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if hello.ServerName == identity.ServiceName {
 			return forServices, nil
 		}
 		return forClients, nil
-	}}), nil
+	}}, nil
 }
 
 func clientCredentials(files config.TLS) (credentials.TransportCredentials, error) {

@@ -25,7 +25,7 @@ func TestPlainTextStaysOnLoopbackUnlessThereIsAMesh(t *testing.T) {
 	} {
 		for text, secured := range map[string]bool{"": false, "server.mesh = true": true, mutual: true} {
 			cfg := configtest.Parse(t, text)
-			_, listenErr := rpc.ServerCredentials(cfg, cfg.Server.TLS, address)
+			_, listenErr := rpc.ServerTLS(cfg, cfg.Server.TLS, address)
 			dialer, err := rpc.NewDialer(cfg, token, false)
 			must(t, err)
 			conn, dialErr := dialer.Dial("policy", address)
@@ -44,9 +44,9 @@ func TestMutualTLSAdmitsOnlyTheServicesCertificates(t *testing.T) {
 	services, clients := certtest.NewCA(t), certtest.NewCA(t)
 	text := "services.tls = " + services.Issue(identity.ServiceName).TOML() + "\nserver.tls = " + clients.Issue("api").TOML()
 	cfg := configtest.Parse(t, text)
-	creds, err := rpc.ServerCredentials(cfg, cfg.Server.TLS, "127.0.0.1:0")
+	secure, err := rpc.ServerTLS(cfg, cfg.Server.TLS, "127.0.0.1:0")
 	must(t, err)
-	address := listen(t, answering(t, identity.Services{MutualTLS: true}, "id"), "127.0.0.1:0", creds)
+	address := listen(t, answering(t, identity.Services{MutualTLS: true}, "id"), "127.0.0.1:0", secure)
 
 	_, err = get(t.Context(), dial(t, text, "", address), "")
 	must(t, err)
@@ -88,9 +88,9 @@ func TestARenewedCertificateNeedsNoRestart(t *testing.T) {
 	files, renewed := ca.Issue("old"), ca.Issue("new")
 	files.CA = ""
 	cfg := configtest.Parse(t, "server.tls = "+files.TOML())
-	creds, err := rpc.ServerCredentials(cfg, cfg.Server.TLS, "127.0.0.1:0")
+	secure, err := rpc.ServerTLS(cfg, cfg.Server.TLS, "127.0.0.1:0")
 	must(t, err)
-	address := listen(t, answering(t, identity.Services{}, ""), "127.0.0.1:0", creds)
+	address := listen(t, answering(t, identity.Services{}, ""), "127.0.0.1:0", secure)
 	wantName := func(want string) {
 		t.Helper()
 		conn, err := tls.Dial("tcp", address, &tls.Config{RootCAs: ca.Pool, ServerName: want, NextProtos: []string{"h2"}})

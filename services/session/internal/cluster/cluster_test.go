@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/rpc"
@@ -30,7 +29,7 @@ func serve(t *testing.T, listener net.Listener, opts rpc.ServerOptions, register
 	server, conns := rpc.NewServer(opts), &trackingListener{Listener: listener}
 	conns.dead, kill = context.WithCancel(context.Background())
 	register(server)
-	go func() { _ = server.Serve(conns, insecure.NewCredentials()) }()
+	go func() { _ = server.Serve(conns, nil) }()
 	t.Cleanup(func() {
 		kill()
 		server.Shutdown(conns.dead)

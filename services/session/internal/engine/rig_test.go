@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -99,7 +98,7 @@ func newRig(t *testing.T, settings string) *rig {
 func (r *rig) listenAndDial(server *rpc.Server, cfg *config.Config) *grpc.ClientConn {
 	listener, err := (&net.ListenConfig{}).Listen(r.t.Context(), "tcp", "127.0.0.1:0")
 	r.must(err)
-	go func() { _ = server.Serve(listener, insecure.NewCredentials()) }()
+	go func() { _ = server.Serve(listener, nil) }()
 	r.t.Cleanup(func() { server.Shutdown(r.t.Context()) })
 	dialer, err := rpc.NewDialer(cfg, "token", false)
 	r.must(err)

@@ -1,0 +1,95 @@
+package rpc
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// serveLines answers a streaming call that was made with plain JSON, since curl can't make Connect's frames.
+// The body has the requests one after another, and the answer has each response on a line.
+func serveLines(w http.ResponseWriter, r *http.Request, desc grpc.StreamDesc, call func(context.Context, channel) error) {
+	body := bufio.NewReader(r.Body)
+	if start, _ := body.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
+		_, _ = body.Discard(len(start))
+	}
+	l := &lines{ResponseWriter: w, body: &io.LimitedReader{R: body}, single: !desc.ClientStreams}
+	l.requests = json.NewDecoder(l.body)
+	if desc.ClientStreams && desc.ServerStreams {
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling.
+	}
+	switch err := call(r.Context(), l); {
+	case err != nil && l.begun:
+		_, _ = io.WriteString(w, `{"error":`)
+		refuse(bodyOnly{w}, r, err)
+		_, _ = io.WriteString(w, "}\n")
+	case err != nil:
+		refuse(w, r, err)
+	}
+}
+
+// lines is a channel of plain JSON.
+type lines struct {
+	http.ResponseWriter
+	body     *io.LimitedReader
+	requests *json.Decoder
+	// single says that the call takes one request, which is then all of the body.
+	single, received bool
+	begun            bool
+}
+
+func (l *lines) Receive(into any) (err error) {
+	if l.single && l.received {
+		return io.EOF
+	}
+	var request json.RawMessage
+	if l.body.N, l.received = MaxMessageBytes+1, true; l.single {
+		request, err = io.ReadAll(l.body) // Only at the body's end does net/http watch for a client that leaves.
+	} else {
+		err = l.requests.Decode(&request)
+	}
+	switch {
+	case l.body.N == 0:
+		return status.Errorf(codes.ResourceExhausted, "a message is past the limit of %d bytes", MaxMessageBytes)
+	case errors.Is(err, io.EOF):
+		return io.EOF
+	case err == nil:
+		err = jsonCodec("").Unmarshal(request, into)
+	}
+	if err != nil {
+		return status.Errorf(codes.InvalidArgument, "the request is not valid: %v", err)
+	}
+	return nil
+}
+
+func (l *lines) ResponseHeader() http.Header { return l.Header() }
+
+func (l *lines) Send(message any) error {
+	if !l.begun {
+		l.begun = true
+		l.Header().Set("Content-Type", "application/jsonl")
+	}
+	if message != nil {
+		line, err := jsonCodec("").Marshal(message)
+		if err != nil {
+			return err
+		}
+		_, _ = l.Write(append(line, '\n')) // Flush has the same error.
+	}
+	if err := http.NewResponseController(l.ResponseWriter).Flush(); err != nil {
+		return status.Error(codes.Canceled, "the client has left")
+	}
+	return nil
+}
+
+// bodyOnly is an answer whose status has been sent.
+type bodyOnly struct{ http.ResponseWriter }
+
+func (bodyOnly) WriteHeader(int) {}

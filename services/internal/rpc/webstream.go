@@ -1,0 +1,85 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+)
+
+// A channel carries the messages of one streaming call.
+type channel interface {
+	// Receive returns an error that is io.EOF after the last message.
+	Receive(into any) error
+	// Send sends only the headers if the message is nil.
+	Send(message any) error
+	ResponseHeader() http.Header
+}
+
+// A webStream shows a channel to a gRPC handler.
+type webStream struct {
+	ctx     context.Context
+	channel channel
+
+	// A handler may leave a goroutine that still sends or receives, which gRPC allows and net/http does not.
+	sending, receiving sync.Mutex
+	ended              bool
+}
+
+var errEnded = errors.New("the call has ended")
+
+func (s *webStream) end(w http.ResponseWriter) {
+	for lock, interrupt := range map[*sync.Mutex]func(*http.ResponseController, time.Time) error{
+		&s.sending: (*http.ResponseController).SetWriteDeadline, &s.receiving: (*http.ResponseController).SetReadDeadline,
+	} {
+		if !lock.TryLock() {
+			_ = interrupt(http.NewResponseController(w), time.Now())
+			lock.Lock()
+		}
+		defer lock.Unlock()
+	}
+	s.ended = true
+}
+
+func (s *webStream) Context() context.Context { return s.ctx }
+
+func (s *webStream) SetHeader(md metadata.MD) error {
+	for name, values := range md {
+		s.channel.ResponseHeader()[http.CanonicalHeaderKey(name)] = values
+	}
+	return nil
+}
+
+func (s *webStream) SendHeader(md metadata.MD) error {
+	_ = s.SetHeader(md)
+	return s.SendMsg(nil)
+}
+
+// SetTrailer has nothing to do, since no handler sets one.
+func (s *webStream) SetTrailer(metadata.MD) {}
+
+func (s *webStream) SendMsg(m any) error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	if s.ended {
+		return errEnded
+	}
+	return statusError(s.channel.Send(m))
+}
+
+func (s *webStream) RecvMsg(m any) error {
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
+	if s.ended {
+		return errEnded
+	}
+	err := s.channel.Receive(m)
+	if errors.Is(err, io.EOF) {
+		return io.EOF
+	}
+	return statusError(err)
+}
