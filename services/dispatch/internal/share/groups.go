@@ -34,6 +34,14 @@ type group struct {
 	bounded bool
 	limit   int64
 	kills   uint64
+	crowded bool // see isCrowd
+}
+
+func (g *group) weight(quotas *config.Quotas) int {
+	if g.crowded {
+		return max(quotas.Weight()/2, 1)
+	}
+	return quotas.Weight()
 }
 
 // tree returns the cgroups, or why there are none.
@@ -122,5 +130,5 @@ func (t *tenant) tuneGroup() {
 	_, pool, _ := t.tree(cfg)
 	quotas := &cfg.For(t.name).Quotas
 	g.tuned, g.limit = cfg, cmp.Or(quotas.MemoryBytes, pool/4*3)
-	g.bounded = errors.Join(g.Weigh(quotas.Weight()), g.LimitMemory(g.limit)) == nil
+	g.bounded = errors.Join(g.Weigh(g.weight(quotas)), g.LimitMemory(g.limit)) == nil
 }

@@ -42,8 +42,8 @@ type Keeper struct {
 	due     time.Time // of the next look, or zero
 
 	looking sync.Mutex
-	// reniceAt is when priorities are next looked at. The lock for looking guards it.
-	reniceAt time.Time
+	// prioritizeAt is when priorities are next looked at. The lock for looking guards it.
+	prioritizeAt time.Time
 }
 
 type tenant struct {
@@ -130,7 +130,7 @@ func (k *Keeper) look() {
 	}
 	// Thousands of processes must not turn looking at them into the main load.
 	wait = min(max(wait, 4*time.Since(began)), time.Second)
-	k.renice(active)
+	k.prioritize(active)
 	k.lookWithin(wait)
 }
 

@@ -11,7 +11,12 @@ func (s *server) setUp() (handed []int, err error) {
 	const prSetChildSubreaper = 36
 	p := &s.plan
 	// When memory runs out, the kernel should take a command before it takes the server.
-	_ = writeFile("/proc/self/oom_score_adj", "500", 0, 0)
+	// Kubernetes may have put the server itself far forward.
+	adjustment := "500"
+	if own := readProc(int(outerPID()), "oom_score_adj"); len(own) > 0 && own[0] > '0' {
+		adjustment = "1000"
+	}
+	_ = writeFile("/proc/self/oom_score_adj", adjustment, 0, 0)
 	if p.Isolated {
 		if err := isolate(p); err != nil {
 			return nil, err
