@@ -45,12 +45,13 @@ func speedRows() []row {
 		{"session", newSession}, {"start", processStart}, {"memory", idleMemory}, {"capacity", capacity},
 		{"authorize", authorize}, {"search", search}, {"large", largeTurns}, {"shared", sharedIndex}, {"huge", hugeTurns},
 		{"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept},
+		{"fair-step", fairStep}, {"fair-build", fairBuild},
 	}
 }
 
 // The name "soak" selects all of these.
 func soakRows() []row {
-	return []row{{"leaks", leaks}, {"overload", overload}, {"fairness", fairness}}
+	return []row{{"leaks", leaks}, {"overload", overload}}
 }
 
 func main() {

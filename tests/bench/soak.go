@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -136,71 +135,4 @@ func (r *reins) holdings(metrics string) (held [4]float64, err error) {
 	}
 	held = [4]float64{gauge("go_goroutines"), float64(len(descriptors)), float64(len(family)), gauge("go_memstats_heap_alloc_bytes") / (1 << 20)}
 	return held, err
-}
-
-// fairness times a tenant with one session, alone and then beside a tenant with many.
-func fairness(l *lab) ([]finding, error) {
-	r, err := l.serveReins("[tenants.quiet]\n[tenants.busy]")
-	if err != nil {
-		return nil, err
-	}
-	quiet, err := r.tenant("quiet")
-	if err != nil {
-		return nil, err
-	}
-	busy, err := r.tenant("busy")
-	if err != nil {
-		return nil, err
-	}
-	steps, sessions := l.size(100, 3), l.size(64, 2)
-	alone, err := quiet.steps(steps)
-	if err != nil {
-		return nil, err
-	}
-	var finished atomic.Bool
-	var beside []float64
-	crowd := make([][]float64, sessions)
-	err = each(sessions+1, sessions+1, func(i int) (err error) {
-		if i == sessions {
-			defer finished.Store(true)
-			l.sleep(time.Duration(l.size(2, 0)) * time.Second) // until the others are under way
-			beside, err = quiet.steps(steps)
-			return err
-		}
-		for err == nil && (crowd[i] == nil || !finished.Load()) {
-			var gaps []float64
-			gaps, err = busy.steps(steps)
-			crowd[i] = append(crowd[i], gaps...)
-		}
-		return err
-	})
-	measure := fmt.Sprintf("A quiet tenant's step, beside one with %d busy sessions", sessions)
-	return []finding{
-		{measure, "ms", median(beside), "the busy one's", median(slices.Concat(crowd...)), atMost(1.25)},
-		{measure, "ms", median(beside), "alone", median(alone), target{}},
-	}, err
-}
-
-// tenant returns a client of the same server with a member's key.
-func (r *reins) tenant(name string) (*reins, error) {
-	issued, err := reinsv1.NewAdminServiceClient(r.conn).CreateKey(r.ctx, &reinsv1.CreateKeyRequest{Tenant: name, Name: "bench"})
-	client := *r
-	client.ctx = r.as(issued.GetSecret())
-	return &client, err
-}
-
-// steps runs a turn in a new workspace of the caller's tenant, and returns the time of each step.
-func (r *reins) steps(n int) ([]float64, error) {
-	created, err := reinsv1.NewWorkspaceServiceClient(r.conn).CreateWorkspace(r.ctx, &reinsv1.CreateWorkspaceRequest{})
-	if err != nil {
-		return nil, err
-	}
-	session, err := r.open(created.GetWorkspace().GetId())
-	if err != nil {
-		return nil, err
-	}
-	j := r.lab.model.add(&job{steps: n})
-	err = r.turn(session, j.prompt())
-	gaps, _ := j.gaps()
-	return gaps, err
 }
