@@ -22,6 +22,7 @@ import (
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/telemetry"
+	"github.com/reins/reins/services/session"
 )
 
 // addresses are the flags that differ between replicas which share a config.
@@ -105,7 +106,10 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 	}
 	if service == "" {
 		at.listen = cmp.Or(at.listen, n.cfg.Server.Listen)
-		_, _, err = n.startTogether(ctx, at, n.cfg.Server.TLS, false)
+		var sessions *session.Service
+		if _, sessions, err = n.startTogether(ctx, at, n.cfg.Server.TLS, false); err == nil {
+			n.probe(time.Second, time.Second, sessions.Ping)
+		}
 	} else {
 		err = n.startApart(ctx, service, at)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -56,4 +57,9 @@ func Show(bytes int64) string {
 	default:
 		return fmt.Sprint(max(bytes, 0)>>10, " KiB")
 	}
+}
+
+func fill(file *os.File, from, to int64) error {
+	_, err := file.WriteAt(make([]byte, to-from), from)
+	return err
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/reins/reins/services/session/internal/store"
 )
 
-// CheckSpend fails once a session, which has its own caps, or its tenant has spent what it may.
+// CheckSpend fails once a session, which has its own caps, or its tenant has spent what it may, or the disk is full.
 func CheckSpend(ctx context.Context, db *store.Store, tenant *config.Tenant, used *reinsv1.Usage, own *reinsv1.SpendCaps) error {
 	quotas := tenant.Quotas
 	const session, fix = "the session has reached its", "start another session"
 	ofSession := store.SpendOf(used)
-	if err := cmp.Or(checkCap(session, fix, ofSession, own), checkCap(session, fix, ofSession, caps(quotas.SessionTokens, quotas.SessionCost))); err != nil {
+	if err := cmp.Or(db.CheckRoom(), checkCap(session, fix, ofSession, own), checkCap(session, fix, ofSession, caps(quotas.SessionTokens, quotas.SessionCost))); err != nil {
 		return err
 	}
 	if quotas.Tokens == 0 && quotas.Cost == 0 {

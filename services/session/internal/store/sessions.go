@@ -69,6 +69,9 @@ func (s *Store) begin(ctx context.Context, w *write, lease Lease, copied uint64,
 	if batch.Summary == nil || len(batch.Events) == 0 || batch.Events[0].GetSeq() != copied+1 {
 		return Lease{}, fault.New(fault.Internal, "a new session needs a summary, and events from number %d", copied+1)
 	}
+	if err := s.CheckRoom(); err != nil {
+		return Lease{}, err
+	}
 	if err := s.addBatch(w, lease, batch); err != nil {
 		return Lease{}, failed(ctx, err)
 	}

@@ -33,8 +33,9 @@ const (
 // sqliteDB is a database file that the processes of one machine share.
 type sqliteDB struct {
 	*roster
-	db  *sql.DB
-	wal *walKeeper
+	db      *sql.DB
+	wal     *walKeeper
+	reserve *reserve
 
 	eraser *eraser
 	// file is the eraser's. Like the waiter's, it is closed only after SQLite's own.
@@ -47,12 +48,13 @@ type sqliteDB struct {
 	prepared map[string]*sql.Stmt
 }
 
-func openSQLite(ctx context.Context, opts Options, replica string) (_ *sqliteDB, err error) {
+func openSQLite(ctx context.Context, opts Options, replica string, spare *reserve) (_ *sqliteDB, err error) {
 	path, err := filepath.Abs(filepath.Join(opts.Dir, databaseFile))
 	if err != nil {
 		return nil, err
 	}
-	d := &sqliteDB{prepared: map[string]*sql.Stmt{}, waiter: lockWaiter{path: path}}
+	d := &sqliteDB{prepared: map[string]*sql.Stmt{}, waiter: lockWaiter{path: path}, reserve: spare}
+	spare.releaseIfFull()
 	d.roster, err = joinRoster(ctx, filepath.Join(opts.Dir, "replicas"), replica, opts.Address, func() error { return d.open(ctx, path, opts.Log) })
 	if err != nil {
 		if d.db != nil {
@@ -145,6 +147,7 @@ func (d *sqliteDB) begin() (done func(), err error) {
 
 func (d *sqliteDB) commit(writes []*write) (culprit *write, err error) {
 	err = d.transact(func() error {
+		culprit = nil
 		for _, w := range writes {
 			for _, st := range w.statements {
 				if err := d.run(st); err != nil {
@@ -158,10 +161,19 @@ func (d *sqliteDB) commit(writes []*write) (culprit *write, err error) {
 	return culprit, err
 }
 
-// transact commits what work does on the writer, unless it fails.
+// transact commits what work does on the writer, unless it fails. On a full disk work runs again.
 func (d *sqliteDB) transact(work func() error) error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
+	for {
+		if err := d.attempt(work); !isFull(err) || !d.reserve.release() {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond) // for dispatch to end a command that is filling it
+	}
+}
+
+func (d *sqliteDB) attempt(work func() error) error {
 	done, err := d.begin()
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,6 +61,8 @@ type Store struct {
 	replica string
 	db      database
 	queue   queue
+	// reserve is nil on PostgreSQL.
+	reserve *reserve
 	feeds   *feeds
 	noticed chan struct{}
 	// operators is kept up to date until stop is called.
@@ -79,7 +82,8 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if opts.PostgresURL != "" {
 		s.db, err = openPostgres(ctx, opts, s.replica)
 	} else {
-		s.db, err = openSQLite(ctx, opts, s.replica)
+		s.reserve = &reserve{path: filepath.Join(opts.Dir, reserveFile), log: opts.Log}
+		s.db, err = openSQLite(ctx, opts, s.replica, s.reserve)
 	}
 	if err != nil {
 		return nil, err
@@ -103,8 +107,13 @@ func (s *Store) Close() error {
 	return s.db.close()
 }
 
-// Ping reports whether the database answers.
+// Ping reports whether the database answers, and has room. It is what makes the reserve, so only a server has one.
 func (s *Store) Ping(ctx context.Context) error {
+	if s.reserve != nil {
+		if err := s.reserve.refill(); err != nil {
+			return err
+		}
+	}
 	return failed(ctx, s.db.reader().PingContext(ctx))
 }
 
