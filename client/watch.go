@@ -24,23 +24,25 @@ const cursorHeader = "reins-cursor"
 // error ends the sequence. A lost connection is mended as Watch mends it, and the
 // prompt is never run twice. Leaving the loop does not cancel the work; CancelTurn does.
 func (c *Client) Run(ctx context.Context, req *reinsv1.RunRequest) iter.Seq2[*reinsv1.Event, error] {
-	return runToEnd(ctx, c, req, req.GetDeltas(), c.Sessions.Run, (*reinsv1.RunResponse).GetEvent)
+	return runToEnd(ctx, c, req, &reinsv1.WatchSessionRequest{Deltas: req.GetDeltas(), CommandOutput: req.GetCommandOutput()}, c.Sessions.Run, (*reinsv1.RunResponse).GetEvent)
 }
 
 // RunCommand is Run for a command line of the caller's own. Its result has the outcome
 // COMPLETED only if the command exited with 0, and the output in CommandResult.
 func (c *Client) RunCommand(ctx context.Context, req *reinsv1.RunCommandRequest) iter.Seq2[*reinsv1.Event, error] {
-	return runToEnd(ctx, c, req, false, c.Sessions.RunCommand, (*reinsv1.RunCommandResponse).GetEvent)
+	return runToEnd(ctx, c, req, &reinsv1.WatchSessionRequest{CommandOutput: req.GetCommandOutput()}, c.Sessions.RunCommand, (*reinsv1.RunCommandResponse).GetEvent)
 }
 
-// runToEnd repeats a request until an event has named its work, and from then on watches that.
+// runToEnd repeats a request until an event has named its work, and from then on
+// watches that, for the same extras.
 func runToEnd[Req proto.Message, Res any](
-	ctx context.Context, c *Client, req Req, deltas bool,
+	ctx context.Context, c *Client, req Req, extras *reinsv1.WatchSessionRequest,
 	open func(context.Context, Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Res], error), eventOf func(*Res) *reinsv1.Event,
 ) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
 		req := withRequestID(req)
-		f := follower{client: c, at: &reinsv1.WatchSessionRequest{Deltas: deltas, UntilSettled: true}, yield: yield}
+		f := follower{client: c, at: proto.CloneOf(extras), yield: yield}
+		f.at.UntilSettled = true
 		var named bool
 		f.follow(ctx, func(ctx context.Context) error {
 			if named {

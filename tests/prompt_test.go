@@ -52,7 +52,8 @@ func TestEachRequestExtendsTheLastWhateverTheControls(t *testing.T) {
 		env.Workspace.Write("AGENTS.md", "Use tabs.")
 		env.Workspace.Commit()
 		srv := env.Serve()
-		s := srv.NewSession(nil)
+		// With one such tool from the start, others cost no cache.
+		s := srv.NewSession(&reinsv1.SessionOptions{Settings: &reinsv1.Settings{ClientTools: []*reinsv1.ToolSpec{{Name: "first", Description: "Is there."}}}})
 		s.Send("start")
 		for mode := reinsv1.Mode(1); reinsv1.Mode_name[int32(mode)] != ""; mode++ {
 			s.SetMode(mode)

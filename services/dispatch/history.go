@@ -30,7 +30,11 @@ func (s *Service) ReadyHistory(ctx context.Context, req *internalv1.ReadyHistory
 		return &internalv1.ReadyHistoryResponse{}, nil
 	}
 	return inHistory(s, req.GetAuthority().GetScope(), req.GetPlace(), func(files *history.Session, at history.Place) (*internalv1.ReadyHistoryResponse, error) {
-		return &internalv1.ReadyHistoryResponse{}, files.Ready(ctx, at, profile)
+		err := files.Ready(ctx, at, profile)
+		if err == nil && !files.ReadyToTellUncommitted() {
+			s.describeGit(ctx, req.GetAuthority().GetScope(), profile) // so that the next turn's header need not wait
+		}
+		return &internalv1.ReadyHistoryResponse{}, err
 	})
 }
 
@@ -49,7 +53,7 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 	}
 	defer leave()
 	// Listed before the look: a job that ends during it may have written behind it.
-	jobs := s.runner.Jobs(session)
+	jobs := s.jobs(session)
 	resp, err := inHistory(s, req.GetScope(), req.GetPlace(), func(files *history.Session, at history.Place) (*internalv1.SurveyResponse, error) {
 		return files.Survey(ctx, at, req.GetPeek())
 	})

@@ -113,11 +113,15 @@ func (s *Service) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (
 	}
 	defer leave()
 	resp, err := s.runner.Execute(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	resp.Jobs.Known, resp.Jobs.Serial = command.Jobs(session)
 	// Taken after the jobs were listed, so that none is seen to be gone before its checks are told.
-	if err == nil && !resp.GetPolicySilent() && resp.GetWarning() == "" {
+	if !resp.GetPolicySilent() && resp.GetWarning() == "" {
 		resp.Result.EarlierChecks = tool.State[check.Pending](session).News(false)
 	}
-	return resp, err
+	return resp, nil
 }
 
 // Classify says which calls cannot write.

@@ -829,7 +829,11 @@ type Jobs struct {
 	// Differs after a restart of dispatch, which no job survives.
 	Instance string `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
 	// The command lines of those that run, cut short if long.
-	Running       []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
+	Running []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
+	// Those that run or have lately ended. Enforce leaves them out.
+	Known []*Job `protobuf:"bytes,3,rep,name=known,proto3" json:"known,omitempty"`
+	// Of two lists of one instance, the later has the higher.
+	Serial        uint64 `protobuf:"varint,4,opt,name=serial,proto3" json:"serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,6 +882,469 @@ func (x *Jobs) GetRunning() []string {
 	return nil
 }
 
+func (x *Jobs) GetKnown() []*Job {
+	if x != nil {
+		return x.Known
+	}
+	return nil
+}
+
+func (x *Jobs) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// In nanoseconds. Ids begin again once dispatch has forgotten a session.
+	Started int64  `protobuf:"varint,2,opt,name=started,proto3" json:"started,omitempty"`
+	CallId  string `protobuf:"bytes,3,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// Cut short if long.
+	Command string `protobuf:"bytes,4,opt,name=command,proto3" json:"command,omitempty"`
+	// How it ended, for the model. Empty while it runs.
+	Ending string `protobuf:"bytes,5,opt,name=ending,proto3" json:"ending,omitempty"`
+	// A result of the job tool has said how it ended.
+	EndShown bool `protobuf:"varint,6,opt,name=end_shown,json=endShown,proto3" json:"end_shown,omitempty"`
+	// It has ended, with output that no result has shown.
+	HasUnreadOutput bool `protobuf:"varint,7,opt,name=has_unread_output,json=hasUnreadOutput,proto3" json:"has_unread_output,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Job) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Job) GetStarted() int64 {
+	if x != nil {
+		return x.Started
+	}
+	return 0
+}
+
+func (x *Job) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *Job) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Job) GetEnding() string {
+	if x != nil {
+		return x.Ending
+	}
+	return ""
+}
+
+func (x *Job) GetEndShown() bool {
+	if x != nil {
+		return x.EndShown
+	}
+	return false
+}
+
+func (x *Job) GetHasUnreadOutput() bool {
+	if x != nil {
+		return x.HasUnreadOutput
+	}
+	return false
+}
+
+type ReadOutputRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// That of the call.
+	Number        uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Offset        uint64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadOutputRequest) Reset() {
+	*x = ReadOutputRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadOutputRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadOutputRequest) ProtoMessage() {}
+
+func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
+func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReadOutputRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ReadOutputRequest) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ReadOutputRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadOutputResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without its call_id. Absent if the call's command has not begun, or is gone.
+	Piece         *v1.CommandOutput `protobuf:"bytes,1,opt,name=piece,proto3" json:"piece,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadOutputResponse) Reset() {
+	*x = ReadOutputResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadOutputResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadOutputResponse) ProtoMessage() {}
+
+func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
+func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReadOutputResponse) GetPiece() *v1.CommandOutput {
+	if x != nil {
+		return x.Piece
+	}
+	return nil
+}
+
+type DescribeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Callable      []*ToolRef             `protobuf:"bytes,2,rep,name=callable,proto3" json:"callable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeRequest) Reset() {
+	*x = DescribeRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeRequest) ProtoMessage() {}
+
+func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
+func (*DescribeRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DescribeRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *DescribeRequest) GetCallable() []*ToolRef {
+	if x != nil {
+		return x.Callable
+	}
+	return nil
+}
+
+type DescribeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if it is not known, or may not be.
+	Git *GitStatus `protobuf:"bytes,1,opt,name=git,proto3" json:"git,omitempty"`
+	// Likewise.
+	Network       *Network `protobuf:"bytes,2,opt,name=network,proto3" json:"network,omitempty"`
+	Jobs          *Jobs    `protobuf:"bytes,3,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeResponse) Reset() {
+	*x = DescribeResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeResponse) ProtoMessage() {}
+
+func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
+func (*DescribeResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *DescribeResponse) GetGit() *GitStatus {
+	if x != nil {
+		return x.Git
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetJobs() *Jobs {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type GitStatus struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	NoRepository bool                   `protobuf:"varint,1,opt,name=no_repository,json=noRepository,proto3" json:"no_repository,omitempty"`
+	Branch       string                 `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	// The start of a commit's id, if there is no branch.
+	DetachedAt string `protobuf:"bytes,3,opt,name=detached_at,json=detachedAt,proto3" json:"detached_at,omitempty"`
+	// Neither is set if that could not be learnt in time.
+	Clean         bool `protobuf:"varint,4,opt,name=clean,proto3" json:"clean,omitempty"`
+	Dirty         bool `protobuf:"varint,5,opt,name=dirty,proto3" json:"dirty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GitStatus) Reset() {
+	*x = GitStatus{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GitStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GitStatus) ProtoMessage() {}
+
+func (x *GitStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GitStatus.ProtoReflect.Descriptor instead.
+func (*GitStatus) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GitStatus) GetNoRepository() bool {
+	if x != nil {
+		return x.NoRepository
+	}
+	return false
+}
+
+func (x *GitStatus) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *GitStatus) GetDetachedAt() string {
+	if x != nil {
+		return x.DetachedAt
+	}
+	return ""
+}
+
+func (x *GitStatus) GetClean() bool {
+	if x != nil {
+		return x.Clean
+	}
+	return false
+}
+
+func (x *GitStatus) GetDirty() bool {
+	if x != nil {
+		return x.Dirty
+	}
+	return false
+}
+
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Patterns of the hosts in reach.
+	Hosts []string `protobuf:"bytes,1,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// Commands reach none of them.
+	FetchOnly     bool `protobuf:"varint,2,opt,name=fetch_only,json=fetchOnly,proto3" json:"fetch_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Network) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *Network) GetFetchOnly() bool {
+	if x != nil {
+		return x.FetchOnly
+	}
+	return false
+}
+
 type ExecuteRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
@@ -892,14 +1359,16 @@ type ExecuteRequest struct {
 	ReadOnly bool   `protobuf:"varint,6,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	Place    *Place `protobuf:"bytes,7,opt,name=place,proto3" json:"place,omitempty"`
 	// The warning about the history that the user has been given, if any.
-	Warned        string `protobuf:"bytes,8,opt,name=warned,proto3" json:"warned,omitempty"`
+	Warned string `protobuf:"bytes,8,opt,name=warned,proto3" json:"warned,omitempty"`
+	// ReadOutput will be called, even if the command has ended by then.
+	Followed      bool `protobuf:"varint,9,opt,name=followed,proto3" json:"followed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1380,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1393,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -983,6 +1452,13 @@ func (x *ExecuteRequest) GetWarned() string {
 	return ""
 }
 
+func (x *ExecuteRequest) GetFollowed() bool {
+	if x != nil {
+		return x.Followed
+	}
+	return false
+}
+
 // Where a session stands.
 type Place struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -998,7 +1474,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1486,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1499,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Place) GetCursor() uint64 {
@@ -1065,7 +1541,7 @@ type Changed struct {
 
 func (x *Changed) Reset() {
 	*x = Changed{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1553,7 @@ func (x *Changed) String() string {
 func (*Changed) ProtoMessage() {}
 
 func (x *Changed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1566,7 @@ func (x *Changed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changed.ProtoReflect.Descriptor instead.
 func (*Changed) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Changed) GetAfter() uint64 {
@@ -1152,7 +1628,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1640,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1653,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -1258,7 +1734,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1746,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1759,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -1334,7 +1810,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1822,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1835,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -1395,7 +1871,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1883,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1896,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1465,7 +1941,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1953,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1966,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SurveyResponse) GetChanges() []*v1.FileChange {
@@ -1559,7 +2035,7 @@ type ReadyHistoryRequest struct {
 
 func (x *ReadyHistoryRequest) Reset() {
 	*x = ReadyHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +2047,7 @@ func (x *ReadyHistoryRequest) String() string {
 func (*ReadyHistoryRequest) ProtoMessage() {}
 
 func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +2060,7 @@ func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReadyHistoryRequest) GetAuthority() *Authority {
@@ -1609,7 +2085,7 @@ type ReadyHistoryResponse struct {
 
 func (x *ReadyHistoryResponse) Reset() {
 	*x = ReadyHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +2097,7 @@ func (x *ReadyHistoryResponse) String() string {
 func (*ReadyHistoryResponse) ProtoMessage() {}
 
 func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +2110,7 @@ func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
 }
 
 type InheritHistoryRequest struct {
@@ -1650,7 +2126,7 @@ type InheritHistoryRequest struct {
 
 func (x *InheritHistoryRequest) Reset() {
 	*x = InheritHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +2138,7 @@ func (x *InheritHistoryRequest) String() string {
 func (*InheritHistoryRequest) ProtoMessage() {}
 
 func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +2151,7 @@ func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryRequest.ProtoReflect.Descriptor instead.
 func (*InheritHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *InheritHistoryRequest) GetScope() *Scope {
@@ -1707,7 +2183,7 @@ type InheritHistoryResponse struct {
 
 func (x *InheritHistoryResponse) Reset() {
 	*x = InheritHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +2195,7 @@ func (x *InheritHistoryResponse) String() string {
 func (*InheritHistoryResponse) ProtoMessage() {}
 
 func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +2208,7 @@ func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryResponse.ProtoReflect.Descriptor instead.
 func (*InheritHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
 }
 
 type UndoRequest struct {
@@ -1751,7 +2227,7 @@ type UndoRequest struct {
 
 func (x *UndoRequest) Reset() {
 	*x = UndoRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +2239,7 @@ func (x *UndoRequest) String() string {
 func (*UndoRequest) ProtoMessage() {}
 
 func (x *UndoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +2252,7 @@ func (x *UndoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRequest.ProtoReflect.Descriptor instead.
 func (*UndoRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *UndoRequest) GetScope() *Scope {
@@ -1832,7 +2308,7 @@ type UndoResponse struct {
 
 func (x *UndoResponse) Reset() {
 	*x = UndoResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +2320,7 @@ func (x *UndoResponse) String() string {
 func (*UndoResponse) ProtoMessage() {}
 
 func (x *UndoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +2333,7 @@ func (x *UndoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoResponse.ProtoReflect.Descriptor instead.
 func (*UndoResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *UndoResponse) GetResult() *v1.FilesRestored {
@@ -1889,7 +2365,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +2377,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +2390,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DiffRequest) GetScope() *Scope {
@@ -1961,7 +2437,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2449,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2462,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DiffResponse) GetDiff() *v1.GetTurnDiffResponse {
@@ -2005,7 +2481,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2493,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2506,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -2049,7 +2525,7 @@ type GetUseRequest struct {
 
 func (x *GetUseRequest) Reset() {
 	*x = GetUseRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2061,7 +2537,7 @@ func (x *GetUseRequest) String() string {
 func (*GetUseRequest) ProtoMessage() {}
 
 func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2074,7 +2550,7 @@ func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseRequest.ProtoReflect.Descriptor instead.
 func (*GetUseRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetUseRequest) GetTenant() string {
@@ -2097,7 +2573,7 @@ type GetUseResponse struct {
 
 func (x *GetUseResponse) Reset() {
 	*x = GetUseResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2585,7 @@ func (x *GetUseResponse) String() string {
 func (*GetUseResponse) ProtoMessage() {}
 
 func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2598,7 @@ func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseResponse.ProtoReflect.Descriptor instead.
 func (*GetUseResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetUseResponse) GetDiskBytes() int64 {
@@ -2195,10 +2671,44 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x05Fence\x12#\n" +
 	"\rcalls_through\x18\x01 \x01(\x04R\fcallsThrough\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12!\n" +
-	"\fjobs_through\x18\x03 \x01(\x04R\vjobsThrough\"<\n" +
+	"\fjobs_through\x18\x03 \x01(\x04R\vjobsThrough\"\x82\x01\n" +
 	"\x04Jobs\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
-	"\arunning\x18\x02 \x03(\tR\arunning\"\xb7\x02\n" +
+	"\arunning\x18\x02 \x03(\tR\arunning\x12,\n" +
+	"\x05known\x18\x03 \x03(\v2\x16.reins.internal.v1.JobR\x05known\x12\x16\n" +
+	"\x06serial\x18\x04 \x01(\x04R\x06serial\"\xc3\x01\n" +
+	"\x03Job\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
+	"\astarted\x18\x02 \x01(\x03R\astarted\x12\x17\n" +
+	"\acall_id\x18\x03 \x01(\tR\x06callId\x12\x18\n" +
+	"\acommand\x18\x04 \x01(\tR\acommand\x12\x16\n" +
+	"\x06ending\x18\x05 \x01(\tR\x06ending\x12\x1b\n" +
+	"\tend_shown\x18\x06 \x01(\bR\bendShown\x12*\n" +
+	"\x11has_unread_output\x18\a \x01(\bR\x0fhasUnreadOutput\"s\n" +
+	"\x11ReadOutputRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"C\n" +
+	"\x12ReadOutputResponse\x12-\n" +
+	"\x05piece\x18\x01 \x01(\v2\x17.reins.v1.CommandOutputR\x05piece\"\x85\x01\n" +
+	"\x0fDescribeRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x126\n" +
+	"\bcallable\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\bcallable\"\xa5\x01\n" +
+	"\x10DescribeResponse\x12.\n" +
+	"\x03git\x18\x01 \x01(\v2\x1c.reins.internal.v1.GitStatusR\x03git\x124\n" +
+	"\anetwork\x18\x02 \x01(\v2\x1a.reins.internal.v1.NetworkR\anetwork\x12+\n" +
+	"\x04jobs\x18\x03 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\"\x95\x01\n" +
+	"\tGitStatus\x12#\n" +
+	"\rno_repository\x18\x01 \x01(\bR\fnoRepository\x12\x16\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x1f\n" +
+	"\vdetached_at\x18\x03 \x01(\tR\n" +
+	"detachedAt\x12\x14\n" +
+	"\x05clean\x18\x04 \x01(\bR\x05clean\x12\x14\n" +
+	"\x05dirty\x18\x05 \x01(\bR\x05dirty\">\n" +
+	"\aNetwork\x12\x14\n" +
+	"\x05hosts\x18\x01 \x03(\tR\x05hosts\x12\x1d\n" +
+	"\n" +
+	"fetch_only\x18\x02 \x01(\bR\tfetchOnly\"\xd3\x02\n" +
 	"\x0eExecuteRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12&\n" +
 	"\x04call\x18\x02 \x01(\v2\x12.reins.v1.ToolCallR\x04call\x12\x14\n" +
@@ -2207,7 +2717,8 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x05fence\x18\x05 \x01(\v2\x18.reins.internal.v1.FenceR\x05fence\x12\x1b\n" +
 	"\tread_only\x18\x06 \x01(\bR\breadOnly\x12.\n" +
 	"\x05place\x18\a \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x16\n" +
-	"\x06warned\x18\b \x01(\tR\x06warned\"P\n" +
+	"\x06warned\x18\b \x01(\tR\x06warned\x12\x1a\n" +
+	"\bfollowed\x18\t \x01(\bR\bfollowed\"P\n" +
 	"\x05Place\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x1d\n" +
@@ -2300,7 +2811,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
 	"\n" +
 	"workspaces\x18\x03 \x01(\rR\n" +
-	"workspaces2\xaf\r\n" +
+	"workspaces2\xdf\x0e\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
@@ -2313,7 +2824,10 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\bClassify\x12\".reins.internal.v1.ClassifyRequest\x1a#.reins.internal.v1.ClassifyResponse\x12_\n" +
 	"\fFindObstacle\x12&.reins.internal.v1.FindObstacleRequest\x1a'.reins.internal.v1.FindObstacleResponse\x12P\n" +
 	"\aExecute\x12!.reins.internal.v1.ExecuteRequest\x1a\".reins.internal.v1.ExecuteResponse\x12P\n" +
-	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12M\n" +
+	"\aEnforce\x12!.reins.internal.v1.EnforceRequest\x1a\".reins.internal.v1.EnforceResponse\x12Y\n" +
+	"\n" +
+	"ReadOutput\x12$.reins.internal.v1.ReadOutputRequest\x1a%.reins.internal.v1.ReadOutputResponse\x12S\n" +
+	"\bDescribe\x12\".reins.internal.v1.DescribeRequest\x1a#.reins.internal.v1.DescribeResponse\x12M\n" +
 	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12_\n" +
 	"\fReadyHistory\x12&.reins.internal.v1.ReadyHistoryRequest\x1a'.reins.internal.v1.ReadyHistoryResponse\x12e\n" +
 	"\x0eInheritHistory\x12(.reins.internal.v1.InheritHistoryRequest\x1a).reins.internal.v1.InheritHistoryResponse\x12G\n" +
@@ -2335,7 +2849,7 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ForwardPortRequest)(nil),       // 0: reins.internal.v1.ForwardPortRequest
 	(*ForwardPortResponse)(nil),      // 1: reins.internal.v1.ForwardPortResponse
@@ -2353,133 +2867,153 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ClassifyResponse)(nil),         // 13: reins.internal.v1.ClassifyResponse
 	(*Fence)(nil),                    // 14: reins.internal.v1.Fence
 	(*Jobs)(nil),                     // 15: reins.internal.v1.Jobs
-	(*ExecuteRequest)(nil),           // 16: reins.internal.v1.ExecuteRequest
-	(*Place)(nil),                    // 17: reins.internal.v1.Place
-	(*Changed)(nil),                  // 18: reins.internal.v1.Changed
-	(*ExecuteResponse)(nil),          // 19: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),           // 20: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),          // 21: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),            // 22: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),           // 23: reins.internal.v1.SurveyResponse
-	(*ReadyHistoryRequest)(nil),      // 24: reins.internal.v1.ReadyHistoryRequest
-	(*ReadyHistoryResponse)(nil),     // 25: reins.internal.v1.ReadyHistoryResponse
-	(*InheritHistoryRequest)(nil),    // 26: reins.internal.v1.InheritHistoryRequest
-	(*InheritHistoryResponse)(nil),   // 27: reins.internal.v1.InheritHistoryResponse
-	(*UndoRequest)(nil),              // 28: reins.internal.v1.UndoRequest
-	(*UndoResponse)(nil),             // 29: reins.internal.v1.UndoResponse
-	(*DiffRequest)(nil),              // 30: reins.internal.v1.DiffRequest
-	(*DiffResponse)(nil),             // 31: reins.internal.v1.DiffResponse
-	(*InspectRequest)(nil),           // 32: reins.internal.v1.InspectRequest
-	(*GetUseRequest)(nil),            // 33: reins.internal.v1.GetUseRequest
-	(*GetUseResponse)(nil),           // 34: reins.internal.v1.GetUseResponse
-	(*Scope)(nil),                    // 35: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),              // 36: reins.v1.ToolSpec
-	(*Authority)(nil),                // 37: reins.internal.v1.Authority
-	(*ToolRef)(nil),                  // 38: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),             // 39: reins.v1.Workspace
-	(*v1.Action)(nil),                // 40: reins.v1.Action
-	(*v1.ToolCall)(nil),              // 41: reins.v1.ToolCall
-	(*v1.ToolResult)(nil),            // 42: reins.v1.ToolResult
-	(*v1.Verdict)(nil),               // 43: reins.v1.Verdict
-	(*LiveControls)(nil),             // 44: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),            // 45: reins.v1.FileChange
-	(*v1.Check)(nil),                 // 46: reins.v1.Check
-	(*v1.FilesRestored)(nil),         // 47: reins.v1.FilesRestored
-	(*v1.GetTurnDiffResponse)(nil),   // 48: reins.v1.GetTurnDiffResponse
-	(*ReadInstructionsRequest)(nil),  // 49: reins.internal.v1.ReadInstructionsRequest
-	(*ReadSkillRequest)(nil),         // 50: reins.internal.v1.ReadSkillRequest
-	(*PlaceSkillRequest)(nil),        // 51: reins.internal.v1.PlaceSkillRequest
-	(*ReadInstructionsResponse)(nil), // 52: reins.internal.v1.ReadInstructionsResponse
-	(*ReadSkillResponse)(nil),        // 53: reins.internal.v1.ReadSkillResponse
-	(*PlaceSkillResponse)(nil),       // 54: reins.internal.v1.PlaceSkillResponse
-	(*v1.InspectResponse)(nil),       // 55: reins.v1.InspectResponse
+	(*Job)(nil),                      // 16: reins.internal.v1.Job
+	(*ReadOutputRequest)(nil),        // 17: reins.internal.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),       // 18: reins.internal.v1.ReadOutputResponse
+	(*DescribeRequest)(nil),          // 19: reins.internal.v1.DescribeRequest
+	(*DescribeResponse)(nil),         // 20: reins.internal.v1.DescribeResponse
+	(*GitStatus)(nil),                // 21: reins.internal.v1.GitStatus
+	(*Network)(nil),                  // 22: reins.internal.v1.Network
+	(*ExecuteRequest)(nil),           // 23: reins.internal.v1.ExecuteRequest
+	(*Place)(nil),                    // 24: reins.internal.v1.Place
+	(*Changed)(nil),                  // 25: reins.internal.v1.Changed
+	(*ExecuteResponse)(nil),          // 26: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),           // 27: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),          // 28: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),            // 29: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),           // 30: reins.internal.v1.SurveyResponse
+	(*ReadyHistoryRequest)(nil),      // 31: reins.internal.v1.ReadyHistoryRequest
+	(*ReadyHistoryResponse)(nil),     // 32: reins.internal.v1.ReadyHistoryResponse
+	(*InheritHistoryRequest)(nil),    // 33: reins.internal.v1.InheritHistoryRequest
+	(*InheritHistoryResponse)(nil),   // 34: reins.internal.v1.InheritHistoryResponse
+	(*UndoRequest)(nil),              // 35: reins.internal.v1.UndoRequest
+	(*UndoResponse)(nil),             // 36: reins.internal.v1.UndoResponse
+	(*DiffRequest)(nil),              // 37: reins.internal.v1.DiffRequest
+	(*DiffResponse)(nil),             // 38: reins.internal.v1.DiffResponse
+	(*InspectRequest)(nil),           // 39: reins.internal.v1.InspectRequest
+	(*GetUseRequest)(nil),            // 40: reins.internal.v1.GetUseRequest
+	(*GetUseResponse)(nil),           // 41: reins.internal.v1.GetUseResponse
+	(*Scope)(nil),                    // 42: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),              // 43: reins.v1.ToolSpec
+	(*Authority)(nil),                // 44: reins.internal.v1.Authority
+	(*ToolRef)(nil),                  // 45: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),             // 46: reins.v1.Workspace
+	(*v1.Action)(nil),                // 47: reins.v1.Action
+	(*v1.ToolCall)(nil),              // 48: reins.v1.ToolCall
+	(*v1.CommandOutput)(nil),         // 49: reins.v1.CommandOutput
+	(*v1.ToolResult)(nil),            // 50: reins.v1.ToolResult
+	(*v1.Verdict)(nil),               // 51: reins.v1.Verdict
+	(*LiveControls)(nil),             // 52: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),            // 53: reins.v1.FileChange
+	(*v1.Check)(nil),                 // 54: reins.v1.Check
+	(*v1.FilesRestored)(nil),         // 55: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil),   // 56: reins.v1.GetTurnDiffResponse
+	(*ReadInstructionsRequest)(nil),  // 57: reins.internal.v1.ReadInstructionsRequest
+	(*ReadSkillRequest)(nil),         // 58: reins.internal.v1.ReadSkillRequest
+	(*PlaceSkillRequest)(nil),        // 59: reins.internal.v1.PlaceSkillRequest
+	(*ReadInstructionsResponse)(nil), // 60: reins.internal.v1.ReadInstructionsResponse
+	(*ReadSkillResponse)(nil),        // 61: reins.internal.v1.ReadSkillResponse
+	(*PlaceSkillResponse)(nil),       // 62: reins.internal.v1.PlaceSkillResponse
+	(*v1.InspectResponse)(nil),       // 63: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	35, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
-	36, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	37, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	38, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	17, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
-	39, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	37, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	37, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	40, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	37, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	41, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	37, // 11: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	41, // 12: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	14, // 13: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	17, // 14: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
-	42, // 15: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	43, // 16: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	15, // 17: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	18, // 18: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
-	35, // 19: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	44, // 20: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	14, // 21: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	15, // 22: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	43, // 23: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
-	35, // 24: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 25: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	45, // 26: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	15, // 27: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	46, // 28: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	18, // 29: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	43, // 30: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
-	37, // 31: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
-	17, // 32: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	35, // 33: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 34: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	35, // 35: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 36: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	47, // 37: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
-	23, // 38: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	35, // 39: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
-	17, // 40: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	48, // 41: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
-	2,  // 42: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 43: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 44: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	8,  // 45: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	49, // 46: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
-	50, // 47: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
-	51, // 48: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
-	12, // 49: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 50: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	16, // 51: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	20, // 52: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	22, // 53: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	24, // 54: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	26, // 55: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	28, // 56: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	30, // 57: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	32, // 58: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	33, // 59: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
-	0,  // 60: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 61: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 62: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 63: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 64: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	52, // 65: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
-	53, // 66: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
-	54, // 67: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
-	13, // 68: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 69: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	19, // 70: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	21, // 71: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	23, // 72: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	25, // 73: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	27, // 74: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	29, // 75: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	31, // 76: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	55, // 77: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	34, // 78: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
-	1,  // 79: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	61, // [61:80] is the sub-list for method output_type
-	42, // [42:61] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	42, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	43, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	44, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	45, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	24, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
+	46, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	44, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
+	44, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	47, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	44, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	48, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	16, // 11: reins.internal.v1.Jobs.known:type_name -> reins.internal.v1.Job
+	42, // 12: reins.internal.v1.ReadOutputRequest.scope:type_name -> reins.internal.v1.Scope
+	49, // 13: reins.internal.v1.ReadOutputResponse.piece:type_name -> reins.v1.CommandOutput
+	44, // 14: reins.internal.v1.DescribeRequest.authority:type_name -> reins.internal.v1.Authority
+	45, // 15: reins.internal.v1.DescribeRequest.callable:type_name -> reins.internal.v1.ToolRef
+	21, // 16: reins.internal.v1.DescribeResponse.git:type_name -> reins.internal.v1.GitStatus
+	22, // 17: reins.internal.v1.DescribeResponse.network:type_name -> reins.internal.v1.Network
+	15, // 18: reins.internal.v1.DescribeResponse.jobs:type_name -> reins.internal.v1.Jobs
+	44, // 19: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	48, // 20: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	14, // 21: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	24, // 22: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
+	50, // 23: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	51, // 24: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	15, // 25: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	25, // 26: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
+	42, // 27: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	52, // 28: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	14, // 29: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	15, // 30: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	51, // 31: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
+	42, // 32: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 33: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	53, // 34: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	15, // 35: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	54, // 36: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	25, // 37: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	51, // 38: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
+	44, // 39: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	24, // 40: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	42, // 41: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 42: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	42, // 43: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 44: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	55, // 45: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	30, // 46: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	42, // 47: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	24, // 48: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	56, // 49: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 50: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 51: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 52: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	8,  // 53: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
+	57, // 54: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
+	58, // 55: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
+	59, // 56: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
+	12, // 57: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	10, // 58: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	23, // 59: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	27, // 60: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	17, // 61: reins.internal.v1.DispatchService.ReadOutput:input_type -> reins.internal.v1.ReadOutputRequest
+	19, // 62: reins.internal.v1.DispatchService.Describe:input_type -> reins.internal.v1.DescribeRequest
+	29, // 63: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	31, // 64: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	33, // 65: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	35, // 66: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	37, // 67: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	39, // 68: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	40, // 69: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
+	0,  // 70: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 71: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 72: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 73: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	9,  // 74: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
+	60, // 75: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
+	61, // 76: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
+	62, // 77: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
+	13, // 78: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	11, // 79: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	26, // 80: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	28, // 81: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	18, // 82: reins.internal.v1.DispatchService.ReadOutput:output_type -> reins.internal.v1.ReadOutputResponse
+	20, // 83: reins.internal.v1.DispatchService.Describe:output_type -> reins.internal.v1.DescribeResponse
+	30, // 84: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	32, // 85: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	34, // 86: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	36, // 87: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	38, // 88: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	63, // 89: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	41, // 90: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
+	1,  // 91: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	71, // [71:92] is the sub-list for method output_type
+	50, // [50:71] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -2495,7 +3029,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

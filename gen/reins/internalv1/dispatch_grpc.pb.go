@@ -31,6 +31,8 @@ const (
 	DispatchService_FindObstacle_FullMethodName     = "/reins.internal.v1.DispatchService/FindObstacle"
 	DispatchService_Execute_FullMethodName          = "/reins.internal.v1.DispatchService/Execute"
 	DispatchService_Enforce_FullMethodName          = "/reins.internal.v1.DispatchService/Enforce"
+	DispatchService_ReadOutput_FullMethodName       = "/reins.internal.v1.DispatchService/ReadOutput"
+	DispatchService_Describe_FullMethodName         = "/reins.internal.v1.DispatchService/Describe"
 	DispatchService_Survey_FullMethodName           = "/reins.internal.v1.DispatchService/Survey"
 	DispatchService_ReadyHistory_FullMethodName     = "/reins.internal.v1.DispatchService/ReadyHistory"
 	DispatchService_InheritHistory_FullMethodName   = "/reins.internal.v1.DispatchService/InheritHistory"
@@ -72,6 +74,10 @@ type DispatchServiceClient interface {
 	// returns when they are gone. It is harmless to repeat, and to deliver late. If
 	// policy does not answer it fails, and ends only what the fence names.
 	Enforce(ctx context.Context, in *EnforceRequest, opts ...grpc.CallOption) (*EnforceResponse, error)
+	// ReadOutput waits a while for what a running command prints.
+	ReadOutput(ctx context.Context, in *ReadOutputRequest, opts ...grpc.CallOption) (*ReadOutputResponse, error)
+	// Describe says what a turn's header tells of the workspace. It runs nothing of the workspace's.
+	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
 	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
@@ -208,6 +214,26 @@ func (c *dispatchServiceClient) Enforce(ctx context.Context, in *EnforceRequest,
 	return out, nil
 }
 
+func (c *dispatchServiceClient) ReadOutput(ctx context.Context, in *ReadOutputRequest, opts ...grpc.CallOption) (*ReadOutputResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadOutputResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ReadOutput_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeResponse)
+	err := c.cc.Invoke(ctx, DispatchService_Describe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SurveyResponse)
@@ -322,6 +348,10 @@ type DispatchServiceServer interface {
 	// returns when they are gone. It is harmless to repeat, and to deliver late. If
 	// policy does not answer it fails, and ends only what the fence names.
 	Enforce(context.Context, *EnforceRequest) (*EnforceResponse, error)
+	// ReadOutput waits a while for what a running command prints.
+	ReadOutput(context.Context, *ReadOutputRequest) (*ReadOutputResponse, error)
+	// Describe says what a turn's header tells of the workspace. It runs nothing of the workspace's.
+	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
 	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
@@ -380,6 +410,12 @@ func (UnimplementedDispatchServiceServer) Execute(context.Context, *ExecuteReque
 }
 func (UnimplementedDispatchServiceServer) Enforce(context.Context, *EnforceRequest) (*EnforceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Enforce not implemented")
+}
+func (UnimplementedDispatchServiceServer) ReadOutput(context.Context, *ReadOutputRequest) (*ReadOutputResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadOutput not implemented")
+}
+func (UnimplementedDispatchServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
 }
 func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
@@ -624,6 +660,42 @@ func _DispatchService_Enforce_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_ReadOutput_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadOutputRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ReadOutput(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ReadOutput_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ReadOutput(ctx, req.(*ReadOutputRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).Describe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_Describe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).Describe(ctx, req.(*DescribeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_Survey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SurveyRequest)
 	if err := dec(in); err != nil {
@@ -807,6 +879,14 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Enforce",
 			Handler:    _DispatchService_Enforce_Handler,
+		},
+		{
+			MethodName: "ReadOutput",
+			Handler:    _DispatchService_ReadOutput_Handler,
+		},
+		{
+			MethodName: "Describe",
+			Handler:    _DispatchService_Describe_Handler,
 		},
 		{
 			MethodName: "Survey",

@@ -269,7 +269,7 @@ type HostData struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sealed grant of a turn or crew.
 	Grant []byte `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
-	// The exact text that the event adds to the model's history, ahead of any input.
+	// The exact text that the event adds to the model's history, ahead of any input or behind a result.
 	ModelText string  `protobuf:"bytes,2,opt,name=model_text,json=modelText,proto3" json:"model_text,omitempty"`
 	Replay    *Replay `protobuf:"bytes,3,opt,name=replay,proto3" json:"replay,omitempty"`
 	Prompt    *Prompt `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
@@ -277,7 +277,7 @@ type HostData struct {
 	Request string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
 	// The session's jobs, if they differ from those last recorded.
 	Jobs *Jobs `protobuf:"bytes,6,opt,name=jobs,proto3" json:"jobs,omitempty"`
-	// For a host message: it tells the model of the jobs that a restart ended, and of undos.
+	// For a host message: it tells the model of the jobs that have ended, and of undos.
 	TellsLostJobs bool `protobuf:"varint,7,opt,name=tells_lost_jobs,json=tellsLostJobs,proto3" json:"tells_lost_jobs,omitempty"`
 	// For a notice: how long the turn waited for a service, which no budget counts.
 	Outage *durationpb.Duration `protobuf:"bytes,8,opt,name=outage,proto3" json:"outage,omitempty"`

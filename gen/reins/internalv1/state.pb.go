@@ -63,8 +63,10 @@ type SessionState struct {
 	// Why input was last handed back, as a turn that never ran.
 	Returned *v1.Turn `protobuf:"bytes,23,opt,name=returned,proto3" json:"returned,omitempty"`
 	// A human has granted something at some time, on which a process may still run.
-	HasGranted    bool   `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
-	Files         *Files `protobuf:"bytes,30,opt,name=files,proto3" json:"files,omitempty"`
+	HasGranted bool   `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
+	Files      *Files `protobuf:"bytes,30,opt,name=files,proto3" json:"files,omitempty"`
+	// Jobs that have ended, of which the model has not been told.
+	UntoldJobs    []*Job `protobuf:"bytes,53,rep,name=untold_jobs,json=untoldJobs,proto3" json:"untold_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +286,13 @@ func (x *SessionState) GetHasGranted() bool {
 func (x *SessionState) GetFiles() *Files {
 	if x != nil {
 		return x.Files
+	}
+	return nil
+}
+
+func (x *SessionState) GetUntoldJobs() []*Job {
+	if x != nil {
+		return x.UntoldJobs
 	}
 	return nil
 }
@@ -1255,7 +1264,7 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x9e\t\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xd7\t\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1289,7 +1298,9 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\breturned\x18\x17 \x01(\v2\x0e.reins.v1.TurnR\breturned\x12\x1f\n" +
 	"\vhas_granted\x18\x18 \x01(\bR\n" +
 	"hasGranted\x12.\n" +
-	"\x05files\x18\x1e \x01(\v2\x18.reins.internal.v1.FilesR\x05files\"\xc7\x01\n" +
+	"\x05files\x18\x1e \x01(\v2\x18.reins.internal.v1.FilesR\x05files\x127\n" +
+	"\vuntold_jobs\x185 \x03(\v2\x16.reins.internal.v1.JobR\n" +
+	"untoldJobs\"\xc7\x01\n" +
 	"\x05Files\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x1d\n" +
 	"\n" +
@@ -1458,26 +1469,27 @@ var file_reins_internal_v1_state_proto_goTypes = []any{
 	(*Jobs)(nil),                  // 24: reins.internal.v1.Jobs
 	(v1.Outcome)(0),               // 25: reins.v1.Outcome
 	(*v1.Turn)(nil),               // 26: reins.v1.Turn
-	(v1.Mode)(0),                  // 27: reins.v1.Mode
-	(*v1.Interaction)(nil),        // 28: reins.v1.Interaction
-	(*v1.PlanRevision)(nil),       // 29: reins.v1.PlanRevision
-	(*v1.Goal)(nil),               // 30: reins.v1.Goal
-	(*v1.Check)(nil),              // 31: reins.v1.Check
-	(*v1.Part)(nil),               // 32: reins.v1.Part
-	(*Prompt)(nil),                // 33: reins.internal.v1.Prompt
-	(*Item)(nil),                  // 34: reins.internal.v1.Item
-	(*v1.PlanStep)(nil),           // 35: reins.v1.PlanStep
-	(*Instructions)(nil),          // 36: reins.internal.v1.Instructions
-	(*v1.CallCounts)(nil),         // 37: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 38: reins.v1.TurnStarted
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*v1.StopRequested)(nil),      // 40: reins.v1.StopRequested
-	(*v1.ToolResult)(nil),         // 41: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 42: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 43: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 44: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 45: reins.internal.v1.CallOutput
-	(*v1.FileChange)(nil),         // 46: reins.v1.FileChange
+	(*Job)(nil),                   // 27: reins.internal.v1.Job
+	(v1.Mode)(0),                  // 28: reins.v1.Mode
+	(*v1.Interaction)(nil),        // 29: reins.v1.Interaction
+	(*v1.PlanRevision)(nil),       // 30: reins.v1.PlanRevision
+	(*v1.Goal)(nil),               // 31: reins.v1.Goal
+	(*v1.Check)(nil),              // 32: reins.v1.Check
+	(*v1.Part)(nil),               // 33: reins.v1.Part
+	(*Prompt)(nil),                // 34: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 35: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 36: reins.v1.PlanStep
+	(*Instructions)(nil),          // 37: reins.internal.v1.Instructions
+	(*v1.CallCounts)(nil),         // 38: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 39: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 41: reins.v1.StopRequested
+	(*v1.ToolResult)(nil),         // 42: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 43: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 44: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 45: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 46: reins.internal.v1.CallOutput
+	(*v1.FileChange)(nil),         // 47: reins.v1.FileChange
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	16, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
@@ -1496,52 +1508,53 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	25, // 13: reins.internal.v1.SessionState.last_outcome:type_name -> reins.v1.Outcome
 	26, // 14: reins.internal.v1.SessionState.returned:type_name -> reins.v1.Turn
 	1,  // 15: reins.internal.v1.SessionState.files:type_name -> reins.internal.v1.Files
-	3,  // 16: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
-	9,  // 17: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
-	27, // 18: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
-	28, // 19: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
-	29, // 20: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
-	30, // 21: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
-	10, // 22: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
-	4,  // 23: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
-	4,  // 24: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
-	31, // 25: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
-	26, // 26: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
-	26, // 27: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
-	32, // 28: reins.internal.v1.ConversationState.goal_parts:type_name -> reins.v1.Part
-	33, // 29: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
-	34, // 30: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
-	35, // 31: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	36, // 32: reins.internal.v1.Thread.instructions:type_name -> reins.internal.v1.Instructions
-	37, // 33: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	11, // 34: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
-	38, // 35: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	17, // 36: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
-	12, // 37: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
-	39, // 38: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	17, // 39: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	13, // 40: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	4,  // 41: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
-	40, // 42: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
-	14, // 43: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	41, // 44: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
-	28, // 45: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	42, // 46: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	3,  // 47: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	43, // 48: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	8,  // 49: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	21, // 50: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	15, // 51: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	44, // 52: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	45, // 53: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	46, // 54: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
-	7,  // 55: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	6,  // 56: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	27, // 16: reins.internal.v1.SessionState.untold_jobs:type_name -> reins.internal.v1.Job
+	3,  // 17: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
+	9,  // 18: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
+	28, // 19: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
+	29, // 20: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
+	30, // 21: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
+	31, // 22: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
+	10, // 23: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
+	4,  // 24: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
+	4,  // 25: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
+	32, // 26: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
+	26, // 27: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
+	26, // 28: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
+	33, // 29: reins.internal.v1.ConversationState.goal_parts:type_name -> reins.v1.Part
+	34, // 30: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	35, // 31: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	36, // 32: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	37, // 33: reins.internal.v1.Thread.instructions:type_name -> reins.internal.v1.Instructions
+	38, // 34: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	11, // 35: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
+	39, // 36: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	17, // 37: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	12, // 38: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	40, // 39: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	17, // 40: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	13, // 41: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	4,  // 42: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	41, // 43: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	14, // 44: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	42, // 45: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	29, // 46: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	43, // 47: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	3,  // 48: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	44, // 49: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	8,  // 50: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	21, // 51: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	15, // 52: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	45, // 53: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	46, // 54: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	47, // 55: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 56: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 57: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }

@@ -365,7 +365,7 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1 with no gaps, and serves as the cursor. 0 marks an event that
-	// is streamed but not stored: a delta or a result.
+	// is streamed but not stored: a delta, a command's output or a result.
 	Seq       uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	SessionId string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -419,6 +419,7 @@ type Event struct {
 	//	*Event_FilesRestored
 	//	*Event_InstructionsRead
 	//	*Event_SessionUpdated
+	//	*Event_CommandOutput
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -850,6 +851,15 @@ func (x *Event) GetSessionUpdated() *SessionUpdated {
 	return nil
 }
 
+func (x *Event) GetCommandOutput() *CommandOutput {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_CommandOutput); ok {
+			return x.CommandOutput
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -1002,6 +1012,10 @@ type Event_SessionUpdated struct {
 	SessionUpdated *SessionUpdated `protobuf:"bytes,52,opt,name=session_updated,json=sessionUpdated,proto3,oneof"`
 }
 
+type Event_CommandOutput struct {
+	CommandOutput *CommandOutput `protobuf:"bytes,49,opt,name=command_output,json=commandOutput,proto3,oneof"`
+}
+
 func (*Event_SessionCreated) isEvent_Kind() {}
 
 func (*Event_SessionForked) isEvent_Kind() {}
@@ -1075,6 +1089,8 @@ func (*Event_FilesRestored) isEvent_Kind() {}
 func (*Event_InstructionsRead) isEvent_Kind() {}
 
 func (*Event_SessionUpdated) isEvent_Kind() {}
+
+func (*Event_CommandOutput) isEvent_Kind() {}
 
 // Choices that have no effect on authority.
 type Settings struct {
@@ -2407,7 +2423,7 @@ func (x *TurnEnded) GetCommandResult() *ToolResult {
 // What precedes the history changed, so the provider's cache starts again.
 type PromptChanged struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "conversation", "persona", "backend", "guidance", "callable" or "workspace".
+	// "conversation", "persona", "backend", "guidance", "callable", "tools" or "workspace".
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3684,6 +3700,91 @@ func (x *Delta) GetRestart() bool {
 	return false
 }
 
+// A piece of what a command in the foreground is printing, on stdout and stderr alike. It is
+// sent only to streams that ask for it, between the call's tool_started and tool_finished. A
+// command that ends within a moment may have none. Once there is one, they go on to the output's end.
+type CommandOutput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With the event's agent_id, this names the call.
+	CallId string `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// Bytes that are not UTF-8 are replaced, as in the result. Control characters are not.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Where it starts, in bytes of the output. If that is past the last piece's next_offset, or
+	// the first is past 0, the watcher came late or was too slow for what lies between.
+	Offset uint64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Where it ends.
+	NextOffset uint64 `protobuf:"varint,4,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	// The output ends here. The text may be empty.
+	Last          bool `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommandOutput) Reset() {
+	*x = CommandOutput{}
+	mi := &file_reins_v1_events_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommandOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommandOutput) ProtoMessage() {}
+
+func (x *CommandOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_events_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommandOutput.ProtoReflect.Descriptor instead.
+func (*CommandOutput) Descriptor() ([]byte, []int) {
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *CommandOutput) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *CommandOutput) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *CommandOutput) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *CommandOutput) GetNextOffset() uint64 {
+	if x != nil {
+		return x.NextOffset
+	}
+	return 0
+}
+
+func (x *CommandOutput) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
 // A turn and what came of it.
 type Turn struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3728,7 +3829,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_reins_v1_events_proto_msgTypes[41]
+	mi := &file_reins_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3740,7 +3841,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[41]
+	mi := &file_reins_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3753,7 +3854,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Turn) GetId() string {
@@ -3902,7 +4003,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_reins_v1_events_proto_msgTypes[42]
+	mi := &file_reins_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3914,7 +4015,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_events_proto_msgTypes[42]
+	mi := &file_reins_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3927,7 +4028,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_reins_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_reins_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -4011,7 +4112,7 @@ var File_reins_v1_events_proto protoreflect.FileDescriptor
 
 const file_reins_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xda\x14\n" +
+	"\x15reins/v1/events.proto\x12\breins.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\x9c\x15\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
@@ -4063,7 +4164,8 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"taken_over\x18+ \x01(\v2\x13.reins.v1.TakenOverH\x00R\ttakenOver\x12@\n" +
 	"\x0efiles_restored\x18, \x01(\v2\x17.reins.v1.FilesRestoredH\x00R\rfilesRestored\x12I\n" +
 	"\x11instructions_read\x18/ \x01(\v2\x1a.reins.v1.InstructionsReadH\x00R\x10instructionsRead\x12C\n" +
-	"\x0fsession_updated\x184 \x01(\v2\x18.reins.v1.SessionUpdatedH\x00R\x0esessionUpdatedB\x06\n" +
+	"\x0fsession_updated\x184 \x01(\v2\x18.reins.v1.SessionUpdatedH\x00R\x0esessionUpdated\x12@\n" +
+	"\x0ecommand_output\x181 \x01(\v2\x17.reins.v1.CommandOutputH\x00R\rcommandOutputB\x06\n" +
 	"\x04kindJ\x04\b\a\x10\bR\x04host\"\xbf\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x14\n" +
@@ -4261,7 +4363,14 @@ const file_reins_v1_events_proto_rawDesc = "" +
 	"\x05Delta\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1c\n" +
 	"\treasoning\x18\x02 \x01(\tR\treasoning\x12\x18\n" +
-	"\arestart\x18\x03 \x01(\bR\arestart\"\xb6\x05\n" +
+	"\arestart\x18\x03 \x01(\bR\arestart\"\x89\x01\n" +
+	"\rCommandOutput\x12\x17\n" +
+	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\x12\x1f\n" +
+	"\vnext_offset\x18\x04 \x01(\x04R\n" +
+	"nextOffset\x12\x12\n" +
+	"\x04last\x18\x05 \x01(\bR\x04last\"\xb6\x05\n" +
 	"\x04Turn\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x06origin\x18\x02 \x01(\x0e2\x14.reins.v1.TurnOriginR\x06origin\x12%\n" +
@@ -4358,7 +4467,7 @@ func file_reins_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_reins_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_reins_v1_events_proto_goTypes = []any{
 	(Cause)(0),                    // 0: reins.v1.Cause
 	(SessionStatus)(0),            // 1: reins.v1.SessionStatus
@@ -4406,37 +4515,38 @@ var file_reins_v1_events_proto_goTypes = []any{
 	(*CrewEnded)(nil),             // 43: reins.v1.CrewEnded
 	(*Notice)(nil),                // 44: reins.v1.Notice
 	(*Delta)(nil),                 // 45: reins.v1.Delta
-	(*Turn)(nil),                  // 46: reins.v1.Turn
-	(*Result)(nil),                // 47: reins.v1.Result
-	nil,                           // 48: reins.v1.SessionCreated.LabelsEntry
-	nil,                           // 49: reins.v1.SessionForked.LabelsEntry
-	nil,                           // 50: reins.v1.SessionUpdated.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 51: google.protobuf.Timestamp
-	(*TaskContract)(nil),          // 52: reins.v1.TaskContract
-	(*ToolSpec)(nil),              // 53: reins.v1.ToolSpec
-	(*Controls)(nil),              // 54: reins.v1.Controls
-	(RequestClass)(0),             // 55: reins.v1.RequestClass
-	(*Part)(nil),                  // 56: reins.v1.Part
-	(*Intake)(nil),                // 57: reins.v1.Intake
-	(*Facts)(nil),                 // 58: reins.v1.Facts
-	(*Usage)(nil),                 // 59: reins.v1.Usage
-	(*durationpb.Duration)(nil),   // 60: google.protobuf.Duration
-	(*ToolResult)(nil),            // 61: reins.v1.ToolResult
-	(*Reply)(nil),                 // 62: reins.v1.Reply
-	(*ToolCall)(nil),              // 63: reins.v1.ToolCall
-	(*Verdict)(nil),               // 64: reins.v1.Verdict
-	(*Interaction)(nil),           // 65: reins.v1.Interaction
-	(*Answer)(nil),                // 66: reins.v1.Answer
-	(*HumanGrant)(nil),            // 67: reins.v1.HumanGrant
-	(*PlanStep)(nil),              // 68: reins.v1.PlanStep
-	(Mode)(0),                     // 69: reins.v1.Mode
-	(*Goal)(nil),                  // 70: reins.v1.Goal
-	(*FileChange)(nil),            // 71: reins.v1.FileChange
-	(*Check)(nil),                 // 72: reins.v1.Check
-	(*KeptFile)(nil),              // 73: reins.v1.KeptFile
+	(*CommandOutput)(nil),         // 46: reins.v1.CommandOutput
+	(*Turn)(nil),                  // 47: reins.v1.Turn
+	(*Result)(nil),                // 48: reins.v1.Result
+	nil,                           // 49: reins.v1.SessionCreated.LabelsEntry
+	nil,                           // 50: reins.v1.SessionForked.LabelsEntry
+	nil,                           // 51: reins.v1.SessionUpdated.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 52: google.protobuf.Timestamp
+	(*TaskContract)(nil),          // 53: reins.v1.TaskContract
+	(*ToolSpec)(nil),              // 54: reins.v1.ToolSpec
+	(*Controls)(nil),              // 55: reins.v1.Controls
+	(RequestClass)(0),             // 56: reins.v1.RequestClass
+	(*Part)(nil),                  // 57: reins.v1.Part
+	(*Intake)(nil),                // 58: reins.v1.Intake
+	(*Facts)(nil),                 // 59: reins.v1.Facts
+	(*Usage)(nil),                 // 60: reins.v1.Usage
+	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
+	(*ToolResult)(nil),            // 62: reins.v1.ToolResult
+	(*Reply)(nil),                 // 63: reins.v1.Reply
+	(*ToolCall)(nil),              // 64: reins.v1.ToolCall
+	(*Verdict)(nil),               // 65: reins.v1.Verdict
+	(*Interaction)(nil),           // 66: reins.v1.Interaction
+	(*Answer)(nil),                // 67: reins.v1.Answer
+	(*HumanGrant)(nil),            // 68: reins.v1.HumanGrant
+	(*PlanStep)(nil),              // 69: reins.v1.PlanStep
+	(Mode)(0),                     // 70: reins.v1.Mode
+	(*Goal)(nil),                  // 71: reins.v1.Goal
+	(*FileChange)(nil),            // 72: reins.v1.FileChange
+	(*Check)(nil),                 // 73: reins.v1.Check
+	(*KeptFile)(nil),              // 74: reins.v1.KeptFile
 }
 var file_reins_v1_events_proto_depIdxs = []int32{
-	51,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
+	52,  // 0: reins.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0,   // 1: reins.v1.Event.cause:type_name -> reins.v1.Cause
 	8,   // 2: reins.v1.Event.session_created:type_name -> reins.v1.SessionCreated
 	9,   // 3: reins.v1.Event.session_forked:type_name -> reins.v1.SessionForked
@@ -4467,7 +4577,7 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	43,  // 28: reins.v1.Event.crew_ended:type_name -> reins.v1.CrewEnded
 	44,  // 29: reins.v1.Event.notice:type_name -> reins.v1.Notice
 	45,  // 30: reins.v1.Event.delta:type_name -> reins.v1.Delta
-	47,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
+	48,  // 31: reins.v1.Event.result:type_name -> reins.v1.Result
 	28,  // 32: reins.v1.Event.reply_discarded:type_name -> reins.v1.ReplyDiscarded
 	22,  // 33: reins.v1.Event.stop_requested:type_name -> reins.v1.StopRequested
 	23,  // 34: reins.v1.Event.handed_over:type_name -> reins.v1.HandedOver
@@ -4475,81 +4585,82 @@ var file_reins_v1_events_proto_depIdxs = []int32{
 	40,  // 36: reins.v1.Event.files_restored:type_name -> reins.v1.FilesRestored
 	29,  // 37: reins.v1.Event.instructions_read:type_name -> reins.v1.InstructionsRead
 	10,  // 38: reins.v1.Event.session_updated:type_name -> reins.v1.SessionUpdated
-	52,  // 39: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
-	53,  // 40: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
-	48,  // 41: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
-	54,  // 42: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
-	6,   // 43: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
-	7,   // 44: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
-	54,  // 45: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
-	49,  // 46: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
-	50,  // 47: reins.v1.SessionUpdated.labels:type_name -> reins.v1.SessionUpdated.LabelsEntry
-	1,   // 48: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
-	54,  // 49: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
-	6,   // 50: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
-	55,  // 51: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
-	17,  // 52: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
-	56,  // 53: reins.v1.Input.parts:type_name -> reins.v1.Part
-	16,  // 54: reins.v1.InputQueued.input:type_name -> reins.v1.Input
-	16,  // 55: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
-	16,  // 56: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
-	3,   // 57: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
-	2,   // 58: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
-	16,  // 59: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
-	57,  // 60: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
-	54,  // 61: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
-	3,   // 62: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
-	3,   // 63: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
-	58,  // 64: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
-	59,  // 65: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
-	60,  // 66: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
-	61,  // 67: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
-	62,  // 68: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
-	59,  // 69: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
-	59,  // 70: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
-	63,  // 71: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
-	61,  // 72: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
-	64,  // 73: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
-	65,  // 74: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
-	64,  // 75: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
-	66,  // 76: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
-	67,  // 77: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
-	68,  // 78: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
-	69,  // 79: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
-	70,  // 80: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
-	58,  // 81: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
-	56,  // 82: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
-	71,  // 83: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
-	72,  // 84: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
-	71,  // 85: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
-	73,  // 86: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
-	59,  // 87: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
-	64,  // 88: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
-	3,   // 89: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
-	59,  // 90: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
-	51,  // 91: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
-	2,   // 92: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
-	16,  // 93: reins.v1.Turn.input:type_name -> reins.v1.Input
-	4,   // 94: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
-	3,   // 95: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
-	58,  // 96: reins.v1.Turn.facts:type_name -> reins.v1.Facts
-	59,  // 97: reins.v1.Turn.usage:type_name -> reins.v1.Usage
-	51,  // 98: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
-	51,  // 99: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
-	60,  // 100: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
-	61,  // 101: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
-	4,   // 102: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
-	3,   // 103: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
-	58,  // 104: reins.v1.Result.facts:type_name -> reins.v1.Facts
-	70,  // 105: reins.v1.Result.goal:type_name -> reins.v1.Goal
-	65,  // 106: reins.v1.Result.pending:type_name -> reins.v1.Interaction
-	59,  // 107: reins.v1.Result.usage:type_name -> reins.v1.Usage
-	61,  // 108: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
-	109, // [109:109] is the sub-list for method output_type
-	109, // [109:109] is the sub-list for method input_type
-	109, // [109:109] is the sub-list for extension type_name
-	109, // [109:109] is the sub-list for extension extendee
-	0,   // [0:109] is the sub-list for field type_name
+	46,  // 39: reins.v1.Event.command_output:type_name -> reins.v1.CommandOutput
+	53,  // 40: reins.v1.Settings.contract:type_name -> reins.v1.TaskContract
+	54,  // 41: reins.v1.Settings.client_tools:type_name -> reins.v1.ToolSpec
+	49,  // 42: reins.v1.SessionCreated.labels:type_name -> reins.v1.SessionCreated.LabelsEntry
+	55,  // 43: reins.v1.SessionCreated.controls:type_name -> reins.v1.Controls
+	6,   // 44: reins.v1.SessionCreated.settings:type_name -> reins.v1.Settings
+	7,   // 45: reins.v1.SessionCreated.caps:type_name -> reins.v1.SpendCaps
+	55,  // 46: reins.v1.SessionForked.controls:type_name -> reins.v1.Controls
+	50,  // 47: reins.v1.SessionForked.labels:type_name -> reins.v1.SessionForked.LabelsEntry
+	51,  // 48: reins.v1.SessionUpdated.labels:type_name -> reins.v1.SessionUpdated.LabelsEntry
+	1,   // 49: reins.v1.StatusChanged.status:type_name -> reins.v1.SessionStatus
+	55,  // 50: reins.v1.ControlsChanged.controls:type_name -> reins.v1.Controls
+	6,   // 51: reins.v1.SettingsChanged.settings:type_name -> reins.v1.Settings
+	56,  // 52: reins.v1.Input.request_class:type_name -> reins.v1.RequestClass
+	17,  // 53: reins.v1.Input.command:type_name -> reins.v1.CommandOptions
+	57,  // 54: reins.v1.Input.parts:type_name -> reins.v1.Part
+	16,  // 55: reins.v1.InputQueued.input:type_name -> reins.v1.Input
+	16,  // 56: reins.v1.InputDelivered.input:type_name -> reins.v1.Input
+	16,  // 57: reins.v1.InputReturned.inputs:type_name -> reins.v1.Input
+	3,   // 58: reins.v1.InputReturned.reason:type_name -> reins.v1.StopReason
+	2,   // 59: reins.v1.TurnStarted.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 60: reins.v1.TurnStarted.input:type_name -> reins.v1.Input
+	58,  // 61: reins.v1.TurnStarted.intake:type_name -> reins.v1.Intake
+	55,  // 62: reins.v1.TurnStarted.controls:type_name -> reins.v1.Controls
+	3,   // 63: reins.v1.StopRequested.stop_reason:type_name -> reins.v1.StopReason
+	3,   // 64: reins.v1.TurnEnded.stop_reason:type_name -> reins.v1.StopReason
+	59,  // 65: reins.v1.TurnEnded.facts:type_name -> reins.v1.Facts
+	60,  // 66: reins.v1.TurnEnded.usage:type_name -> reins.v1.Usage
+	61,  // 67: reins.v1.TurnEnded.duration:type_name -> google.protobuf.Duration
+	62,  // 68: reins.v1.TurnEnded.command_result:type_name -> reins.v1.ToolResult
+	63,  // 69: reins.v1.ModelReplied.reply:type_name -> reins.v1.Reply
+	60,  // 70: reins.v1.ModelReplied.usage:type_name -> reins.v1.Usage
+	60,  // 71: reins.v1.ReplyDiscarded.usage:type_name -> reins.v1.Usage
+	64,  // 72: reins.v1.ToolStarted.call:type_name -> reins.v1.ToolCall
+	62,  // 73: reins.v1.ToolFinished.result:type_name -> reins.v1.ToolResult
+	65,  // 74: reins.v1.ToolFinished.verdicts:type_name -> reins.v1.Verdict
+	66,  // 75: reins.v1.InteractionRaised.interaction:type_name -> reins.v1.Interaction
+	65,  // 76: reins.v1.InteractionRaised.verdict:type_name -> reins.v1.Verdict
+	67,  // 77: reins.v1.InteractionClosed.answer:type_name -> reins.v1.Answer
+	68,  // 78: reins.v1.InteractionClosed.grants:type_name -> reins.v1.HumanGrant
+	69,  // 79: reins.v1.LedgerChanged.steps:type_name -> reins.v1.PlanStep
+	70,  // 80: reins.v1.StyleSelected.style:type_name -> reins.v1.Mode
+	71,  // 81: reins.v1.GoalChanged.goal:type_name -> reins.v1.Goal
+	59,  // 82: reins.v1.GoalChanged.facts:type_name -> reins.v1.Facts
+	57,  // 83: reins.v1.GoalChanged.parts:type_name -> reins.v1.Part
+	72,  // 84: reins.v1.WorkspaceSurveyed.changes:type_name -> reins.v1.FileChange
+	73,  // 85: reins.v1.WorkspaceSurveyed.checks:type_name -> reins.v1.Check
+	72,  // 86: reins.v1.FilesRestored.restored:type_name -> reins.v1.FileChange
+	74,  // 87: reins.v1.FilesRestored.kept:type_name -> reins.v1.KeptFile
+	60,  // 88: reins.v1.Compacted.usage:type_name -> reins.v1.Usage
+	65,  // 89: reins.v1.CrewStarted.verdict:type_name -> reins.v1.Verdict
+	3,   // 90: reins.v1.CrewEnded.stop_reason:type_name -> reins.v1.StopReason
+	60,  // 91: reins.v1.CrewEnded.usage:type_name -> reins.v1.Usage
+	52,  // 92: reins.v1.Notice.retry_at:type_name -> google.protobuf.Timestamp
+	2,   // 93: reins.v1.Turn.origin:type_name -> reins.v1.TurnOrigin
+	16,  // 94: reins.v1.Turn.input:type_name -> reins.v1.Input
+	4,   // 95: reins.v1.Turn.outcome:type_name -> reins.v1.Outcome
+	3,   // 96: reins.v1.Turn.stop_reason:type_name -> reins.v1.StopReason
+	59,  // 97: reins.v1.Turn.facts:type_name -> reins.v1.Facts
+	60,  // 98: reins.v1.Turn.usage:type_name -> reins.v1.Usage
+	52,  // 99: reins.v1.Turn.started_at:type_name -> google.protobuf.Timestamp
+	52,  // 100: reins.v1.Turn.ended_at:type_name -> google.protobuf.Timestamp
+	61,  // 101: reins.v1.Turn.duration:type_name -> google.protobuf.Duration
+	62,  // 102: reins.v1.Turn.command_result:type_name -> reins.v1.ToolResult
+	4,   // 103: reins.v1.Result.outcome:type_name -> reins.v1.Outcome
+	3,   // 104: reins.v1.Result.stop_reason:type_name -> reins.v1.StopReason
+	59,  // 105: reins.v1.Result.facts:type_name -> reins.v1.Facts
+	71,  // 106: reins.v1.Result.goal:type_name -> reins.v1.Goal
+	66,  // 107: reins.v1.Result.pending:type_name -> reins.v1.Interaction
+	60,  // 108: reins.v1.Result.usage:type_name -> reins.v1.Usage
+	62,  // 109: reins.v1.Result.command_result:type_name -> reins.v1.ToolResult
+	110, // [110:110] is the sub-list for method output_type
+	110, // [110:110] is the sub-list for method input_type
+	110, // [110:110] is the sub-list for extension type_name
+	110, // [110:110] is the sub-list for extension extendee
+	0,   // [0:110] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_events_proto_init() }
@@ -4602,6 +4713,7 @@ func file_reins_v1_events_proto_init() {
 		(*Event_FilesRestored)(nil),
 		(*Event_InstructionsRead)(nil),
 		(*Event_SessionUpdated)(nil),
+		(*Event_CommandOutput)(nil),
 	}
 	file_reins_v1_events_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
@@ -4610,7 +4722,7 @@ func file_reins_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_events_proto_rawDesc), len(file_reins_v1_events_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

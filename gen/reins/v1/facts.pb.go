@@ -381,7 +381,7 @@ func (StepStatus) EnumDescriptor() ([]byte, []int) {
 type ToolResult struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status CallStatus             `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.CallStatus" json:"status,omitempty"`
-	// The text that the model is given. Never empty.
+	// The text that the model is given, followed there by a line for each check. Never empty.
 	Output string `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
 	// Set when a command ran to its end.
 	ExitCode *int32 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
@@ -683,7 +683,9 @@ type Check struct {
 	// A client ran it with RunCommand, so the model had no say in its command line.
 	ByClient bool `protobuf:"varint,7,opt,name=by_client,json=byClient,proto3" json:"by_client,omitempty"`
 	// The tree that it ran on, as in Facts.
-	Tree          string `protobuf:"bytes,8,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree string `protobuf:"bytes,8,opt,name=tree,proto3" json:"tree,omitempty"`
+	// If it is unknown, or was before it went stale: why, as a clause.
+	WhyUnknown    string `protobuf:"bytes,9,opt,name=why_unknown,json=whyUnknown,proto3" json:"why_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -770,6 +772,13 @@ func (x *Check) GetByClient() bool {
 func (x *Check) GetTree() string {
 	if x != nil {
 		return x.Tree
+	}
+	return ""
+}
+
+func (x *Check) GetWhyUnknown() string {
+	if x != nil {
+		return x.WhyUnknown
 	}
 	return ""
 }
@@ -1044,7 +1053,7 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\bKeptFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12,\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x14.reins.v1.KeptReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x9d\x02\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xbe\x02\n" +
 	"\x05Check\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.reins.v1.CheckKindR\x04kind\x12-\n" +
@@ -1054,7 +1063,9 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\acall_id\x18\x05 \x01(\tR\x06callId\x12 \n" +
 	"\vfingerprint\x18\x06 \x01(\x06R\vfingerprint\x12\x1b\n" +
 	"\tby_client\x18\a \x01(\bR\bbyClient\x12\x12\n" +
-	"\x04tree\x18\b \x01(\tR\x04tree\"L\n" +
+	"\x04tree\x18\b \x01(\tR\x04tree\x12\x1f\n" +
+	"\vwhy_unknown\x18\t \x01(\tR\n" +
+	"whyUnknown\"L\n" +
 	"\bPlanStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12,\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.reins.v1.StepStatusR\x06status\"\xc6\x01\n" +

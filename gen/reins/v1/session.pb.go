@@ -492,7 +492,9 @@ type RunRequest struct {
 	Deltas bool `protobuf:"varint,8,opt,name=deltas,proto3" json:"deltas,omitempty"`
 	// Images, PDFs and texts that go with the prompt, which may then be empty unless
 	// it is an objective. At most 100. One that cannot be used fails the call.
-	Attachments   []*Attachment `protobuf:"bytes,9,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,9,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// Also stream what commands print while they run.
+	CommandOutput bool `protobuf:"varint,10,opt,name=command_output,json=commandOutput,proto3" json:"command_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,13 @@ func (x *RunRequest) GetAttachments() []*Attachment {
 	return nil
 }
 
+func (x *RunRequest) GetCommandOutput() bool {
+	if x != nil {
+		return x.CommandOutput
+	}
+	return false
+}
+
 type RunResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Event         *Event                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
@@ -645,7 +654,9 @@ type RunCommandRequest struct {
 	// A shell command line. It starts in the workspace.
 	Command string `protobuf:"bytes,4,opt,name=command,proto3" json:"command,omitempty"`
 	// Its time limit, and whether it is a job.
-	Options       *CommandOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	Options *CommandOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	// Also stream what commands print while they run.
+	CommandOutput bool `protobuf:"varint,6,opt,name=command_output,json=commandOutput,proto3" json:"command_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -713,6 +724,13 @@ func (x *RunCommandRequest) GetOptions() *CommandOptions {
 		return x.Options
 	}
 	return nil
+}
+
+func (x *RunCommandRequest) GetCommandOutput() bool {
+	if x != nil {
+		return x.CommandOutput
+	}
+	return false
 }
 
 type RunCommandResponse struct {
@@ -5179,7 +5197,9 @@ type WatchSessionRequest struct {
 	// End with this input's own result, as Run does, whatever else the session has to do.
 	InputId string `protobuf:"bytes,5,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	// End with the result of the Goal that has or had this revision. Give this or input_id.
-	GoalRevision  uint64 `protobuf:"varint,6,opt,name=goal_revision,json=goalRevision,proto3" json:"goal_revision,omitempty"`
+	GoalRevision uint64 `protobuf:"varint,6,opt,name=goal_revision,json=goalRevision,proto3" json:"goal_revision,omitempty"`
+	// Also stream what commands print while they run.
+	CommandOutput bool `protobuf:"varint,7,opt,name=command_output,json=commandOutput,proto3" json:"command_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5254,6 +5274,13 @@ func (x *WatchSessionRequest) GetGoalRevision() uint64 {
 		return x.GoalRevision
 	}
 	return 0
+}
+
+func (x *WatchSessionRequest) GetCommandOutput() bool {
+	if x != nil {
+		return x.CommandOutput
+	}
+	return false
 }
 
 type WatchSessionResponse struct {
@@ -5469,7 +5496,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\aprivate\x18\a \x01(\bR\aprivate\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x03\n" +
 	"\n" +
 	"RunRequest\x12\x1d\n" +
 	"\n" +
@@ -5482,9 +5509,11 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\rrequest_class\x18\x06 \x01(\x0e2\x16.reins.v1.RequestClassR\frequestClass\x12#\n" +
 	"\routput_schema\x18\a \x01(\tR\foutputSchema\x12\x16\n" +
 	"\x06deltas\x18\b \x01(\bR\x06deltas\x126\n" +
-	"\vattachments\x18\t \x03(\v2\x14.reins.v1.AttachmentR\vattachments\"4\n" +
+	"\vattachments\x18\t \x03(\v2\x14.reins.v1.AttachmentR\vattachments\x12%\n" +
+	"\x0ecommand_output\x18\n" +
+	" \x01(\bR\rcommandOutput\"4\n" +
 	"\vRunResponse\x12%\n" +
-	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"\xd3\x01\n" +
+	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"\xfa\x01\n" +
 	"\x11RunCommandRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5492,7 +5521,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x122\n" +
 	"\asession\x18\x03 \x01(\v2\x18.reins.v1.SessionOptionsR\asession\x12\x18\n" +
 	"\acommand\x18\x04 \x01(\tR\acommand\x122\n" +
-	"\aoptions\x18\x05 \x01(\v2\x18.reins.v1.CommandOptionsR\aoptions\";\n" +
+	"\aoptions\x18\x05 \x01(\v2\x18.reins.v1.CommandOptionsR\aoptions\x12%\n" +
+	"\x0ecommand_output\x18\x06 \x01(\bR\rcommandOutput\";\n" +
 	"\x12RunCommandResponse\x12%\n" +
 	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\"i\n" +
 	"\x14CreateSessionRequest\x12\x1d\n" +
@@ -5841,7 +5871,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x12ListEventsResponse\x12'\n" +
 	"\x06events\x18\x01 \x03(\v2\x0f.reins.v1.EventR\x06events\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\x04R\n" +
-	"nextCursor\"\xc9\x01\n" +
+	"nextCursor\"\xf0\x01\n" +
 	"\x13WatchSessionRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
@@ -5849,7 +5879,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x06deltas\x18\x03 \x01(\bR\x06deltas\x12#\n" +
 	"\runtil_settled\x18\x04 \x01(\bR\funtilSettled\x12\x19\n" +
 	"\binput_id\x18\x05 \x01(\tR\ainputId\x12#\n" +
-	"\rgoal_revision\x18\x06 \x01(\x04R\fgoalRevision\"=\n" +
+	"\rgoal_revision\x18\x06 \x01(\x04R\fgoalRevision\x12%\n" +
+	"\x0ecommand_output\x18\a \x01(\bR\rcommandOutput\"=\n" +
 	"\x14WatchSessionResponse\x12%\n" +
 	"\x05event\x18\x01 \x01(\v2\x0f.reins.v1.EventR\x05event\",\n" +
 	"\x12WatchTenantRequest\x12\x16\n" +

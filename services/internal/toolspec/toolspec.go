@@ -48,7 +48,8 @@ func appendSchema(b []byte, t reflect.Type, tag reflect.StructTag) []byte {
 	if choices := enum(tag); choices != nil {
 		b = appendJSON(append(b, `,"enum":`...), choices)
 	}
-	if least, ok := minimum(tag); ok {
+	// That a count is not negative goes without saying.
+	if least, ok := minimum(tag); ok && least != 0 {
 		b = fmt.Appendf(b, `,"minimum":%d`, least)
 	}
 	switch {

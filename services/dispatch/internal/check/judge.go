@@ -28,29 +28,46 @@ type trial struct {
 	checks []check    // several only in the likes of sh -c
 }
 
-// status says what an exit status proves. output is the whole line's, and
+// Why a check is unknown. Each is a clause.
+const (
+	whyUnfinished = "it has not run to its end"
+	whyHidden     = "its own exit status could not be seen; run it as a plain command"
+	whyImpostor   = "another program may have run under its name"
+	whySkipping   = "a flag or variable may have told it to skip work or ignore errors"
+	whyIdle       = "its output says that work was left undone"
+	whyNoTest     = "it chooses tests, and its output does not show that one ran"
+)
+
+// status says what an exit status proves and, if nothing, why. output is the whole line's, and
 // ownOutput says that nothing else in the line could have printed a test's report.
-func (t trial) status(code int, output string, ownOutput bool) reinsv1.CheckStatus {
+func (t trial) status(code int, output string, ownOutput bool) (_ reinsv1.CheckStatus, why string) {
 	hidden := slices.ContainsFunc(t.checks, func(c check) bool { return !c.ExitVisible })
 	others := besides(t.line.Programs, t.checks)
 	switch {
-	case code < 0, slices.Contains(endedFromOutside, code), hidden, len(others) > 0, t.line.Opaque != "", t.isShadowed():
-		return unknown
+	case code < 0, slices.Contains(endedFromOutside, code):
+		return unknown, whyUnfinished
+	case hidden, len(others) > 0, t.line.Opaque != "":
+		return unknown, whyHidden
+	case t.isShadowed():
+		return unknown, whyImpostor
 	case code > 0:
-		return failed
-	case t.runsSomethingElse(), t.isToldToSkip():
-		return unknown
+		return failed, ""
+	case t.runsSomethingElse():
+		return unknown, whyImpostor
+	case t.isToldToSkip():
+		return unknown, whySkipping
 	}
 	for _, c := range t.checks {
 		program := family(c.Name)
-		ran, isTest := says(program, "ran", output), c.kind == reinsv1.CheckKind_CHECK_KIND_TEST
-		if says(program, "admits", output) ||
-			!ran && c.kind != reinsv1.CheckKind_CHECK_KIND_BUILD && (isTest || program == "make") && says(program, "idle", output) ||
-			isTest && says(program, "selects", spaced(c.Args)) && (!ran || !ownOutput || len(t.checks) > 1) {
-			return unknown
+		switch ran, isTest := says(program, "ran", output), c.kind == reinsv1.CheckKind_CHECK_KIND_TEST; {
+		case says(program, "admits", output),
+			!ran && c.kind != reinsv1.CheckKind_CHECK_KIND_BUILD && (isTest || program == "make") && says(program, "idle", output):
+			return unknown, whyIdle
+		case isTest && says(program, "selects", spaced(c.Args)) && (!ran || !ownOutput || len(t.checks) > 1):
+			return unknown, whyNoTest
 		}
 	}
-	return passed
+	return passed, ""
 }
 
 func (t trial) isShadowed() bool { return t.Type == "function" || t.Type == "alias" }

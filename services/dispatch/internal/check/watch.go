@@ -134,13 +134,13 @@ func (w *Watch) End(code int, output string) {
 func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	add := func(label string, kind reinsv1.CheckKind, status reinsv1.CheckStatus) {
+	add := func(label string, kind reinsv1.CheckKind, status reinsv1.CheckStatus, why string) {
 		all = slices.DeleteFunc(all, func(old *reinsv1.Check) bool { return old.GetCommand() == label })
-		all = append(all, &reinsv1.Check{Command: label, Kind: kind, Status: status, ByClient: w.ByClient})
+		all = append(all, &reinsv1.Check{Command: label, Kind: kind, Status: status, WhyUnknown: why, ByClient: w.ByClient})
 	}
 	for _, c := range find(w.parsed.Programs, w.cfg, shell.Yes) {
 		if !slices.Contains(w.script.Sites, c.Offset) || w.log.Damaged && len(w.log.Runs) == 0 {
-			add(unobservedLabel(c), c.kind, unknown)
+			add(unobservedLabel(c), c.kind, unknown, whyHidden)
 		}
 	}
 	for _, run := range w.log.Runs {
@@ -152,12 +152,14 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 		if w.ended && run.Site == w.script.Final && run.Traps == t.start.Traps {
 			code = w.code
 		}
-		status := t.status(code, w.output, w.printsAlone(t))
+		status, why := t.status(code, w.output, w.printsAlone(t))
 		// A check that is asked to stop may answer with any status.
-		if status == passed && (w.log.Damaged || !slices.Contains(w.script.Sites, run.Site) || w.ended && w.code < 0) {
-			status = unknown
+		if status == passed && w.ended && w.code < 0 {
+			status, why = unknown, whyUnfinished
+		} else if status == passed && (w.log.Damaged || !slices.Contains(w.script.Sites, run.Site)) {
+			status, why = unknown, whyHidden
 		}
-		add(t.label(w.command, w.workspace), t.checks[0].kind, status)
+		add(t.label(w.command, w.workspace), t.checks[0].kind, status, why)
 	}
 	return all[max(0, len(all)-maxChecksPerLine):], w.ended && !w.listening
 }

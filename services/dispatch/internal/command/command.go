@@ -34,9 +34,9 @@ var errTimedOut = errors.New("timed out")
 
 type runArguments struct {
 	Command    string `json:"command" doc:"The command line."`
-	Timeout    int64  `json:"timeout_seconds,omitempty" doc:"End the command and all it started after this long. The default suits builds and tests; a background job has none."`
-	Background bool   `json:"background,omitempty" doc:"Return at once with a job id, and leave the command running."`
-	ReadOnly   bool   `json:"read_only,omitempty" doc:"Run with the workspace read-only, at the same time as neighbouring calls that only read."`
+	Timeout    int64  `json:"timeout_seconds,omitempty" doc:"End it after this long. The default suits builds and tests."`
+	Background bool   `json:"background,omitempty" doc:"Return at once, and leave it running as a job."`
+	ReadOnly   bool   `json:"read_only,omitempty" doc:"Run with the workspace read-only, beside other calls that only read."`
 }
 
 type runner struct {
@@ -83,7 +83,7 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 			if w := watch(); w != nil {
 				w.ByClient = permit.Profile.GetForClient()
 			}
-			return run(ctx, call, permit, &job{line: args.Command, timeout: timeout, watch: watch()})
+			return run(ctx, call, permit, &job{callID: call.ID, started: time.Now(), line: args.Command, timeout: timeout, watch: watch()})
 		},
 	}, nil
 }
@@ -119,6 +119,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 	if err := r.start(call, permit, j); err != nil {
 		return nil, err
 	}
+	defer offer(call, j.output)()
 	limited, cancel := j.limit(ctx)
 	defer cancel()
 	j.wait(limited)

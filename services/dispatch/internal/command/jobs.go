@@ -13,25 +13,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/egress"
-	"github.com/reins/reins/services/internal/toolspec"
 )
 
 const (
 	maxEndedJobs    = 16 // whose output a session keeps
 	maxBlockedHosts = 4  // named in one result
-	maxWait         = 10 * time.Minute
 )
 
 // job is a command and its output. Only a background command, one that leaves processes running, or
 // one with more output than its result holds, is given an id and kept.
 type job struct {
 	id      int
+	callID  string
+	started time.Time
 	line    string
 	timeout time.Duration // 0 is none
 	spec    sandbox.Spec
@@ -48,7 +48,9 @@ type job struct {
 	stopping atomic.Bool   // it was told to stop while it ran
 	expired  bool          // its survivors ran into the timeout; set before ended is closed
 
-	seen int64 // how much output the job tool has shown; the session's jobs guard it
+	// The session's jobs guard these.
+	seen     int64 // how much output the job tool has shown
+	endShown bool  // the job tool has said how it ended
 }
 
 // limit applies the command's timeout.
@@ -191,6 +193,42 @@ func (s *jobs) list() string {
 	return strings.Join(lines, "\n")
 }
 
+// listings counts the calls of Jobs.
+var listings atomic.Uint64
+
+// Jobs describes those that a session has, or has lately had, in the background. A later list has a higher serial.
+func Jobs(session *tool.Session) (all []*internalv1.Job, serial uint64) {
+	const lineBytes = 200
+	s := tool.State[jobs](session)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, j := range s.kept {
+		if j.ended == nil {
+			continue
+		}
+		job := &internalv1.Job{Id: uint32(j.id), CallId: j.callID, Started: j.started.UnixNano(), Command: clip.Head(j.line, lineBytes), EndShown: j.endShown}
+		if !j.running() {
+			job.Ending, job.HasUnreadOutput = j.status(), j.output.size() > j.seen
+		}
+		all = append(all, job)
+	}
+	return all, listings.Add(1)
+}
+
+// showStatus returns a job's status for the model, which then needs no other word of its end.
+func (s *jobs) showStatus(j *job) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	j.endShown = !j.running()
+	return fmt.Sprintf("job %d: %s", j.id, j.status())
+}
+
+func (s *jobs) seenOf(j *job) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return j.seen
+}
+
 // unseen returns the output that no earlier call has shown.
 func (s *jobs) unseen(j *job, room int) (text string) {
 	s.mu.Lock()
@@ -218,58 +256,6 @@ func (s *jobs) takeBlocked() (notes []string) {
 	return notes
 }
 
-type jobArguments struct {
-	ID     int    `json:"id,omitempty" doc:"The job. Leave it out to list them."`
-	Action string `json:"action,omitempty" enum:"output,stop" doc:"The default is output."`
-	Offset *int64 `json:"offset,omitempty" min:"0" doc:"Read one page of output from this byte."`
-	Wait   int64  `json:"wait_seconds,omitempty" min:"0" doc:"First wait up to this long for the job to end."`
-}
-
-func prepareJob(call *tool.Call, args jobArguments) (tool.Plan, error) {
-	if args.ID == 0 && args.Action == "stop" {
-		return tool.Plan{}, errors.New("stop needs the id of a job")
-	}
-	return tool.Plan{Run: func(ctx context.Context, _ *tool.Permit) (*reinsv1.ToolResult, error) {
-		state := tool.State[jobs](call.Session)
-		if args.ID == 0 {
-			return toolspec.OK(state.list()), nil
-		}
-		j := state.find(args.ID)
-		if j == nil {
-			return nil, fmt.Errorf("there is no job %d; jobs do not outlive a restart of the server. %s", args.ID, state.list())
-		}
-		if err := j.settle(ctx, args); err != nil {
-			return nil, err
-		}
-
-		// The status is taken first: an ended job has no more output to come.
-		status, text := fmt.Sprintf("job %d: %s", j.id, j.status()), ""
-		if args.Offset != nil {
-			text = j.page(*args.Offset, room(call))
-		} else if text = state.unseen(j, room(call)); text == "" {
-			text = "(no new output)"
-		}
-		return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(call, text), []string{status}))), nil
-	}}, nil
-}
-
-// settle stops the job or waits for it, as the call asks.
-func (j *job) settle(ctx context.Context, args jobArguments) error {
-	if args.Action == "stop" {
-		j.stop()
-	}
-	wait := time.Duration(min(args.Wait, int64(maxWait/time.Second))) * time.Second
-	if wait == 0 || !j.running() {
-		return nil
-	}
-	select {
-	case <-j.ended:
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
 // excerpt returns the output from an offset on, or its head and tail if that is more than room,
 // and the offset at which it ends.
 func (j *job) excerpt(from int64, room int) (text string, end int64) {
@@ -282,7 +268,8 @@ func (j *job) excerpt(from int64, room int) (text string, end int64) {
 	head := clip.Whole(j.output.read(from, int(half)))
 	tail = strings.ToValidUTF8(tail[max(0, len(tail)-int(half)):], "")
 	next := from + int64(len(head))
-	note := fmt.Sprintf("… %d bytes omitted; read them with job(id=%d, offset=%d) …", end-int64(len(tail))-next, j.id, next)
+	note := fmt.Sprintf("… %d bytes omitted; read them with job(id=%d, offset=%d), or search all the output with job(id=%[2]d, grep=PATTERN) …",
+		end-int64(len(tail))-next, j.id, next)
 	return annotate(head, []string{note}) + "\n" + tail, end
 }
 

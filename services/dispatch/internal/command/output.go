@@ -22,6 +22,7 @@ type output struct {
 	path  string
 	file  *os.File // open while the command runs
 	saved int64
+	grown chan struct{} // closed by the next write; nil while nobody waits for one
 }
 
 func newOutput(window int, dir func() string) *output { return &output{window: window, dir: dir} }
@@ -31,6 +32,10 @@ func (o *output) Write(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	o.save(o.total, p)
 	o.tail, o.total = append(o.tail, p...), o.total+int64(len(p))
+	if o.grown != nil {
+		close(o.grown)
+		o.grown = nil
+	}
 	if len(o.tail) > 2*o.window {
 		o.spill()
 		o.tail = append(o.tail[:0], o.tail[len(o.tail)-o.window:]...)
@@ -88,6 +93,32 @@ func (o *output) size() int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.total
+}
+
+// beyond returns a channel that is closed once there is more output than size.
+func (o *output) beyond(size int64) <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.total > size {
+		already := make(chan struct{})
+		close(already)
+		return already
+	}
+	if o.grown == nil {
+		o.grown = make(chan struct{})
+	}
+	return o.grown
+}
+
+// next is read, but passes over what was not kept. It also returns where the text starts.
+func (o *output) next(offset int64, n int) (text string, start int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if text = o.at(offset, n); text != "" || offset >= o.total {
+		return text, offset
+	}
+	start = o.total - int64(len(o.tail))
+	return o.at(start, n), start
 }
 
 // last returns up to a window of the final bytes from an offset on, and the offset at which they end.

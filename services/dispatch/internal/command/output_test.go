@@ -16,7 +16,7 @@ import (
 func TestAnExcerptAndItsPagesGiveBackTheOutput(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	omitted := regexp.MustCompile(`(?s)^(.*)\n\[… (\d+) bytes omitted; read them with job\(id=0, offset=(\d+)\) …\]\n(.*)$`)
+	omitted := regexp.MustCompile(`(?s)^(.*)\n\[… (\d+) bytes omitted; read them with job\(id=0, offset=(\d+)\), or search [^…]* …\]\n(.*)$`)
 	more := regexp.MustCompile(`\n\[\d+ more bytes; go on with offset=(\d+)\]$`)
 	rapid.Check(t, func(t *rapid.T) {
 		room := rapid.IntRange(8, 32).Draw(t, "room")

@@ -15,9 +15,9 @@ import (
 const defaultFound = 500
 
 type findArguments struct {
-	Pattern string `json:"pattern" doc:"A glob, with *, ?, **, [a-z] and {a,b}."`
-	Path    string `json:"path,omitempty" doc:"The folder to search. The default is the workspace."`
-	Limit   int    `json:"limit,omitempty" doc:"How many files to list at most. The default is 500." min:"0"`
+	Pattern string `json:"pattern"`
+	Path    string `json:"path,omitempty" doc:"The folder to search."`
+	Limit   int    `json:"limit,omitempty" doc:"The default is 500." min:"0"`
 }
 
 func prepareFind(call *tool.Call, args findArguments) (tool.Plan, error) {

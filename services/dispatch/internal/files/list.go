@@ -20,7 +20,7 @@ import (
 const maxListed = 1000
 
 type listArguments struct {
-	Path string `json:"path,omitempty" doc:"The folder. The default is the workspace."`
+	Path string `json:"path,omitempty" doc:"The default is the workspace."`
 }
 
 func prepareList(call *tool.Call, args listArguments) (tool.Plan, error) {

@@ -41,11 +41,11 @@ var errTimeout = fmt.Errorf("git took longer than %v; narrow the call with path 
 
 type arguments struct {
 	Operation string `json:"operation" enum:"status,diff,log,show,blame"`
-	Path      string `json:"path,omitempty" doc:"Only this file or folder. The default is the workspace."`
-	Revision  string `json:"revision,omitempty" doc:"A commit, branch or tag; for diff and log also a range."`
-	Staged    bool   `json:"staged,omitempty" doc:"For diff: compare the index, not the files."`
-	Offset    int    `json:"offset,omitempty" doc:"For log: commits to skip. For blame: the first line." min:"0"`
-	Limit     int    `json:"limit,omitempty" doc:"For log: how many commits (default 20). For blame: how many lines." min:"0"`
+	Path      string `json:"path,omitempty" doc:"Only this file or folder."`
+	Revision  string `json:"revision,omitempty"`
+	Staged    bool   `json:"staged,omitempty"`
+	Offset    int    `json:"offset,omitempty" doc:"Commits of log to skip, or the first line of blame." min:"0"`
+	Limit     int    `json:"limit,omitempty" doc:"How many commits or lines." min:"0"`
 }
 
 // Tool returns read_git.

@@ -41,6 +41,7 @@ func (h *History) attribute(changes []index.Change, writers []writer, claimed cl
 			w.followCheck(changes, writers, claimed)
 		}
 	}()
+	h.status.Note(changes)
 	crowded := h.crowded
 	if h.crowded = len(writers) > 0 && h.lock.others(calling); len(changes) == 0 {
 		return

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	"github.com/reins/reins/services/dispatch/internal/gitstatus"
 	"github.com/reins/reins/services/dispatch/internal/history/index"
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
@@ -47,6 +48,8 @@ type History struct {
 	trouble atomic.Pointer[error]
 
 	pulse pulse
+	// status is told of every change.
+	status gitstatus.Tracker
 
 	naming   sync.Mutex
 	sessions map[string]*Session

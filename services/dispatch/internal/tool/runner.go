@@ -95,6 +95,7 @@ func (r *Runner) Execute(ctx context.Context, req *internalv1.ExecuteRequest) (*
 
 	call := r.newCall(scope, session, req.GetCall())
 	call.Place, call.Warned = history.PlaceOf(scope, req.GetPlace()), req.GetWarned()
+	call.Number, call.Followed = req.GetNumber(), req.GetFollowed()
 	ctx, span := r.startSpan(ctx, req.GetCall())
 	resp := r.call(ctx, call, req)
 	endSpan(span, resp.Result)

@@ -39,9 +39,11 @@ type Call struct {
 	// Tmp is set for the file tools.
 	Tmp view.Tmp
 
-	// Place and Warned are as the session gave them.
-	Place  history.Place
-	Warned string
+	// These are as the session gave them.
+	Number   uint64
+	Followed bool
+	Place    history.Place
+	Warned   string
 	// History is set while the call runs, and Window too if it can write.
 	History *history.Session
 	Window  *history.Window

@@ -69,10 +69,11 @@ func Lists(names []string, top, path string) bool {
 // Staged returns a digest of what an index stages, or 0 if it is malformed. It leaves
 // out the times of the files, which even "git status" rewrites.
 func Staged(index []byte) uint64 {
+	const modeAt = 24
 	for _, hashBytes := range indexHashes {
 		digest := xxhash.New()
-		if readIndex(index, hashBytes, func(name, mode, idAndFlags []byte) {
-			for _, part := range [...][]byte{name, mode, idAndFlags} {
+		if readIndex(index, hashBytes, func(name, stat, idAndFlags []byte) {
+			for _, part := range [...][]byte{name, stat[modeAt : modeAt+4], idAndFlags} {
 				_, _ = digest.Write(part)
 			}
 		}) {
@@ -94,8 +95,8 @@ func readUpTo(path string, limit int64) []byte {
 
 // readIndex visits the entries of an index of version 2, 3 or 4 (see gitformat-index),
 // and returns false if it is malformed for that size of hash.
-func readIndex(index []byte, hashBytes int, visit func(name, mode, idAndFlags []byte)) bool {
-	const header, modeAt, statBytes, extended, lengthMask = 12, 24, 40, 0x4000, 0xfff
+func readIndex(index []byte, hashBytes int, visit func(name, stat, idAndFlags []byte)) bool {
+	const header, statBytes, extended, lengthMask = 12, 40, 0x4000, 0xfff
 	if len(index) < header || string(index[:4]) != "DIRC" {
 		return false
 	}
@@ -122,7 +123,7 @@ func readIndex(index []byte, hashBytes int, visit func(name, mode, idAndFlags []
 			return false
 		}
 		previous = append(previous[:kept], rest[at:at+length]...)
-		visit(previous, rest[modeAt:modeAt+4], idAndFlags)
+		visit(previous, rest[:statBytes], idAndFlags)
 		if at += length + 1; !compressed {
 			at = (at + 7) &^ 7
 		}

@@ -33,8 +33,8 @@ const (
 var description string
 
 type arguments struct {
-	URL    string `json:"url" doc:"An http or https URL."`
-	Offset int    `json:"offset,omitempty" min:"0" doc:"For a long page: the byte of its text to go on from."`
+	URL    string `json:"url"`
+	Offset int    `json:"offset,omitempty" min:"0" doc:"The byte of a long page to go on from."`
 }
 
 // Tool returns web_fetch.

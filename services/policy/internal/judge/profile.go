@@ -101,7 +101,8 @@ func (j *Judge) Tolerates(running *internalv1.RunningProfile) bool {
 		j = New(j.grant, j.sides, slices.Concat(j.grants, used))
 	}
 	c := j.callOf(running.GetTool(), running.GetActions(), 0)
-	return j.encloses(running.GetProfile()) && j.prohibited(c) == nil &&
+	// A call that was given no walls, such as a wait for a job, has none to outgrow.
+	return (!walled.Has(c.ability) || j.encloses(running.GetProfile())) && j.prohibited(c) == nil &&
 		j.effective.Abilities.Has(c.ability) && c.firstOutside(&j.effective) == nil
 }
 

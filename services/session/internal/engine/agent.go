@@ -83,11 +83,16 @@ func (s *session) authority(agent string, call *internalv1.Call) *internalv1.Aut
 
 // callable asks policy which tools the agent can call under an authority.
 func (a *agent) callable(authority *internalv1.Authority) (names []string, err error) {
-	request := &internalv1.ListCallableRequest{Authority: authority, Tools: refs(a.thread().Prompt.Tools)}
+	_, backend, err := a.backend()
+	if err != nil {
+		return nil, err
+	}
+	specs, now := a.thread().Prompt.Tools, situation{hasGoal: a.st.Turn.KnowsGoal, planPhase: authority.Live.PlanPhase}
+	request := &internalv1.ListCallableRequest{Authority: authority, Tools: refs(specs)}
 	gone := a.outside(func() {
 		var listed *internalv1.ListCallableResponse
 		listed, err = askPolicy(a.ctx, a.e, a.e.Policy.ListCallable, request)
-		names = listed.GetCallable()
+		names = offered(backend, specs, listed.GetCallable(), now)
 	})
 	return names, cmp.Or(gone, err)
 }

@@ -9,15 +9,19 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/session/internal/hub"
 	"github.com/reins/reins/services/session/internal/prompt"
 )
 
-// commandTool is the tool of dispatch that a client's command is a call of.
-const commandTool = "run_command"
+const (
+	// commandTool is the tool of dispatch that a client's command is a call of.
+	commandTool = "run_command"
+	jobTool     = "job"
+)
 
 // RunCommand runs a client's own command as a turn of one call, and follows it to its end.
 func (e *Engine) RunCommand(ctx context.Context, call Call, req *reinsv1.RunCommandRequest, send Send) error {
-	return e.runToEnd(ctx, call, req.Session, false, send, func(s *session) error {
+	return e.runToEnd(ctx, call, req.Session, hub.Extras{CommandOutput: req.CommandOutput}, send, func(s *session) error {
 		return s.send(ctx, &reinsv1.Input{Text: req.Command, Command: cmp.Or(req.Options, &reinsv1.CommandOptions{})})
 	})
 }

@@ -44,10 +44,15 @@ func (a *agent) compact(w *window, instructions string, overflowed bool) error {
 	if gone != nil {
 		return gone
 	}
+	authority, specs := a.authority(a.id, nil), a.thread().Prompt.Tools
+	var surroundings *internalv1.DescribeResponse
+	if err := a.outside(func() { surroundings = a.e.lookAround(a.ctx, authority, specs, callable) }); err != nil {
+		return err
+	}
 	// A token is about four bytes, so this is a quarter of the window.
 	text := prompt.Compacted{Summary: toolspec.Clip(summary, w.backend.ContextWindow), Request: a.state().Brief}
 	header := a.header(a.intakeNow(), callable, a.outputSchema())
-	header.Ledger = a.thread().Ledger
+	header.Ledger, header.Surroundings = a.thread().Ledger, surroundings
 	if a.isRoot() {
 		header.Contract = a.st.Settings.Contract
 		text.Approved, text.Waiting = a.st.Conversation.ApprovedPlan, a.st.Conversation.Plan.GetPlan()

@@ -44,7 +44,12 @@ func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reins
 		ParentGrant: a.state().Grant, Tools: refs(parent.Tools), ReadOnly: crew.ReadOnly,
 	}
 	var frozen *internalv1.FreezeResponse
-	gone := a.outside(func() { frozen, err = askPolicy(a.ctx, a.e, a.e.Policy.Freeze, request) })
+	var surroundings *internalv1.DescribeResponse
+	gone := a.outside(func() {
+		if frozen, err = askPolicy(a.ctx, a.e, a.e.Policy.Freeze, request); err == nil {
+			surroundings = a.e.lookAround(a.ctx, &internalv1.Authority{Scope: request.Scope, Grant: frozen.Grant, Live: request.Live}, parent.Tools, frozen.Callable)
+		}
+	})
 	var briefing *briefing
 	if gone == nil && err == nil {
 		briefing, gone = a.briefAfresh(backend, frozen.Grant)
@@ -58,7 +63,7 @@ func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reins
 		posture.Floor = frozen.FloorSummary
 	}
 	header, task := a.header(intake, frozen.Callable, ""), crew.Task.String()
-	header.Goal, header.Ledger = nil, nil
+	header.Goal, header.Ledger, header.Surroundings = nil, nil, surroundings
 	id := newID("crew")
 	a.emitWith(&reinsv1.Event{
 		AgentId: id, Depth: a.state().Depth + 1,

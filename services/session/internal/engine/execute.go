@@ -11,6 +11,8 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/redirect"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/session/internal/prompt"
+	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/tools"
 )
 
@@ -24,9 +26,11 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 		Authority: a.authority(a.id, call), Call: meant, Epoch: a.lease.Epoch, Number: call.Number, ReadOnly: besideOthers,
 		Place: a.st.Place(), Warned: a.warned,
 	}
+	output := a.newOutputFollower(call)
+	request.Followed = output != nil && output.whole
 	var response *internalv1.ExecuteResponse
 	var err error
-	if a.paced(true, func() { response, err = a.send(request) }) != nil {
+	if a.paced(true, func() { output.during(func() { response, err = a.send(request) }) }) != nil {
 		return nil
 	}
 	if warning := response.GetWarning(); warning != "" {
@@ -62,11 +66,26 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 			host = cmp.Or(host, &internalv1.HostData{})
 			host.Changed = response.Changed
 		}
+		if note := prompt.Recorded(checksOf(call.Call, response)); note != "" {
+			host = cmp.Or(host, &internalv1.HostData{})
+			host.ModelText = note + host.ModelText
+		}
 		a.emitWith(finished(a.id, meant, result), host)
 		for _, text := range response.Notices {
 			a.notice(text)
 		}
 	}
+}
+
+// checksOf returns the checks that a call ran, or looked in on, as the facts will have them.
+func checksOf(call *reinsv1.ToolCall, response *internalv1.ExecuteResponse) []*reinsv1.Check {
+	checks := response.Result.Checks
+	if call.Name == jobTool {
+		checks = response.Result.EarlierChecks
+	} else if response.Result.ExitCode == nil && response.Result.Status == reinsv1.CallStatus_CALL_STATUS_OK {
+		return nil // The job has only just begun.
+	}
+	return state.AsRecorded(checks, response.Changed)
 }
 
 // send makes the call, and again for as long as an outage of dispatch or policy

@@ -16,6 +16,8 @@ func (a *agent) perform(call *internalv1.Call, plan tools.Plan) report {
 	ref := findRef(a.thread().Prompt.Tools, call.Call.Name)
 	var verdict *reinsv1.Verdict
 	var obstacle string
+	// Dispatch has no part in this call, and so no chance to tell of a job that ends meanwhile.
+	defer func() { a.jobsInDoubt = a.jobsInDoubt || a.st.AwaitsJob() }()
 	for {
 		authority, revision := a.authority(a.id, call), a.st.Goal().GetRevision()
 		if plan.ReportsFacts {
@@ -77,6 +79,10 @@ func (p *permit) Ask(interaction *reinsv1.Interaction) {
 
 func (p *permit) ChangeGoal(change string, next func(*reinsv1.Goal) (*reinsv1.Goal, error)) error {
 	return p.agent.changeGoal(change, next)
+}
+
+func (p *permit) GoalFacts() *reinsv1.Facts {
+	return p.agent.st.Facts(p.agent.st.Conversation.GoalTally)
 }
 
 func (p *permit) SetGoal(objective string) error {

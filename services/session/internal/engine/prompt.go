@@ -58,6 +58,8 @@ func (s *session) changePrompt(agent, turnID string, next *internalv1.Prompt) {
 	switch current := s.st.Thread(agent).Prompt; {
 	case current == nil:
 		reason = "conversation"
+	case next.Base != "" && next.Persona == current.Persona:
+		reason = "tools"
 	case next.Base != "":
 		reason = "persona"
 	case next.Backend != current.Backend:

@@ -65,8 +65,7 @@ type session struct {
 	hasSlot bool
 	// window is that of the session's own agent.
 	window *window
-	// jobsInDoubt says that dispatch has not been asked about the jobs since the
-	// session came to this replica.
+	// jobsInDoubt says that dispatch must be asked about the jobs before the next model request.
 	jobsInDoubt bool
 	// warned is what the user has been told about the history of the files.
 	warned    string

@@ -11,6 +11,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/skills"
 	"github.com/reins/reins/services/session/internal/admission"
 	"github.com/reins/reins/services/session/internal/intake"
@@ -41,12 +42,14 @@ type draft struct {
 	used     *reinsv1.Usage
 	pick     reinsv1.Mode
 	current  *internalv1.Prompt
+	hasGoal  bool
 
 	// These are filled in by prepare.
-	tenant  *config.Tenant
-	started *reinsv1.TurnStarted
-	grant   []byte
-	next    *internalv1.Prompt
+	tenant       *config.Tenant
+	started      *reinsv1.TurnStarted
+	grant        []byte
+	next         *internalv1.Prompt
+	surroundings *internalv1.DescribeResponse
 }
 
 // startTurn freezes a grant and emits the turn's first events. If it fails it has
@@ -54,7 +57,7 @@ type draft struct {
 func (s *session) startTurn(ctx context.Context, o opening) error {
 	d := &draft{
 		opening: o, scope: s.scope(), live: s.st.Live, settings: s.st.Settings, created: s.st.Origin, used: s.st.Usage,
-		pick: s.st.Conversation.PickedStyle, current: s.st.Thread(state.Root).Prompt,
+		pick: s.st.Conversation.PickedStyle, current: s.st.Thread(state.Root).Prompt, hasGoal: goal.Open(s.st.Goal()),
 	}
 	if err := s.admitTurn(func() error { return d.prepare(ctx, s.e) }); err != nil {
 		return err
@@ -64,6 +67,9 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	}
 	s.changePrompt(state.Root, d.scope.TurnId, d.next)
 	header := s.header(d.started.Intake, d.started.CallableTools, o.input.GetOutputSchema())
+	header.Surroundings = d.surroundings
+	// A survey records a job's end, together with what it has written.
+	s.jobsInDoubt = s.jobsInDoubt || s.st.AwaitsJob() && s.newJobs(d.surroundings.GetJobs()) != nil
 	if s.st.Conversation.ContractChanged {
 		header.Contract, header.ContractLifted = s.st.Settings.Contract, true
 	}
@@ -121,6 +127,8 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 		return err
 	}
 	in.Disposition, d.grant = frozen.Disposition, frozen.Grant
+	frozen.Callable = offered(backend, specs, frozen.Callable, situation{hasGoal: d.hasGoal, planPhase: d.live.PlanPhase})
+	d.surroundings = e.lookAround(ctx, &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live}, specs, frozen.Callable)
 	d.started = &reinsv1.TurnStarted{
 		Origin: d.origin, Input: d.input, Intake: in, CallableTools: frozen.Callable,
 		Round: d.round, UsedPick: usedPick, Controls: d.live.Controls, Backend: backend.Name, Model: d.settings.Model,
@@ -130,6 +138,9 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 	}
 	d.next = livePrompt(d.current.GetPersona(), backend, d.live.Controls.Mode, in.Style, posture, frozen.Callable)
 	if persona == nil {
+		if len(specs) > len(d.current.Tools) {
+			d.next.Base, d.next.Tools, d.next.Guidance = d.current.Base, specs, d.current.Guidance
+		}
 		return nil
 	}
 	return d.freezeBase(ctx, e, persona, specs)
@@ -138,7 +149,8 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 // newPersona returns the turn's tools, and its persona if that is not the conversation's.
 func (d *draft) newPersona(ctx context.Context, e *Engine, backend *config.Backend) (*prompt.Persona, []*reinsv1.ToolSpec, error) {
 	if d.current.GetPersona() == cmp.Or(d.settings.Persona, prompt.DefaultPersona) {
-		return nil, d.current.GetTools(), nil
+		specs, err := d.keptTools(ctx, e)
+		return nil, specs, err
 	}
 	persona, err := prompt.FindPersona(d.tenant, d.settings.Persona)
 	if err != nil {
@@ -146,7 +158,7 @@ func (d *draft) newPersona(ctx context.Context, e *Engine, backend *config.Backe
 	}
 	all, err := e.tools(ctx)
 	return &persona, slices.DeleteFunc(slices.Clone(all), func(tool *reinsv1.ToolSpec) bool {
-		return !persona.Offers(tool.Name, backend.Editor()) || tool.Kind == reinsv1.ToolKind_TOOL_KIND_CREW && d.tenant.Orchestration == nil
+		return !persona.Offers(tool.Name, backend.Editor()) || !hasUse(tool, d.tenant, d.settings)
 	}), err
 }
 

@@ -74,12 +74,12 @@ func (a *agent) step() *stop {
 	return a.judgeFinal(response.Reply)
 }
 
-// deliverNews tells the session's own agent of undos and of jobs that a restart ended, and gives
+// deliverNews tells the session's own agent of undos and of jobs that have ended, and gives
 // it the input that was meant for its turn. It reports whether there was any.
 func (s *session) deliverNews() bool {
 	before := s.st.Seq
-	if lost := s.st.LostJobs; len(lost) > 0 || s.st.Files.Untold != "" {
-		message := &reinsv1.HostMessage{Text: s.st.Files.Untold}
+	if lost := s.st.LostJobs; len(lost)+len(s.st.UntoldJobs) > 0 || s.st.Files.Untold != "" {
+		message := &reinsv1.HostMessage{Text: s.st.Files.Untold + prompt.EndedJobs(s.st.UntoldJobs, s.st.Conversation.Checks)}
 		if len(lost) > 0 {
 			message.Text += prompt.LostJobs(lost)
 		}

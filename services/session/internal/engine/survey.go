@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -16,7 +17,7 @@ import (
 
 // surveyRequest returns nil if a look at the workspace could change no fact.
 func (s *session) surveyRequest() *internalv1.SurveyRequest {
-	if !s.st.NeedsSurvey() {
+	if !s.st.NeedsSurvey() && !s.jobsInDoubt {
 		return nil
 	}
 	return &internalv1.SurveyRequest{Scope: s.scope(), Place: s.st.Place()}
@@ -113,7 +114,8 @@ func (e *Engine) peek(ctx context.Context, request *internalv1.SurveyRequest) *r
 
 // newJobs returns the host's data for an event that reports jobs, or nil if they are as recorded.
 func (s *session) newJobs(jobs *internalv1.Jobs) *internalv1.HostData {
-	if jobs == nil || jobs.Instance == s.st.Jobs.GetInstance() && slices.Equal(jobs.Running, s.st.Jobs.GetRunning()) {
+	if jobs == nil || jobs.Instance == s.st.Jobs.GetInstance() && slices.Equal(jobs.Running, s.st.Jobs.GetRunning()) &&
+		slices.EqualFunc(jobs.Known, s.st.Jobs.GetKnown(), func(a, b *internalv1.Job) bool { return proto.Equal(a, b) }) {
 		return nil
 	}
 	return &internalv1.HostData{Jobs: jobs}

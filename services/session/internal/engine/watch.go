@@ -35,7 +35,7 @@ func (e *Engine) Watch(ctx context.Context, call Call, req *reinsv1.WatchSession
 		if !req.UntilSettled && *work == (state.Follower{}) {
 			work = nil
 		}
-		return s.openStream(req.Cursor, req.Deltas, work), nil
+		return s.openStream(req.Cursor, hub.Extras{Deltas: req.Deltas, CommandOutput: req.CommandOutput}, work), nil
 	})
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (e *Engine) Run(ctx context.Context, call Call, req *reinsv1.RunRequest, se
 	if req.Goal != nil && (req.OutputSchema != "" || req.RequestClass != 0) {
 		return fault.New(fault.InvalidArgument, "output_schema and request_class are for one turn, and do not go with a Goal")
 	}
-	return e.runToEnd(ctx, call, req.Session, req.Deltas, send, func(s *session) error {
+	return e.runToEnd(ctx, call, req.Session, hub.Extras{Deltas: req.Deltas, CommandOutput: req.CommandOutput}, send, func(s *session) error {
 		if req.Goal != nil {
 			return s.setRunnableGoal(ctx, req.Prompt, req.Goal)
 		}
@@ -58,13 +58,13 @@ func (e *Engine) Run(ctx context.Context, call Call, req *reinsv1.RunRequest, se
 }
 
 // runToEnd begins work in the call's session, or in a new one with the options, and streams it.
-func (e *Engine) runToEnd(ctx context.Context, call Call, options *reinsv1.SessionOptions, deltas bool, send Send, begin change) (err error) {
+func (e *Engine) runToEnd(ctx context.Context, call Call, options *reinsv1.SessionOptions, extras hub.Extras, send Send, begin change) (err error) {
 	follow := func(s *session, cursor uint64) (*stream, error) {
 		work, err := s.workAfter(ctx, call, cursor)
 		if err != nil {
 			return nil, err
 		}
-		return s.openStream(cursor, deltas, &work), nil
+		return s.openStream(cursor, extras, &work), nil
 	}
 	var st *stream
 	switch {
@@ -112,7 +112,7 @@ type stream struct {
 
 // openStream subscribes under the lock, so that the stored events and the live ones
 // meet with no gap and no repeat. With no work to follow, the stream has no end.
-func (s *session) openStream(cursor uint64, deltas bool, work *state.Follower) *stream {
+func (s *session) openStream(cursor uint64, extras hub.Extras, work *state.Follower) *stream {
 	st := &stream{e: s.e, session: s.id, cursor: cursor, head: s.st.Seq, flushed: s.flushed}
 	switch {
 	case work == nil:
@@ -127,7 +127,7 @@ func (s *session) openStream(cursor uint64, deltas bool, work *state.Follower) *
 			return st
 		}
 	}
-	if st.watcher = s.hub.Subscribe(deltas, work); !s.owned() {
+	if st.watcher = s.hub.Subscribe(extras, work); !s.owned() {
 		s.e.tail(s)
 	}
 	return st

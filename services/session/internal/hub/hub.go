@@ -17,6 +17,8 @@ import (
 const (
 	// maxBacklogBytes is how far a watcher may fall behind before it is cut off.
 	maxBacklogBytes = 16 << 20
+	// maxOutputBacklogBytes is how far behind it is sent a command's output, which never gets it cut off.
+	maxOutputBacklogBytes = maxBacklogBytes / 2
 	// eventOverhead is about what an event takes in memory beyond its encoding.
 	eventOverhead = 256
 )
@@ -30,10 +32,13 @@ type Hub struct {
 	watchers map[*Watcher]struct{}
 }
 
+// Extras says which of the events that are not stored a watcher wants.
+type Extras struct{ Deltas, CommandOutput bool }
+
 // Watcher is one stream's queue. The hub's lock guards follower, backlog, bytes and end.
 type Watcher struct {
 	hub    *Hub
-	deltas bool
+	extras Extras
 	wake   chan struct{}
 
 	follower *state.Follower
@@ -43,8 +48,8 @@ type Watcher struct {
 }
 
 // Subscribe adds a watcher. With a follower, its stream ends with that one's result.
-func (h *Hub) Subscribe(deltas bool, follower *state.Follower) *Watcher {
-	w := &Watcher{hub: h, deltas: deltas, follower: follower, wake: make(chan struct{}, 1)}
+func (h *Hub) Subscribe(extras Extras, follower *state.Follower) *Watcher {
+	w := &Watcher{hub: h, extras: extras, follower: follower, wake: make(chan struct{}, 1)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.watchers == nil {
@@ -61,6 +66,18 @@ func (h *Hub) Watched() bool {
 	return len(h.watchers) > 0
 }
 
+// WantsOutput reports whether any watcher has asked for the output of running commands.
+func (h *Hub) WantsOutput() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for w := range h.watchers {
+		if w.extras.CommandOutput {
+			return true
+		}
+	}
+	return false
+}
+
 // Publish queues events for every watcher.
 func (h *Hub) Publish(events ...*reinsv1.Event) {
 	h.mu.Lock()
@@ -72,7 +89,8 @@ func (h *Hub) Publish(events ...*reinsv1.Event) {
 		event = Addressed(h.Session, event)
 		size := proto.Size(event) + eventOverhead
 		for w := range h.watchers {
-			if event.GetDelta() != nil && !w.deltas {
+			if event.GetDelta() != nil && !w.extras.Deltas ||
+				event.GetCommandOutput() != nil && (!w.extras.CommandOutput || w.bytes+size > maxOutputBacklogBytes) {
 				continue
 			}
 			if w.bytes += size; w.bytes > maxBacklogBytes && len(w.backlog) > 0 {

@@ -16,7 +16,7 @@ func TestAWatcherIsCutOffOnlyPastItsBacklog(t *testing.T) {
 	fit := maxBacklogBytes / (proto.Size(event) + eventOverhead)
 	for count, want := range map[int]fault.Reason{fit: 0, fit + 1: fault.WatcherTooSlow} {
 		var h Hub
-		w := h.Subscribe(false, nil)
+		w := h.Subscribe(Extras{}, nil)
 		for range count {
 			h.Publish(event)
 		}

@@ -18,10 +18,11 @@ var files embed.FS
 
 var messages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"inc":  func(i int) int { return i + 1 },
-		"join": strings.Join,
-		"word": names.Of,
-	}).ParseFS(files, "text/messages.tmpl"))
+		"hosts": hostList,
+		"inc":   func(i int) int { return i + 1 },
+		"join":  strings.Join,
+		"word":  names.Of,
+	}).ParseFS(files, "text/messages.tmpl", "text/surroundings.tmpl"))
 })
 
 // render and read panic on failure, which only an edit of the embedded text can cause.

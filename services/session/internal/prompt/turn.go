@@ -3,6 +3,7 @@ package prompt
 import (
 	"strings"
 
+	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 )
@@ -17,6 +18,7 @@ type Header struct {
 	ClientTools    []string
 	Secrets        []*config.HostSecret
 	HostPorts      []uint16
+	Surroundings   *internalv1.DescribeResponse // nil if dispatch did not answer
 	Ledger         []*reinsv1.PlanStep
 	Goal           *reinsv1.Goal
 	Contract       *reinsv1.TaskContract

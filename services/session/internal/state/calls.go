@@ -36,7 +36,7 @@ func (s State) startCrew(e Entry, crew *reinsv1.CrewStarted) {
 func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	result := finished.Result
 	s.Call(e.AgentId, finished.CallId).Output = &internalv1.CallOutput{
-		CallId: finished.CallId, Text: result.Output, IsError: result.Status != reinsv1.CallStatus_CALL_STATUS_OK,
+		CallId: finished.CallId, Text: result.Output + e.Host.GetModelText(), IsError: result.Status != reinsv1.CallStatus_CALL_STATUS_OK,
 	}
 	if s.InCommand() {
 		// The model made no call, so it is told in other words when the turn ends.

@@ -111,15 +111,6 @@ func (s State) takeChanges(e Entry, tallies []*internalv1.Tally, changes []*rein
 	return true
 }
 
-// noteJobs takes in what dispatch reported. jobs is nil if their list is unchanged.
-func (s State) noteJobs(count uint32, jobs *internalv1.Jobs) {
-	// A dispatch that has restarted has none of the old jobs.
-	if jobs != nil && s.Jobs != nil && jobs.Instance != s.Jobs.Instance {
-		s.LostJobs = slices.Concat(s.LostJobs, s.Jobs.Running)
-	}
-	s.RunningJobs, s.Jobs = count, cmp.Or(jobs, s.Jobs)
-}
-
 func (s State) record(e Entry, result *reinsv1.ToolResult) {
 	c, tallies, changed := s.Conversation, s.tallies(), e.Host.GetChanged()
 	for _, tally := range tallies {
@@ -184,6 +175,17 @@ func compared(check *reinsv1.Check, fingerprint uint64) *reinsv1.Check {
 		next.Status, next.LastStatus = check.LastStatus, reinsv1.CheckStatus_CHECK_STATUS_UNSPECIFIED
 	}
 	return next
+}
+
+// AsRecorded returns a result's checks as they stand on the files that its call left. changed is nil if it could not write.
+func AsRecorded(checks []*reinsv1.Check, changed *internalv1.Changed) []*reinsv1.Check {
+	checks = slices.Clone(checks)
+	for i, check := range checks {
+		if checks[i] = compared(check, check.Fingerprint); changed != nil {
+			checks[i] = compared(check, changed.Fingerprint)
+		}
+	}
+	return checks
 }
 
 func compareChecks(checks []*reinsv1.Check, fingerprint uint64) {

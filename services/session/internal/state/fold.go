@@ -55,7 +55,7 @@ func (s State) Apply(e Entry) error {
 		s.Origin = proto.CloneOf(s.Origin)
 		s.Origin.Title, s.Origin.Labels = kind.SessionUpdated.Title, kind.SessionUpdated.Labels
 	case *reinsv1.Event_ConversationStarted:
-		s.Conversation, s.LostJobs, s.Files.Untold = newConversation(), nil, ""
+		s.Conversation, s.LostJobs, s.UntoldJobs, s.Files.Untold = newConversation(), nil, nil, ""
 		s.Settings = proto.CloneOf(s.Settings)
 		s.Settings.Contract = nil
 		s.clearModelChoices()
@@ -204,7 +204,7 @@ func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	}
 	s.CreatedAt, s.ParentSessionId = e.Time, forked.ParentSessionId
 	s.Queue, s.Usage, s.Fence, s.HasCalled = nil, nil, nil, false
-	s.RunningJobs, s.Jobs, s.LostJobs = 0, nil, nil
+	s.RunningJobs, s.Jobs, s.LostJobs, s.UntoldJobs = 0, nil, nil, nil
 	s.Status = reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED
 	s.Live = &internalv1.LiveControls{Controls: forked.Controls}
 	s.clearModelChoices()

@@ -20,7 +20,7 @@ func (s State) remember(agent string, item *internalv1.Item) {
 
 func (s State) hostMessage(e Entry, text string) {
 	if s.tell(e.AgentId, text); e.Host.GetTellsLostJobs() {
-		s.LostJobs, s.Files.Untold = nil, ""
+		s.LostJobs, s.UntoldJobs, s.Files.Untold = nil, nil, ""
 	} else {
 		s.Agent(e.AgentId).Nudges++
 	}

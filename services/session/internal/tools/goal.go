@@ -7,6 +7,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/toolspec"
+	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
 )
 
@@ -38,12 +39,12 @@ func updateGoal(call *Call, args updateGoalArguments) Plan {
 			err := permit.ChangeGoal(state.GoalBlocked, func(g *reinsv1.Goal) (*reinsv1.Goal, error) {
 				return goal.DeclareBlocked(g, args.Reason, call.Round, uint32(call.Config.Goal.MinRoundsBeforeBlocked))
 			})
-			return report(err, "The Goal is blocked. Tell the user what you need.")
+			return report(err, "The Goal is blocked. Tell the user what you need."+prompt.Facts(permit.GoalFacts()))
 		}}
 	}
 	return Plan{Actions: []*reinsv1.Action{completion("the Goal")}, ReportsFacts: true, Run: func(permit Permit) *reinsv1.ToolResult {
 		err := permit.ChangeGoal(state.GoalCompleted, func(g *reinsv1.Goal) (*reinsv1.Goal, error) { return goal.DeclareComplete(g, args.Reason) })
-		return report(err, "The Goal is complete. Give the user your final report.")
+		return report(err, "The Goal is complete. Give the user your final report."+prompt.Facts(permit.GoalFacts()))
 	}}
 }
 

@@ -44,7 +44,7 @@ func updatePlan(call *Call, args updatePlanArguments) Plan {
 }
 
 type completeStepArguments struct {
-	Step int `json:"step" doc:"The step's number, counting from 1." min:"1"`
+	Step int `json:"step" doc:"Counting from 1." min:"1"`
 }
 
 func completeStep(call *Call, args completeStepArguments) Plan {

@@ -14,7 +14,7 @@ import (
 const maxTargets = 20
 
 type askUserArguments struct {
-	Question string   `json:"question" doc:"The question, with the context needed to answer it."`
+	Question string   `json:"question" doc:"With the context needed to answer it."`
 	Options  []string `json:"options,omitempty" doc:"Suggested answers, the one you recommend first."`
 }
 
@@ -30,11 +30,11 @@ func askUser(_ *Call, args askUserArguments) Plan {
 }
 
 type requestPermissionsArguments struct {
-	ReadPaths  []string `json:"read_paths,omitempty" doc:"Files or folders to read."`
-	WritePaths []string `json:"write_paths,omitempty" doc:"Files or folders to write."`
-	Hosts      []string `json:"hosts,omitempty" doc:"Host names to reach."`
-	Tools      []string `json:"tools,omitempty" doc:"Tools to call through use_capability."`
-	Reason     string   `json:"reason" doc:"Why you need them, for the user to judge."`
+	ReadPaths  []string `json:"read_paths,omitempty"`
+	WritePaths []string `json:"write_paths,omitempty"`
+	Hosts      []string `json:"hosts,omitempty"`
+	Tools      []string `json:"tools,omitempty" doc:"MCP or client tools."`
+	Reason     string   `json:"reason" doc:"For the user to judge."`
 }
 
 func requestPermissions(call *Call, args requestPermissionsArguments) Plan {

@@ -81,6 +81,8 @@ type Permit interface {
 	Ask(*reinsv1.Interaction)
 	// ChangeGoal applies a transition, named as in GoalChanged.
 	ChangeGoal(change string, next func(*reinsv1.Goal) (*reinsv1.Goal, error)) error
+	// GoalFacts returns what the host has seen since the Goal was set.
+	GoalFacts() *reinsv1.Facts
 	// SetGoal sets a Goal with the default budgets.
 	SetGoal(objective string) error
 	// Outlook returns the style, and asks policy for the callable tools, as they
