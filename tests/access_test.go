@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -91,11 +92,36 @@ func (m accessMethod) call(t *testing.T, c *harness.Client, ids accessIDs) (stri
 	return resp.String(), err
 }
 
+// An accessRoute starts a deployment. Sessions are to be made through home, and then called through front.
+type accessRoute func(*harness.Env) (home, front *harness.Server)
+
+// onEveryRoute runs a walk over each wire, and through a replica that does not own the sessions.
+func onEveryRoute(t *testing.T, walk func(*testing.T, accessRoute)) {
+	run := func(name string, route accessRoute) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			walk(t, route)
+		})
+	}
+	for _, wire := range append(webWires(), harness.Wire{}) {
+		run(wire.String(), func(env *harness.Env) (_, _ *harness.Server) {
+			server := serveOver(env, wire)
+			return server, server
+		})
+	}
+	for _, wire := range []harness.Wire{{Protocol: "connect-json", HTTP: "1"}, {Protocol: "grpc-web", HTTP: "1"}} {
+		run("another replica "+wire.String(), func(env *harness.Env) (_, _ *harness.Server) {
+			replicas := env.Cluster(harness.Replicas{Session: 2}).Session
+			return replicas[0], replicas[1].Over(wire)
+		})
+	}
+}
+
 // accessVictim fills tenant a with things that no walk may see or change.
-func accessVictim(t *testing.T) (server *harness.Server, ids accessIDs, wantUntouched func()) {
+func accessVictim(t *testing.T, route accessRoute) (server *harness.Server, ids accessIDs, wantUntouched func()) {
 	env := harness.New(t, "[tenants.a]\n[tenants.b]", providertest.Run("echo confidential > notes.txt"), providertest.Say("confidential"))
-	server = env.Serve()
-	owner := server.As("a", reinsv1.Role_ROLE_ADMIN)
+	home, server := route(env)
+	owner := home.As("a", reinsv1.Role_ROLE_ADMIN)
 	ids.workspace = owner.NewWorkspace()
 	session := owner.NewSession(&reinsv1.SessionOptions{Workspace: ids.workspace})
 	session.Send("confidential").WantCalls(t, harness.OK)
@@ -112,7 +138,11 @@ func accessVictim(t *testing.T) (server *harness.Server, ids accessIDs, wantUnto
 
 func TestEveryRPCRefusesABadKeyAndTooLowARole(t *testing.T) {
 	t.Parallel()
-	server, ids, wantUntouched := accessVictim(t)
+	onEveryRoute(t, walkWithBadKeys)
+}
+
+func walkWithBadKeys(t *testing.T, route accessRoute) {
+	server, ids, wantUntouched := accessVictim(t, route)
 	issued := harness.Call(t, server.Admin.CreateKey, &reinsv1.CreateKeyRequest{Tenant: "a", Name: "leaver", Role: reinsv1.Role_ROLE_ADMIN})
 	revoked := server.Dial(issued.GetSecret())
 	revoked.Session(ids.session).Get()
@@ -149,7 +179,11 @@ func TestEveryRPCRefusesABadKeyAndTooLowARole(t *testing.T) {
 
 func TestEveryRPCTreatsAnotherTenantsIDsAsUnknown(t *testing.T) {
 	t.Parallel()
-	server, ids, wantUntouched := accessVictim(t)
+	onEveryRoute(t, walkAsAStranger)
+}
+
+func walkAsAStranger(t *testing.T, route accessRoute) {
+	server, ids, wantUntouched := accessVictim(t, route)
 	alter := func(id string) string {
 		return id[:len(id)-1] + map[bool]string{true: "b", false: "a"}[strings.HasSuffix(id, "a")]
 	}
@@ -185,6 +219,38 @@ func TestEveryRPCTreatsAnotherTenantsIDsAsUnknown(t *testing.T) {
 		}
 	}
 	wantUntouched()
+}
+
+func TestEveryRPCAnswersItsOwnerAlikeOnEveryRoute(t *testing.T) {
+	t.Parallel()
+	answers := func(t *testing.T, route accessRoute) map[string]string {
+		home, front := route(harness.NewFunc(t, "", func(*providertest.Request) providertest.Reply { return providertest.Say("Done.") }))
+		got := map[string]string{}
+		for _, m := range accessMethods() {
+			if m.is(accessInternal + `|SessionService\.(WatchTenant|CheckHealth)`) {
+				continue // It has no first answer, or takes seconds.
+			}
+			ids := accessIDs{key: "none", workspace: home.NewWorkspace()}
+			if m.Input().Fields().ByName("session_id") != nil {
+				ids.session = home.NewSession(&reinsv1.SessionOptions{Workspace: ids.workspace}).ID
+			}
+			_, err := m.call(t, front.Client, ids)
+			got[string(m.Name())] = status.Code(err).String() + " " + harness.Reason(err)
+		}
+		return got
+	}
+	want := answers(t, func(env *harness.Env) (_, _ *harness.Server) {
+		server := env.Serve()
+		return server, server
+	})
+	for _, name := range []string{"Run", "SetMode", "ForkSession", "WriteFile", "WatchSession", "ListKeys"} {
+		harness.Contains(t, want[name], "OK")
+	}
+	onEveryRoute(t, func(t *testing.T, route accessRoute) {
+		if diff := cmp.Diff(want, answers(t, route)); diff != "" {
+			t.Error(diff)
+		}
+	})
 }
 
 func TestInternalServicesTakeNoUsersKey(t *testing.T) {

@@ -88,6 +88,12 @@ func TestTheCookbooksCommandsWork(t *testing.T) {
 	harness.Contains(t, env.Workspace.Read("NOTES.md"), "hello")
 }
 
+func TestTheCommandsForHTTPWork(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "curl")
+	docsRun(t, docsEnv(t), docsCode(t, "docs/http.md", "sh")).Want(0, "{}", "Fixed.", "CHECK_STATUS_PASSED")
+}
+
 func TestTheREADMEsCommandsWork(t *testing.T) {
 	t.Parallel()
 	// These get and build Reins.

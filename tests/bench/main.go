@@ -41,7 +41,7 @@ type row struct {
 func speedRows() []row {
 	return []row{
 		{"step", shellStep}, {"long", longTurn}, {"throughput", throughput}, {"goal", goalRound},
-		{"batch", batch}, {"crews", crews},
+		{"http", overJSON}, {"batch", batch}, {"crews", crews},
 		{"session", newSession}, {"start", processStart}, {"memory", idleMemory}, {"capacity", capacity},
 		{"authorize", authorize}, {"search", search}, {"large", largeTurns}, {"shared", sharedIndex}, {"huge", hugeTurns},
 		{"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept},

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,7 +35,7 @@ type Wire struct {
 }
 
 func (w Wire) String() string {
-	return fmt.Sprintf("%s http%s tls=%t", w.Protocol, w.HTTP, w.TLS != nil)
+	return fmt.Sprintf("%s http%s tls=%t", cmp.Or(w.Protocol, "native"), cmp.Or(w.HTTP, "2"), w.TLS != nil)
 }
 
 // Over returns the server with a client that uses the wire, as will those from Dial and As.
