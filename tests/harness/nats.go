@@ -54,6 +54,9 @@ func StartNATS(t testing.TB, count int) []*NATS {
 // URL is the address for clients.
 func (n *NATS) URL() string { return fmt.Sprintf("nats://%s:%d", n.options.Host, n.options.Port) }
 
+// Dir is the folder of the server's store.
+func (n *NATS) Dir() string { return n.options.StoreDir }
+
 // Start starts a stopped server.
 func (n *NATS) Start() {
 	n.t.Helper()

@@ -32,8 +32,10 @@ type Scope struct {
 	WorkspacePath string `protobuf:"bytes,4,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
 	// The top of the repository that lies above the workspace, if dispatch found one that may be shown.
 	RepositoryPath string `protobuf:"bytes,5,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The session is private, so its commands share no caches with the tenant's others.
+	Private       bool `protobuf:"varint,6,opt,name=private,proto3" json:"private,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scope) Reset() {
@@ -99,6 +101,13 @@ func (x *Scope) GetRepositoryPath() string {
 		return x.RepositoryPath
 	}
 	return ""
+}
+
+func (x *Scope) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
 }
 
 // A tool as policy sees it.
@@ -408,14 +417,15 @@ var File_reins_internal_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"!reins/internal/v1/authority.proto\x12\x11reins.internal.v1\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xa7\x01\n" +
+	"!reins/internal/v1/authority.proto\x12\x11reins.internal.v1\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\"\xc1\x01\n" +
 	"\x05Scope\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x12\x17\n" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12%\n" +
 	"\x0eworkspace_path\x18\x04 \x01(\tR\rworkspacePath\x12'\n" +
-	"\x0frepository_path\x18\x05 \x01(\tR\x0erepositoryPath\"d\n" +
+	"\x0frepository_path\x18\x05 \x01(\tR\x0erepositoryPath\x12\x18\n" +
+	"\aprivate\x18\x06 \x01(\bR\aprivate\"d\n" +
 	"\aToolRef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x12.reins.v1.ToolKindR\x04kind\x12\x1d\n" +

@@ -33,6 +33,9 @@ func (l *layout) placeScratch(dataDir string) error {
 		suffix = "-" + fileName(l.spec.Service)
 	}
 	session, tenant := sessionDir(dataDir, l.spec.Tenant, l.spec.Session), tenantDir(dataDir, l.spec.Tenant)
+	if l.spec.Private {
+		tenant = filepath.Join(session, "unshared")
+	}
 	l.tmp, l.home, l.caches = filepath.Join(session, "tmp"+suffix), filepath.Join(session, "home"+suffix), filepath.Join(tenant, "caches"+suffix)
 	if l.layers = tenant; l.readOnly() || suffix != "" {
 		l.layers = filepath.Join(session, "layers"+suffix)

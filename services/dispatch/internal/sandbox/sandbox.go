@@ -20,6 +20,8 @@ import (
 // come with every sandbox; the private paths of Reins never do.
 type Spec struct {
 	Tenant, Session string
+	// Private gives the session caches of its own, since what it builds there is as private as its files.
+	Private bool
 	// Service names a program that must share no processes, /tmp, home or loopback with the agent's
 	// commands, such as an MCP server. It is empty for those commands.
 	Service string
@@ -67,6 +69,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 	return Spec{
 		Tenant:     scope.GetTenant(),
 		Session:    scope.GetSessionId(),
+		Private:    scope.GetPrivate(),
 		Workspace:  scope.GetWorkspacePath(),
 		Repository: scope.GetRepositoryPath(),
 		Read:       slices.Clip(profile.GetReadPaths()),
@@ -80,7 +83,7 @@ func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 
 // Equal reports whether commands under the two specs share a sandbox.
 func (s Spec) Equal(o Spec) bool {
-	return s.Tenant == o.Tenant && s.Session == o.Session && s.Service == o.Service &&
+	return s.Tenant == o.Tenant && s.Session == o.Session && s.Private == o.Private && s.Service == o.Service &&
 		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
 		s.WholeHistory == o.WholeHistory && s.Authority == o.Authority && slices.Equal(s.Placeholders, o.Placeholders) &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) &&
