@@ -202,6 +202,12 @@ func TestAPrivateSessionIsInNoFeedOrReportOfOthers(t *testing.T) {
 			}
 		}
 	}
+	for id, want := range map[string]uint64{hidden.ID: 0, shared.ID: 1} {
+		report := harness.Call(t, operator.Admin.ReportUsage, &reinsv1.ReportUsageRequest{Tenant: "*", SessionId: id})
+		if report.GetRows()[0].GetUsage().GetRequests() != want {
+			t.Errorf("an operator who names %s gets %v", id, report)
+		}
+	}
 }
 
 func TestAWorkspaceIsPrivateWithItsSessionsAndSoAreTheirCopies(t *testing.T) {

@@ -92,6 +92,8 @@ func TestADeletedSessionIsNowhereInTheDataFolder(t *testing.T) {
 	s := ann.NewSession(&reinsv1.SessionOptions{Workspace: workspace})
 	canary := plantCanary(t, ann, s)
 	wantCanaryEverywhere(t, env, canary)
+	_, err := ann.Sessions.ForkSession(harness.Context(t), &reinsv1.ForkSessionRequest{SessionId: s.ID, Private: true})
+	harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE") // A fork that is refused keeps nothing either.
 	harness.Must(t, os.Remove(filepath.Join(s.Get().GetWorkspacePath(), "left.txt")))
 	remove(s)
 	wantNowhere(canary)

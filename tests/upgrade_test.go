@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -43,6 +44,7 @@ func TestUpgradeOpensWhatEachReleaseStoredAndGoesOn(t *testing.T) {
 				f.wantTheSame(f.Answers, f.read(srv))
 				f.wantTheSame(f.Facts, f.facts(srv))
 				f.wantTurnsAndOutcomes(srv)
+				f.wantCreatorsAndTitles(srv)
 				f.wantKeysAsTheyWere(srv)
 				f.wantRequestsRecognised(srv)
 				if f.Model.Count() > 0 {
@@ -135,6 +137,29 @@ func (f *fixture) wantTurnsAndOutcomes(srv *harness.Server) {
 				f.t.Errorf("%v lists %v; the session %q is %s, and its last turn %v", filter, listed, name, id, last)
 			}
 		}
+	}
+}
+
+func (f *fixture) wantCreatorsAndTitles(srv *harness.Server) {
+	f.eachSession(srv, func(c *harness.Client, name, id string) {
+		var creator, prompt string
+		for _, e := range c.Session(id).History() {
+			if e.GetSessionCreated() != nil || e.GetSessionForked() != nil {
+				creator = e.GetActor()
+			}
+			prompt = cmp.Or(prompt, e.GetTurnStarted().GetInput().GetText(), e.GetGoalChanged().GetGoal().GetObjective())
+		}
+		filter := &reinsv1.SessionFilter{Mine: true, CreatedBy: creator, Title: prompt[:min(len(prompt), 40)], CreatedAfter: c.Session(id).Get().GetSummary().GetCreatedAt()}
+		listed := harness.Call(f.t, c.Sessions.ListSessions, &reinsv1.ListSessionsRequest{Filter: filter}).GetSessions()
+		if creator == "" || !slices.ContainsFunc(listed, func(s *reinsv1.SessionSummary) bool {
+			return s.GetId() == id && s.GetCreatedBy() == creator && (s.GetTitle() == "") == (prompt == "") && !s.GetPrivate()
+		}) {
+			f.t.Errorf("the session %q is not among those of %v: %v", name, filter, listed)
+		}
+	})
+	// A request that the first version stored was its sender's, and is not another key's.
+	if id := harness.Call(f.t, srv.As("local", reinsv1.Role_ROLE_MEMBER).Sessions.CreateSession, f.createRequest()).GetSession().GetId(); id == f.Sessions["requests"] {
+		f.t.Error("another key's request id found the local user's session")
 	}
 }
 

@@ -155,6 +155,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 	if err := checkPrivate(call, forked.Private); err != nil {
 		return nil, err
 	}
+	var heir *internalv1.Scope
 	fork, err := insert(ctx, e, call, func(s *session) error {
 		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, req.GetTurnId()); err != nil {
 			return err
@@ -164,6 +165,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
 		if !req.GetCopyWorkspace() {
+			heir = scopeOf(s.key, s.st.Origin)
 			if err := e.inheritHistory(ctx, s.key, s.st, view.Id); err != nil {
 				return err
 			}
@@ -177,9 +179,13 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 		}
 		return nil
 	}, viewOf)
-	// After an outage or a cancel, a repeat of the request may be about to take the copy.
-	if err != nil && forked.Workspace != "" && ctx.Err() == nil && status.Code(err) != codes.Unavailable {
+	// After an outage or a cancel, a repeat of the request may be about to take the copy or the history.
+	switch {
+	case err == nil || ctx.Err() != nil || status.Code(err) == codes.Unavailable:
+	case forked.Workspace != "":
 		e.Copies.Discard(ctx, forked.Workspace)
+	case heir != nil:
+		e.disinherit(ctx, heir)
 	}
 	return fork, err
 }

@@ -27,13 +27,17 @@ func (s *Store) SessionPrivateTo(ctx context.Context, tenant, id string) (privat
 	return privateTo, err
 }
 
-// usageSeenBy returns a source like the usage table, in which the sessions that do not exist for
-// the caller have no id. It has "?" for its arguments.
-func usageSeenBy(caller identity.Principal, tenant string) clauses {
+// usageSeenBy returns a source like the usage table, or like one session's part of it, in which
+// the sessions that do not exist for the caller have no id. It has "?" for its arguments.
+func usageSeenBy(caller identity.Principal, tenant, session string) clauses {
 	seen := seenBy(caller, tenant)
 	if seen.sql == "" {
 		return clauses{sql: `usage`}
 	}
+	rows := `usage`
+	if session != "" {
+		rows, seen.args = `usage WHERE session = ?`, append(seen.args, session)
+	}
 	return clauses{`(SELECT tenant, at, seq, backend, model, ` + usageColumns + `,
-		CASE WHEN session IN (SELECT id FROM ` + everStored + ` WHERE NOT (` + seen.sql + `)) THEN '' ELSE session END AS session FROM usage) AS usage`, seen.args}
+		CASE WHEN session IN (SELECT id FROM ` + everStored + ` WHERE NOT (` + seen.sql + `)) THEN '' ELSE session END AS session FROM ` + rows + `) AS usage`, seen.args}
 }

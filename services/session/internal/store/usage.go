@@ -68,7 +68,7 @@ func (s *Store) Usage(ctx context.Context, tenant string, req *reinsv1.ReportUsa
 	}
 	from := clauses{sql: source}
 	if req.GetSessionId() != "" || slices.Contains(groups, `session`) {
-		from = usageSeenBy(identity.From(ctx), tenant)
+		from = usageSeenBy(identity.From(ctx), tenant, req.GetSessionId())
 	}
 	var query clauses
 	query.add(`SELECT `+strings.Join(columns, ", ")+` FROM `+from.sql+` WHERE TRUE`, from.args...)
