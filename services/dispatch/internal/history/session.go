@@ -312,6 +312,10 @@ func (k *Keeper) Purge(ctx context.Context, tenant *config.Tenant, workspace, se
 		}
 		last := len(h.journals()) == 0
 		if !last && slices.ContainsFunc(records, func(r *journal.Record) bool { return r.Checkpoint != nil }) {
+			if h.index != nil {
+				// Or the index would keep files that have gone since the last call.
+				h.look()
+			}
 			// If another process has the history open, the last to close it collects.
 			_ = os.WriteFile(filepath.Join(h.dir, owedFile), nil, 0o600)
 			h.collectIfOwed()

@@ -49,6 +49,7 @@ func TestErasingLeavesNoCopyOfADeletedSessionAndHarmsNoOther(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, Options{Dir: dir})
 	leases := interleave(t, s, sessions, 4000)
+	s.Erase(t.Context())
 	var kept [][]string
 	for i := 1; i < sessions; i += 2 {
 		kept = append(kept, texts(t, s, leases[i].Session))
@@ -81,6 +82,7 @@ func TestAnErasureOutlastsALongReadAndItsProcess(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, Options{Dir: dir})
 	leases := interleave(t, s, 2, 1000)
+	s.Erase(t.Context())
 	gone := func(i int) func() bool {
 		return func() bool { return !bytes.Contains(onDisk(t, dir), []byte(canary(i))) }
 	}
@@ -120,13 +122,42 @@ func TestWhatTheFirstVersionDeletedIsErasedAtTheUpgrade(t *testing.T) {
 	}
 }
 
+func aLargeSessionIsRemovedInSmallCommitsAcrossACrash(t *testing.T, opts Options) {
+	s := open(t, opts)
+	kept, lease := create(t, s, "kept"), create(t, s, "large")
+	shared := Part{Hash: "shared", Data: []byte("shared"), Seq: 1}
+	check(t, s.Append(t.Context(), kept, Batch{Parts: []Part{shared}}))
+	for i := range uint64(4) {
+		batch := events(notice(2+i, strings.Repeat("x", remainsBytes)))
+		batch.Parts = []Part{shared, {Hash: fmt.Sprint(i), Data: make([]byte, remainsBytes), Seq: 2 + i}}
+		check(t, s.Append(t.Context(), lease, batch))
+	}
+	s.Erase(t.Context())
+	commit, commits := s.queue.commit, 0
+	s.queue.commit = func(writes []*write) (*write, error) {
+		if commits++; commits == 3 {
+			return nil, errClosed
+		}
+		return commit(writes)
+	}
+	check(t, s.Delete(t.Context(), lease, nil))
+	same(t, []int{count(t, s, "remains"), count(t, s, "events")}, []int{1, 4})
+
+	// A new session must neither show what is left, nor lose its own events with it.
+	create(t, s, "new")
+	open(t, opts)
+	testkit.Eventually(t, "the next process to remove the rest", func() bool { return count(t, s, "remains") == 0 })
+	same(t, []int{count(t, s, "events"), count(t, s, "parts"), count(t, s, "part_uses")}, []int{2, 1, 1})
+	same(t, texts(t, s, "new"), []string{"first"})
+}
+
 // BenchmarkDeleteAndErase deletes one session of 200 from a database of about 300 MB.
 func BenchmarkDeleteAndErase(b *testing.B) {
 	s := open(b, Options{Dir: b.TempDir()})
 	leases := interleave(b, s, 200, 200_000)
 	remove := func() {
 		check(b, s.Delete(b.Context(), leases[0], nil))
-		check(b, s.db.(*sqliteDB).eraseNow())
+		check(b, s.db.erase())
 		leases = leases[1:]
 	}
 	for remove(); len(leases) > 0 && b.Loop(); {

@@ -20,7 +20,20 @@ const (
 
 // Erase clears the database's files of what has been deleted. It returns when that is done,
 // unless the database is very large or deletions are many: then it goes on in the background.
-func (s *Store) Erase(ctx context.Context) { s.db.erase(ctx) }
+func (s *Store) Erase(ctx context.Context) { s.eraser.await(ctx) }
+
+// startEraser also goes on with what an earlier process left undone.
+func (s *Store) startEraser() {
+	s.eraser = &eraser{log: s.opts.Log, closing: make(chan struct{}), paidUntil: time.Now(), run: func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
+		defer cancel()
+		if err := s.dropRemains(ctx); err != nil {
+			return err
+		}
+		return s.db.erase()
+	}}
+	s.eraser.want()
+}
 
 // An eraser runs one erasure at a time, each for all the deletions that came before it.
 type eraser struct {
@@ -113,8 +126,10 @@ func (e *eraser) once() error {
 // close finishes the erasure that is wanted, without a rest. If that fails, the next process to start repeats it.
 func (e *eraser) close() {
 	e.mu.Lock()
+	if !e.closed {
+		close(e.closing)
+	}
 	e.closed = true
 	e.mu.Unlock()
-	close(e.closing)
 	e.working.Wait()
 }

@@ -35,12 +35,10 @@ func (w *write) copyParts(parent, id string, through uint64) {
 		parent, id, int64(through))
 }
 
-// dropParts ends a session's use of its parts, and removes those that no other session uses.
-func (w *write) dropParts(session string) {
-	w.exec(`DELETE FROM parts WHERE tenant = $2 AND hash IN (SELECT hash FROM part_uses WHERE number = `+numberOf+`)
-		AND NOT EXISTS (SELECT 1 FROM part_uses other WHERE other.tenant = $2 AND other.hash = parts.hash AND other.number <> `+numberOf+`)`,
-		session, w.tenant)
-	w.exec(`DELETE FROM part_uses WHERE number = `+numberOf, session)
+// dropPart ends a session's use of a part, and removes the part if no other session uses it.
+func (w *write) dropPart(session int64, hash string) {
+	w.exec(`DELETE FROM part_uses WHERE number = $1 AND hash = $2`, session, hash)
+	w.exec(`DELETE FROM parts WHERE tenant = $1 AND hash = $2 AND NOT EXISTS (SELECT 1 FROM part_uses WHERE tenant = $1 AND hash = $2)`, w.tenant, hash)
 }
 
 // Part returns the media type and content of a part that one of the session's own

@@ -160,8 +160,11 @@ func (d *postgresDB) requireDead(w *write, replica string, refusal error) {
 }
 
 // PostgreSQL's files are its own, and its vacuum frees what was deleted.
-func (d *postgresDB) oweErasure(*write)     {}
-func (d *postgresDB) erase(context.Context) {}
+func (d *postgresDB) oweErasure(*write) {}
+func (d *postgresDB) erase() error      { return nil }
+func (d *postgresDB) makeRoom() error   { return nil }
+
+func (d *postgresDB) nextNumber() string { return `DEFAULT` }
 
 func (d *postgresDB) reader() *sql.DB { return d.db }
 

@@ -52,8 +52,8 @@ func (s *Store) addSession(w *write, id string, summary *reinsv1.SessionSummary)
 	}
 	w.exec(`INSERT INTO tenants (name, sessions) VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET sessions = tenants.sessions + 1`, w.tenant)
 	w.openWorkspace(summary)
-	w.exec(`INSERT INTO sessions (id, tenant, epoch, owner, workspace, status, goal_phase, goal_armed, since, summary, creator, private_to)
-		VALUES ($1, $2, 1, $3, $4, 1, 0, 0, $5, '', $6, $7)`, id, w.tenant, s.replica, summary.GetWorkspace(), micros(summary.GetSince()), summary.GetCreatorId(), PrivateTo(summary))
+	w.exec(`INSERT INTO sessions (number, id, tenant, epoch, owner, workspace, status, goal_phase, goal_armed, since, summary, creator, private_to)
+		VALUES (`+s.db.nextNumber()+`, $1, $2, 1, $3, $4, 1, 0, 0, $5, '', $6, $7)`, id, w.tenant, s.replica, summary.GetWorkspace(), micros(summary.GetSince()), summary.GetCreatorId(), PrivateTo(summary))
 	w.addLabels(id, summary.GetLabels())
 	return Lease{Tenant: w.tenant, Session: id, Epoch: 1}
 }
@@ -130,18 +130,20 @@ func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
 	// A workspace's age counts from the last use of any of its sessions.
 	w.exec(`UPDATE workspaces SET used_at = (SELECT used_at FROM sessions WHERE id = $1)
 		WHERE tenant = $2 AND id = $3 AND used_at < (SELECT used_at FROM sessions WHERE id = $1)`, lease.Session, w.tenant, summary.GetWorkspace())
-	s.db.oweErasure(w)
 	w.exec(`DELETE FROM orders WHERE session = $1`, lease.Session)
 	if err := s.addOrder(w, order); err != nil {
 		return failed(ctx, err)
 	}
-	w.dropParts(lease.Session)
-	for _, table := range []string{"events", "turns"} {
-		w.exec(`DELETE FROM `+table+` WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
-	}
+	w.exec(`INSERT INTO remains (number, tenant) VALUES (`+numberOf+`, $2)`, lease.Session, w.tenant)
+	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
 	for _, table := range []string{"snapshots", "requests", "turn_names", "labels", "sessions"} {
 		w.exec(`DELETE FROM `+table+` WHERE number = `+numberOf, lease.Session)
 	}
 	w.exec(`UPDATE tenants SET sessions = sessions - 1 WHERE name = $1`, lease.Tenant)
-	return s.apply(ctx, w)
+	if err := s.apply(ctx, w); err != nil {
+		return err
+	}
+	// The session is gone whatever comes of this, and the eraser repeats it.
+	_ = s.dropRemains(ctx)
+	return nil
 }

@@ -37,7 +37,6 @@ type sqliteDB struct {
 	wal     *walKeeper
 	reserve *reserve
 
-	eraser *eraser
 	// file is the eraser's. Like the waiter's, it is closed only after SQLite's own.
 	file *os.File
 
@@ -64,7 +63,6 @@ func openSQLite(ctx context.Context, opts Options, replica string, spare *reserv
 		return nil, fmt.Errorf("opening the database %s: %w", path, err)
 	}
 	d.wal = &walKeeper{db: d.db, path: path + "-wal", log: opts.Log}
-	d.startEraser(opts.Log)
 	return d, nil
 }
 
@@ -218,10 +216,16 @@ func (d *sqliteDB) run(st statement) (err error) {
 func (d *sqliteDB) lapses() uint64                    { return 0 }
 func (d *sqliteDB) requireDead(*write, string, error) {}
 
+// nextNumber passes over those of deleted sessions that have remains, which SQLite itself would use again.
+func (d *sqliteDB) nextNumber() string {
+	return `1 + max((SELECT coalesce(max(number), 0) FROM sessions), (SELECT coalesce(max(number), 0) FROM remains))`
+}
+
+func (d *sqliteDB) makeRoom() error { return d.wal.checkpoint() }
+
 func (d *sqliteDB) reader() *sql.DB { return d.db }
 
 func (d *sqliteDB) close() error {
-	d.eraser.close()
 	d.wal.wait()
 	// The last connection to close locks the whole file.
 	defer suspend.Postpone()()

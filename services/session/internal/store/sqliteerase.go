@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"slices"
 	"time"
@@ -35,24 +34,9 @@ var errLogInUse = errors.New("a read keeps the write-ahead log in use")
 
 func (d *sqliteDB) oweErasure(w *write) { w.exec(`INSERT INTO erasures DEFAULT VALUES`) }
 
-func (d *sqliteDB) erase(ctx context.Context) { d.eraser.await(ctx) }
-
-// startEraser goes on with what an earlier process left undone.
-func (d *sqliteDB) startEraser(log *slog.Logger) {
-	d.eraser = &eraser{run: d.eraseNow, log: log, closing: make(chan struct{}), paidUntil: time.Now()}
-	if owed, err := d.lastErasure(); owed > 0 || err != nil {
-		d.eraser.want()
-	}
-}
-
-func (d *sqliteDB) lastErasure() (number int64, err error) {
-	err = d.db.QueryRow(`SELECT coalesce(max(number), 0) FROM erasures`).Scan(&number)
-	return number, err
-}
-
-func (d *sqliteDB) eraseNow() error {
-	owed, err := d.lastErasure()
-	if err != nil || owed == 0 {
+func (d *sqliteDB) erase() error {
+	var owed int64
+	if err := d.db.QueryRow(`SELECT coalesce(max(number), 0) FROM erasures`).Scan(&owed); err != nil || owed == 0 {
 		return err
 	}
 	// First, so that the file has every page as the deletion left it.
@@ -103,7 +87,7 @@ func (d *sqliteDB) pagesWithLeftovers() (numbers []int64, err error) {
 	if err := d.db.QueryRow(`SELECT * FROM pragma_page_size, pragma_page_count, pragma_auto_vacuum`).Scan(&size, &count, &autoVacuum); err != nil {
 		return nil, err
 	} else if autoVacuum != 0 || count >= maxErasablePages {
-		d.eraser.log.Warn("the database has auto_vacuum or is too large, so only VACUUM clears its pages of the last copies of deleted rows")
+		d.wal.log.Warn("the database has auto_vacuum or is too large, so only VACUUM clears its pages of the last copies of deleted rows")
 		return nil, nil
 	}
 	if d.file == nil {

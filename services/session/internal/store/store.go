@@ -49,7 +49,11 @@ type database interface {
 	requireDead(w *write, replica string, refusal error)
 	// oweErasure notes in a write that it deletes what must not stay in the files, and erase sees to that.
 	oweErasure(w *write)
-	erase(ctx context.Context)
+	erase() error
+	// makeRoom lets the next commit use the space of those before it.
+	makeRoom() error
+	// nextNumber is SQL for a new session's number.
+	nextNumber() string
 	lapses() uint64
 	reader() *sql.DB
 	close() error
@@ -64,6 +68,7 @@ type Store struct {
 	// reserve is nil on PostgreSQL.
 	reserve *reserve
 	feeds   *feeds
+	eraser  *eraser
 	noticed chan struct{}
 	// operators is kept up to date until stop is called.
 	operators atomic.Pointer[operators]
@@ -89,6 +94,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s.queue.commit = s.db.commit
+	s.startEraser()
 	open, stop := context.WithCancel(context.WithoutCancel(ctx))
 	if s.stop = stop; opts.PostgresURL != "" {
 		go s.keepOperators(open)
@@ -101,6 +107,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 
 // Close waits for the writes under way, and gives up every lease.
 func (s *Store) Close() error {
+	s.eraser.close()
 	if s.stop(); !s.queue.close() {
 		return nil
 	}

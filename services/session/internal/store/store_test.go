@@ -31,6 +31,7 @@ var suite = []func(*testing.T, Options){
 	requestIDsBelongToTheirSession,
 	aForkCopiesEventsButNotTheirRecords,
 	deletingKeepsOnlyAuditAndUsage,
+	aLargeSessionIsRemovedInSmallCommitsAcrossACrash,
 	theSessionQuotaHoldsUnderRaces,
 	replicasMayStartAtOnce,
 	aNewerSchemaIsRefused,
