@@ -1,16 +1,58 @@
 package tests
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/tests/harness"
 )
+
+const (
+	ownersViewer = reinsv1.Role_ROLE_VIEWER
+	ownersMember = reinsv1.Role_ROLE_MEMBER
+	ownersAdmin  = reinsv1.Role_ROLE_ADMIN
+)
+
+// ownersServer has the tenant acme, and a model that runs a prompt which starts with "$ ".
+func ownersServer(t *testing.T, config string) (*harness.Env, *harness.Server) {
+	env := ownersEnv(t, config)
+	return env, env.Serve()
+}
+
+func ownersEnv(t *testing.T, config string) *harness.Env {
+	return harness.NewFunc(t, config+"\n[tenants.acme]\n", func(r *pt.Request) pt.Reply {
+		last := r.Messages[len(r.Messages)-1]
+		if _, line, ok := strings.Cut(last.Text, "$ "); ok && last.CallID == "" {
+			return adminReply(pt.Run(strings.SplitN(line, "\n", 2)[0]))
+		}
+		return adminReply(pt.Say("Done."))
+	})
+}
+
+func ownersPrivate(c *harness.Client) *harness.Session {
+	return c.NewSession(&reinsv1.SessionOptions{Workspace: c.NewWorkspace(), Private: true})
+}
+
+// send makes any call, and returns its first response as text.
+func (m accessMethod) send(t *testing.T, c *harness.Client, req proto.Message) (string, error) {
+	ctx, cancel := context.WithCancel(harness.Context(t))
+	defer cancel()
+	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(m.Parent().FullName())+"/"+string(m.Name()))
+	harness.Must(t, err)
+	_, _ = stream.SendMsg(req), stream.CloseSend() // Receiving says why either failed.
+	resp := dynamicpb.NewMessage(m.Output())
+	err = stream.RecvMsg(resp)
+	return resp.String(), err
+}
 
 func TestASessionHasACreatorAndATitleThatCanBeChanged(t *testing.T) {
 	t.Parallel()
