@@ -34,7 +34,7 @@ func hookLogged(t *testing.T, p *harness.Process, text string) {
 func TestEveryEventOf200TurnsOutlivesADeadReceiverAndKilledReplicas(t *testing.T) {
 	t.Parallel()
 	verify, receiver := hookVerifier(t), newHookReceiver(t)
-	env := hookEnv(t, failoverConfig(pgtest.Start(t).Database(t), "1s")+
+	env := hookEnv(t, failoverConfig(pgtest.Start(t).Database(t), "4s")+
 		"[tenants.a]\nnetwork.allow_private = [\"127.0.0.1\"]\n"+receiver.table("tenants.a.webhooks.bot"))
 	replicas := env.Cluster(harness.Replicas{Session: 2}).Session
 	first := replicas[0].As("a", reinsv1.Role_ROLE_MEMBER)
@@ -169,6 +169,10 @@ func TestAWebhookGetsIDsAndOutcomesAndNoContent(t *testing.T) {
 	if got := expect("input.returned cancelled", "turn.ended cancelled", "goal.ended cancelled cancelled")[0]; !slices.Equal(got.Data.InputIDs, []string{queued}) {
 		t.Errorf("got %s for %s", got.Body, queued)
 	}
+
+	env.Model.Enqueue(providertest.Use("update_goal", providertest.Args{"status": "complete"}))
+	s.Send("confidential: finish the paused Goal")
+	expect("goal.ended completed", "turn.ended completed")
 
 	// A plan is announced once, though it is pending again after a client's command.
 	s = server.NewSession(&reinsv1.SessionOptions{Controls: &reinsv1.Controls{PlanGateClosed: true}})

@@ -54,32 +54,68 @@ func GoalAtWork(st state.State) uint64 {
 	return 0
 }
 
+// A list gathers the notices of one moment of a session.
+type list struct {
+	tenant  *config.Tenant
+	session string
+	st      state.State
+	seq     uint64
+	at      time.Time
+	notices []store.Notice
+}
+
+func (l *list) add(kind string, d data) {
+	if to := l.tenant.WebhooksFor(kind, l.st.Origin.GetPrivate()); len(to) > 0 {
+		d.Tenant, d.SessionID, d.Seq = l.tenant.Name, l.session, l.seq
+		l.notices = append(l.notices, newNotice(payload{kind, l.at, d}, fmt.Sprint(l.session, l.seq, l.at.UnixNano()), to))
+	}
+}
+
 // Notices returns what an event, which st has just taken in, means to the tenant's
 // webhooks. goalBefore is what GoalAtWork returned before that event.
-func Notices(tenant *config.Tenant, session string, e *reinsv1.Event, st state.State, goalBefore uint64) (notices []store.Notice) {
+func Notices(tenant *config.Tenant, session string, e *reinsv1.Event, st state.State, goalBefore uint64) []store.Notice {
 	if len(tenant.Webhooks) == 0 {
 		return nil
 	}
-	add := func(kind string, d data) {
-		if to := tenant.WebhooksFor(kind, st.Origin.GetPrivate()); len(to) > 0 {
-			d.Tenant, d.SessionID, d.Seq = tenant.Name, session, e.Seq
-			notices = append(notices, newNotice(payload{kind, e.Time.AsTime(), d}, fmt.Sprint(session, e.Seq, e.Time.AsTime().UnixNano()), to))
-		}
-	}
+	l := list{tenant: tenant, session: session, st: st, seq: e.Seq, at: e.Time.AsTime()}
 	if e.GetTurnEnded() != nil {
-		add(config.TurnEnded, ofTurn(st.Conversation.LastTurn))
+		l.add(config.TurnEnded, ofTurn(st.Conversation.LastTurn))
 	} else if returned := e.GetInputReturned(); returned != nil {
-		add(config.InputReturned, data{InputIDs: inputIDs(returned.Inputs...), Outcome: names.Of(st.Returned.Outcome), StopReason: names.Of(returned.Reason)})
+		l.add(config.InputReturned, data{InputIDs: inputIDs(returned.Inputs...), Outcome: names.Of(st.Returned.Outcome), StopReason: names.Of(returned.Reason)})
 	}
 	goalNow := GoalAtWork(st)
-	// A fork is made with its parent's Goal, which never ran in it.
-	if goalBefore != 0 && goalBefore != goalNow && st.Status != reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED {
-		add(config.GoalEnded, ofGoal(st, goalBefore))
+	switch change := e.GetGoalChanged().GetChange(); {
+	case st.Status == reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED:
+		// A fork is being made, with its parent's Goal, which never ran in it.
+	case goalBefore != 0 && goalBefore != goalNow:
+		l.add(config.GoalEnded, ofGoal(st, goalBefore))
+	// The model can also end a Goal that is not armed, in a human's turn.
+	case goalBefore == 0 && change == state.GoalCompleted:
+		l.add(config.GoalEnded, goalData(st, e.TurnId, reinsv1.Outcome_OUTCOME_COMPLETED))
+	case goalBefore == 0 && change == state.GoalBlocked:
+		l.add(config.GoalEnded, goalData(st, e.TurnId, reinsv1.Outcome_OUTCOME_GOAL_STOPPED))
 	}
 	if st.Pending() != nil && beginsWait(e, st) {
-		add(config.HumanNeeded, data{TurnID: e.TurnId, InteractionID: st.Pending().Id, WaitingFor: st.Summary(session).WaitingFor, GoalRevision: goalNow})
+		l.add(config.HumanNeeded, data{TurnID: e.TurnId, InteractionID: st.Pending().Id, WaitingFor: st.Summary(session).WaitingFor, GoalRevision: goalNow})
 	}
-	return notices
+	return l.notices
+}
+
+// Deleted returns the notices of the work that ends with a session, and leaves no event.
+func Deleted(tenant *config.Tenant, session string, st state.State) []store.Notice {
+	l := list{tenant: tenant, session: session, st: st, seq: st.Seq + 1, at: time.Now().UTC()}
+	const cancelled, stopped = reinsv1.Outcome_OUTCOME_CANCELLED, reinsv1.StopReason_STOP_REASON_CANCELLED
+	if len(st.Queue) > 0 {
+		l.add(config.InputReturned, data{InputIDs: inputIDs(st.Queue...), Outcome: names.Of(cancelled), StopReason: names.Of(stopped)})
+	}
+	if turn := st.RunningTurn(); turn != nil {
+		turn.Outcome, turn.StopReason = cancelled, stopped
+		l.add(config.TurnEnded, ofTurn(turn))
+	}
+	if revision := GoalAtWork(st); revision != 0 {
+		l.add(config.GoalEnded, data{GoalRevision: revision, Outcome: names.Of(cancelled), GoalReason: "deleted"})
+	}
+	return l.notices
 }
 
 // beginsWait tells a new wait from a plan that still waits after a client's command. A plan
@@ -105,8 +141,12 @@ func ofGoal(st state.State, revision uint64) data {
 		return data{GoalRevision: revision, Outcome: names.Of(reinsv1.Outcome_OUTCOME_CANCELLED), GoalReason: "cleared"}
 	}
 	result := (&state.Follower{GoalRevision: revision}).Result(st)
+	return goalData(st, result.GetTurnId(), result.GetOutcome())
+}
+
+func goalData(st state.State, turn string, outcome reinsv1.Outcome) data {
 	return data{
-		GoalRevision: revision, TurnID: result.GetTurnId(), Outcome: names.Of(result.GetOutcome()),
+		GoalRevision: st.Conversation.GoalFirstRevision, TurnID: turn, Outcome: names.Of(outcome),
 		GoalPhase: names.Of(st.Goal().Phase), GoalReason: st.Goal().Reason,
 	}
 }
