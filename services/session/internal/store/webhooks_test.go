@@ -1,6 +1,7 @@
 package store
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,10 @@ import (
 
 func TestWebhooksAndPeriods(t *testing.T) {
 	t.Parallel()
-	tests := []func(*testing.T, Options){oneReplicaAtATimeMovesAWebhooksCursor, onlyAWebhookThatIsBehindLosesByTheTrimmingOfTheFeed, spendCountsFromZeroInEachPeriod}
+	tests := []func(*testing.T, Options){
+		oneReplicaAtATimeMovesAWebhooksCursor, onlyAWebhookThatIsBehindLosesByTheTrimmingOfTheFeed, spendCountsFromZeroInEachPeriod,
+		anUpgradeCountsWhatThePeriodHasUsed,
+	}
 	runAll(t, tests, func(t *testing.T) Options { return Options{Dir: t.TempDir()} })
 	t.Run("postgres", func(t *testing.T) {
 		server := pgtest.Start(t)
@@ -105,5 +109,32 @@ func spendCountsFromZeroInEachPeriod(t *testing.T, opts Options) {
 				t.Errorf("%q after request %d: got %v (%v), want %v", period, seq-1, spend, err, want)
 			}
 		}
+	}
+}
+
+func anUpgradeCountsWhatThePeriodHasUsed(t *testing.T, opts Options) {
+	s, now, dialect := open(t, opts), time.Now(), "sqlite"
+	if opts.PostgresURL != "" {
+		dialect = "postgres"
+	}
+	create(t, s, "s")
+	// Tomorrow's request is in both periods even if this test runs at midnight.
+	for seq, at := range []time.Time{now.AddDate(0, 0, -40), now.AddDate(0, 0, 1)} {
+		tamper(t, s, `INSERT INTO usage (tenant, at, session, seq, backend, model, `+usageColumns+`) VALUES ('acme', $1, 's', $2, '', '', 7, 5, 0, 3, 2, 1)`, at.UnixMicro(), seq)
+	}
+	migration, err := migrations.ReadFile("migrations/" + dialect + "/0004_periods_and_webhooks.sql")
+	check(t, err)
+	for statement := range strings.SplitSeq(string(migration), ";\n") {
+		if strings.HasPrefix(statement, "UPDATE") {
+			tamper(t, s, statement)
+		}
+	}
+	for _, period := range []config.Period{config.Daily, config.Monthly} {
+		spend, err := s.PeriodSpend(t.Context(), "acme", period, now)
+		check(t, err)
+		same(t, spend, Spend{10, 2})
+		spend, err = s.PeriodSpend(t.Context(), "acme", period, now.AddDate(0, 0, 40))
+		check(t, err)
+		same(t, spend, Spend{})
 	}
 }
