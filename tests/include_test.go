@@ -84,3 +84,36 @@ func TestAnAgentCannotAddATenantsFile(t *testing.T) {
 		t.Error("the file was written")
 	}
 }
+
+func TestWorkWaitsForAServiceThatHasNoGoodCopyOfItsTenantsFile(t *testing.T) {
+	t.Parallel()
+	for _, service := range []string{"policy", "dispatch"} {
+		t.Run(service, func(t *testing.T) {
+			t.Parallel()
+			env, held := harness.New(t, `include = ["tenants.d/*.toml"]`), make(chan struct{})
+			files := env.Home.Sub(".config/reins/tenants.d")
+			files.Write("a.toml", "[tenants.a]")
+			c := env.Cluster(harness.Replicas{})
+			client := c.Session[0].As("a", reinsv1.Role_ROLE_MEMBER)
+			s := client.NewSession(&reinsv1.SessionOptions{Workspace: client.NewWorkspace()})
+			call := providertest.Run("echo once >>ran; cat ran")
+			call.Hold = held
+			env.Model.Enqueue(call, providertest.Say("Done."))
+			s.Start("Go on.")
+			env.Model.Wait(1)
+
+			files.Write("a.toml", "[")
+			replaced := map[string]*harness.Process{"policy": c.Policy[0], "dispatch": c.Dispatch[0]}[service]
+			replaced.Stop()
+			harness.Must(t, os.RemoveAll(env.DataDir.Join("included")))
+			replaced.Start()
+			harness.Contains(t, replaced.Log(), "the tenant has no config")
+			close(held)
+			s.Until(harness.Is((*reinsv1.Event).GetNotice))
+			files.Write("a.toml", "[tenants.a]")
+			if output := s.Settle().WantCalls(t, harness.OK)[0].GetOutput(); strings.Count(output, "once") != 1 {
+				t.Errorf("got %q", output)
+			}
+		})
+	}
+}

@@ -107,10 +107,7 @@ func (s *Service) tenant(name string) (*tenant, error) {
 		s.tenants.Store(all)
 	}
 	index, ok := all.byName[name]
-	if !ok && all.config.Unloaded(name) {
-		// As in an outage, calls wait and no job is ended.
-		return nil, fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", name)
-	} else if !ok {
+	if !ok {
 		return nil, fault.New(fault.Forbidden, "the tenant %q is not in the config", name)
 	}
 	return index(), nil

@@ -26,12 +26,18 @@ const (
 	interruptGrace = 3 * time.Second
 )
 
+// forServices are the options of a server that only the other services call.
+func (n *node) forServices(peers identity.Services) rpc.ServerOptions {
+	loaded := rpc.Loaded{Config: n.source}
+	return rpc.ServerOptions{Guard: peers, Unary: []grpc.UnaryServerInterceptor{loaded.Unary}, Stream: []grpc.StreamServerInterceptor{loaded.Stream}}
+}
+
 func (n *node) startPolicy(peers identity.Services) (*rpc.Server, error) {
 	key, err := n.key("policy.key", n.cfg.Services.PolicyKeyFile, "services.policy_key_file")
 	if err != nil {
 		return nil, err
 	}
-	server := n.newServer(rpc.ServerOptions{Guard: peers})
+	server := n.newServer(n.forServices(peers))
 	internalv1.RegisterPolicyServiceServer(server, policy.New(policy.Options{Config: n.source, Key: []byte(key)}))
 	n.onStop(server.Shutdown)
 	return server, nil
@@ -39,7 +45,7 @@ func (n *node) startPolicy(peers identity.Services) (*rpc.Server, error) {
 
 func (n *node) startDispatch(peers identity.Services, policy grpc.ClientConnInterface, claims *dispatch.Claims) (*dispatch.Service, *rpc.Server) {
 	service := dispatch.New(dispatch.Options{Config: n.source, Policy: internalv1.NewPolicyServiceClient(policy), Log: n.log})
-	opts := rpc.ServerOptions{Guard: peers}
+	opts := n.forServices(peers)
 	if claims != nil {
 		opts.Unary, opts.Stream = append(opts.Unary, claims.UnaryInterceptor), append(opts.Stream, claims.StreamInterceptor)
 	}

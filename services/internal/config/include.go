@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -22,6 +23,14 @@ type Fault struct {
 // Unloaded reports whether a tenant is missing only because its file has a fault.
 func (c *Config) Unloaded(tenant string) bool {
 	return slices.ContainsFunc(c.Faults, func(f Fault) bool { return f.Tenant == tenant && !f.Kept })
+}
+
+// CheckLoaded fails for a tenant that is Unloaded. It fails as an outage does, so that work waits and no job is ended.
+func (c *Config) CheckLoaded(tenant string) error {
+	if !c.Unloaded(tenant) {
+		return nil
+	}
+	return fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", tenant)
 }
 
 // An included is one version of a tenant's file, resolved under the main file.

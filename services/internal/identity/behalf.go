@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"google.golang.org/grpc/metadata"
+
+	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 const (
@@ -31,4 +33,20 @@ func BehalfOf(ctx context.Context) string {
 		return ""
 	}
 	return header(ctx, tenantHeader)
+}
+
+// TenantOfCall returns whose work a call is, or "". Only a service is believed in what its request, which may be nil, says of that.
+func TenantOfCall(ctx context.Context, request any) string {
+	if caller := From(ctx); caller.Role != Service {
+		return caller.Tenant
+	}
+	switch r := request.(type) {
+	case interface{ GetAuthority() *internalv1.Authority }:
+		return r.GetAuthority().GetScope().GetTenant()
+	case interface{ GetScope() *internalv1.Scope }:
+		return r.GetScope().GetTenant()
+	case interface{ GetTenant() string }:
+		return r.GetTenant()
+	}
+	return BehalfOf(ctx)
 }

@@ -115,8 +115,8 @@ func ForStranger(err error) error {
 func checkTenant(cfg *config.Config, p Principal) error {
 	if _, ok := cfg.Tenant(p.Tenant); ok {
 		return nil
-	} else if cfg.Unloaded(p.Tenant) {
-		return fault.New(fault.ServiceUnavailable, "the config file of tenant %q has a fault; ask the operator to mend it", p.Tenant)
+	} else if err := cfg.CheckLoaded(p.Tenant); err != nil {
+		return err
 	}
 	return refusal{error: fault.New(fault.Unauthenticated, "tenant %q is not configured on this server; ask its operator", p.Tenant), who: p}
 }

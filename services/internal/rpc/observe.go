@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/stats"
 
-	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/telemetry"
 )
@@ -35,27 +34,12 @@ func (o observer) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Co
 }
 
 // noteTenant says whose call it is, given its caller and its first message, which may be nil.
-// Only a service is believed about that, so no client can make up values of the label.
 func noteTenant(ctx context.Context, request any) {
 	noted, _ := ctx.Value(tenantKey{}).(*atomic.Pointer[string])
 	if noted == nil || noted.Load() != nil {
 		return
 	}
-	caller := identity.From(ctx)
-	tenant := caller.Tenant
-	if caller.Role == identity.Service {
-		switch r := request.(type) {
-		case interface{ GetAuthority() *internalv1.Authority }:
-			tenant = r.GetAuthority().GetScope().GetTenant()
-		case interface{ GetScope() *internalv1.Scope }:
-			tenant = r.GetScope().GetTenant()
-		case interface{ GetTenant() string }:
-			tenant = r.GetTenant()
-		default:
-			tenant = identity.BehalfOf(ctx)
-		}
-	}
-	if tenant != "" {
+	if tenant := identity.TenantOfCall(ctx, request); tenant != "" {
 		noted.Store(&tenant)
 		trace.SpanFromContext(ctx).SetAttributes(telemetry.Tenant(tenant))
 	}
