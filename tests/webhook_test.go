@@ -174,6 +174,15 @@ func TestAWebhookGetsIDsAndOutcomesAndNoContent(t *testing.T) {
 	s.Send("confidential: finish the paused Goal")
 	expect("goal.ended completed", "turn.ended completed")
 
+	// Work that goes with its session has ended too.
+	env.Model.Enqueue(providertest.Hang())
+	asks = env.Model.Count()
+	s.SetGoal("confidential", nil)
+	env.Model.Wait(asks + 1)
+	s.Start("confidential")
+	harness.Call(t, server.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: s.ID})
+	expect("input.returned cancelled", "turn.ended cancelled", "goal.ended cancelled deleted")
+
 	// A plan is announced once, though it is pending again after a client's command.
 	s = server.NewSession(&reinsv1.SessionOptions{Controls: &reinsv1.Controls{PlanGateClosed: true}})
 	s.Send("confidential")

@@ -11,6 +11,7 @@ import (
 	"github.com/reins/reins/services/internal/label"
 	"github.com/reins/reins/services/internal/workspaceid"
 	"github.com/reins/reins/services/session/internal/store"
+	"github.com/reins/reins/services/session/internal/webhook"
 )
 
 // errInUse keeps a session from expiring.
@@ -77,7 +78,7 @@ func (e *Engine) remove(ctx context.Context, call Call, check func(*session) err
 		if !s.st.HasCalled && s.st.ParentSessionId == "" {
 			order.Seq = 0
 		}
-		if err := e.deleteLog(ctx, s.lease, order); err != nil {
+		if err := e.deleteLog(ctx, s.lease, order, webhook.Deleted(e.Config.Current().For(s.tenant), s.id, s.st)...); err != nil {
 			s.fail(err)
 			return none, err
 		}
@@ -128,8 +129,8 @@ func (e *Engine) disinherit(ctx context.Context, fork *internalv1.Scope) {
 	}
 }
 
-func (e *Engine) deleteLog(ctx context.Context, lease store.Lease, order *store.Order) error {
-	err := e.Store.Delete(context.WithoutCancel(ctx), lease, order)
+func (e *Engine) deleteLog(ctx context.Context, lease store.Lease, order *store.Order, notices ...store.Notice) error {
+	err := e.Store.Delete(context.WithoutCancel(ctx), lease, order, notices...)
 	if err == nil {
 		e.enforcer.Deliver(order)
 	}

@@ -111,7 +111,7 @@ func (s *Store) MarkDamaged(ctx context.Context, lease Lease) error {
 
 // Delete removes a session, all but its audit trail and its usage. The order, which
 // may be nil, takes the place of the session's others. Erase should follow.
-func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
+func (s *Store) Delete(ctx context.Context, lease Lease, order *Order, notices ...Notice) error {
 	summary, err := s.Summary(ctx, lease.Session)
 	if fault.ReasonOf(err) == fault.NotFound {
 		return errLeaseLost()
@@ -123,7 +123,7 @@ func (s *Store) Delete(ctx context.Context, lease Lease, order *Order) error {
 	if err := s.audit(ctx, w, &reinsv1.AuditRecord{Kind: reinsv1.AuditKind_AUDIT_KIND_SESSION, Action: "deleted", SessionId: lease.Session}); err != nil {
 		return err
 	}
-	if err := w.addChange(lease.Session, summary, true); err != nil {
+	if err := errors.Join(w.addChange(lease.Session, summary, true), w.addNotices(notices)); err != nil {
 		return failed(ctx, err)
 	}
 	w.exec(`INSERT INTO tombstones (tenant, id, private_to, deleted_by) VALUES ($1, $2, $3, $4)`, w.tenant, lease.Session, PrivateTo(summary), identity.From(ctx).ID)
