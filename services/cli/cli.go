@@ -29,6 +29,7 @@ type Start func(ctx context.Context, cfg *config.Source) (conn grpc.ClientConnIn
 // Options are what the binary adds to the client.
 type Options struct {
 	Start Start
+	Host  Host
 	// Commands are listed with those for operators.
 	Commands []*cobra.Command
 }
@@ -58,6 +59,7 @@ whatever the model says. Commands start the services in this process, unless
 		Example: `  reins tour                        see it work, with no model needed
   reins chat                        work with an agent in this folder
   reins run "Fix the failing test"  run one task and print the answer
+  reins console                     watch and approve in a browser
   reins serve                       offer the gRPC API`,
 		Version:       Version(),
 		SilenceErrors: true,
@@ -71,7 +73,7 @@ whatever the model says. Commands start the services in this process, unless
 		}
 	}
 	start := opts.Start
-	add("Work", chatCommand(start), runCommand(start), tourCommand(start), sessionsCommand(start), workspacesCommand(start))
+	add("Work", chatCommand(start), runCommand(start), consoleCommand(opts.Host), tourCommand(start, opts.Host), sessionsCommand(start), workspacesCommand(start))
 	add("Check", doctorCommand(start), configCommand(), policyCommand(start))
 	add("Operate", append(opts.Commands, keysCommand(start), auditCommand(start), usageCommand(start), quotasCommand(start))...)
 	return root

@@ -24,8 +24,10 @@ const restartPatience = 2 * time.Minute
 
 // link holds the flags that say where the services are.
 type link struct {
-	start     Start
-	server    string
+	start  Start
+	server string
+	// keyFile holds the key of a server that was found through the data folder.
+	keyFile   string
 	local     config.Options
 	tls       config.TLS
 	plaintext bool
@@ -183,6 +185,9 @@ func (l *link) dial(out output) (*client.Client, error) {
 
 // key never sends the default data folder's key to another machine.
 func (l *link) key() (string, error) {
+	if l.keyFile != "" {
+		return identity.ReadKeyFile(l.keyFile)
+	}
 	fromEnv := strings.TrimSpace(os.Getenv("REINS_API_KEY"))
 	dir := l.local.DataDir
 	if dir == "" && fromEnv == "" && client.IsLoopback(l.server) {

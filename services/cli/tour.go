@@ -25,14 +25,25 @@ var tourFiles embed.FS
 
 const (
 	tourIntro = `This tour is scripted: no model is called, and its replies come from a file. The services, the policy, the sandbox and the tests are real. They work on a copy of a small Go project, which is deleted afterwards.`
-	tourOutro = `That was the scripted tour. To use a real model, set ANTHROPIC_API_KEY or OPENAI_API_KEY and run "reins chat", or run "reins chat --backend ollama".`
+	tourOutro = `That was the scripted tour. To use a real model, set ANTHROPIC_API_KEY or OPENAI_API_KEY and run "reins chat", or run "reins chat --backend ollama". "reins tour --console" shows the web console.`
 )
 
-func tourCommand(start Start) *cobra.Command {
-	cmd := &cobra.Command{Use: "tour", Short: "Watch a scripted agent fix a failing test; needs Go, and no model", Args: cobra.NoArgs}
+func tourCommand(start Start, host Host) *cobra.Command {
+	cmd := &cobra.Command{Use: "tour", Short: "Watch scripted agents, with no model needed", Long: `Watch a scripted agent fix a failing test, which needs Go. With --console, which
+needs git, open the web console on scripted sessions in every state.`, Args: cobra.NoArgs}
 	var level reinsv1.PermissionLevel
 	permissionFlag(cmd, &level)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return tour(cmd.Context(), start, level) }
+	inConsole := cmd.Flags().Bool("console", false, "show the web console, until Ctrl-C")
+	web := newWebConsole(cmd, host)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case *inConsole:
+			return web.tour(cmd.Context(), level)
+		case web.listen != "" || web.noBrowser:
+			return console.Usagef("--listen and --no-browser are for the web console; add --console")
+		}
+		return tour(cmd.Context(), start, level)
+	}
 	return cmd
 }
 
@@ -40,14 +51,11 @@ func tour(ctx context.Context, start Start, level reinsv1.PermissionLevel) error
 	if _, err := exec.LookPath("go"); err != nil {
 		return errors.New("the tour runs the tests of a Go project, and there is no go on PATH; install Go, or go straight to `reins chat`")
 	}
-	dir, err := os.MkdirTemp("", "reins-tour-")
+	dir, err := unpackTour()
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if err := unpackTour(dir); err != nil {
-		return err
-	}
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	l := &link{start: start, local: config.Options{Path: filepath.Join(dir, "tour", "reins.toml"), DataDir: filepath.Join(dir, "data")}}
@@ -62,7 +70,19 @@ func tour(ctx context.Context, start Start, level reinsv1.PermissionLevel) error
 	})
 }
 
-func unpackTour(dir string) error {
+// unpackTour returns a temporary folder with the tour's files.
+func unpackTour() (string, error) {
+	dir, err := os.MkdirTemp("", "reins-tour-")
+	if err != nil {
+		return "", err
+	}
+	if err := copyTour(dir); err != nil {
+		return "", errors.Join(err, os.RemoveAll(dir))
+	}
+	return dir, nil
+}
+
+func copyTour(dir string) error {
 	return fs.WalkDir(tourFiles, "tour", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err

@@ -16,5 +16,5 @@ import (
 func main() {
 	paceCollector()
 	suspend.Handle()
-	os.Exit(cli.Main(cli.Options{Start: startForClient, Commands: []*cobra.Command{serveCommand()}}))
+	os.Exit(cli.Main(cli.Options{Start: startForClient, Host: hostConsole, Commands: []*cobra.Command{serveCommand()}}))
 }

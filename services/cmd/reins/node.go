@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -32,7 +33,9 @@ type node struct {
 
 	// endpoint is where the process takes calls. A driver need not have one.
 	endpoint *endpoint
-	unready  atomic.Pointer[error]
+	// pages is the web console, or nil in a command whose port only other commands call.
+	pages   http.Handler
+	unready atomic.Pointer[error]
 	// failed gets the error of a listener that stopped by itself.
 	failed chan error
 	// handOver says that the stop is a deploy's, after which another server goes on with the work.
@@ -120,7 +123,7 @@ func (n *node) serve(server *rpc.Server) { n.answer(server, server.Serve) }
 
 // servePublic answers clients there too, in every protocol.
 func (n *node) servePublic(server *rpc.Server) {
-	web := rpc.Web{Origins: n.cfg.Server.CORSOrigins}
+	web := rpc.Web{Pages: n.pages, Origins: n.cfg.Server.CORSOrigins}
 	n.answer(server, func(listener net.Listener, secure *tls.Config) error {
 		return server.ServePublic(listener, secure, web)
 	})

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reins/reins/services/cli"
+	"github.com/reins/reins/services/console"
 	"github.com/reins/reins/services/internal/config"
-	"github.com/reins/reins/services/internal/identity"
 	"github.com/reins/reins/services/internal/telemetry"
 	"github.com/reins/reins/services/session"
 )
@@ -34,7 +33,7 @@ func serveCommand() *cobra.Command {
 	services := []string{"session", "policy", "dispatch", "driver"}
 	cmd := &cobra.Command{
 		Use:   "serve [" + strings.Join(services, "|") + "]",
-		Short: "Offer the gRPC API, or run one of the services",
+		Short: "Offer the API and the web console, or run one of the services",
 		Long: `With no name, serve runs all four services in one process. With a name it runs
 that one, and finds the others under [services] and [nats] in the config.
 
@@ -97,6 +96,7 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 		return err
 	}
 	defer n.stop()
+	n.pages = console.Handler()
 	n.cfg.Report(n.log)
 	if err := telemetry.ObserveConfig(source); err != nil {
 		return err
@@ -118,6 +118,9 @@ func serve(ctx context.Context, source *config.Source, service string, at addres
 	}
 	n.spawn(func(ctx context.Context) { source.Watch(ctx, hangups, n.log) })
 	n.spawn(func(ctx context.Context) { releaseMemoryWhenIdle(ctx, n.cfg.Local().Limits.SessionIdle.Duration) })
+	if service == "" || service == "session" {
+		n.offerToConsole()
+	}
 	n.announce(service)
 
 	select {
@@ -136,7 +139,7 @@ func (n *node) announce(service string) {
 		log = log.With("address", n.endpoint.listener.Addr().String())
 	}
 	if service == "" || service == "session" {
-		log = log.With("key", cmp.Or(n.cfg.Auth.LocalKeyFile, filepath.Join(n.cfg.DataDir, identity.LocalKeyFile)))
+		log = log.With("key", n.localKeyFile())
 		if _, err := n.cfg.Local().Backend(""); err != nil && !n.cfg.MultiTenant() {
 			n.log.Warn(err.Error())
 		}

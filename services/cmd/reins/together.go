@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -69,27 +70,33 @@ func (n *node) startTogether(ctx context.Context, at addresses, public config.TL
 // startForClient runs the services inside a command such as `reins run`. Its
 // loopback port lets other processes on the data folder reach its sessions.
 func startForClient(ctx context.Context, source *config.Source) (grpc.ClientConnInterface, func(), error) {
+	_, conn, stop, err := startInClient(ctx, source, "127.0.0.1:0", nil)
+	return conn, stop, err
+}
+
+func startInClient(ctx context.Context, source *config.Source, listen string, pages http.Handler) (*node, grpc.ClientConnInterface, func(), error) {
 	logs, err := openLog(source.Current().DataDir)
 	if err != nil {
-		return nil, nil, config.Invalid(fmt.Errorf("the data folder cannot be used (%w); name another with --data-dir", err))
+		return nil, nil, nil, config.Invalid(fmt.Errorf("the data folder cannot be used (%w); name another with --data-dir", err))
 	}
 	settings := source.Current().Telemetry
 	settings.MetricsListen = "" // that address is a server's
 	n, err := newNode(ctx, source, settings, "reins", logs)
 	if err != nil {
 		logs.Close()
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
+	n.pages = pages
 	stop := func() {
 		n.stop()
 		logs.Close()
 	}
-	conn, sessions, err := n.startTogether(ctx, addresses{listen: "127.0.0.1:0"}, config.TLS{}, true)
+	conn, sessions, err := n.startTogether(ctx, addresses{listen: listen}, config.TLS{}, true)
 	if err != nil {
 		stop()
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	return conn, func() {
+	return n, conn, func() {
 		finishForOthers(sessions)
 		stop()
 	}, nil
