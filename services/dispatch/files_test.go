@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 )
@@ -249,41 +248,6 @@ func TestFileToolsCannotSteerTheHostsGit(t *testing.T) {
 	for _, path := range steering {
 		d.ok("write_file", fields{"path": path, "content": "x"})
 	}
-}
-
-func TestGuidanceIsReadOnlyWhereItMayBe(t *testing.T) {
-	t.Parallel()
-	d := newDesk(t, "")
-	guidance := func() string {
-		resp, err := d.service.ReadGuidance(t.Context(), &internalv1.ReadGuidanceRequest{Authority: d.authority})
-		d.must(err)
-		return resp.GetText()
-	}
-	want := func(situation, text string) {
-		t.Helper()
-		if got := guidance(); got != text {
-			t.Errorf("%s: %.100q, want %q", situation, got, text)
-		}
-	}
-	want("no file", "")
-	d.write("agents.md", "\uFEFFBe\r\nbrief.\r\n")
-	want("another case", "Be\nbrief.")
-	d.must(os.Rename(d.path("agents.md"), d.path("notes")))
-	d.link("AGENTS.md", "notes")
-	want("a link inside", "Be\nbrief.")
-	d.turn(&reinsv1.Controls{Prohibitions: &reinsv1.Prohibitions{Paths: []string{"notes"}}})
-	want("prohibited", "")
-
-	d.fullAccess()
-	d.write("notes", strings.Repeat("é", 1<<20))
-	if got := guidance(); len(got) > 65<<10 || !strings.Contains(got, "é\n[AGENTS.md is cut off") {
-		t.Errorf("a huge file gave %d bytes", len(got))
-	}
-	outside := filepath.Join(t.TempDir(), "notes")
-	d.write(outside, "secret")
-	d.must(os.Remove(d.path("notes")))
-	d.link("notes", outside)
-	want("a link that leaves the workspace", "")
 }
 
 func TestAProhibitionHoldsWhenItsOwnPathHasALink(t *testing.T) {

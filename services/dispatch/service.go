@@ -20,6 +20,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/files"
 	"github.com/reins/reins/services/dispatch/internal/gitread"
 	"github.com/reins/reins/services/dispatch/internal/history"
+	"github.com/reins/reins/services/dispatch/internal/project"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/dispatch/internal/tool"
@@ -71,7 +72,7 @@ func New(opts Options) *Service {
 		[]tool.Tool{gitread.Tool(s.pool), webfetch.Tool(), capability.Tool(s.pool)},
 	)
 	for i := range tools {
-		tools[i] = s.withinShares(tools[i])
+		tools[i] = tool.Wrap(s.withinShares(tools[i]), project.Observe)
 	}
 	s.runner = tool.NewRunner(opts.Config, policyclient.New(opts.Policy), log, tools...)
 	return s
@@ -98,11 +99,6 @@ func (s *Service) Close() {
 // ListTools returns the tools that dispatch runs, in a fixed order.
 func (s *Service) ListTools(context.Context, *internalv1.ListToolsRequest) (*internalv1.ListToolsResponse, error) {
 	return &internalv1.ListToolsResponse{Tools: s.runner.Specs()}, nil
-}
-
-// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
-func (s *Service) ReadGuidance(ctx context.Context, req *internalv1.ReadGuidanceRequest) (*internalv1.ReadGuidanceResponse, error) {
-	return &internalv1.ReadGuidanceResponse{Text: files.Guidance(ctx, s.config.Current(), s.runner, req.GetAuthority())}, nil
 }
 
 // Execute asks policy about a call and runs it if allowed.

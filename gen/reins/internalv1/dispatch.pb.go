@@ -474,95 +474,6 @@ func (x *ForkWorkspaceResponse) GetProhibitedPaths() []string {
 	return nil
 }
 
-type ReadGuidanceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReadGuidanceRequest) Reset() {
-	*x = ReadGuidanceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReadGuidanceRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReadGuidanceRequest) ProtoMessage() {}
-
-func (x *ReadGuidanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReadGuidanceRequest.ProtoReflect.Descriptor instead.
-func (*ReadGuidanceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *ReadGuidanceRequest) GetAuthority() *Authority {
-	if x != nil {
-		return x.Authority
-	}
-	return nil
-}
-
-type ReadGuidanceResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty if there is none, or it may not be read.
-	Text          string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ReadGuidanceResponse) Reset() {
-	*x = ReadGuidanceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ReadGuidanceResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ReadGuidanceResponse) ProtoMessage() {}
-
-func (x *ReadGuidanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ReadGuidanceResponse.ProtoReflect.Descriptor instead.
-func (*ReadGuidanceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
-}
-
-func (x *ReadGuidanceResponse) GetText() string {
-	if x != nil {
-		return x.Text
-	}
-	return ""
-}
-
 type FindObstacleRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
@@ -573,7 +484,7 @@ type FindObstacleRequest struct {
 
 func (x *FindObstacleRequest) Reset() {
 	*x = FindObstacleRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +496,7 @@ func (x *FindObstacleRequest) String() string {
 func (*FindObstacleRequest) ProtoMessage() {}
 
 func (x *FindObstacleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +509,7 @@ func (x *FindObstacleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindObstacleRequest.ProtoReflect.Descriptor instead.
 func (*FindObstacleRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FindObstacleRequest) GetAuthority() *Authority {
@@ -625,7 +536,7 @@ type FindObstacleResponse struct {
 
 func (x *FindObstacleResponse) Reset() {
 	*x = FindObstacleResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +548,7 @@ func (x *FindObstacleResponse) String() string {
 func (*FindObstacleResponse) ProtoMessage() {}
 
 func (x *FindObstacleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +561,7 @@ func (x *FindObstacleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindObstacleResponse.ProtoReflect.Descriptor instead.
 func (*FindObstacleResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FindObstacleResponse) GetObstacle() string {
@@ -670,7 +581,7 @@ type ClassifyRequest struct {
 
 func (x *ClassifyRequest) Reset() {
 	*x = ClassifyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +593,7 @@ func (x *ClassifyRequest) String() string {
 func (*ClassifyRequest) ProtoMessage() {}
 
 func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +606,7 @@ func (x *ClassifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyRequest.ProtoReflect.Descriptor instead.
 func (*ClassifyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClassifyRequest) GetAuthority() *Authority {
@@ -722,7 +633,7 @@ type ClassifyResponse struct {
 
 func (x *ClassifyResponse) Reset() {
 	*x = ClassifyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +645,7 @@ func (x *ClassifyResponse) String() string {
 func (*ClassifyResponse) ProtoMessage() {}
 
 func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +658,7 @@ func (x *ClassifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClassifyResponse.ProtoReflect.Descriptor instead.
 func (*ClassifyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClassifyResponse) GetReadOnly() []bool {
@@ -774,7 +685,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +697,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +710,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Fence) GetCallsThrough() uint64 {
@@ -840,7 +751,7 @@ type Jobs struct {
 
 func (x *Jobs) Reset() {
 	*x = Jobs{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +763,7 @@ func (x *Jobs) String() string {
 func (*Jobs) ProtoMessage() {}
 
 func (x *Jobs) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +776,7 @@ func (x *Jobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Jobs.ProtoReflect.Descriptor instead.
 func (*Jobs) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Jobs) GetInstance() string {
@@ -916,7 +827,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +839,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +852,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Job) GetId() uint32 {
@@ -1005,7 +916,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +928,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +941,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReadOutputRequest) GetScope() *Scope {
@@ -1064,7 +975,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +987,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1000,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReadOutputResponse) GetPiece() *v1.CommandOutput {
@@ -1109,7 +1020,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1032,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1045,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DescribeRequest) GetAuthority() *Authority {
@@ -1164,7 +1075,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1087,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1100,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DescribeResponse) GetGit() *GitStatus {
@@ -1228,7 +1139,7 @@ type GitStatus struct {
 
 func (x *GitStatus) Reset() {
 	*x = GitStatus{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1151,7 @@ func (x *GitStatus) String() string {
 func (*GitStatus) ProtoMessage() {}
 
 func (x *GitStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1164,7 @@ func (x *GitStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitStatus.ProtoReflect.Descriptor instead.
 func (*GitStatus) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GitStatus) GetNoRepository() bool {
@@ -1303,7 +1214,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1226,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1239,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Network) GetHosts() []string {
@@ -1368,7 +1279,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1291,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1304,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -1474,7 +1385,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1397,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1410,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Place) GetCursor() uint64 {
@@ -1541,7 +1452,7 @@ type Changed struct {
 
 func (x *Changed) Reset() {
 	*x = Changed{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1464,7 @@ func (x *Changed) String() string {
 func (*Changed) ProtoMessage() {}
 
 func (x *Changed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1477,7 @@ func (x *Changed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changed.ProtoReflect.Descriptor instead.
 func (*Changed) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Changed) GetAfter() uint64 {
@@ -1628,7 +1539,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1551,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1564,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -1734,7 +1645,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1657,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1670,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -1810,7 +1721,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +1733,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +1746,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -1871,7 +1782,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +1794,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +1807,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1941,7 +1852,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +1864,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +1877,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SurveyResponse) GetChanges() []*v1.FileChange {
@@ -2035,7 +1946,7 @@ type ReadyHistoryRequest struct {
 
 func (x *ReadyHistoryRequest) Reset() {
 	*x = ReadyHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +1958,7 @@ func (x *ReadyHistoryRequest) String() string {
 func (*ReadyHistoryRequest) ProtoMessage() {}
 
 func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +1971,7 @@ func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReadyHistoryRequest) GetAuthority() *Authority {
@@ -2085,7 +1996,7 @@ type ReadyHistoryResponse struct {
 
 func (x *ReadyHistoryResponse) Reset() {
 	*x = ReadyHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2097,7 +2008,7 @@ func (x *ReadyHistoryResponse) String() string {
 func (*ReadyHistoryResponse) ProtoMessage() {}
 
 func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2110,7 +2021,7 @@ func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
 }
 
 type InheritHistoryRequest struct {
@@ -2126,7 +2037,7 @@ type InheritHistoryRequest struct {
 
 func (x *InheritHistoryRequest) Reset() {
 	*x = InheritHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2138,7 +2049,7 @@ func (x *InheritHistoryRequest) String() string {
 func (*InheritHistoryRequest) ProtoMessage() {}
 
 func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2062,7 @@ func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryRequest.ProtoReflect.Descriptor instead.
 func (*InheritHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *InheritHistoryRequest) GetScope() *Scope {
@@ -2183,7 +2094,7 @@ type InheritHistoryResponse struct {
 
 func (x *InheritHistoryResponse) Reset() {
 	*x = InheritHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2106,7 @@ func (x *InheritHistoryResponse) String() string {
 func (*InheritHistoryResponse) ProtoMessage() {}
 
 func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2119,7 @@ func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryResponse.ProtoReflect.Descriptor instead.
 func (*InheritHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
 }
 
 type UndoRequest struct {
@@ -2227,7 +2138,7 @@ type UndoRequest struct {
 
 func (x *UndoRequest) Reset() {
 	*x = UndoRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2239,7 +2150,7 @@ func (x *UndoRequest) String() string {
 func (*UndoRequest) ProtoMessage() {}
 
 func (x *UndoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2252,7 +2163,7 @@ func (x *UndoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRequest.ProtoReflect.Descriptor instead.
 func (*UndoRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{35}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *UndoRequest) GetScope() *Scope {
@@ -2308,7 +2219,7 @@ type UndoResponse struct {
 
 func (x *UndoResponse) Reset() {
 	*x = UndoResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2320,7 +2231,7 @@ func (x *UndoResponse) String() string {
 func (*UndoResponse) ProtoMessage() {}
 
 func (x *UndoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2333,7 +2244,7 @@ func (x *UndoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoResponse.ProtoReflect.Descriptor instead.
 func (*UndoResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{36}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *UndoResponse) GetResult() *v1.FilesRestored {
@@ -2365,7 +2276,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2377,7 +2288,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2390,7 +2301,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{37}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DiffRequest) GetScope() *Scope {
@@ -2437,7 +2348,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2360,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2373,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{38}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DiffResponse) GetDiff() *v1.GetTurnDiffResponse {
@@ -2481,7 +2392,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2493,7 +2404,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2506,7 +2417,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{39}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -2525,7 +2436,7 @@ type GetUseRequest struct {
 
 func (x *GetUseRequest) Reset() {
 	*x = GetUseRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +2448,7 @@ func (x *GetUseRequest) String() string {
 func (*GetUseRequest) ProtoMessage() {}
 
 func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +2461,7 @@ func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseRequest.ProtoReflect.Descriptor instead.
 func (*GetUseRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{40}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetUseRequest) GetTenant() string {
@@ -2573,7 +2484,7 @@ type GetUseResponse struct {
 
 func (x *GetUseResponse) Reset() {
 	*x = GetUseResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2585,7 +2496,7 @@ func (x *GetUseResponse) String() string {
 func (*GetUseResponse) ProtoMessage() {}
 
 func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2598,7 +2509,7 @@ func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseResponse.ProtoReflect.Descriptor instead.
 func (*GetUseResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{41}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetUseResponse) GetDiskBytes() int64 {
@@ -2653,11 +2564,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x15ForkWorkspaceResponse\x121\n" +
 	"\tworkspace\x18\x01 \x01(\v2\x13.reins.v1.WorkspaceR\tworkspace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12)\n" +
-	"\x10prohibited_paths\x18\x03 \x03(\tR\x0fprohibitedPaths\"Q\n" +
-	"\x13ReadGuidanceRequest\x12:\n" +
-	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\"*\n" +
-	"\x14ReadGuidanceResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"}\n" +
+	"\x10prohibited_paths\x18\x03 \x03(\tR\x0fprohibitedPaths\"}\n" +
 	"\x13FindObstacleRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12*\n" +
 	"\aactions\x18\x02 \x03(\v2\x10.reins.v1.ActionR\aactions\"2\n" +
@@ -2811,12 +2718,11 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
 	"\n" +
 	"workspaces\x18\x03 \x01(\rR\n" +
-	"workspaces2\xdf\x0e\n" +
+	"workspaces2\xfe\r\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
-	"\rForkWorkspace\x12'.reins.internal.v1.ForkWorkspaceRequest\x1a(.reins.internal.v1.ForkWorkspaceResponse\x12_\n" +
-	"\fReadGuidance\x12&.reins.internal.v1.ReadGuidanceRequest\x1a'.reins.internal.v1.ReadGuidanceResponse\x12k\n" +
+	"\rForkWorkspace\x12'.reins.internal.v1.ForkWorkspaceRequest\x1a(.reins.internal.v1.ForkWorkspaceResponse\x12k\n" +
 	"\x10ReadInstructions\x12*.reins.internal.v1.ReadInstructionsRequest\x1a+.reins.internal.v1.ReadInstructionsResponse\x12V\n" +
 	"\tReadSkill\x12#.reins.internal.v1.ReadSkillRequest\x1a$.reins.internal.v1.ReadSkillResponse\x12Y\n" +
 	"\n" +
@@ -2849,7 +2755,7 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*ForwardPortRequest)(nil),       // 0: reins.internal.v1.ForwardPortRequest
 	(*ForwardPortResponse)(nil),      // 1: reins.internal.v1.ForwardPortResponse
@@ -2859,161 +2765,156 @@ var file_reins_internal_v1_dispatch_proto_goTypes = []any{
 	(*OpenWorkspaceResponse)(nil),    // 5: reins.internal.v1.OpenWorkspaceResponse
 	(*ForkWorkspaceRequest)(nil),     // 6: reins.internal.v1.ForkWorkspaceRequest
 	(*ForkWorkspaceResponse)(nil),    // 7: reins.internal.v1.ForkWorkspaceResponse
-	(*ReadGuidanceRequest)(nil),      // 8: reins.internal.v1.ReadGuidanceRequest
-	(*ReadGuidanceResponse)(nil),     // 9: reins.internal.v1.ReadGuidanceResponse
-	(*FindObstacleRequest)(nil),      // 10: reins.internal.v1.FindObstacleRequest
-	(*FindObstacleResponse)(nil),     // 11: reins.internal.v1.FindObstacleResponse
-	(*ClassifyRequest)(nil),          // 12: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),         // 13: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                    // 14: reins.internal.v1.Fence
-	(*Jobs)(nil),                     // 15: reins.internal.v1.Jobs
-	(*Job)(nil),                      // 16: reins.internal.v1.Job
-	(*ReadOutputRequest)(nil),        // 17: reins.internal.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),       // 18: reins.internal.v1.ReadOutputResponse
-	(*DescribeRequest)(nil),          // 19: reins.internal.v1.DescribeRequest
-	(*DescribeResponse)(nil),         // 20: reins.internal.v1.DescribeResponse
-	(*GitStatus)(nil),                // 21: reins.internal.v1.GitStatus
-	(*Network)(nil),                  // 22: reins.internal.v1.Network
-	(*ExecuteRequest)(nil),           // 23: reins.internal.v1.ExecuteRequest
-	(*Place)(nil),                    // 24: reins.internal.v1.Place
-	(*Changed)(nil),                  // 25: reins.internal.v1.Changed
-	(*ExecuteResponse)(nil),          // 26: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),           // 27: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),          // 28: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),            // 29: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),           // 30: reins.internal.v1.SurveyResponse
-	(*ReadyHistoryRequest)(nil),      // 31: reins.internal.v1.ReadyHistoryRequest
-	(*ReadyHistoryResponse)(nil),     // 32: reins.internal.v1.ReadyHistoryResponse
-	(*InheritHistoryRequest)(nil),    // 33: reins.internal.v1.InheritHistoryRequest
-	(*InheritHistoryResponse)(nil),   // 34: reins.internal.v1.InheritHistoryResponse
-	(*UndoRequest)(nil),              // 35: reins.internal.v1.UndoRequest
-	(*UndoResponse)(nil),             // 36: reins.internal.v1.UndoResponse
-	(*DiffRequest)(nil),              // 37: reins.internal.v1.DiffRequest
-	(*DiffResponse)(nil),             // 38: reins.internal.v1.DiffResponse
-	(*InspectRequest)(nil),           // 39: reins.internal.v1.InspectRequest
-	(*GetUseRequest)(nil),            // 40: reins.internal.v1.GetUseRequest
-	(*GetUseResponse)(nil),           // 41: reins.internal.v1.GetUseResponse
-	(*Scope)(nil),                    // 42: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),              // 43: reins.v1.ToolSpec
-	(*Authority)(nil),                // 44: reins.internal.v1.Authority
-	(*ToolRef)(nil),                  // 45: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),             // 46: reins.v1.Workspace
-	(*v1.Action)(nil),                // 47: reins.v1.Action
-	(*v1.ToolCall)(nil),              // 48: reins.v1.ToolCall
-	(*v1.CommandOutput)(nil),         // 49: reins.v1.CommandOutput
-	(*v1.ToolResult)(nil),            // 50: reins.v1.ToolResult
-	(*v1.Verdict)(nil),               // 51: reins.v1.Verdict
-	(*LiveControls)(nil),             // 52: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),            // 53: reins.v1.FileChange
-	(*v1.Check)(nil),                 // 54: reins.v1.Check
-	(*v1.FilesRestored)(nil),         // 55: reins.v1.FilesRestored
-	(*v1.GetTurnDiffResponse)(nil),   // 56: reins.v1.GetTurnDiffResponse
-	(*ReadInstructionsRequest)(nil),  // 57: reins.internal.v1.ReadInstructionsRequest
-	(*ReadSkillRequest)(nil),         // 58: reins.internal.v1.ReadSkillRequest
-	(*PlaceSkillRequest)(nil),        // 59: reins.internal.v1.PlaceSkillRequest
-	(*ReadInstructionsResponse)(nil), // 60: reins.internal.v1.ReadInstructionsResponse
-	(*ReadSkillResponse)(nil),        // 61: reins.internal.v1.ReadSkillResponse
-	(*PlaceSkillResponse)(nil),       // 62: reins.internal.v1.PlaceSkillResponse
-	(*v1.InspectResponse)(nil),       // 63: reins.v1.InspectResponse
+	(*FindObstacleRequest)(nil),      // 8: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),     // 9: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),          // 10: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),         // 11: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                    // 12: reins.internal.v1.Fence
+	(*Jobs)(nil),                     // 13: reins.internal.v1.Jobs
+	(*Job)(nil),                      // 14: reins.internal.v1.Job
+	(*ReadOutputRequest)(nil),        // 15: reins.internal.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),       // 16: reins.internal.v1.ReadOutputResponse
+	(*DescribeRequest)(nil),          // 17: reins.internal.v1.DescribeRequest
+	(*DescribeResponse)(nil),         // 18: reins.internal.v1.DescribeResponse
+	(*GitStatus)(nil),                // 19: reins.internal.v1.GitStatus
+	(*Network)(nil),                  // 20: reins.internal.v1.Network
+	(*ExecuteRequest)(nil),           // 21: reins.internal.v1.ExecuteRequest
+	(*Place)(nil),                    // 22: reins.internal.v1.Place
+	(*Changed)(nil),                  // 23: reins.internal.v1.Changed
+	(*ExecuteResponse)(nil),          // 24: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),           // 25: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),          // 26: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),            // 27: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),           // 28: reins.internal.v1.SurveyResponse
+	(*ReadyHistoryRequest)(nil),      // 29: reins.internal.v1.ReadyHistoryRequest
+	(*ReadyHistoryResponse)(nil),     // 30: reins.internal.v1.ReadyHistoryResponse
+	(*InheritHistoryRequest)(nil),    // 31: reins.internal.v1.InheritHistoryRequest
+	(*InheritHistoryResponse)(nil),   // 32: reins.internal.v1.InheritHistoryResponse
+	(*UndoRequest)(nil),              // 33: reins.internal.v1.UndoRequest
+	(*UndoResponse)(nil),             // 34: reins.internal.v1.UndoResponse
+	(*DiffRequest)(nil),              // 35: reins.internal.v1.DiffRequest
+	(*DiffResponse)(nil),             // 36: reins.internal.v1.DiffResponse
+	(*InspectRequest)(nil),           // 37: reins.internal.v1.InspectRequest
+	(*GetUseRequest)(nil),            // 38: reins.internal.v1.GetUseRequest
+	(*GetUseResponse)(nil),           // 39: reins.internal.v1.GetUseResponse
+	(*Scope)(nil),                    // 40: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),              // 41: reins.v1.ToolSpec
+	(*Authority)(nil),                // 42: reins.internal.v1.Authority
+	(*ToolRef)(nil),                  // 43: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),             // 44: reins.v1.Workspace
+	(*v1.Action)(nil),                // 45: reins.v1.Action
+	(*v1.ToolCall)(nil),              // 46: reins.v1.ToolCall
+	(*v1.CommandOutput)(nil),         // 47: reins.v1.CommandOutput
+	(*v1.ToolResult)(nil),            // 48: reins.v1.ToolResult
+	(*v1.Verdict)(nil),               // 49: reins.v1.Verdict
+	(*LiveControls)(nil),             // 50: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),            // 51: reins.v1.FileChange
+	(*v1.Check)(nil),                 // 52: reins.v1.Check
+	(*v1.FilesRestored)(nil),         // 53: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil),   // 54: reins.v1.GetTurnDiffResponse
+	(*ReadInstructionsRequest)(nil),  // 55: reins.internal.v1.ReadInstructionsRequest
+	(*ReadSkillRequest)(nil),         // 56: reins.internal.v1.ReadSkillRequest
+	(*PlaceSkillRequest)(nil),        // 57: reins.internal.v1.PlaceSkillRequest
+	(*ReadInstructionsResponse)(nil), // 58: reins.internal.v1.ReadInstructionsResponse
+	(*ReadSkillResponse)(nil),        // 59: reins.internal.v1.ReadSkillResponse
+	(*PlaceSkillResponse)(nil),       // 60: reins.internal.v1.PlaceSkillResponse
+	(*v1.InspectResponse)(nil),       // 61: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	42, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
-	43, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	44, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	45, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	24, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
-	46, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	44, // 6: reins.internal.v1.ReadGuidanceRequest.authority:type_name -> reins.internal.v1.Authority
-	44, // 7: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	47, // 8: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	44, // 9: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	48, // 10: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
-	16, // 11: reins.internal.v1.Jobs.known:type_name -> reins.internal.v1.Job
-	42, // 12: reins.internal.v1.ReadOutputRequest.scope:type_name -> reins.internal.v1.Scope
-	49, // 13: reins.internal.v1.ReadOutputResponse.piece:type_name -> reins.v1.CommandOutput
-	44, // 14: reins.internal.v1.DescribeRequest.authority:type_name -> reins.internal.v1.Authority
-	45, // 15: reins.internal.v1.DescribeRequest.callable:type_name -> reins.internal.v1.ToolRef
-	21, // 16: reins.internal.v1.DescribeResponse.git:type_name -> reins.internal.v1.GitStatus
-	22, // 17: reins.internal.v1.DescribeResponse.network:type_name -> reins.internal.v1.Network
-	15, // 18: reins.internal.v1.DescribeResponse.jobs:type_name -> reins.internal.v1.Jobs
-	44, // 19: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	48, // 20: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	14, // 21: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	24, // 22: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
-	50, // 23: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	51, // 24: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	15, // 25: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	25, // 26: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
-	42, // 27: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	52, // 28: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	14, // 29: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	15, // 30: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	51, // 31: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
-	42, // 32: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 33: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	53, // 34: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	15, // 35: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	54, // 36: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	25, // 37: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	51, // 38: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
-	44, // 39: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
-	24, // 40: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	42, // 41: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 42: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	42, // 43: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 44: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	55, // 45: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
-	30, // 46: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	42, // 47: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
-	24, // 48: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	56, // 49: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
-	2,  // 50: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 51: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 52: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	8,  // 53: reins.internal.v1.DispatchService.ReadGuidance:input_type -> reins.internal.v1.ReadGuidanceRequest
-	57, // 54: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
-	58, // 55: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
-	59, // 56: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
-	12, // 57: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	10, // 58: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	23, // 59: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	27, // 60: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	17, // 61: reins.internal.v1.DispatchService.ReadOutput:input_type -> reins.internal.v1.ReadOutputRequest
-	19, // 62: reins.internal.v1.DispatchService.Describe:input_type -> reins.internal.v1.DescribeRequest
-	29, // 63: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	31, // 64: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	33, // 65: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	35, // 66: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	37, // 67: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	39, // 68: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	40, // 69: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
-	0,  // 70: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 71: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 72: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 73: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	9,  // 74: reins.internal.v1.DispatchService.ReadGuidance:output_type -> reins.internal.v1.ReadGuidanceResponse
-	60, // 75: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
-	61, // 76: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
-	62, // 77: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
-	13, // 78: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	11, // 79: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	26, // 80: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	28, // 81: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	18, // 82: reins.internal.v1.DispatchService.ReadOutput:output_type -> reins.internal.v1.ReadOutputResponse
-	20, // 83: reins.internal.v1.DispatchService.Describe:output_type -> reins.internal.v1.DescribeResponse
-	30, // 84: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	32, // 85: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	34, // 86: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	36, // 87: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	38, // 88: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	63, // 89: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	41, // 90: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
-	1,  // 91: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	71, // [71:92] is the sub-list for method output_type
-	50, // [50:71] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	40, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	41, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	42, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	43, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	22, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
+	44, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	42, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	45, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	42, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	46, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	14, // 10: reins.internal.v1.Jobs.known:type_name -> reins.internal.v1.Job
+	40, // 11: reins.internal.v1.ReadOutputRequest.scope:type_name -> reins.internal.v1.Scope
+	47, // 12: reins.internal.v1.ReadOutputResponse.piece:type_name -> reins.v1.CommandOutput
+	42, // 13: reins.internal.v1.DescribeRequest.authority:type_name -> reins.internal.v1.Authority
+	43, // 14: reins.internal.v1.DescribeRequest.callable:type_name -> reins.internal.v1.ToolRef
+	19, // 15: reins.internal.v1.DescribeResponse.git:type_name -> reins.internal.v1.GitStatus
+	20, // 16: reins.internal.v1.DescribeResponse.network:type_name -> reins.internal.v1.Network
+	13, // 17: reins.internal.v1.DescribeResponse.jobs:type_name -> reins.internal.v1.Jobs
+	42, // 18: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	46, // 19: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	12, // 20: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	22, // 21: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
+	48, // 22: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	49, // 23: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	13, // 24: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	23, // 25: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
+	40, // 26: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	50, // 27: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	12, // 28: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	13, // 29: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	49, // 30: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
+	40, // 31: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	22, // 32: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	51, // 33: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	13, // 34: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	52, // 35: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	23, // 36: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	49, // 37: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
+	42, // 38: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	22, // 39: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	40, // 40: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	22, // 41: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	40, // 42: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	22, // 43: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	53, // 44: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	28, // 45: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	40, // 46: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	22, // 47: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	54, // 48: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 49: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 50: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 51: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	55, // 52: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
+	56, // 53: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
+	57, // 54: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
+	10, // 55: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	8,  // 56: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	21, // 57: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	25, // 58: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	15, // 59: reins.internal.v1.DispatchService.ReadOutput:input_type -> reins.internal.v1.ReadOutputRequest
+	17, // 60: reins.internal.v1.DispatchService.Describe:input_type -> reins.internal.v1.DescribeRequest
+	27, // 61: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	29, // 62: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	31, // 63: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	33, // 64: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	35, // 65: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	37, // 66: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	38, // 67: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
+	0,  // 68: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 69: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 70: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 71: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	58, // 72: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
+	59, // 73: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
+	60, // 74: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
+	11, // 75: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	9,  // 76: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	24, // 77: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	26, // 78: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	16, // 79: reins.internal.v1.DispatchService.ReadOutput:output_type -> reins.internal.v1.ReadOutputResponse
+	18, // 80: reins.internal.v1.DispatchService.Describe:output_type -> reins.internal.v1.DescribeResponse
+	28, // 81: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	30, // 82: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	32, // 83: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	34, // 84: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	36, // 85: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	61, // 86: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	39, // 87: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
+	1,  // 88: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	69, // [69:89] is the sub-list for method output_type
+	49, // [49:69] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -3029,7 +2930,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

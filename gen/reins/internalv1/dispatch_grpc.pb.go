@@ -23,7 +23,6 @@ const (
 	DispatchService_ListTools_FullMethodName        = "/reins.internal.v1.DispatchService/ListTools"
 	DispatchService_OpenWorkspace_FullMethodName    = "/reins.internal.v1.DispatchService/OpenWorkspace"
 	DispatchService_ForkWorkspace_FullMethodName    = "/reins.internal.v1.DispatchService/ForkWorkspace"
-	DispatchService_ReadGuidance_FullMethodName     = "/reins.internal.v1.DispatchService/ReadGuidance"
 	DispatchService_ReadInstructions_FullMethodName = "/reins.internal.v1.DispatchService/ReadInstructions"
 	DispatchService_ReadSkill_FullMethodName        = "/reins.internal.v1.DispatchService/ReadSkill"
 	DispatchService_PlaceSkill_FullMethodName       = "/reins.internal.v1.DispatchService/PlaceSkill"
@@ -55,8 +54,6 @@ type DispatchServiceClient interface {
 	OpenWorkspace(ctx context.Context, in *OpenWorkspaceRequest, opts ...grpc.CallOption) (*OpenWorkspaceResponse, error)
 	// ForkWorkspace copies a session's workspace for its fork. A repeat returns the same copy.
 	ForkWorkspace(ctx context.Context, in *ForkWorkspaceRequest, opts ...grpc.CallOption) (*ForkWorkspaceResponse, error)
-	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
-	ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error)
 	// ReadInstructions returns the instructions that apply to an agent, as far as policy lets them be read.
 	ReadInstructions(ctx context.Context, in *ReadInstructionsRequest, opts ...grpc.CallOption) (*ReadInstructionsResponse, error)
 	// ReadSkill returns one of the project's skills, likewise.
@@ -128,16 +125,6 @@ func (c *dispatchServiceClient) ForkWorkspace(ctx context.Context, in *ForkWorks
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ForkWorkspaceResponse)
 	err := c.cc.Invoke(ctx, DispatchService_ForkWorkspace_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-func (c *dispatchServiceClient) ReadGuidance(ctx context.Context, in *ReadGuidanceRequest, opts ...grpc.CallOption) (*ReadGuidanceResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ReadGuidanceResponse)
-	err := c.cc.Invoke(ctx, DispatchService_ReadGuidance_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -329,8 +316,6 @@ type DispatchServiceServer interface {
 	OpenWorkspace(context.Context, *OpenWorkspaceRequest) (*OpenWorkspaceResponse, error)
 	// ForkWorkspace copies a session's workspace for its fork. A repeat returns the same copy.
 	ForkWorkspace(context.Context, *ForkWorkspaceRequest) (*ForkWorkspaceResponse, error)
-	// ReadGuidance returns the workspace's AGENTS.md, if policy lets it be read.
-	ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error)
 	// ReadInstructions returns the instructions that apply to an agent, as far as policy lets them be read.
 	ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error)
 	// ReadSkill returns one of the project's skills, likewise.
@@ -386,9 +371,6 @@ func (UnimplementedDispatchServiceServer) OpenWorkspace(context.Context, *OpenWo
 }
 func (UnimplementedDispatchServiceServer) ForkWorkspace(context.Context, *ForkWorkspaceRequest) (*ForkWorkspaceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ForkWorkspace not implemented")
-}
-func (UnimplementedDispatchServiceServer) ReadGuidance(context.Context, *ReadGuidanceRequest) (*ReadGuidanceResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method ReadGuidance not implemented")
 }
 func (UnimplementedDispatchServiceServer) ReadInstructions(context.Context, *ReadInstructionsRequest) (*ReadInstructionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadInstructions not implemented")
@@ -512,24 +494,6 @@ func _DispatchService_ForkWorkspace_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).ForkWorkspace(ctx, req.(*ForkWorkspaceRequest))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-func _DispatchService_ReadGuidance_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReadGuidanceRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(DispatchServiceServer).ReadGuidance(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: DispatchService_ReadGuidance_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DispatchServiceServer).ReadGuidance(ctx, req.(*ReadGuidanceRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -847,10 +811,6 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ForkWorkspace",
 			Handler:    _DispatchService_ForkWorkspace_Handler,
-		},
-		{
-			MethodName: "ReadGuidance",
-			Handler:    _DispatchService_ReadGuidance_Handler,
 		},
 		{
 			MethodName: "ReadInstructions",

@@ -70,6 +70,11 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 			host = cmp.Or(host, &internalv1.HostData{})
 			host.ModelText = note + host.ModelText
 		}
+		// A client's own command is not the agent's touch.
+		if folders := a.st.NewFolders(a.id, response.InstructionFolders); len(folders) > 0 && !a.st.InCommand() {
+			host = cmp.Or(host, &internalv1.HostData{})
+			host.InstructionFolders = folders
+		}
 		a.emitWith(finished(a.id, meant, result), host)
 		for _, text := range response.Notices {
 			a.notice(text)

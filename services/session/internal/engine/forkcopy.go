@@ -110,9 +110,7 @@ func (s *session) moveSystemPrompt(ctx context.Context) error {
 		return fault.New(fault.InvalidArgument, "%w", err)
 	}
 	d := &draft{created: s.st.Origin, tenant: tenant, current: current, next: proto.CloneOf(current)}
-	if err := d.freezeBase(ctx, s.e, &persona, current.Tools); err != nil {
-		return err
-	}
+	d.freezeBase(s.e, &persona, current.Tools)
 	s.emitWith(&reinsv1.Event{Kind: &reinsv1.Event_PromptChanged{PromptChanged: &reinsv1.PromptChanged{Reason: "workspace"}}}, &internalv1.HostData{Prompt: d.next})
 	return nil
 }

@@ -43,6 +43,24 @@ type briefing struct {
 	next     *internalv1.Instructions
 }
 
+// brief finds what the turn must be told. If dispatch does not answer, a conversation
+// that is under way goes on, and its first step tries again.
+func (d *draft) brief(ctx context.Context, e *Engine, backend *config.Backend) (err error) {
+	l := lookup{
+		tenant: d.tenant, authority: &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live},
+		known: d.instructions, prompt: d.current, backend: backend, first: d.current == nil,
+	}
+	if d.next.Base != "" {
+		l.prompt = d.next
+	}
+	if d.briefing, err = l.run(ctx, e); err != nil && !l.first {
+		d.missed, err = state.Due(d.instructions, nil), nil
+	} else if d.briefing != nil {
+		d.problems = append(d.problems, d.briefing.problems...)
+	}
+	return err
+}
+
 // run returns nil if there is nothing to record.
 func (l lookup) run(ctx context.Context, e *Engine) (*briefing, error) {
 	request := &internalv1.ReadInstructionsRequest{

@@ -42,7 +42,9 @@ type draft struct {
 	used     *reinsv1.Usage
 	pick     reinsv1.Mode
 	current  *internalv1.Prompt
-	hasGoal  bool
+	// instructions is what the conversation has been told of them.
+	instructions *internalv1.Instructions
+	hasGoal      bool
 
 	// These are filled in by prepare.
 	tenant       *config.Tenant
@@ -50,6 +52,11 @@ type draft struct {
 	grant        []byte
 	next         *internalv1.Prompt
 	surroundings *internalv1.DescribeResponse
+	// briefing is nil if no instructions are new, and missed is set if that could not be learned.
+	briefing *briefing
+	missed   *internalv1.Instructions
+	// problems are with instructions and skills, and are for the user.
+	problems []string
 }
 
 // startTurn freezes a grant and emits the turn's first events. If it fails it has
@@ -58,6 +65,7 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	d := &draft{
 		opening: o, scope: s.scope(), live: s.st.Live, settings: s.st.Settings, created: s.st.Origin, used: s.st.Usage,
 		pick: s.st.Conversation.PickedStyle, current: s.st.Thread(state.Root).Prompt, hasGoal: goal.Open(s.st.Goal()),
+		instructions: s.st.Thread(state.Root).Instructions,
 	}
 	if err := s.admitTurn(func() error { return d.prepare(ctx, s.e) }); err != nil {
 		return err
@@ -74,7 +82,9 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 		header.Contract, header.ContractLifted = s.st.Settings.Contract, true
 	}
 	s.emitWith(&reinsv1.Event{TurnId: d.scope.TurnId, Kind: &reinsv1.Event_TurnStarted{TurnStarted: d.started}},
-		&internalv1.HostData{Grant: d.grant, ModelText: header.String() + o.request, Request: o.request})
+		&internalv1.HostData{Grant: d.grant, ModelText: d.briefing.opening() + header.String() + o.request, Request: o.request, Instructions: d.missed})
+	s.recordBriefing(state.Root, d.briefing, "")
+	s.reportProblems(d.problems)
 	s.readyHistory(&internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live})
 	// Not with the session's creation: clients take the event after that for the one that names their input.
 	if d.current == nil {
@@ -137,13 +147,15 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 		posture.Floor = frozen.FloorSummary
 	}
 	d.next = livePrompt(d.current.GetPersona(), backend, d.live.Controls.Mode, in.Style, posture, frozen.Callable)
-	if persona == nil {
-		if len(specs) > len(d.current.Tools) {
-			d.next.Base, d.next.Tools, d.next.Guidance = d.current.Base, specs, d.current.Guidance
-		}
+	if persona != nil {
+		d.freezeBase(e, persona, specs)
+	} else if len(specs) > len(d.current.Tools) {
+		d.next.Base, d.next.Tools, d.next.Guidance = d.current.Base, specs, d.current.Guidance
+	}
+	if d.origin == reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION {
 		return nil
 	}
-	return d.freezeBase(ctx, e, persona, specs)
+	return d.brief(ctx, e, backend)
 }
 
 // newPersona returns the turn's tools, and its persona if that is not the conversation's.
@@ -163,20 +175,12 @@ func (d *draft) newPersona(ctx context.Context, e *Engine, backend *config.Backe
 }
 
 // freezeBase adds to the next prompt the parts that only a new persona changes.
-func (d *draft) freezeBase(ctx context.Context, e *Engine, persona *prompt.Persona, specs []*reinsv1.ToolSpec) error {
-	d.next.Persona, d.next.Tools, d.next.Guidance = persona.Name, specs, d.current.GetGuidance()
-	if d.current == nil {
-		authority := &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live}
-		guidance, err := askDispatch(ctx, e, e.Dispatch.ReadGuidance, &internalv1.ReadGuidanceRequest{Authority: authority})
-		if err != nil {
-			return err
-		}
-		d.next.Guidance = guidance.Text
-	}
-	base := prompt.Base{Persona: persona.Text, Workspace: d.created.WorkspacePath, Repository: d.created.RepositoryPath, Platform: d.created.Platform, Guidance: d.next.Guidance}
+func (d *draft) freezeBase(e *Engine, persona *prompt.Persona, specs []*reinsv1.ToolSpec) {
+	d.next.Persona, d.next.Tools, d.next.Guidance = persona.Name, specs, ""
+	base := prompt.Base{Persona: persona.Text, Workspace: d.created.WorkspacePath, Repository: d.created.RepositoryPath, Platform: d.created.Platform}
 	if persona.Has(tools.UseSkill) {
-		base.Skills, _ = skills.List(d.tenant.Skills.Search) // use_skill reports those that can't be read
+		found, err := skills.List(tools.SkillFolders(e.Config.Current(), d.tenant, d.created.WorkspacePath))
+		base.Skills, d.problems = found, tools.SkillProblems(err)
 	}
 	d.next.Base = base.String()
-	return nil
 }

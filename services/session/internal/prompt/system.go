@@ -65,7 +65,6 @@ type Base struct {
 	Repository string
 	Platform   string
 	Skills     []skills.Skill
-	Guidance   string
 }
 
 func (b Base) String() string { return render("base", b) }
