@@ -1,11 +1,13 @@
 package tests
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/reins/reins/internal/mediatest"
 	"github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/tests/harness"
 )
@@ -43,6 +45,7 @@ func TestMCPServerThatIsSlowToStartIsStartedOnce(t *testing.T) {
 func TestMCPResultReachesTheModelWhole(t *testing.T) {
 	t.Parallel()
 	says := func(text string) string { return fmt.Sprintf(`"content":[{"type":"text","text":%q}]`, text) }
+	shot, pdf := base64.StdEncoding.EncodeToString(mediatest.Screenshot(8, 4, 0)), base64.StdEncoding.EncodeToString(mediatest.PDF(1, ""))
 	cases := []struct{ result, want string }{
 		{says("Found 1.") + `,"structuredContent":{"rows":["a<b"]}`, "Found 1.\n" + `{"rows":["a<b"]}`},
 		{says("42") + `,"structuredContent":{"total":42}`, "42\n" + `{"total":42}`},
@@ -53,6 +56,10 @@ func TestMCPResultReachesTheModelWhole(t *testing.T) {
 		{says(`{"b": 1, "a": 2}`) + `,"structuredContent":{"a":2,"b":1}`, `{"b": 1, "a": 2}`},
 		{says("a\nb") + `,"structuredContent":{"result":"a\nb"}`, "a\nb"},
 		{says(`{"id":9007199254740992}`) + `,"structuredContent":{"id":9007199254740993}`, `{"id":9007199254740992}` + "\n" + `{"id":9007199254740993}`},
+		// The content decides a file's type, and its base64 is not given as text too.
+		{`"content":[{"type":"image","mimeType":"image/jpeg","data":"` + shot + `"}],"structuredContent":{"data":"` + shot + `"}`, "[image, 8x4]\n" + `{"data":"(as above)"}`},
+		{`"isError":true,"content":[{"type":"resource","resource":{"uri":"a.pdf","blob":"` + pdf + `"}}]`, `Error: [PDF "a.pdf", 1 page]`},
+		{`"content":[{"type":"image","data":"` + shot[:48] + `"}]`, "[Not shown: the file is a PNG image that is damaged or incomplete (unexpected EOF); make or save it again.]"},
 		// An odd block does not cost the others.
 		{`"content":[{"type":"video"},{"type":"image","data":"?"},{"type":"text","text":"kept"}]`,
 			"[a block of type \"video\", 16 bytes, not shown]\n[a malformed block, 27 bytes, not shown]\nkept"},

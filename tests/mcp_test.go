@@ -259,7 +259,7 @@ func TestMCPReferenceServerEverything(t *testing.T) {
 		mcpCallWith("everything.get-resource-links", providertest.Args{"count": 1}),
 		mcpCallWith("everything.get-sum", providertest.Args{"a": "forty"}),
 	).WantCalls(t, harness.OK, harness.OK, harness.OK, harness.OK, harness.Failed)
-	for i, text := range []string{"everything.echo: ", "42", "[image/png, ", "://", "number"} {
+	for i, text := range []string{"everything.echo: ", "42", "[image, 20x20]", "://", "number"} {
 		harness.Contains(t, results[i].GetOutput(), text)
 	}
 }

@@ -45,7 +45,11 @@ type anthropicMessage struct {
 }
 
 type anthropicBlock struct {
-	Type, Text                string
+	Type, Text string
+	Source     struct {
+		Type, Data string
+		MediaType  string `json:"media_type"`
+	}
 	Thinking, Signature, Data string
 	ID, Name                  string
 	Input                     json.RawMessage
@@ -112,9 +116,31 @@ func joinText(blocks []anthropicBlock) (string, error) {
 	return strings.Join(parts, "\n\n"), nil
 }
 
+func anthropicContent(blocks []anthropicBlock) (c content, err error) {
+	for _, b := range blocks {
+		switch {
+		case b.Type == "text":
+			err = c.addText(b.Text)
+		case (b.Type == "image" || b.Type == "document") && b.Source.Type == "base64":
+			err = c.addFile(b.Source.MediaType, b.Source.Data, b.Type == "document")
+		default:
+			err = fmt.Errorf("a %q block cannot stand here", b.Type)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return c, err
+}
+
 func (r *Request) addAnthropicMessage(m anthropicMessage) error {
 	if len(m.Content) == 0 {
 		return errBlank
+	}
+	if m.Role == User && m.Content[0].Type != "tool_result" {
+		c, err := anthropicContent(m.Content)
+		r.sent = append(r.sent, Message{Role: User, Text: c.text, Files: c.files})
+		return err
 	}
 	before := len(r.sent)
 	for _, b := range m.Content {
@@ -125,11 +151,13 @@ func (r *Request) addAnthropicMessage(m anthropicMessage) error {
 		case "user text":
 			r.sent = append(r.sent, Message{Role: User, Text: b.Text})
 		case "user tool_result":
-			text, err := joinText(b.Content)
+			c, err := anthropicContent(b.Content)
 			if err != nil {
 				return err
+			} else if b.IsError && len(c.files) > 0 {
+				return errors.New("all content must be type `text` if `is_error` is true")
 			}
-			r.sent = append(r.sent, Message{Role: Result, CallID: b.ToolUseID, Text: text})
+			r.sent = append(r.sent, Message{Role: Result, CallID: b.ToolUseID, Text: c.text, Files: c.files})
 		case "assistant text":
 			r.speaking().Text += b.Text
 		case "assistant tool_use":

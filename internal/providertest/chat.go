@@ -53,19 +53,36 @@ type chatMessage struct {
 	} `json:"tool_calls"`
 }
 
-// chatContent is a string, or a list of text parts.
-type chatContent string
+// chatContent is a string, or a list of parts.
+type chatContent content
+
+type chatPart struct {
+	Type, Text string
+	ImageURL   struct{ URL, Detail string } `json:"image_url"`
+	File       struct {
+		Filename string
+		Data     string `json:"file_data"`
+	}
+	CacheControl cacheControl `json:"cache_control"`
+}
 
 func (c *chatContent) UnmarshalJSON(data []byte) error {
 	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(c))
+		return json.Unmarshal(data, &c.text)
 	}
-	parts, err := decodeStrict[[]anthropicBlock](data)
-	if err != nil {
-		return err
+	parts, err := decodeStrict[[]chatPart](data)
+	for all := (*content)(c); err == nil && len(parts) > 0; parts = parts[1:] {
+		switch p := parts[0]; p.Type {
+		case "text":
+			err = all.addText(p.Text)
+		case "image_url":
+			err = all.addImageURL(p.ImageURL.URL)
+		case "file":
+			err = all.addPDFURL(p.File.Filename, p.File.Data)
+		default:
+			err = fmt.Errorf("unknown type %q", p.Type)
+		}
 	}
-	text, err := joinText(parts)
-	*c = chatContent(text)
 	return err
 }
 
@@ -103,11 +120,13 @@ func parseChat(r *Request) error {
 		if err != nil {
 			return fmt.Errorf("messages.%d: %w", i, err)
 		}
-		switch role, text := Role(m.Role), string(m.Content); {
+		switch role, text := Role(m.Role), m.Content.text; {
+		case role != User && len(m.Content.files) > 0:
+			return fmt.Errorf("messages.%d: images and files are only allowed in messages with role user, not %s", i, role)
 		case role == "system" && i == 0 && !blank(text):
 			r.System, r.rawSystem = text, raw
 		case role == User || role == Assistant || role == Result:
-			parsed := Message{Role: role, Text: text, Reasoning: m.ReasoningContent, CallID: m.ToolCallID}
+			parsed := Message{Role: role, Text: text, Files: m.Content.files, Reasoning: m.ReasoningContent, CallID: m.ToolCallID}
 			for _, c := range m.ToolCalls {
 				parsed.Calls = append(parsed.Calls, Call{c.ID, c.Function.Name, c.Function.Arguments})
 			}

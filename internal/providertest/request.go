@@ -58,8 +58,9 @@ const StandIn = "(no reply yet)"
 
 // Message is one item of a request's history.
 type Message struct {
-	Role Role
-	Text string
+	Role  Role
+	Text  string
+	Files []File // User and Result
 
 	Reasoning string // Assistant: the readable reasoning that was replayed
 	Sealed    bool   // Assistant: signed or encrypted reasoning was replayed
@@ -69,7 +70,13 @@ type Message struct {
 }
 
 // Tokens is the size of the request by this provider's count.
-func (r *Request) Tokens() int { return len(r.Body) / bytesPerToken }
+func (r *Request) Tokens() int {
+	text, tokens := len(r.Body), 0
+	for _, f := range r.Files() {
+		text, tokens = text-f.encodedBytes, tokens+f.tokens(r.API)
+	}
+	return text/bytesPerToken + tokens
+}
 
 // ToolNames lists the tools offered, in order.
 func (r *Request) ToolNames() []string {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -37,11 +38,40 @@ type responsesTool struct {
 
 type responsesItem struct {
 	Type, ID, Role, Phase, Status string
-	Content                       string
-	Name, Arguments, Output       string
+	Content, Output               responsesContent
+	Name, Arguments               string
 	CallID                        string `json:"call_id"`
 	Summary                       *[]struct{ Type, Text string }
 	EncryptedContent              string `json:"encrypted_content"`
+}
+
+// responsesContent is a string, or a list of parts.
+type responsesContent content
+
+type responsesPart struct {
+	Type, Text, Detail, Filename string
+	ImageURL                     string `json:"image_url"`
+	FileData                     string `json:"file_data"`
+}
+
+func (c *responsesContent) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, &c.text)
+	}
+	parts, err := decodeStrict[[]responsesPart](data)
+	for all := (*content)(c); err == nil && len(parts) > 0; parts = parts[1:] {
+		switch p := parts[0]; {
+		case p.Type == "input_text":
+			err = all.addText(p.Text)
+		case p.Type == "input_image" && slices.Contains([]string{"low", "high", "auto", "original"}, p.Detail):
+			err = all.addImageURL(p.ImageURL)
+		case p.Type == "input_file":
+			err = all.addPDFURL(p.Filename, p.FileData)
+		default:
+			err = fmt.Errorf("a part of type %q is unknown, or lacks its detail", p.Type)
+		}
+	}
+	return err
 }
 
 // seal stands for a provider's signature or encryption.
@@ -90,7 +120,7 @@ func parseResponses(r *Request) error {
 func (r *Request) addResponsesItem(item responsesItem) error {
 	switch {
 	case item.Type == "function_call_output":
-		r.sent = append(r.sent, Message{Role: Result, CallID: item.CallID, Text: item.Output})
+		r.sent = append(r.sent, Message{Role: Result, CallID: item.CallID, Text: item.Output.text, Files: item.Output.files})
 	case item.Type == "function_call":
 		m := r.speaking()
 		m.Calls = append(m.Calls, Call{item.CallID, item.Name, item.Arguments})
@@ -109,12 +139,12 @@ func (r *Request) addResponsesItem(item responsesItem) error {
 		m.Reasoning, m.Sealed = m.Reasoning+summary.String(), true
 	case item.Type != "message":
 		return fmt.Errorf("unknown type %q", item.Type)
-	case blank(item.Content):
+	case blank(item.Content.text) && len(item.Content.files) == 0:
 		return errBlank
 	case Role(item.Role) == User:
-		r.sent = append(r.sent, Message{Role: User, Text: item.Content})
-	case Role(item.Role) == Assistant:
-		r.speaking().Text += item.Content
+		r.sent = append(r.sent, Message{Role: User, Text: item.Content.text, Files: item.Content.files})
+	case Role(item.Role) == Assistant && len(item.Content.files) == 0:
+		r.speaking().Text += item.Content.text
 	default:
 		return fmt.Errorf("role %q: the system prompt belongs in instructions", item.Role)
 	}

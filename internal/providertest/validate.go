@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (r *Request) validate() error {
 			return fmt.Errorf("tool %q is repeated, ill-named or has no schema", tool.Name)
 		}
 	}
-	return validateHistory(r.sent)
+	return cmp.Or(validateHistory(r.sent), r.validateFiles())
 }
 
 // alternates refuses what Mistral's API and many chat templates refuse.
@@ -81,7 +82,7 @@ func validateHistory(messages []Message) error {
 		if m.Role != Result && len(open) > 0 {
 			return fmt.Errorf("message %d: call %q has no result", i, open[0])
 		}
-		if blank(m.Text) && (m.Text != "" || len(m.Calls) == 0) {
+		if blank(m.Text) && (m.Text != "" || len(m.Calls)+len(m.Files) == 0) {
 			return fmt.Errorf("message %d (%s): %w", i, m.Role, errBlank)
 		}
 		if m.Role == Result {

@@ -24,8 +24,8 @@ func chatCommand(start Start) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "chat [PROMPT]...",
 		Short: "Work with an agent, at a terminal or from a pipe",
-		Long: `Work with an agent. /help lists the slash commands, and !COMMAND runs a
-command of your own in the sandbox.
+		Long: `Work with an agent. /help lists the slash commands, @FILE attaches a file,
+and !COMMAND runs a command of your own in the sandbox.
 
 From a pipe, each line is a prompt, an answer or a slash command, and is
 finished before the next is read. A line that is refused does not end the chat.

@@ -18,6 +18,7 @@ import (
 type runner struct {
 	*sessionFlags
 	prompt, schema string
+	files          []string
 	deltas         bool
 	// inherited is set if input was queued behind the question that this run answered.
 	inherited bool
@@ -38,9 +39,11 @@ exit code 3 and the question waits in the session.
 		Example: `  reins run "Fix the failing test"
   go test ./... 2>&1 | reins run --mode diagnose "Why does this fail?" -
   reins run --goal --max-rounds 20 --allow-host go "Upgrade all dependencies"
+  reins run --attach broken.png "Fix this layout"
   reins run --continue "Now add a test for it"`,
 	}
 	r := runner{sessionFlags: newSessionFlags(cmd, start)}
+	cmd.Flags().StringArrayVar(&r.files, "attach", nil, "send this image, PDF or text `FILE` with the prompt; may be repeated")
 	cmd.Flags().BoolVar(&r.deltas, "deltas", false, "with --json, also print the model's text as it is written")
 	cmd.Flags().Var(parsed(func(text string) (err error) {
 		if r.schema = text; !strings.HasPrefix(strings.TrimSpace(text), "{") {
@@ -55,7 +58,7 @@ exit code 3 and the question waits in the session.
 		if r.prompt, err = readPrompt(args); err != nil {
 			return err
 		}
-		if r.prompt == "" && (!r.goal || !r.existing()) {
+		if r.prompt == "" && (!r.goal || !r.existing() || len(r.files) > 0) {
 			return console.Usagef("there is no prompt; give one as an argument or on stdin, as in: reins run \"Fix the failing test\"")
 		}
 		ctx, stop := interruptible(cmd.Context())
@@ -151,6 +154,9 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 		}
 		f.ports.MakeWay(interrupted, "", request.Session)
 	}
+	if request.Attachments, err = console.Attach(interrupted, f.Client, request.SessionId, request.Session, r.files); err != nil {
+		return nil, err
+	}
 	if err := interrupted.Err(); err != nil {
 		return nil, err
 	}
@@ -163,7 +169,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 // carryOn takes up a session that has unfinished business. The prompt answers a
 // question or revises a plan; a permission request it can only refuse.
 func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (console.Reply, error) {
-	con := console.Console{Client: f.Client, Session: f.session, Pending: pending}
+	con := console.Console{Client: f.Client, Session: f.session, Pending: pending, Verbatim: true, Files: r.files}
 	answer, _ := console.PermissionAnswer(r.prompt)
 	switch {
 	case r.prompt == "" && proto.Size(&r.budgets) > 0:

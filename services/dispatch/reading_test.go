@@ -86,13 +86,13 @@ func TestWhatOnlyLooksLikeANameOrATextIsShownWithEscapes(t *testing.T) {
 	d.refused("edit_file", fields{"path": path, "old_text": "zerowidth\n", "new_text": "x"}, `zero\u200bwidth`)
 }
 
-func TestANotebookIsReadWithoutItsImagesAndKeepsThem(t *testing.T) {
+func TestANotebookIsReadWithoutItsBase64AndKeepsIt(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")
 	notebook := "{\"cells\": [\n\"first\",\n  \"image/png\": \"" + strings.Repeat("iVBO", 20_000) + "\",\n\"second\"\n]}\n"
 	d.write("a.ipynb", notebook, "a.json", notebook)
 	shown := "  \"image/png\": \"[80002 bytes of base64 left out by read_file]"
-	d.shows("read_file", fields{"path": "a.ipynb"}, "1\t{\"cells\": [\n2\t\"first\",\n3\t"+shown+"\n4\t\"second\"\n5\t]}")
+	d.shows("read_file", fields{"path": "a.ipynb"}, "1\t{\"cells\": [\n2\t\"first\",\n3\t"+shown+" [Not shown: \"a.ipynb, line 3\" is not a PNG, JPEG, GIF or WebP image or a PDF; convert it to one of those.]\n4\t\"second\"\n5\t]}")
 	d.refused("write_file", fields{"path": "a.ipynb", "content": "{\"cells\": [\n" + shown}, "would lose that image")
 	if got := d.ok("read_file", fields{"path": "a.json"}); !strings.HasSuffix(got, "[The file has 5 lines. Read from offset 3 for more.]") {
 		t.Errorf("another file: %.300s", got)

@@ -1190,7 +1190,9 @@ type Call struct {
 	// The crew that it waits for.
 	CrewId string `protobuf:"bytes,4,opt,name=crew_id,json=crewId,proto3" json:"crew_id,omitempty"`
 	// Its result, which waits for those of the calls before it.
-	Output        *CallOutput `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	Output *CallOutput `protobuf:"bytes,5,opt,name=output,proto3" json:"output,omitempty"`
+	// Go with the output.
+	Parts         []*v1.Part `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1256,6 +1258,13 @@ func (x *Call) GetCrewId() string {
 func (x *Call) GetOutput() *CallOutput {
 	if x != nil {
 		return x.Output
+	}
+	return nil
+}
+
+func (x *Call) GetParts() []*v1.Part {
+	if x != nil {
+		return x.Parts
 	}
 	return nil
 }
@@ -1420,13 +1429,14 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\x06nudges\x18\r \x01(\rR\x06nudges\x1a;\n" +
 	"\rFailuresEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xbb\x01\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xe1\x01\n" +
 	"\x04Call\x12&\n" +
 	"\x04call\x18\x01 \x01(\v2\x12.reins.v1.ToolCallR\x04call\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12#\n" +
 	"\rearlier_calls\x18\x03 \x01(\rR\fearlierCalls\x12\x17\n" +
 	"\acrew_id\x18\x04 \x01(\tR\x06crewId\x125\n" +
-	"\x06output\x18\x05 \x01(\v2\x1d.reins.internal.v1.CallOutputR\x06outputB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"\x06output\x18\x05 \x01(\v2\x1d.reins.internal.v1.CallOutputR\x06output\x12$\n" +
+	"\x05parts\x18\x06 \x03(\v2\x0e.reins.v1.PartR\x05partsB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_state_proto_rawDescOnce sync.Once
@@ -1547,14 +1557,15 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	15, // 52: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
 	45, // 53: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
 	46, // 54: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	47, // 55: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
-	7,  // 56: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	6,  // 57: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	33, // 55: reins.internal.v1.Call.parts:type_name -> reins.v1.Part
+	47, // 56: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 57: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 58: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }

@@ -5888,7 +5888,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\x9e\x19\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xa3\x19\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -5930,8 +5930,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\x12A\n" +
 	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12J\n" +
 	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\x12M\n" +
-	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12>\n" +
-	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\x12A\n" +
+	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12C\n" +
+	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\"\x03\x90\x02\x01\x12A\n" +
 	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\x12>\n" +
 	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\x12J\n" +
 	"\vListChoices\x12\x1c.reins.v1.ListChoicesRequest\x1a\x1d.reins.v1.ListChoicesResponse\x12J\n" +

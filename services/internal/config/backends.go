@@ -51,6 +51,9 @@ type Backend struct {
 	// ReasoningEffort is passed to the provider; empty leaves it out.
 	ReasoningEffort string `toml:"reasoning_effort"`
 	Prices          Prices `toml:"prices"`
+	// Images and PDFs are nil where the file leaves them out; see TakesImages and TakesPDFs.
+	Images *bool `toml:"images"`
+	PDFs   *bool `toml:"pdfs"`
 	// IdleTimeout is the longest silence allowed within a reply.
 	IdleTimeout Duration `toml:"idle_timeout"`
 	// MaxAttempts is 0 to let the kind of failure decide how long to go on.

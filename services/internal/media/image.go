@@ -23,7 +23,7 @@ const (
 	// maxEdge is the limit in a request with more than 20 images. An image that has
 	// been sent cannot shrink later, so it holds from the first.
 	maxEdge = 2000
-	// maxPatches of patchEdge pixels square is what every Claude model reads without scaling.
+	// maxPatches of patchEdge pixels square is the area that every Claude model reads in full.
 	patchEdge, maxPatches = 28, 1568
 	// maxImageBytes lets fifty images, in base64, leave room in a request of 32 MB.
 	maxImageBytes = 400_000
@@ -47,6 +47,9 @@ func prepareImage(ctx context.Context, f *format, data []byte) (*reinsv1.Part, e
 		return nil, fault.New(fault.LimitExceeded, "is an image of more than %d MiB; scale it down or crop it first", MaxBytes>>20)
 	}
 	traits := f.inspect(data)
+	if traits.mended != nil {
+		data = traits.mended
+	}
 	if traits.animated {
 		return nil, fault.New(fault.InvalidArgument, "is an animated WebP, which models do not take; save one frame as PNG")
 	}

@@ -17,7 +17,6 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/fault"
-	"github.com/reins/reins/services/internal/textfile"
 )
 
 // The media types of parts.
@@ -33,12 +32,10 @@ const (
 	MaxBytes = 24 << 20
 	// MaxInResult is how many parts one tool call may bring.
 	MaxInResult = 20
-	// MaxNameBytes is the length of the longest name.
-	MaxNameBytes = 1024
 	// HeadBytes is how much of a file's start Recognizes needs.
 	HeadBytes = 16
 
-	maxTextBytes = 1 << 20
+	maxNameBytes = 1024
 )
 
 // Recognizes reports whether a file starts as an image or a PDF does. Prepare
@@ -48,6 +45,12 @@ func Recognizes(head []byte) bool { return isPDF(head) || formatOf(head) != nil 
 // Prepare makes a part, with its content, of an image or a PDF. Its error is a
 // fault that names the file and says what to do, or else that of ctx.
 func Prepare(ctx context.Context, name string, data []byte) (part *reinsv1.Part, err error) {
+	// A decoder that trips over a file must not end the process, on whichever goroutine it runs.
+	defer func() {
+		if cause := recover(); cause != nil {
+			part, err = finish(ctx, name, nil, fault.New(fault.InvalidArgument, "could not be decoded (%v); make or save it again", cause))
+		}
+	}()
 	switch format := formatOf(data); {
 	case isPDF(data):
 		part, err = preparePDF(data)
@@ -59,29 +62,9 @@ func Prepare(ctx context.Context, name string, data []byte) (part *reinsv1.Part,
 	return finish(ctx, name, part, err)
 }
 
-// Attach is Prepare for a file that may also be text.
-func Attach(ctx context.Context, name string, data []byte) (*reinsv1.Part, error) {
-	if Recognizes(data) {
-		return Prepare(ctx, name, data)
-	}
-	part, err := prepareText(data)
-	return finish(ctx, name, part, err)
-}
-
-func prepareText(data []byte) (*reinsv1.Part, error) {
-	text := textfile.Decode(data[:min(len(data), maxTextBytes)])
-	switch {
-	case strings.ContainsRune(text, 0):
-		return nil, fault.New(fault.InvalidArgument, "is not text, a PDF, or a PNG, JPEG, GIF or WebP image; convert it to one of those")
-	case len(data) > maxTextBytes:
-		return nil, fault.New(fault.LimitExceeded, "is a text of more than %d MiB; put it in the workspace, and name it in the prompt", maxTextBytes>>20)
-	}
-	return &reinsv1.Part{MediaType: Text, Data: []byte(text)}, nil
-}
-
 // finish names a part, or makes a sentence of an error that lacks its subject.
 func finish(ctx context.Context, name string, part *reinsv1.Part, err error) (*reinsv1.Part, error) {
-	name = clip.Head(strings.ToValidUTF8(name, "\uFFFD"), MaxNameBytes)
+	name = clip.Head(strings.ToValidUTF8(name, "\uFFFD"), maxNameBytes)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()

@@ -3,6 +3,7 @@ package media
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
 )
 
 // traits are what an image's header says, and Go's decoders do not.
@@ -12,6 +13,8 @@ type traits struct {
 	costly bool
 	// animated is set for a WebP that the decoder cannot read.
 	animated bool
+	// mended is a PNG without its damaged metadata, if it has any. Viewers skip that, and Go does not.
+	mended []byte
 }
 
 const exifMark = "Exif\x00\x00"
@@ -38,17 +41,24 @@ func inspectJPEG(data []byte) (t traits) {
 }
 
 func inspectPNG(data []byte) (t traits) {
-	const signature, bitDepth, framing = 8, 24, 12
+	const signature, bitDepth, framing, optional = 8, 24, 12, 0x20
 	t.costly = hasAt(data, bitDepth, "\x10")
-	for rest := data[min(signature, len(data)):]; len(rest) >= framing; {
+	rest, copied := data[min(signature, len(data)):], 0
+	for len(rest) >= framing {
 		size := int64(binary.BigEndian.Uint32(rest))
 		if size > int64(len(rest)-framing) {
 			break
 		}
-		if hasAt(rest, 4, "eXIf") {
-			t.orientation = orientationIn(rest[8 : 8+size])
+		start, named, sum := len(data)-len(rest), rest[4:8+size], binary.BigEndian.Uint32(rest[8+size:])
+		switch rest = rest[framing+size:]; {
+		case named[0]&optional != 0 && crc32.ChecksumIEEE(named) != sum:
+			t.mended, copied = append(t.mended, data[copied:start]...), len(data)-len(rest)
+		case hasAt(named, 0, "eXIf"):
+			t.orientation = orientationIn(named[4:])
 		}
-		rest = rest[framing+size:]
+	}
+	if t.mended != nil {
+		t.mended = append(t.mended, data[copied:]...)
 	}
 	return t
 }

@@ -13,11 +13,17 @@ import (
 func (c Console) say(ctx context.Context, text string) (Reply, error) {
 	switch {
 	case c.Pending.GetQuestion() != nil:
+		// An answer is only text, so its files go as steering, which the model reads along with it.
+		if len(c.attached(text)) > 0 {
+			if err := c.steer(ctx, "These files go with my answer.", text); err != nil {
+				return Reply{}, err
+			}
+		}
 		options := c.Pending.GetQuestion().GetOptions()
 		return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Text{Text: pickOption(options, text)}})
 	case c.Pending.GetPermission() != nil:
 		answer, ok := PermissionAnswer(text)
-		if !ok {
+		if !ok || len(c.attached(text)) > 0 {
 			// Steering first lets the model read the message along with the refusal.
 			if err := c.Steer(ctx, text); err != nil {
 				return Reply{}, err
@@ -25,7 +31,11 @@ func (c Console) say(ctx context.Context, text string) (Reply, error) {
 		}
 		return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}})
 	}
-	r, err := c.Client.Sessions.SendInput(ctx, &reinsv1.SendInputRequest{SessionId: c.Session, Text: text})
+	files, err := c.attachments(ctx, text)
+	if err != nil {
+		return Reply{}, err
+	}
+	r, err := c.Client.Sessions.SendInput(ctx, &reinsv1.SendInputRequest{SessionId: c.Session, Text: text, Attachments: files})
 	switch {
 	case err != nil:
 		return Reply{}, err
@@ -86,8 +96,15 @@ func (c Console) Answer(ctx context.Context, answer *reinsv1.Answer) (_ Reply, e
 }
 
 // Steer gives text to the running turn at its next step.
-func (c Console) Steer(ctx context.Context, text string) error {
-	_, err := c.Client.Sessions.SteerTurn(ctx, &reinsv1.SteerTurnRequest{SessionId: c.Session, Text: text})
+func (c Console) Steer(ctx context.Context, text string) error { return c.steer(ctx, text, text) }
+
+// steer sends text with the files of a message.
+func (c Console) steer(ctx context.Context, text, message string) error {
+	files, err := c.attachments(ctx, message)
+	if err != nil {
+		return err
+	}
+	_, err = c.Client.Sessions.SteerTurn(ctx, &reinsv1.SteerTurnRequest{SessionId: c.Session, Text: text, Attachments: files})
 	return err
 }
 

@@ -27,6 +27,9 @@ type Console struct {
 	Budgets *reinsv1.GoalBudgets
 	// Ports is what /publish acts on.
 	Ports *Ports
+	// Verbatim is for text that may come from anywhere: @ means nothing in it, and Files are attached instead.
+	Verbatim bool
+	Files    []string
 }
 
 // Reply is what a line gives back directly. What it changed, the session's events tell.

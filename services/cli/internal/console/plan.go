@@ -53,6 +53,10 @@ func (c Console) goal(ctx context.Context, argument string) (Reply, error) {
 		// Taken as an objective, each would do the opposite of what was meant.
 		return Reply{}, Usagef("to stop a Goal, use /goal pause or /goal clear")
 	default:
-		return goalStarted(sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: argument, Budgets: c.Budgets}))
+		files, err := c.attachments(ctx, argument)
+		if err != nil {
+			return Reply{}, err
+		}
+		return goalStarted(sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: argument, Budgets: c.Budgets, Attachments: files}))
 	}
 }

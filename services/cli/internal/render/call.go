@@ -9,6 +9,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/changelist"
+	"github.com/reins/reins/services/internal/media"
 	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/patch"
 )
@@ -53,11 +54,20 @@ func (s Screen) callFinished(r *reinsv1.ToolResult) string {
 	case len(r.GetChanges()) > 1 && !slices.ContainsFunc(r.GetChanges(), func(c *reinsv1.FileChange) bool { return c.GetDiff() != "" }):
 		return s.changedBy(r)
 	}
-	var changes []string
+	changes := []string{s.parts(r.GetParts())}
 	for _, c := range r.GetChanges() {
 		changes = append(changes, s.outcome(s.Paint(Good, names.Of(c.GetKind()))+" "+s.fileName(c), body.diff(c.GetDiff())))
 	}
 	return Lines(changes...)
+}
+
+// parts lists images, PDFs and attached texts.
+func (s Screen) parts(parts []*reinsv1.Part) string {
+	var lines []string
+	for _, part := range parts {
+		lines = append(lines, s.outcome(s.Paint(Dim, OneLine(media.Label(part))), ""))
+	}
+	return Lines(lines...)
 }
 
 // changedBy lists in a few lines the files that a command changed.

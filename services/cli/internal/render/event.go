@@ -59,7 +59,9 @@ func (s Screen) event(e *reinsv1.Event) string {
 		}
 		return s.callFinished(kind.ToolFinished.GetResult())
 	case *reinsv1.Event_TurnStarted:
-		return s.turnStarted(kind.TurnStarted)
+		return Lines(s.parts(kind.TurnStarted.GetInput().GetParts()), s.turnStarted(kind.TurnStarted))
+	case *reinsv1.Event_InputDelivered:
+		return s.parts(kind.InputDelivered.GetInput().GetParts())
 	case *reinsv1.Event_TurnEnded:
 		return s.stopped("The turn", kind.TurnEnded.GetStopReason(), kind.TurnEnded.GetDetail())
 	case *reinsv1.Event_CrewEnded:
@@ -71,7 +73,7 @@ func (s Screen) event(e *reinsv1.Event) string {
 	case *reinsv1.Event_LedgerChanged:
 		return s.Steps(kind.LedgerChanged.GetSteps())
 	case *reinsv1.Event_GoalChanged:
-		return s.goalChanged(kind.GoalChanged)
+		return Lines(s.goalChanged(kind.GoalChanged), s.parts(kind.GoalChanged.GetParts()))
 	case *reinsv1.Event_ControlsChanged:
 		return s.Note(controlChange(kind.ControlsChanged))
 	case *reinsv1.Event_SettingsChanged:

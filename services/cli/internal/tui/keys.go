@@ -18,6 +18,7 @@ func keyHelp() [][]string {
 		{"Ctrl-S", "Steer: give the text to the running turn at its next step"},
 		{"Esc", "Cancel the turn, and take back what is queued"},
 		{"Ctrl-J", "New line; Alt-Enter and Shift-Enter too"},
+		{"@FILE", "Attach an image, a PDF or a text"},
 		{"Tab", "Complete a command"},
 		{"↑ ↓", "Choose an answer or a command, or go through the history"},
 		{"Ctrl-C", "Clear the text, or cancel; twice to leave"},

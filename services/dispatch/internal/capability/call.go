@@ -104,9 +104,12 @@ func (c *connection) call(ctx context.Context, name string, arguments json.RawMe
 	if err != nil {
 		return nil, &failure{error: err, unknown: true}
 	}
-	text := c.redact(result.text())
+	files := &gallery{ctx: ctx, redact: c.redact}
+	text := c.redact(result.text(files))
+	answer := toolspec.OK(text)
 	if result.IsError {
-		return toolspec.Failed("%s", text), nil
+		answer = toolspec.Failed("%s", text)
 	}
-	return toolspec.OK(text), nil
+	answer.Parts = files.parts
+	return answer, nil
 }

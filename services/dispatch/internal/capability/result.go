@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/reins/reins/services/internal/media"
 )
 
 // A callResult is a server's answer to tools/call. Its blocks are read one by
@@ -45,19 +47,19 @@ func parseResult(raw json.RawMessage) (result callResult, err error) {
 }
 
 // text gives the blocks, and then the structured content unless they have said the same.
-func (r callResult) text() string {
+func (r callResult) text(files *gallery) string {
 	var parts []string
 	for _, raw := range r.Content {
-		parts = append(parts, render(raw))
+		parts = append(parts, render(raw, files))
 	}
-	if data := canonical(r.Structured); data != "" && !slices.ContainsFunc(parts, func(part string) bool { return repeats(data, part) }) {
+	if data := files.elide(canonical(r.Structured)); data != "" && !slices.ContainsFunc(parts, func(part string) bool { return repeats(data, part) }) {
 		parts = append(parts, data)
 	}
 	return strings.Join(parts, "\n")
 }
 
-// render gives a block as text. What is not text is named and left out.
-func render(raw json.RawMessage) string {
+// render gives a block as text. An image or a PDF goes to files, and anything else is named and left out.
+func render(raw json.RawMessage, files *gallery) string {
 	var b block
 	if json.Unmarshal(raw, &b) != nil {
 		return omitted("a malformed block", raw)
@@ -65,11 +67,16 @@ func render(raw json.RawMessage) string {
 	switch b.Type {
 	case "text":
 		return b.Text
-	case "image", "audio":
+	case "image":
+		return files.add("", b.Data)
+	case "audio":
 		return omitted(b.MIMEType, b.Data)
 	case "resource_link":
 		return strings.TrimSpace(fmt.Sprintf("[%s: %s] %s", b.Name, b.URI, b.Description))
 	case "resource":
+		if media.Recognizes(b.Resource.Blob) {
+			return files.add(b.Resource.URI, b.Resource.Blob)
+		}
 		if b.Resource.Blob != nil {
 			return omitted(b.Resource.URI, b.Resource.Blob)
 		}

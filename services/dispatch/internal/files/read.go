@@ -13,6 +13,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/clip"
+	"github.com/reins/reins/services/internal/media"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
@@ -44,15 +45,20 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 	if err != nil {
 		return nil, err
 	}
+	head := make([]byte, media.HeadBytes)
+	if n, _ := file.ReadAt(head, 0); media.Recognizes(head[:n]) {
+		return show(ctx, t, file)
+	}
 	digest := objects.NewHash(objects.Blob, info.Size())
 	text, err := newLines(ctx, io.TeeReader(file, digest))
 	if errors.Is(err, errBinary) {
 		t.call.History.Saw(t.Real, objects.ID{})
-		return nil, fmt.Errorf("%s is a binary file of %s, which read_file cannot show", t.Shown, count(int(info.Size()), "byte"))
+		return nil, fmt.Errorf("%s is a binary file of %s, and read_file shows only text, PDFs and PNG, JPEG, GIF or WebP images", t.Shown, count(int(info.Size()), "byte"))
 	} else if err != nil {
 		return nil, err
 	}
-	output, err := args.page(text, t, info.Size())
+	plots := newPlots(ctx, t)
+	output, err := args.page(text, t, info.Size(), plots)
 	if err != nil {
 		return nil, err
 	}
@@ -64,17 +70,35 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 	} else if _, err := io.CopyN(digest, file, maxEditBytes); errors.Is(err, io.EOF) {
 		t.call.History.Saw(t.Real, objects.ID(digest.Sum(nil)))
 	}
-	return toolspec.OK(output), nil
+	result := toolspec.OK(output)
+	result.Parts = plots.parts
+	return result, nil
 }
 
-func (args readArguments) page(text *lines, t target, size int64) (string, error) {
+// show gives the model an image or a PDF.
+func show(ctx context.Context, t target, file io.Reader) (*reinsv1.ToolResult, error) {
+	t.call.History.Saw(t.Real, objects.ID{})
+	data, err := io.ReadAll(io.LimitReader(file, media.MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	part, err := media.Prepare(ctx, t.Shown, data)
+	if err != nil {
+		return nil, err
+	}
+	result := toolspec.OK("[" + media.Label(part) + "]")
+	result.Parts = []*reinsv1.Part{part}
+	return result, nil
+}
+
+func (args readArguments) page(text *lines, t target, size int64, plots *plots) (string, error) {
 	first, limit, out := max(args.Offset, 1), cmp.Or(args.Limit, defaultLines), page{room: t.room()}
 	for {
 		keep := out.room
 		if text.number+1 < first {
 			keep = 0
 		} else {
-			keep = max(keep, minKept)
+			keep = max(keep, minKept, plots.lineBytes())
 		}
 		line, whole, err := text.next(keep)
 		switch {
@@ -89,11 +113,13 @@ func (args readArguments) page(text *lines, t target, size int64) (string, error
 		case text.number < first:
 			continue
 		}
-		if short, ok := withoutImage(t.Real, line, text.length); ok {
-			line, whole = short, true
+		var plot *reinsv1.Part
+		if text.number-first < limit {
+			line, whole, plot = plots.take(line, whole, text)
 		}
 		line = strconv.Itoa(text.number) + "\t" + line
 		if text.number-first < limit && whole && out.add(line) {
+			plots.add(plot)
 			continue
 		}
 		if next := text.number; next > first {

@@ -5,15 +5,21 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/session/internal/engine"
 )
 
 func (s *Sessions) SetGoal(ctx context.Context, req *reinsv1.SetGoalRequest) (*reinsv1.SetGoalResponse, error) {
-	set := s.engine.SetGoal
-	if req.Edit {
-		set = s.engine.EditGoal
+	var session *reinsv1.Session
+	var err error
+	switch {
+	case !req.Edit:
+		session, err = s.engine.SetGoal(ctx, mutation(ctx, req), req.Objective, req.Budgets, req.Attachments...)
+	case len(req.Attachments) > 0:
+		err = fault.New(fault.InvalidArgument, "attachments do not go with edit; send them with SendInput or SteerTurn")
+	default:
+		session, err = s.engine.EditGoal(ctx, mutation(ctx, req), req.Objective, req.Budgets)
 	}
-	session, err := set(ctx, mutation(ctx, req), req.Objective, req.Budgets)
 	return &reinsv1.SetGoalResponse{Session: session}, err
 }
 

@@ -28,6 +28,10 @@ func (s *Sessions) GetTurnDiff(ctx context.Context, req *reinsv1.GetTurnDiffRequ
 	return s.engine.Diff(ctx, caller(ctx, req.SessionId), req)
 }
 
+func (s *Sessions) GetPart(ctx context.Context, req *reinsv1.GetPartRequest) (*reinsv1.GetPartResponse, error) {
+	return s.engine.Part(ctx, caller(ctx, req.SessionId), req.Hash, req.Offset)
+}
+
 func (s *Sessions) GetUsage(ctx context.Context, req *reinsv1.GetUsageRequest) (*reinsv1.GetUsageResponse, error) {
 	return s.engine.Usage(ctx, caller(ctx, req.SessionId))
 }

@@ -21,11 +21,11 @@ func (s *Sessions) RunCommand(req *reinsv1.RunCommandRequest, stream reinsv1.Ses
 }
 
 func (s *Sessions) SendInput(ctx context.Context, req *reinsv1.SendInputRequest) (*reinsv1.SendInputResponse, error) {
-	return s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
+	return s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema}, req.Attachments...)
 }
 
 func (s *Sessions) SteerTurn(ctx context.Context, req *reinsv1.SteerTurnRequest) (*reinsv1.SteerTurnResponse, error) {
-	sent, err := s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, Steer: true})
+	sent, err := s.engine.Send(ctx, mutation(ctx, req), &reinsv1.Input{Text: req.Text, Steer: true}, req.Attachments...)
 	return &reinsv1.SteerTurnResponse{Session: sent.GetSession(), InputId: sent.GetInputId()}, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/internal/media"
 	"github.com/reins/reins/services/internal/toolspec"
 	"github.com/reins/reins/services/internal/usage"
 	"github.com/reins/reins/services/session/internal/model"
@@ -66,7 +67,7 @@ func (a *agent) compact(w *window, instructions string, overflowed bool) error {
 	text.Header = header.String()
 	a.record(&reinsv1.Event{
 		Kind: &reinsv1.Event_Compacted{Compacted: &reinsv1.Compacted{Summary: text.Summary, Usage: used, Backend: w.backend.Name, Model: w.backend.Model}},
-	}, &internalv1.HostData{ModelText: briefing.opening() + text.String()})
+	}, &internalv1.HostData{ModelText: briefing.opening() + text.String(), Parts: w.Carried()})
 	a.recordBriefing(a.id, briefing, "")
 	return nil
 }
@@ -118,6 +119,9 @@ func checkSummary(reply *reinsv1.Reply) error {
 func transcript(items []*internalv1.Item) string {
 	var out strings.Builder
 	for _, item := range items {
+		for _, part := range item.Parts {
+			fmt.Fprintf(&out, "[%s]\n", media.Label(part))
+		}
 		switch content := item.Content.(type) {
 		case *internalv1.Item_UserText:
 			fmt.Fprintf(&out, "[user]\n%s\n\n", content.UserText)

@@ -15,24 +15,28 @@ import (
 )
 
 // SetGoal sets and arms a Goal, in place of any other.
-func (e *Engine) SetGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets) (*reinsv1.Session, error) {
-	return e.mutate(ctx, call, func(s *session) error { return s.setRunnableGoal(ctx, objective, budgets) })
+func (e *Engine) SetGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets, files ...*reinsv1.Attachment) (*reinsv1.Session, error) {
+	parts, err := e.attach(ctx, call, files)
+	if err != nil {
+		return nil, err
+	}
+	return e.mutate(ctx, call, func(s *session) error { return s.setRunnableGoal(ctx, objective, budgets, parts.copies()) })
 }
 
-func (s *session) setRunnableGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets) error {
+func (s *session) setRunnableGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets, parts []*reinsv1.Part) error {
 	if err := cmp.Or(s.limit().Text("the objective", objective), valid.Budgets(budgets), s.checkRunnable(ctx)); err != nil {
 		return err
 	}
-	return s.setGoal(objective, budgets)
+	return s.setGoal(objective, budgets, parts...)
 }
 
-func (s *session) setGoal(objective string, budgets *reinsv1.GoalBudgets) error {
+func (s *session) setGoal(objective string, budgets *reinsv1.GoalBudgets, parts ...*reinsv1.Part) error {
 	defaults := s.e.Config.Current().Goal
 	return s.changeGoal(state.GoalSet, func(*reinsv1.Goal) (*reinsv1.Goal, error) {
 		return goal.Set(s.st.GoalRevision, objective, budgets, &reinsv1.GoalBudgets{
 			MaxRounds: new(uint32(defaults.MaxRounds)), MaxRoundsWithoutProgress: new(uint32(defaults.MaxRoundsWithoutProgress)),
 		}), nil
-	})
+	}, parts...)
 }
 
 // checkRunnable tells the human now what would otherwise stop the first round.
@@ -120,12 +124,12 @@ func (e *Engine) ClearGoal(ctx context.Context, call Call) (*reinsv1.Session, er
 
 // changeGoal applies a transition. One that ends the Goal carries the facts, so
 // the workspace should just have been surveyed.
-func (s *session) changeGoal(change string, transition func(*reinsv1.Goal) (*reinsv1.Goal, error)) error {
+func (s *session) changeGoal(change string, transition func(*reinsv1.Goal) (*reinsv1.Goal, error), parts ...*reinsv1.Part) error {
 	next, err := transition(s.st.Goal())
 	if err != nil {
 		return fault.New(fault.GoalState, "%w", err)
 	}
-	changed := &reinsv1.GoalChanged{Goal: next, Change: change}
+	changed := &reinsv1.GoalChanged{Goal: next, Change: change, Parts: parts}
 	if change == state.GoalCompleted || change == state.GoalBlocked {
 		changed.Facts = s.st.Facts(s.st.Conversation.GoalTally)
 	}

@@ -16,8 +16,13 @@ import (
 const maxQueueBytes = 2 << 20
 
 // Send starts a turn with the input, or queues it. It also returns the input's id.
-func (e *Engine) Send(ctx context.Context, call Call, input *reinsv1.Input) (*reinsv1.SendInputResponse, error) {
+func (e *Engine) Send(ctx context.Context, call Call, input *reinsv1.Input, files ...*reinsv1.Attachment) (*reinsv1.SendInputResponse, error) {
+	parts, err := e.attach(ctx, call, files)
+	if err != nil {
+		return nil, err
+	}
 	return with(ctx, e, call, changing, func(s *session) (*reinsv1.SendInputResponse, error) {
+		input.Parts = parts.copies()
 		cursor, err := s.apply(ctx, call, func(s *session) error { return s.send(ctx, input) })
 		if err != nil {
 			return nil, err
@@ -36,9 +41,9 @@ func (s *session) send(ctx context.Context, input *reinsv1.Input) error {
 		if limit := s.limits().QueueLength; len(s.st.Queue) >= limit {
 			return fault.New(fault.QuotaExceeded, "%d inputs are already queued, which is the limit; wait for the turn to end, or cancel it", limit)
 		}
-		size := len(input.Text) + len(input.OutputSchema)
+		size := queuedBytes(input)
 		for _, queued := range s.st.Queue {
-			size += len(queued.Text) + len(queued.OutputSchema)
+			size += queuedBytes(queued)
 		}
 		if size > maxQueueBytes {
 			return fault.New(fault.QuotaExceeded, "the queue would hold %d bytes, and its limit is %d; wait for the turn to end, or cancel it", size, maxQueueBytes)
@@ -47,6 +52,16 @@ func (s *session) send(ctx context.Context, input *reinsv1.Input) error {
 		return nil
 	}
 	return s.startInput(ctx, input)
+}
+
+// queuedBytes is about an input's size in a session's view.
+func queuedBytes(input *reinsv1.Input) int {
+	const partBytes = 128
+	size := len(input.Text) + len(input.OutputSchema)
+	for _, part := range input.Parts {
+		size += partBytes + len(part.Name)
+	}
+	return size
 }
 
 // startInput starts a human's turn. While a plan waits, any message asks for a revision.

@@ -112,6 +112,7 @@ func (s *session) emitWith(e *reinsv1.Event, host *internalv1.HostData) {
 	if agent := s.st.Agent(e.AgentId); agent != nil {
 		e.Depth = agent.Depth
 	}
+	s.keepContent(e)
 	entry, goalBefore := state.Entry{Event: e, Host: host}, webhook.GoalAtWork(s.st)
 	s.folding = true
 	if err := s.st.Apply(entry); err != nil {

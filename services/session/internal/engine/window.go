@@ -16,7 +16,8 @@ type window struct {
 	thread  *internalv1.Thread
 	backend config.Backend
 	encoded int
-	// floor is the size with only the first item, below which no compaction can go.
+	replied bool
+	// floor is the size with only the first item and the opening attachments, below which no compaction can go.
 	floor int
 }
 
@@ -43,9 +44,14 @@ func (a *agent) openWindow(backend *config.Backend) (*window, error) {
 		w = &window{Window: opened, thread: thread, backend: *backend}
 		*kept = w
 	}
-	for _, item := range thread.Items[w.encoded:] {
+	items := thread.Items[w.encoded:]
+	if err := a.supply(w.Window, items); err != nil {
+		return nil, err
+	}
+	for _, item := range items {
 		w.Append(item)
-		if w.encoded++; w.encoded == 1 {
+		w.replied = w.replied || item.GetReply() != nil
+		if w.encoded++; w.encoded == 1 || !w.replied && len(item.Parts) > 0 {
 			w.floor = w.Tokens()
 		}
 	}
@@ -57,7 +63,7 @@ func (a *agent) openWindow(backend *config.Backend) (*window, error) {
 func (w *window) nearlyFull() bool {
 	size, tokens := w.backend.ContextWindow, w.Tokens()
 	room := min(max(size/5, w.backend.MaxOutputTokens), size/2)
-	return tokens > size-room && tokens-w.floor > size/8 && w.encoded > 1
+	return w.Crowded() || tokens > size-room && tokens-w.floor > size/8 && w.encoded > 1
 }
 
 // backend returns the agent's: the one that its turn or crew started with.

@@ -2,8 +2,6 @@ package model
 
 import (
 	"encoding/json"
-
-	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 // chat is OpenAI's Chat Completions, as most other servers also speak it.
@@ -60,9 +58,16 @@ type partedMessage struct {
 }
 
 type chatPart struct {
-	Type         string       `json:"type"`
-	Text         string       `json:"text,omitempty"`
-	Thinking     []chatPart   `json:"thinking,omitempty"`
+	Type     string     `json:"type"`
+	Text     string     `json:"text,omitempty"`
+	Thinking []chatPart `json:"thinking,omitempty"`
+	Image    struct {
+		URL string `json:"url"`
+	} `json:"image_url,omitzero"`
+	File struct {
+		Name string `json:"filename"`
+		Data string `json:"file_data"`
+	} `json:"file,omitzero"`
 	CacheControl cacheControl `json:"cache_control,omitzero"`
 }
 
@@ -114,7 +119,24 @@ func (c chat) head(out *list, p Prefix) {
 	out.add(req)
 }
 
-func (chat) user(out *list, text string) { out.add(chatMessage{Role: "user", Content: &text}) }
+func (chat) user(out *list, content pieces) {
+	if content.onlyText() {
+		out.add(chatMessage{Role: "user", Content: &content[0].text})
+		return
+	}
+	parts := make([]chatPart, len(content))
+	for i, p := range content {
+		switch part := &parts[i]; {
+		case p.part == nil:
+			part.Type, part.Text = "text", p.text
+		case p.isPDF():
+			part.Type, part.File.Name, part.File.Data = "file", p.fileName(), p.url(out)
+		default:
+			part.Type, part.Image.URL = "image_url", p.url(out)
+		}
+	}
+	out.add(partedMessage{chatMessage{Role: "user"}, parts})
+}
 
 func (c chat) reply(out *list, parts []part) {
 	m := chatMessage{Role: "assistant"}
@@ -156,11 +178,13 @@ func (c chat) reply(out *list, parts []part) {
 	}
 }
 
-func (chat) outputs(out *list, outputs []*internalv1.CallOutput) {
-	for _, o := range outputs {
-		out.add(chatMessage{Role: "tool", ToolCallID: o.CallId, Content: &o.Text})
+func (chat) outputs(out *list, results []result) {
+	for _, r := range results {
+		out.add(chatMessage{Role: "tool", ToolCallID: r.callID, Content: &r.content[0].text})
 	}
 }
+
+func (chat) takesParts(bool) bool { return false }
 
 func (c chat) bindsReasoning() bool { return claude(c.cfg.Model).named() }
 

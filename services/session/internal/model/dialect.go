@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 )
@@ -15,10 +14,12 @@ import (
 type dialect interface {
 	// head writes a request whose last field is the history, empty.
 	head(out *list, p Prefix)
-	user(out *list, text string)
+	user(out *list, content pieces)
 	reply(out *list, parts []part)
 	// outputs writes the results of all the calls of one reply.
-	outputs(out *list, outputs []*internalv1.CallOutput)
+	outputs(out *list, results []result)
+	// takesParts reports whether a result may hold images and PDFs.
+	takesParts(isError bool) bool
 	// bindsReasoning reports whether signed reasoning is valid only after the
 	// exact prefix that produced it.
 	bindsReasoning() bool
@@ -26,6 +27,13 @@ type dialect interface {
 	toolsOff() string
 	// reader returns a function that adds one event of a stream to d.
 	reader(d *draft) func(event string, data []byte) error
+}
+
+// result is what the model is told about a call.
+type result struct {
+	callID  string
+	isError bool
+	content pieces
 }
 
 func dialectOf(t *terms) dialect {
@@ -41,19 +49,24 @@ func dialectOf(t *terms) dialect {
 }
 
 // list is JSON text that ends inside an open array.
-type list struct{ data []byte }
+type list struct {
+	data    []byte
+	splices []splice
+	holes   [][]byte
+}
 
 // add appends a value, whose raw JSON must be valid.
 func (l *list) add(value any) {
 	if n := len(l.data); n > 0 && l.data[n-1] != '[' {
 		l.data = append(l.data, ',')
 	}
-	e := json.NewEncoder(l)
+	start, e := len(l.data), json.NewEncoder(l)
 	e.SetEscapeHTML(false)
 	if err := e.Encode(value); err != nil {
 		panic("model: " + err.Error())
 	}
 	l.data = bytes.TrimSuffix(l.data, []byte("\n"))
+	l.cutHoles(start)
 }
 
 func (l *list) Write(p []byte) (int, error) {

@@ -21,6 +21,8 @@ var errBadReasoning = errors.New("replayed reasoning was refused")
 const (
 	kindAuthentication = "authentication"
 	kindConnection     = "connection"
+	kindIdle           = "idle_timeout"
+	kindPermission     = "permission"
 	kindInvalid        = "invalid_request"
 	kindNotFound       = "not_found"
 )
@@ -35,6 +37,8 @@ type failure struct {
 	fix      string
 	attempts int
 	cause    error
+	// tooManyBytes tells a request that is too large from one with too many tokens.
+	tooManyBytes bool
 
 	outlook     outlook
 	backoff     time.Duration  // the first wait
@@ -61,7 +65,7 @@ func (f *failure) summary() string {
 
 func silent(patience time.Duration) *failure {
 	return &failure{
-		kind: "idle_timeout", problem: fmt.Sprintf("sent nothing for %v", patience), outlook: doubtful, backoff: connectionBackoff,
+		kind: kindIdle, problem: fmt.Sprintf("sent nothing for %v", patience), outlook: doubtful, backoff: connectionBackoff,
 		fix: "If the model is only slow, raise the backend's idle_timeout.",
 	}
 }
@@ -172,7 +176,7 @@ func classify(cfg *config.Backend, status int, body []byte) *failure {
 	f := &failure{detail: cause, said: cause, backoff: capacityBackoff, retryAfter: waitNamedIn(text)}
 	switch {
 	case status < http.StatusInternalServerError && cfg.API == config.Anthropic && mentions(text, "anthropic-workspace-id"):
-		f.kind, f.problem = "permission", "needs the right workspace for its key"
+		f.kind, f.problem = kindPermission, "needs the right workspace for its key"
 		f.fix = "Put the workspace's id in ANTHROPIC_WORKSPACE_ID or, for a backend in the config, under anthropic-workspace-id in its headers."
 	case status == http.StatusUnauthorized || status == http.StatusForbidden && mentions(cause, "expired") && mentions(cause, "token", "key"):
 		f.kind = kindAuthentication
@@ -190,10 +194,14 @@ func classify(cfg *config.Backend, status int, body []byte) *failure {
 	case status == http.StatusRequestEntityTooLarge || overflows(text):
 		f.kind, f.problem, f.cause = "context_overflow", "found the conversation too long", ErrContextOverflow
 		f.fix = "Set the backend's context_window to the model's, or start a new conversation."
+		f.tooManyBytes = status == http.StatusRequestEntityTooLarge && !overflows(text)
+	case status == http.StatusInternalServerError && !cfg.AtProvider() && namesParts(cause):
+		// So llama.cpp and Ollama say that the model cannot see.
+		f.kind, f.problem, f.fix = kindInvalid, "refused the request", "If the model cannot see, set the backend's images to false."
 	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusConflict:
 		f.kind, f.problem, f.outlook, f.fix = "unavailable", "failed", outlookOf(cfg, status, text), "Try again later."
 	case status == http.StatusForbidden:
-		f.kind, f.problem, f.fix = "permission", "denied access", "Check that the key may use model "+cfg.Model+"."
+		f.kind, f.problem, f.fix = kindPermission, "denied access", "Check that the key may use model "+cfg.Model+"."
 	case mentions(text, "item with id 'rs_"):
 		f.kind, f.problem, f.cause, f.fix = kindInvalid, "refused the request", errBadReasoning, "Start a new conversation."
 	case status == http.StatusBadRequest && cfg.API == config.OpenAIChat && mentions(text, "/v1/responses"):

@@ -86,6 +86,9 @@ func (c *talk) reopened() *talk { return openWith(c.t, c.cfg, testPrefix(), c.it
 func (c *talk) add(items ...*internalv1.Item) *talk {
 	for _, item := range items {
 		c.items = append(c.items, item)
+		for _, part := range item.Parts {
+			c.Supply(part)
+		}
 		c.Append(item)
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -36,6 +37,10 @@ type history struct {
 	items []*internalv1.Item
 	// plain counts the leading items that are sent without their reasoning.
 	plain int
+	// contents has each part as it is sent, by its hash.
+	contents map[string][]byte
+	// withheld has the numbers of the parts that the server has refused.
+	withheld []int
 	encoding
 }
 
@@ -45,16 +50,19 @@ type encoding struct {
 	reasoning int             // bytes of body that replay reasoning
 	ids       map[string]bool // of the calls in body
 	prompted  bool            // body ends with something for the model to answer
+	replied   bool            // body has a reply
+	gallery
 
 	// The results of a reply are written together, once all are known. Input
 	// that arrives among them waits, because nothing may come between.
 	awaited  []awaitedCall
-	deferred []string
+	deferred []*internalv1.Item
 }
 
 type awaitedCall struct {
 	storedID, sentID string
 	output           *internalv1.CallOutput
+	parts            []*reinsv1.Part
 }
 
 func newHistory(cfg *config.Backend, p Prefix) (*history, error) {
@@ -64,6 +72,7 @@ func newHistory(cfg *config.Backend, p Prefix) (*history, error) {
 		}
 	}
 	h := &history{prefix: p, terms: &terms{cfg: cfg}, origin: string(cfg.API) + " " + cfg.Model, alternate: !cfg.AtProvider()}
+	h.contents = map[string][]byte{}
 	h.rebuild(nil, 0)
 	return h, nil
 }
@@ -74,6 +83,10 @@ func (h *history) append(item *internalv1.Item) {
 	r := h.replayOf(item)
 	if slices.ContainsFunc(r.Without, h.terms.sends) {
 		h.rebuild(slices.Concat(h.terms.refused, r.Without), h.plain)
+	}
+	if slices.ContainsFunc(r.Withheld, func(number int) bool { return !slices.Contains(h.withheld, number) }) {
+		h.withheld = append(h.withheld, r.Withheld...)
+		h.rebuild(h.terms.refused, h.plain)
 	}
 	if r.Fresh && h.plain < len(h.items) {
 		h.rebuild(h.terms.refused, len(h.items))
@@ -110,7 +123,7 @@ func (h *history) replayOf(item *internalv1.Item) replay {
 func (h *history) encode(item *internalv1.Item, r replay) {
 	switch content := item.GetContent().(type) {
 	case *internalv1.Item_UserText:
-		h.input(content.UserText)
+		h.input(item)
 	case *internalv1.Item_Reply:
 		otherAPI := slices.Contains(r.Without, chatAPI) != slices.Contains(h.terms.withheld, chatAPI)
 		if otherAPI || item.GetBeforeBreak() && h.dialect.bindsReasoning() && r.signed() {
@@ -118,26 +131,31 @@ func (h *history) encode(item *internalv1.Item, r replay) {
 		}
 		h.reply(r.restore(content.Reply))
 	case *internalv1.Item_Output:
-		h.output(content.Output)
+		h.output(content.Output, item.GetParts())
 	}
 }
 
-func (h *history) input(text string) {
-	switch {
-	case blank(text):
-	case len(h.awaited) > 0:
-		h.deferred = append(h.deferred, text)
-	default:
-		h.writeInput(&h.body, text)
+// input puts an item's parts before its words, as providers advise.
+func (h *history) input(item *internalv1.Item) {
+	if len(h.awaited) > 0 {
+		h.deferred = append(h.deferred, item)
+		return
+	}
+	h.ask(h.present(nil, item.GetParts()).say(item.GetUserText()))
+}
+
+func (h *history) ask(content pieces) {
+	if len(content) > 0 {
+		h.writeInput(&h.body, content)
 		h.prompted = true
 	}
 }
 
-func (h *history) writeInput(out *list, text string) {
+func (h *history) writeInput(out *list, content pieces) {
 	if h.prompted && h.alternate {
 		h.dialect.reply(out, []part{{Kind: textPart, text: noReply}})
 	}
-	h.dialect.user(out, text)
+	h.dialect.user(out, content)
 }
 
 func (h *history) reply(parts []part) {
@@ -164,15 +182,16 @@ func (h *history) reply(parts []part) {
 		}
 	}
 	h.dialect.reply(&h.body, parts)
-	h.prompted = false
+	h.prompted, h.replied = false, true
+	h.noteReply()
 }
 
-func (h *history) output(output *internalv1.CallOutput) {
+func (h *history) output(output *internalv1.CallOutput, parts []*reinsv1.Part) {
 	i := slices.IndexFunc(h.awaited, func(a awaitedCall) bool { return a.output == nil && a.storedID == output.GetCallId() })
 	if i < 0 {
 		return
 	}
-	h.awaited[i].output = output
+	h.awaited[i].output, h.awaited[i].parts = output, parts
 	if !slices.ContainsFunc(h.awaited, func(a awaitedCall) bool { return a.output == nil }) {
 		h.settle()
 	}
@@ -183,20 +202,31 @@ func (h *history) settle() {
 	if len(h.awaited) == 0 {
 		return
 	}
-	outputs := make([]*internalv1.CallOutput, len(h.awaited))
+	results, after := make([]result, len(h.awaited)), pieces(nil)
 	for i, a := range h.awaited {
-		outputs[i] = &internalv1.CallOutput{CallId: a.sentID, Text: a.output.GetText(), IsError: a.output.GetIsError()}
+		text, isError := a.output.GetText(), a.output.GetIsError()
 		switch {
 		case a.output == nil:
-			outputs[i].Text, outputs[i].IsError = noResult, true
-		case blank(a.output.GetText()):
-			outputs[i].Text = noOutput
+			text, isError = noResult, true
+		case blank(text):
+			text = noOutput
+		}
+		results[i] = result{a.sentID, isError, pieces{{text: text}}}
+		if h.dialect.takesParts(isError) {
+			results[i].content = h.present(results[i].content, a.parts)
+		} else if shown := h.present(nil, a.parts); shown.onlyText() {
+			results[i].content = results[i].content.say(shown[0].text)
+		} else {
+			after = append(after, shown...)
 		}
 	}
-	h.dialect.outputs(&h.body, outputs)
+	h.dialect.outputs(&h.body, results)
 	h.awaited, h.prompted = nil, true
-	for _, text := range h.deferred {
-		h.input(text)
+	if len(after) > 0 {
+		h.ask(append(pieces{{text: fromResults}}, after...))
+	}
+	for _, item := range h.deferred {
+		h.input(item)
 	}
 	h.deferred = nil
 }
@@ -205,7 +235,7 @@ func (h *history) settle() {
 func (h *history) prompt() {
 	h.settle()
 	if !h.prompted {
-		h.input(noInput)
+		h.ask(pieces{{text: noInput}})
 	}
 }
 
@@ -224,8 +254,8 @@ func (h *history) detach() { h.body.data = slices.Clip(h.body.data) }
 // requestWith returns a request that has one more user message.
 func (h *history) requestWith(text string, toolsOff bool) []byte {
 	h.settle()
-	body := list{slices.Clip(h.body.data)}
-	h.writeInput(&body, text)
+	body := list{data: slices.Clip(h.body.data)}
+	h.writeInput(&body, pieces{{text: text}})
 	if toolsOff {
 		return fmt.Appendf(body.data, "],%s}", h.dialect.toolsOff())
 	}

@@ -3,8 +3,6 @@ package model
 import (
 	"cmp"
 	"encoding/json"
-
-	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 // messages is Anthropic's Messages API.
@@ -55,6 +53,7 @@ type message[Block contentBlock | json.RawMessage] struct {
 type contentBlock struct {
 	Type         string          `json:"type"`
 	Text         string          `json:"text,omitempty"`
+	Source       base64Source    `json:"source,omitzero"`
 	Thinking     *string         `json:"thinking,omitempty"`
 	Signature    string          `json:"signature,omitempty"`
 	Data         string          `json:"data,omitempty"`
@@ -65,6 +64,12 @@ type contentBlock struct {
 	Content      []contentBlock  `json:"content,omitempty"`
 	IsError      bool            `json:"is_error,omitempty"`
 	CacheControl cacheControl    `json:"cache_control,omitzero"`
+}
+
+type base64Source struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      string `json:"data"`
 }
 
 func (m messages) head(out *list, p Prefix) {
@@ -123,8 +128,23 @@ func (m messages) thinking() (_ thinkingConfig, effort string) {
 	return thinkingConfig{Type: "adaptive"}, effort
 }
 
-func (messages) user(out *list, text string) {
-	out.add(message[contentBlock]{"user", []contentBlock{{Type: "text", Text: text}}})
+func (messages) user(out *list, content pieces) {
+	out.add(message[contentBlock]{"user", contentBlocks(out, content)})
+}
+
+func contentBlocks(out *list, content pieces) []contentBlock {
+	blocks := make([]contentBlock, len(content))
+	for i, p := range content {
+		if p.part == nil {
+			blocks[i] = contentBlock{Type: "text", Text: p.text}
+			continue
+		}
+		blocks[i] = contentBlock{Type: "image", Source: base64Source{"base64", p.part.GetMediaType(), out.hole(p.content)}}
+		if p.isPDF() {
+			blocks[i].Type = "document"
+		}
+	}
+	return blocks
 }
 
 func (messages) reply(out *list, parts []part) {
@@ -142,13 +162,15 @@ func (messages) reply(out *list, parts []part) {
 	out.add(message[json.RawMessage]{"assistant", blocks})
 }
 
-func (messages) outputs(out *list, outputs []*internalv1.CallOutput) {
-	blocks := make([]contentBlock, len(outputs))
-	for i, o := range outputs {
-		blocks[i] = contentBlock{Type: "tool_result", ToolUseID: o.CallId, IsError: o.IsError, Content: []contentBlock{{Type: "text", Text: o.Text}}}
+func (messages) outputs(out *list, results []result) {
+	blocks := make([]contentBlock, len(results))
+	for i, r := range results {
+		blocks[i] = contentBlock{Type: "tool_result", ToolUseID: r.callID, IsError: r.isError, Content: contentBlocks(out, r.content)}
 	}
 	out.add(message[contentBlock]{"user", blocks})
 }
+
+func (messages) takesParts(isError bool) bool { return !isError }
 
 func (messages) bindsReasoning() bool { return true }
 

@@ -88,7 +88,11 @@ func (b *Backends) Close() { b.client.CloseIdleConnections() }
 func Fingerprint(cfg *config.Backend) string {
 	// Raise this with any change to the bytes that a stored conversation gives.
 	const revision = 2
-	return fmt.Sprintf("%s %s %s %s provider=%t revision=%d", cfg.Name, cfg.API, cfg.Model, cfg.PromptLayout, cfg.AtProvider(), revision)
+	text := fmt.Sprintf("%s %s %s %s provider=%t revision=%d", cfg.Name, cfg.API, cfg.Model, cfg.PromptLayout, cfg.AtProvider(), revision)
+	if cfg.Images != nil || cfg.PDFs != nil {
+		text += fmt.Sprintf(" images=%t pdfs=%t", cfg.TakesImages(), cfg.TakesPDFs())
+	}
+	return text
 }
 
 // Check reports what would keep Open from working. It contacts no server.

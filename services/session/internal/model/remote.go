@@ -121,7 +121,7 @@ func (r *remote) attempt(ctx context.Context, h *history, body []byte, d *draft)
 }
 
 func (r *remote) exchange(ctx context.Context, h *history, body []byte, d *draft, watch *watchdog) *failure {
-	res, err := r.post(ctx, h.terms, body)
+	res, err := r.post(ctx, h.terms, body, h.body.splices)
 	if err != nil {
 		return unreachable(err)
 	}

@@ -17,6 +17,8 @@ type replay struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// Without lists the extras that the provider had refused, and wrote this one without.
 	Without []extra `json:"without,omitempty"`
+	// Withheld has the numbers of the images and PDFs that the provider refused on the way to this one.
+	Withheld []int `json:"withheld,omitempty"`
 }
 
 type partKind string
@@ -100,7 +102,7 @@ func fill(parts []part, reply *reinsv1.Reply) ([]part, bool) {
 // stored returns nil when the Reply alone says it all.
 func (r replay) stored(origin string) *internalv1.Replay {
 	adds := func(p part) bool { return p.Raw != nil || p.Label != "" || p.Lead != "" || p.ID != "" }
-	if !r.Fresh && len(r.Without) == 0 && !slices.ContainsFunc(r.Parts, adds) {
+	if !r.Fresh && len(r.Without)+len(r.Withheld) == 0 && !slices.ContainsFunc(r.Parts, adds) {
 		return nil
 	}
 	return &internalv1.Replay{Origin: origin, Data: encode(r)}

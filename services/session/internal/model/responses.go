@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-
-	"github.com/reins/reins/gen/reins/internalv1"
 )
 
 // responses is OpenAI's Responses API, used so that the provider stores nothing.
@@ -49,6 +47,22 @@ type inputItem struct {
 	Output    string `json:"output,omitempty"`
 }
 
+// partedItem is an item whose content or output is a list of parts.
+type partedItem struct {
+	inputItem
+	Content []inputPart `json:"content,omitempty"`
+	Output  []inputPart `json:"output,omitempty"`
+}
+
+type inputPart struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	ImageURL string `json:"image_url,omitempty"`
+	Detail   string `json:"detail,omitempty"`
+	FileName string `json:"filename,omitempty"`
+	FileData string `json:"file_data,omitempty"`
+}
+
 type reasoningItem struct {
 	Type             string      `json:"type"`
 	ID               string      `json:"id,omitempty"`
@@ -84,8 +98,27 @@ func (r responses) head(out *list, p Prefix) {
 	out.add(req)
 }
 
-func (responses) user(out *list, text string) {
-	out.add(inputItem{Type: "message", Role: "user", Content: text})
+func (responses) user(out *list, content pieces) {
+	if content.onlyText() {
+		out.add(inputItem{Type: "message", Role: "user", Content: content[0].text})
+	} else {
+		out.add(partedItem{inputItem: inputItem{Type: "message", Role: "user"}, Content: inputParts(out, content)})
+	}
+}
+
+func inputParts(out *list, content pieces) []inputPart {
+	parts := make([]inputPart, len(content))
+	for i, p := range content {
+		switch {
+		case p.part == nil:
+			parts[i] = inputPart{Type: "input_text", Text: p.text}
+		case p.isPDF():
+			parts[i] = inputPart{Type: "input_file", FileName: p.fileName(), FileData: p.url(out)}
+		default:
+			parts[i] = inputPart{Type: "input_image", ImageURL: p.url(out), Detail: "auto"}
+		}
+	}
+	return parts
 }
 
 func (responses) reply(out *list, parts []part) {
@@ -101,11 +134,19 @@ func (responses) reply(out *list, parts []part) {
 	}
 }
 
-func (responses) outputs(out *list, outputs []*internalv1.CallOutput) {
-	for _, o := range outputs {
-		out.add(inputItem{Type: "function_call_output", CallID: o.CallId, Output: o.Text})
+func (responses) outputs(out *list, results []result) {
+	for _, r := range results {
+		item := inputItem{Type: "function_call_output", CallID: r.callID}
+		if r.content.onlyText() {
+			item.Output = r.content[0].text
+			out.add(item)
+		} else {
+			out.add(partedItem{inputItem: item, Output: inputParts(out, r.content)})
+		}
 	}
 }
+
+func (responses) takesParts(bool) bool { return true }
 
 func (responses) bindsReasoning() bool { return false }
 

@@ -1,8 +1,8 @@
 package model
 
 import (
-	"bytes"
 	"context"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -43,10 +43,16 @@ func newHTTPClient() *http.Client {
 }
 
 // post sends a request once. It returns any response, whatever its status.
-func (r *remote) post(ctx context.Context, t *terms, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.cfg.Endpoint(t.api), bytes.NewReader(body))
+func (r *remote) post(ctx context.Context, t *terms, text []byte, splices []splice) (*http.Response, error) {
+	body, size := spliced(text, splices)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.cfg.Endpoint(t.api), body)
 	if err != nil {
 		return nil, err
+	}
+	req.ContentLength = int64(size)
+	req.GetBody = func() (io.ReadCloser, error) {
+		again, _ := spliced(text, splices)
+		return io.NopCloser(again), nil
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"reins"}}
 	if t.api == config.Anthropic {

@@ -40,7 +40,7 @@ func (w *Window) usage(d *draft, sent int) *reinsv1.Usage {
 	// An absurd count must not overflow the totals that it is added to.
 	t.input, t.output = min(t.input, math.MaxInt32), min(t.output, math.MaxInt32)
 	if t.input == 0 {
-		t.input = uint64(sent / bytesPerToken)
+		t.input = uint64(sent/bytesPerToken + w.history.total.tokens)
 	}
 	if t.output == 0 {
 		t.output = uint64(max(0, d.size-blockCost*len(d.blocks))/bytesPerToken + 1)

@@ -32,8 +32,11 @@ type Window struct {
 
 	// The size of the last request by the provider's count, and in bytes.
 	reportedTokens, reportedBytes int
-	// refusedReasoning holds until a reply that records the fact is appended.
+	// reportedParts is the estimate for its images and PDFs, which the bytes leave out.
+	reportedParts int
+	// refusedReasoning, and the numbers of refused parts, hold until a reply that records them is appended.
 	refusedReasoning bool
+	unrecorded       []int
 	warnedOfCount    bool
 }
 
@@ -41,17 +44,17 @@ type Window struct {
 func (w *Window) Append(item *internalv1.Item) {
 	w.history.append(item)
 	if item.GetReply() != nil {
-		w.refusedReasoning = false
+		w.refusedReasoning, w.unrecorded = false, nil
 	}
 }
 
 // Tokens estimates the size of the next request.
 func (w *Window) Tokens() int {
-	size := len(w.history.body.data)
+	size, parts := len(w.history.body.data), w.history.total.tokens
 	if w.reportedTokens == 0 || w.underreported() {
-		return size / bytesPerToken
+		return size/bytesPerToken + parts
 	}
-	return w.reportedTokens + (size-w.reportedBytes)/bytesPerToken
+	return w.reportedTokens + (size-w.reportedBytes)/bytesPerToken + parts - w.reportedParts
 }
 
 // underreported reports whether the provider counted far less than was sent.
@@ -103,6 +106,7 @@ func (w *Window) Complete(ctx context.Context, req Request) (res *Response, err 
 func (w *Window) negotiate(ctx context.Context, req Request) (*Response, error) {
 	h := w.history
 	refused, plain, refusedReasoning := h.terms.refused, h.plain, w.refusedReasoning
+	withheld, unrecorded := h.withheld, w.unrecorded
 	var warnings []string
 	var previous error
 	for {
@@ -122,7 +126,7 @@ func (w *Window) negotiate(ctx context.Context, req Request) (*Response, error) 
 		if f, ok := errors.AsType[*failure](err); ok && f.kind == kindNotFound && slices.Equal(h.terms.refused[len(refused):], []extra{chatAPI}) {
 			err = previous
 		}
-		w.refusedReasoning = refusedReasoning
+		w.refusedReasoning, h.withheld, w.unrecorded = refusedReasoning, withheld, unrecorded
 		h.rebuild(refused, plain)
 		return nil, err
 	}
@@ -136,6 +140,11 @@ func (w *Window) concede(err error) string {
 		return ""
 	}
 	h := w.history
+	if h.blamesParts(f) {
+		if warning := w.withhold(f); warning != "" {
+			return warning
+		}
+	}
 	if c, ok := h.terms.blamed(f); ok {
 		h.rebuild(append(slices.Clip(h.terms.refused), c.extra), h.plain)
 		return fmt.Sprintf("Backend %s %s.", w.cfg.Name, c.outcome)
@@ -144,6 +153,9 @@ func (w *Window) concede(err error) string {
 		h.rebuild(h.terms.refused, len(h.items))
 		w.refusedReasoning = true
 		return "The provider refused the model's earlier reasoning, so the conversation goes on without it."
+	}
+	if mayBlameParts(f) {
+		return w.withhold(f)
 	}
 	return ""
 }
@@ -173,14 +185,14 @@ func (w *Window) ask(ctx context.Context, req Request, toolsOff bool) (*Response
 	}
 	res := &Response{
 		Reply:  reply,
-		Replay: replay{Parts: parts, Fresh: w.refusedReasoning, Without: h.terms.withheld}.stored(h.origin),
+		Replay: replay{Parts: parts, Fresh: w.refusedReasoning, Without: h.terms.withheld, Withheld: w.unrecorded}.stored(h.origin),
 		Usage:  w.usage(d, len(body)),
 	}
 	if req.Summarize == "" {
 		counted := int(min(d.usage.input, math.MaxInt32))
 		capped := w.stoppedGrowing(counted, len(body))
-		w.reportedTokens, w.reportedBytes = counted, len(body)
-		res.Warnings = w.warnings(reply, capped)
+		w.reportedTokens, w.reportedBytes, w.reportedParts = counted, len(body), h.total.tokens
+		res.Warnings = append(h.unshownWarning(), w.warnings(reply, capped)...)
 		if d.objection != "" {
 			res.Warnings = append(res.Warnings, fmt.Sprintf(
 				"Backend %s declined: %s. If the cause is earlier in the conversation, start a new one or choose another backend.",

@@ -35,7 +35,8 @@ func (s State) startCrew(e Entry, crew *reinsv1.CrewStarted) {
 
 func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	result := finished.Result
-	s.Call(e.AgentId, finished.CallId).Output = &internalv1.CallOutput{
+	call := s.Call(e.AgentId, finished.CallId)
+	call.Parts, call.Output = result.Parts, &internalv1.CallOutput{
 		CallId: finished.CallId, Text: result.Output + e.Host.GetModelText(), IsError: result.Status != reinsv1.CallStatus_CALL_STATUS_OK,
 	}
 	if s.InCommand() {
@@ -63,20 +64,23 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 // deliverResults gives the model its results in the order of its calls, however they finished.
 func (s State) deliverResults(agent *internalv1.Agent) {
 	for len(agent.Calls) > 0 && agent.Calls[0].Output != nil {
-		call, output := agent.Calls[0].Call, agent.Calls[0].Output
+		call, output, parts := agent.Calls[0].Call, agent.Calls[0].Output, agent.Calls[0].Parts
 		agent.Calls = agent.Calls[1:]
-		s.remember(agent.Id, &internalv1.Item{Content: &internalv1.Item_Output{Output: output}})
+		s.remember(agent.Id, &internalv1.Item{Content: &internalv1.Item_Output{Output: output}, Parts: parts})
 		if output.IsError {
 			noteFailure(agent, digest(call.Name, call.Arguments))
 		} else {
-			s.noteSuccess(agent, call, output)
+			s.noteSuccess(agent, call, output, parts)
 		}
 	}
 }
 
-func (s State) noteSuccess(agent *internalv1.Agent, call *reinsv1.ToolCall, output *internalv1.CallOutput) {
-	turn, c := s.Turn, s.Conversation
-	answered := digest(call.Name, call.Arguments, output.Text)
+func (s State) noteSuccess(agent *internalv1.Agent, call *reinsv1.ToolCall, output *internalv1.CallOutput, parts []*reinsv1.Part) {
+	turn, c, said := s.Turn, s.Conversation, []string{call.Name, call.Arguments, output.Text}
+	for _, part := range parts {
+		said = append(said, part.Hash)
+	}
+	answered := digest(said...)
 	if add(&turn.Calls, answered) {
 		agent.Failures, agent.FailedSteps = nil, 0
 	}

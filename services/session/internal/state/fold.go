@@ -221,7 +221,7 @@ func (s State) steer(e Entry, input *reinsv1.Input) {
 	s.dequeue(input)
 	s.Turn.SteeringInputIds = append(s.Turn.SteeringInputIds, input.GetId())
 	text := e.Host.GetModelText() + input.GetText()
-	s.tell(Root, text)
+	s.tell(Root, text, input.GetParts()...)
 	s.Agent(Root).Brief += "\n\n" + text
 }
 
@@ -271,7 +271,7 @@ func (s State) changeGoal(e Entry, changed *reinsv1.GoalChanged) {
 	fresh, byModel := changed.Change == GoalSet || changed.Change == GoalCleared, e.Cause == reinsv1.Cause_CAUSE_MODEL
 	if fresh {
 		c.GoalCalls, c.GoalTally, c.GoalTurn = nil, &internalv1.Tally{}, nil
-		c.GoalFirstRevision, c.GoalInputId = changed.Goal.GetRevision(), ""
+		c.GoalFirstRevision, c.GoalInputId, c.GoalParts = changed.Goal.GetRevision(), "", changed.Parts
 	}
 	if changed.Change == GoalResumed {
 		c.GoalTurn = nil

@@ -9,8 +9,8 @@ import (
 )
 
 // tell adds the user's or the host's words to an agent's history.
-func (s State) tell(agent, text string) {
-	s.remember(agent, &internalv1.Item{Content: &internalv1.Item_UserText{UserText: text}})
+func (s State) tell(agent, text string, parts ...*reinsv1.Part) {
+	s.remember(agent, &internalv1.Item{Content: &internalv1.Item_UserText{UserText: text}, Parts: parts})
 }
 
 func (s State) remember(agent string, item *internalv1.Item) {
@@ -47,7 +47,7 @@ func (s State) compact(e Entry, compacted *reinsv1.Compacted) {
 	s.charge(e, compacted.Usage)
 	s.replaceThread(e.AgentId, s.Thread(e.AgentId).Prompt, nil)
 	s.Thread(e.AgentId).Instructions = Untold(s.Thread(e.AgentId).Instructions)
-	s.tell(e.AgentId, e.Host.GetModelText())
+	s.tell(e.AgentId, e.Host.GetModelText(), e.Host.GetParts()...)
 	if e.AgentId == Root {
 		s.Conversation.ContextTokens = estimateTokens(s.Thread(Root))
 	}
@@ -64,7 +64,7 @@ func (s State) changePrompt(e Entry) {
 	old := s.Thread(e.AgentId)
 	items := make([]*internalv1.Item, len(old.Items))
 	for i, item := range old.Items {
-		items[i] = &internalv1.Item{Content: item.Content, Replay: item.Replay, BeforeBreak: true}
+		items[i] = &internalv1.Item{Content: item.Content, Replay: item.Replay, Parts: item.Parts, BeforeBreak: true}
 	}
 	s.replaceThread(e.AgentId, overlay(e.Host.GetPrompt(), old.Prompt), items)
 	if s.Conversation.CacheKey == "" {

@@ -40,7 +40,8 @@ func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 	if s.InRound() {
 		c.Goal = goal.Spend(c.Goal, 1, nil, 0)
 	}
-	s.tell(Root, e.Host.GetModelText()+started.Input.GetText())
+	s.tell(Root, e.Host.GetModelText()+started.Input.GetText(), slices.Concat(c.GoalParts, started.Input.GetParts())...)
+	c.GoalParts = nil
 }
 
 func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {

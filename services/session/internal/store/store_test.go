@@ -32,6 +32,8 @@ var suite = []func(*testing.T, Options){
 	aForkCopiesEventsButNotTheirRecords,
 	deletingKeepsOnlyAuditAndUsage,
 	aLargeSessionIsRemovedInSmallCommitsAcrossACrash,
+	aPartLastsAsLongAsASessionOfItsTenantNamesIt,
+	aDamagedPartIsReportedAndMendedByItsNextUse,
 	theSessionQuotaHoldsUnderRaces,
 	replicasMayStartAtOnce,
 	aNewerSchemaIsRefused,

@@ -36,7 +36,11 @@ func (l Limit) Input(input *reinsv1.Input) error {
 		}
 		return l.Text("the command", input.Text)
 	}
-	return cmp.Or(l.Text("the prompt", input.Text), OptionalEnum("request_class", input.RequestClass), schema.Check("output_schema", input.OutputSchema))
+	check := l.Text
+	if len(input.Parts) > 0 {
+		check = l.Size
+	}
+	return cmp.Or(check("the prompt", input.Text), OptionalEnum("request_class", input.RequestClass), schema.Check("output_schema", input.OutputSchema))
 }
 
 // Text checks a text that must not be blank.

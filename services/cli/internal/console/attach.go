@@ -1,0 +1,157 @@
+package console
+
+import (
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/reins/reins/client"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/media"
+)
+
+// maxSentBytes leaves room for the prompt in one gRPC message.
+const maxSentBytes = 30 << 20
+
+// mention is @PATH at the start of a word. The path is in quotes, or has a backslash
+// before each space, as a terminal writes a file that is dropped on it.
+var mention = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^|[\s(])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\.|\S)+))`)
+})
+
+var (
+	escaped = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\(.)`) })
+	code    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?s)```.*?```|`[^`\n]*`") })
+)
+
+// mentioned returns the files that a message names with @, outside code. Any other word
+// that starts so, such as a decorator or a person's handle, is only text. Those that
+// look like the name of an image or a PDF are returned too, so that a slip is reported.
+func mentioned(text string) (paths []string) {
+	if !strings.Contains(text, "@") {
+		return nil
+	}
+	for _, match := range mention().FindAllStringSubmatch(code().ReplaceAllString(text, " "), -1) {
+		path := match[1] + match[2] + escaped().ReplaceAllString(match[3], "$1")
+		if !isFile(path) {
+			path = strings.TrimSuffix(strings.TrimRight(path, `.,;:!?)"'`), "'s")
+		}
+		meant := slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf"}, strings.ToLower(filepath.Ext(path))) && !strings.Contains(path, "://")
+		if (meant || isFile(path)) && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(expandHome(path))
+	return err == nil && info.Mode().IsRegular()
+}
+
+func expandHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	return path
+}
+
+// Attach reads files of this machine for a prompt of a session, or of one that is
+// yet to be opened with the options. It refuses a file that is prohibited there.
+func Attach(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, paths []string) (files []*reinsv1.Attachment, _ error) {
+	size := 0
+	for _, path := range paths {
+		for _, spelling := range spellings(expandHome(path)) {
+			r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
+				SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
+			})
+			if err != nil {
+				return nil, err
+			}
+			// The level is about what the agent may fetch, and does not keep its human from handing over a file.
+			if v := r.GetExplanation().GetVerdict(); v.GetDecision() == reinsv1.Decision_DECISION_DENY && v.GetLayer() == reinsv1.Layer_LAYER_PROHIBITION {
+				return nil, Usagef("%q cannot be attached, so nothing was sent. %s", path, v.GetReason())
+			}
+		}
+		data, err := readAtMost(expandHome(path), media.MaxBytes+1)
+		if err != nil {
+			return nil, Usagef("nothing was sent, since an attachment cannot be read: %w", err)
+		}
+		files = append(files, &reinsv1.Attachment{Name: strings.ToValidUTF8(path, "\uFFFD"), Data: data})
+		if size += len(data); size > maxSentBytes {
+			if size, err = shrink(ctx, files); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return files, nil
+}
+
+// shrink does the server's scaling here, for files that are too large to send together. It returns their size.
+func shrink(ctx context.Context, files []*reinsv1.Attachment) (size int, _ error) {
+	parts, err := media.AttachAll(ctx, files)
+	if err != nil {
+		return 0, Usagef("%s", fault.Message(err))
+	}
+	for i, part := range parts {
+		files[i].Data, size = part.GetData(), size+len(part.GetData())
+	}
+	if size > maxSentBytes {
+		return 0, Usagef("the attachments have more than %d MiB together; send fewer at once", maxSentBytes>>20)
+	}
+	return size, nil
+}
+
+// spellings returns the names by which a rule may know a file: with and without
+// links, and from this folder, which stands for the workspace of a remote server.
+func spellings(path string) (names []string) {
+	here, _ := os.Getwd()
+	if !filepath.IsAbs(path) {
+		// Not filepath.Join: what ".." means depends on the link before it.
+		path = here + "/" + path
+	}
+	realHere, _ := filepath.EvalSymlinks(here)
+	real, _ := filepath.EvalSymlinks(path)
+	for _, pair := range [][2]string{{here, filepath.Clean(path)}, {realHere, real}} {
+		if names = append(names, pair[1]); pair[1] == "" {
+			continue
+		}
+		if relative, err := filepath.Rel(pair[0], pair[1]); err == nil && filepath.IsLocal(relative) {
+			names = append(names, relative)
+		}
+	}
+	for i, name := range names {
+		names[i] = strings.ToValidUTF8(name, "\uFFFD")
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+func readAtMost(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// attachments returns the files that go with a message.
+func (c Console) attachments(ctx context.Context, text string) ([]*reinsv1.Attachment, error) {
+	return Attach(ctx, c.Client, c.Session, nil, c.attached(text))
+}
+
+func (c Console) attached(text string) []string {
+	if c.Verbatim {
+		return c.Files
+	}
+	return mentioned(text)
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/media"
+	"github.com/reins/reins/services/session/internal/model"
+	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
+)
+
+// partPageBytes keeps an answer of GetPart within what a gRPC client accepts.
+const partPageBytes = 2 << 20
+
+// attached is the parts of a request, with their content.
+type attached []*reinsv1.Part
+
+// copies returns parts for one attempt at a change, since emitting them takes their content.
+func (a attached) copies() (parts []*reinsv1.Part) {
+	for _, part := range a {
+		parts = append(parts, proto.CloneOf(part))
+	}
+	return parts
+}
+
+// attach prepares a request's attachments. That is slow, so it holds no lock, and is
+// left to the replica that owns the session.
+func (e *Engine) attach(ctx context.Context, call Call, files []*reinsv1.Attachment) (attached, error) {
+	if len(files) > 0 && call.Session != "" {
+		if _, err := with(ctx, e, call, changing, func(*session) (none struct{}, _ error) { return none, nil }); err != nil {
+			return nil, err
+		}
+	}
+	return media.AttachAll(ctx, files)
+}
+
+// keepContent moves the content of an event's parts out of it, and into the same commit.
+func (s *session) keepContent(e *reinsv1.Event) {
+	for _, part := range state.Brought(e) {
+		// That of queued input was kept when it was queued.
+		if len(part.Data) > 0 {
+			s.batch.Parts = append(s.batch.Parts, store.Part{Hash: part.Hash, MediaType: part.MediaType, Data: part.Data, Seq: e.Seq})
+			part.Data = nil
+		}
+	}
+}
+
+// supply reads the content that a window needs for some items.
+func (a *agent) supply(w *model.Window, items []*internalv1.Item) (err error) {
+	hashes := w.Lacks(items)
+	if len(hashes) == 0 {
+		return nil
+	}
+	gone := a.outside(func() {
+		for _, hash := range hashes {
+			switch part, unread := a.e.Store.Part(a.ctx, a.session.id, hash); {
+			case unread == nil:
+				w.Supply(part)
+			case fault.ReasonOf(unread) != fault.NotFound && fault.ReasonOf(unread) != fault.SessionDamaged:
+				err = unread
+				return
+			}
+		}
+	})
+	return cmp.Or(gone, err)
+}
+
+// Part returns a page of the content of one of a session's parts.
+func (e *Engine) Part(ctx context.Context, call Call, hash string, offset uint32) (*reinsv1.GetPartResponse, error) {
+	if _, err := with(ctx, e, call, reading, func(*session) (none struct{}, _ error) { return none, nil }); err != nil {
+		return nil, err
+	}
+	part, err := e.Store.Part(ctx, call.Session, hash)
+	if err != nil {
+		return nil, err
+	}
+	if int64(offset) > int64(len(part.Data)) {
+		return nil, fault.New(fault.InvalidArgument, "offset %d is past the part's end, which is at %d", offset, len(part.Data))
+	}
+	page := &reinsv1.GetPartResponse{MediaType: part.MediaType, Data: part.Data[offset:]}
+	if len(page.Data) > partPageBytes {
+		page.Data, page.NextOffset = page.Data[:partPageBytes], offset+partPageBytes
+	}
+	return page, nil
+}
