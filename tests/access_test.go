@@ -51,6 +51,9 @@ const (
 	accessReads    = `(Session|Workspace)Service\.(Get|List|Watch|Read|Explain).*`
 )
 
+// accessAttached is the content of the part that a request names.
+const accessAttached = "confidential"
+
 // accessIDs are the things that a request can name.
 type accessIDs struct{ session, workspace, key string }
 
@@ -62,7 +65,7 @@ func (m accessMethod) request(t *testing.T, ids accessIDs) (req *dynamicpb.Messa
 	}
 	other := map[string]string{
 		"prompt": `"hello"`, "command": `"true"`, "port": "3000", "text": `"hello"`, "objective": `"hello"`, "mode": `"MODE_PLAN"`, "permission": `"PERMISSION_LEVEL_READ_ONLY"`,
-		"interaction_id": `"1"`, "answer": `{"text": "yes"}`, "tool": `"read_file"`, "path": `"notes.txt"`, "branch": `"work"`, "message": `"hello"`,
+		"hash": `"` + partsHash([]byte(accessAttached)) + `"`, "interaction_id": `"1"`, "answer": `{"text": "yes"}`, "tool": `"read_file"`, "path": `"notes.txt"`, "branch": `"work"`, "message": `"hello"`,
 	}
 	var fields []string
 	for i := 0; i < m.Input().Fields().Len() && !m.is(accessInternal); i++ {
@@ -124,7 +127,8 @@ func accessVictim(t *testing.T, route accessRoute) (server *harness.Server, ids 
 	owner := home.As("a", reinsv1.Role_ROLE_ADMIN)
 	ids.workspace = owner.NewWorkspace()
 	session := owner.NewSession(&reinsv1.SessionOptions{Workspace: ids.workspace})
-	session.Send("confidential").WantCalls(t, harness.OK)
+	partsSend(t, owner, session, "confidential", []byte(accessAttached))
+	session.Settle().WantCalls(t, harness.OK)
 	ids.session, ids.key = session.ID, harness.Call(t, owner.Admin.ListKeys, &reinsv1.ListKeysRequest{}).GetKeys()[0].GetId()
 	before := session.History().String()
 	return server, ids, func() {
