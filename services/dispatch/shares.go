@@ -12,14 +12,25 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/facts"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/workspace"
+	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fair"
 	"github.com/reins/reins/services/internal/fault"
 )
 
-// newReadGate is for the tools that read, whose work is done in dispatch itself. A search keeps
-// every processor busy, so few need run at once.
+// newReadGate is for the long work that is done in dispatch itself: the tools that read, and a
+// history's first walk. A search keeps every processor busy, so few need run at once.
 func newReadGate() *fair.Gate {
 	return &fair.Gate{Places: max(runtime.GOMAXPROCS(0)/2, 2), Lease: time.Second}
+}
+
+func (s *Service) awaitTurn(ctx context.Context, tenant *config.Tenant) (done func()) {
+	place, _ := s.reads.Enter(ctx, tenant.Name, tenant.Quotas.Weight())
+	return place.Leave
+}
+
+func (s *Service) roomForHistory(tenant *config.Tenant, folder string) (int64, error) {
+	room := s.shares.Writes(tenant.Name, folder)
+	return room.Bytes, room.Shortage()
 }
 
 // withinShares returns a tool that records its facts, and keeps to its tenant's shares. The
@@ -33,8 +44,7 @@ func (s *Service) withinShares(t tool.Tool) tool.Tool {
 		plan.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
 			switch name := call.Tenant.Name; {
 			case kind == reinsv1.ToolKind_TOOL_KIND_READ:
-				place, _ := s.reads.Enter(ctx, name, call.Tenant.Quotas.Weight())
-				defer place.Leave()
+				defer s.awaitTurn(ctx, call.Tenant)()
 			case permit.Profile.GetUnsandboxed():
 			case kind == reinsv1.ToolKind_TOOL_KIND_WRITE && !plan.OnlyDeletes:
 				// What a file tool adds is, near enough, no more than its arguments.
@@ -68,6 +78,8 @@ func (s *Service) accountForWrites(call *tool.Call, plan tool.Plan) tool.Plan {
 			return result, err
 		}
 		switch why := fault.Message(room.Err()); {
+		case room.Bytes <= 0 && strings.Contains(result.GetOutput(), why): // It was killed, and told so.
+			addNote(result, "Until then, commands can read and delete, but not write.")
 		case room.Bytes <= 0:
 			addNote(result, "Commands can now read and delete, but not write: "+why+".")
 		case room.MaxFile >= 0 && metFileLimit(result):

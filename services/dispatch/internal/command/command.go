@@ -14,6 +14,7 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
+	"github.com/reins/reins/services/dispatch/internal/share"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/shell"
 	"github.com/reins/reins/services/internal/toolspec"
@@ -40,12 +41,13 @@ type runArguments struct {
 }
 
 type runner struct {
-	pool *sandbox.Pool
+	pool   *sandbox.Pool
+	shares *share.Keeper
 }
 
 // Tools returns run_command and job.
-func Tools(pool *sandbox.Pool) []tool.Tool {
-	r := &runner{pool: pool}
+func Tools(pool *sandbox.Pool, shares *share.Keeper) []tool.Tool {
+	r := &runner{pool: pool, shares: shares}
 	return []tool.Tool{
 		toolspec.Define("run_command", reinsv1.ToolKind_TOOL_KIND_COMMAND, runDescription, r.prepare),
 		toolspec.Define("job", reinsv1.ToolKind_TOOL_KIND_JOB, jobDescription, prepareJob),
@@ -92,8 +94,9 @@ func (r *runner) start(call *tool.Call, permit *tool.Permit, j *job) (err error)
 	state := tool.State[jobs](call.Session)
 	j.permit = permit
 	j.spec = sandbox.SpecFor(call.Scope, permit.Profile)
-	j.output = newOutput(call.Tenant.Limits.ToolOutputBytes, func() string {
-		return state.outputDir(r.pool.SessionDir(j.spec.Tenant, j.spec.Session))
+	j.output = newOutput(call.Tenant.Limits.ToolOutputBytes, func() (string, int64) {
+		dir := state.outputDir(r.pool.SessionDir(j.spec.Tenant, j.spec.Session))
+		return dir, r.shares.Writes(j.spec.Tenant, dir).Bytes / 4 // Output must not be what uses the room up.
 	})
 
 	if err := connect(&j.spec, call, permit); err != nil {

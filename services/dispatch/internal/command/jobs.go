@@ -280,7 +280,7 @@ func (j *job) page(offset int64, room int) string {
 	}
 	text := j.output.read(offset, room)
 	if text == "" {
-		return fmt.Sprintf("(only the first %d MiB and the end of the output are kept; to see the rest, send it to a file)", maxSaved>>20)
+		return fmt.Sprintf("(only the first %s and the end of the output are kept; to see the rest, send it to a file)", j.output.kept())
 	}
 	if offset+int64(len(text)) < size {
 		text = cmp.Or(clip.Whole(text), text) // a page always moves on

@@ -4,6 +4,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/reins/reins/services/internal/space"
 )
 
 // maxSaved is how much of one command's output is kept on disk for paging.
@@ -13,7 +15,8 @@ const maxSaved = 32 << 20
 // memory, and once it outgrows that, its first maxSaved bytes in a file.
 type output struct {
 	window int // how much of each end is in memory
-	dir    func() string
+	// dir returns the folder for the file, and the room that there is for it.
+	dir func() (string, int64)
 
 	mu    sync.Mutex
 	total int64
@@ -22,10 +25,13 @@ type output struct {
 	path  string
 	file  *os.File // open while the command runs
 	saved int64
+	most  int64         // that may be saved
 	grown chan struct{} // closed by the next write; nil while nobody waits for one
 }
 
-func newOutput(window int, dir func() string) *output { return &output{window: window, dir: dir} }
+func newOutput(window int, dir func() (string, int64)) *output {
+	return &output{window: window, dir: dir}
+}
 
 func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
@@ -49,7 +55,10 @@ func (o *output) spill() {
 		return
 	}
 	o.head = slices.Clone(o.tail[:min(o.window, len(o.tail))])
-	dir := o.dir()
+	dir, room := o.dir()
+	if o.most = min(maxSaved, room); o.most <= 0 {
+		return
+	}
 	_ = os.MkdirAll(dir, 0o700)
 	if file, err := os.CreateTemp(dir, ""); err == nil {
 		o.file, o.path = file, file.Name()
@@ -58,10 +67,17 @@ func (o *output) spill() {
 }
 
 func (o *output) save(offset int64, p []byte) {
-	if o.file != nil && offset == o.saved && offset < maxSaved {
-		n, _ := o.file.Write(p[:min(int64(len(p)), maxSaved-offset)])
+	if o.file != nil && offset == o.saved && offset < o.most {
+		n, _ := o.file.Write(p[:min(int64(len(p)), o.most-offset)])
 		o.saved += int64(n)
 	}
+}
+
+// kept says how much of the start there is to read.
+func (o *output) kept() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return space.Show(max(o.saved, int64(len(o.head))))
 }
 
 // shelve follows the last write. An idle session should hold no descriptor and little memory.

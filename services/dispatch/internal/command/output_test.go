@@ -20,7 +20,7 @@ func TestAnExcerptAndItsPagesGiveBackTheOutput(t *testing.T) {
 	more := regexp.MustCompile(`\n\[\d+ more bytes; go on with offset=(\d+)\]$`)
 	rapid.Check(t, func(t *rapid.T) {
 		room := rapid.IntRange(8, 32).Draw(t, "room")
-		j := &job{output: newOutput(32, func() string { return dir })}
+		j := &job{output: newOutput(32, func() (string, int64) { return dir, maxSaved })}
 		defer j.output.discard()
 		defer j.output.shelve()
 		var all string
@@ -57,7 +57,7 @@ func TestAnExcerptAndItsPagesGiveBackTheOutput(t *testing.T) {
 
 func TestHugeOutputTakesBoundedMemoryAndDisk(t *testing.T) {
 	dir := t.TempDir()
-	j := &job{output: newOutput(32<<10, func() string { return dir })}
+	j := &job{output: newOutput(32<<10, func() (string, int64) { return dir, maxSaved })}
 	chunk := bytes.Repeat([]byte("x"), 32<<10)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -81,7 +81,7 @@ func TestHugeOutputTakesBoundedMemoryAndDisk(t *testing.T) {
 
 func TestWithNoDiskOnlyTheMiddleIsLost(t *testing.T) {
 	t.Parallel()
-	j := &job{output: newOutput(16, func() string { return filepath.Join(os.DevNull, "none") })}
+	j := &job{output: newOutput(16, func() (string, int64) { return filepath.Join(os.DevNull, "none"), maxSaved })}
 	_, _ = j.output.Write([]byte("start" + strings.Repeat(".", 100) + "end"))
 	if text, _ := j.excerpt(0, 16); !strings.HasPrefix(text, "start") || !strings.HasSuffix(text, "end") {
 		t.Errorf("got %q", text)

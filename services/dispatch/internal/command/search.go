@@ -69,7 +69,7 @@ func (o *output) search(ctx context.Context, m *linematch.Matcher, from int64, r
 	found, _ := o.find(ctx, m, from, maxMatches+1)
 	var notes []string
 	if o.hasGap() {
-		notes = append(notes, fmt.Sprintf("only the first %d MiB and the end of the output are kept, and were searched", maxSaved>>20))
+		notes = append(notes, fmt.Sprintf("only the first %s and the end of the output are kept, and were searched", o.kept()))
 	}
 	if len(found) == 0 {
 		return annotate(fmt.Sprintf("(no line matches, in %d bytes of output)", max(o.size()-from, 0)), notes)

@@ -12,7 +12,7 @@ import (
 
 func outputOf(t *testing.T, window int, text string) *output {
 	t.Helper()
-	o := newOutput(window, t.TempDir)
+	o := newOutput(window, func() (string, int64) { return t.TempDir(), maxSaved })
 	_, _ = o.Write([]byte(text))
 	t.Cleanup(o.shelve)
 	return o

@@ -152,12 +152,12 @@ func (h *History) mayHold() func(string) bool {
 			readers = append(readers, s)
 		}
 	}
-	full := h.full()
+	full, fits := h.full(), h.fits()
 	return func(path string) bool {
 		if len(readers) == 0 {
-			return !full && pathname.Within(path, filepath.Join(h.workspace, ".git"))
+			return !full && pathname.Within(path, filepath.Join(h.workspace, ".git")) && fits(path)
 		}
-		return !full && slices.ContainsFunc(readers, func(s *Session) bool { return !s.hides(path) })
+		return !full && slices.ContainsFunc(readers, func(s *Session) bool { return !s.hides(path) }) && fits(path)
 	}
 }
 
@@ -170,6 +170,7 @@ func (h *History) start() {
 	if h.index != nil || h.blind != nil {
 		return
 	}
+	defer h.awaitTurn()()
 	began, private := time.Now(), view.New(h.keeper.config.Current(), h.workspace, &internalv1.Profile{ReadPaths: []string{"/"}})
 	h.readBase()
 	var err error

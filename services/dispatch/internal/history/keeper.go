@@ -41,6 +41,9 @@ type BaseFiles func(ctx context.Context, tenant *config.Tenant, workspace string
 
 // A Keeper has the histories that are open in this process.
 type Keeper struct {
+	// Shares may be set before the first use.
+	Shares Shares
+
 	config *config.Source
 	log    *slog.Logger
 	base   BaseFiles

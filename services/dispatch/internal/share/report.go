@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -43,7 +44,7 @@ func (k *Keeper) Findings(ctx context.Context, tenant string) []*reinsv1.Finding
 		shares.Detail = "priorities and polling share out processors and memory, since no cgroup can be made: " + fault.Cause(err)
 	}
 
-	room := k.Room(ctx, tenant, 1)
+	room := k.Room(ctx, tenant, math.MaxInt64) // which has the files counted afresh
 	disk := &reinsv1.Finding{Name: "disk", Ok: room.Bytes > 0 && room.heavy == 0, Detail: "commands have room to write"}
 	switch {
 	case room.Bytes <= 0:

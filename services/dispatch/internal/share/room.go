@@ -1,6 +1,7 @@
 package share
 
 import (
+	"errors"
 	"math"
 	"time"
 
@@ -110,4 +111,12 @@ func (r Room) Err() error {
 			space.Show(r.used), space.Show(r.quota), fix)
 	}
 	return fault.New(fault.DiskFull, "the server's disk is nearly full, and the rest is kept in reserve (limits.disk_reserve_bytes); %s", fix)
+}
+
+// Shortage is Err without the figures, for a warning that is given once.
+func (r Room) Shortage() error {
+	if r.cause == diskQuota {
+		return errors.New("the tenant has too little left of its quota of disk (quotas.disk_bytes)")
+	}
+	return errors.New("the server's disk is nearly full (limits.disk_reserve_bytes)")
 }

@@ -87,6 +87,9 @@ func (t *tenant) keepDisk() time.Duration {
 	t.mu.Unlock()
 
 	if filling {
+		if inMemory { // A pipe counts too then, and nothing says yet that this tenant is the one that grows.
+			busy = slices.DeleteFunc(busy, func(s *Seat) bool { return !slices.ContainsFunc(s.pids(), procs.WritesAFile) })
+		}
 		endWriters(busy, inMemory, room.heavy, Room{cause: diskReserve})
 	} else if near {
 		for _, s := range busy {

@@ -40,11 +40,13 @@ func (s *server) measure(all []member) map[uint32]footprint {
 	// The workers of a database all map the same pages, which must count once.
 	for id, members := range sharers {
 		for i := 0; i < len(members) && len(members) > 1; i++ {
-			if part := kibibytes(readProc(members[i].pid, "smaps_rollup"), "Pss_Shmem:"); part > 0 {
-				f := prints[id]
-				f.mapped += part - mapped[members[i].pid]
-				prints[id] = f
+			pid, f := members[i].pid, prints[id]
+			part := kibibytes(readProc(pid, "smaps_rollup"), "Pss_Shmem:")
+			if part == 0 { // It has ended, or does not let itself be looked into.
+				part = kibibytes(readProc(pid, "status"), "RssShmem:")
 			}
+			f.mapped += part - mapped[pid]
+			prints[id] = f
 		}
 	}
 	return prints

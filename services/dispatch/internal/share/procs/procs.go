@@ -3,6 +3,7 @@ package procs
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -53,6 +54,18 @@ func Written(pid int, inMemory bool) int64 {
 	number, _, _ := strings.Cut(rest, "\n")
 	written, _ := strconv.ParseInt(number, 10, 64)
 	return written
+}
+
+// WritesAFile reports whether a process has a regular file open for writing.
+func WritesAFile(pid int) bool {
+	return slices.ContainsFunc(list(pid, "fd"), func(fd string) bool {
+		link, err := os.Lstat(path(pid, "fd/"+fd)) // Its mode says how the file was opened.
+		if err != nil || link.Mode()&0o200 == 0 {
+			return false
+		}
+		file, err := os.Stat(path(pid, "fd/"+fd))
+		return err == nil && file.Mode().IsRegular()
+	})
 }
 
 // Unlinked returns the space of the deleted files that processes hold open, which no walk finds.
