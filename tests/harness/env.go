@@ -22,6 +22,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,8 @@ type Env struct {
 	Backend string
 	// Vars is the whole environment, as NAME=VALUE. The last of a name wins.
 	Vars []string
+	// Launcher comes before the binary, in which it must end with an exec.
+	Launcher []string
 
 	Home Dir
 	// DataDir and ConfigPath are the defaults under Home, so no flag names them.
@@ -106,7 +109,8 @@ func (e *Env) WriteConfig() {
 func (e *Env) Command(args ...string) *exec.Cmd {
 	e.T.Helper()
 	e.WriteConfig()
-	cmd := exec.CommandContext(e.T.Context(), Binary(e.T), args...)
+	words := slices.Concat(e.Launcher, []string{Binary(e.T)}, args)
+	cmd := exec.CommandContext(e.T.Context(), words[0], words[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = e.Workspace.Path, e.Vars, testkit.Patience
 	return cmd
 }

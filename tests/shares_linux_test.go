@@ -1,0 +1,181 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/internal/testkit"
+	"github.com/reins/reins/tests/harness"
+)
+
+// Each of these takes 96 MiB in its own way, and keeps it for as long as $1 says.
+func memoryHogs() map[string]string {
+	python := func(code string) string {
+		return fmt.Sprintf(`python3 -c 'import mmap, os, sys, time; mib = bytes(1 << 20)
+%s
+time.sleep(float(sys.argv[1]))' $1`, code)
+	}
+	return map[string]string{
+		"a shared mapping": python("m = mmap.mmap(-1, 96 << 20)\nfor _ in range(96): m.write(mib)"),
+		"a file in memory": python("f = os.memfd_create(\"f\")\nfor _ in range(96): os.write(f, mib)"),
+	}
+}
+
+func TestSharedMemoryCountsTowardsACommandsLimit(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "python3")
+	srv := sharesEnv(t, "[tenants.roomy]\n[tenants.capped]\nlimits.memory_bytes = 67_108_864").Serve()
+	roomy, capped := newTeam(t, srv, "roomy"), newTeam(t, srv, "capped")
+	for _, hog := range memoryHogs() {
+		roomy.do("set -- 0.6; "+hog, harness.OK)
+		capped.do("set -- 300; "+hog, harness.Failed, "limits.memory_bytes")
+	}
+	// Five processes that map the same 16 MiB have 16.
+	capped.do(`python3 -c 'import mmap, os, time
+m = mmap.mmap(-1, 16 << 20)
+first = all(os.fork() for _ in range(4))
+for i in range(0, len(m), 4096): m[i] = 1
+time.sleep(.7 if first else .5)'`, harness.OK)
+}
+
+func TestATenantsCommandsShareItsQuotaOfMemory(t *testing.T) {
+	withAndWithoutCgroups(t, func(t *testing.T, limits string) {
+		harness.Program(t, "python3")
+		env := sharesEnv(t, limits+"[tenants.roomy]\n[tenants.capped]\nquotas.memory_bytes = 67_108_864")
+		srv := env.Serve()
+		roomy, capped := newTeam(t, srv, "roomy"), newTeam(t, srv, "capped")
+		hogs := memoryHogs()
+		hogs["/dev/shm"] = "head -c 96M /dev/zero > /dev/shm/f && sleep $1"
+		for _, hog := range hogs {
+			capped.do("set -- 300; "+hog, harness.Failed, "quotas.memory_bytes", "64 MiB")
+			// The kernel kills a process, and what that wrote to /dev/shm goes only with its sandbox.
+			harness.Call(t, capped.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: capped.session.ID})
+			capped.session.Skip()
+			capped.works()
+		}
+
+		// Each of these two fits, in sessions of their own. The larger is ended.
+		hold := func(mebibytes int, seconds float64) string {
+			return fmt.Sprintf(`python3 -c 'import os, time; x = b"x" * (%d << 20); os.makedirs("/tmp/held", exist_ok=True); time.sleep(%g)'`, mebibytes, seconds)
+		}
+		other := capped.another()
+		ownJob(t, other.Client, other.session, hold(16, 300))
+		other.do("until [ -e /tmp/held ]; do sleep .02; done", harness.OK)
+		capped.do(hold(48, 300), harness.Failed, "quotas.memory_bytes")
+		roomy.do(hold(96, 0.3), harness.OK)
+
+		env.Config = strings.Replace(env.Config, "67_108_864", "0", 1)
+		srv.Reload()
+		capped.do("sleep .3; "+hold(96, 0.3), harness.OK)
+	})
+}
+
+func TestEachTenantHasACgroupThatGoesWithTheServer(t *testing.T) {
+	t.Parallel()
+	env := sharesEnv(t, "[tenants.light]\n[tenants.heavy]\nquotas = { cpu_weight = 300, memory_bytes = 134_217_728 }")
+	own := inOwnCgroups(t, env, 1024)
+	srv := env.Serve()
+	light, heavy := newTeam(t, srv, "light"), newTeam(t, srv, "heavy")
+	if own == nil {
+		light.works()
+		t.Skipf("no version 1 cgroup can be made here; the doctor says: %s", light.finding("shares").GetDetail())
+	}
+	env.CLI("doctor", "--server", srv.Addr).Want(0, "cgroups (version 1)")
+	light.do("grep -c /tenant-light$ /proc/self/cgroup", harness.OK, "2")
+	heavy.do("grep -c /tenant-heavy$ /proc/self/cgroup", harness.OK, "2")
+	trees := func() []string {
+		cpu, _ := filepath.Glob(own["cpu"] + "/reins-*")
+		memory, _ := filepath.Glob(own["memory"] + "/reins-*")
+		return append(cpu, memory...)
+	}
+	first := trees()
+	setting := func(path string) string {
+		text, _ := os.ReadFile(path)
+		return strings.TrimSpace(string(text))
+	}
+	for path, want := range map[string]int{
+		first[0] + "/tenant-light/cpu.shares":            1024,
+		first[0] + "/tenant-heavy/cpu.shares":            3072,
+		first[1] + "/memory.limit_in_bytes":              768 * mebibyte,
+		first[1] + "/tenant-light/memory.limit_in_bytes": 576 * mebibyte,
+		first[1] + "/tenant-heavy/memory.limit_in_bytes": 128 * mebibyte,
+	} {
+		if got := setting(path); got != fmt.Sprint(want) {
+			t.Errorf("%s is %s, want %d", path, got, want)
+		}
+	}
+
+	// A second server leaves a living one's alone, and removes what a crash has left.
+	neighbour := sharesEnv(t, "[tenants.other]")
+	neighbour.Launcher = env.Launcher
+	second := neighbour.Serve()
+	newTeam(t, second, "other").works()
+	if len(trees()) != 4 {
+		t.Fatalf("beside a second server there are %v", trees())
+	}
+	ownJob(t, heavy.Client, heavy.session, "sleep 300")
+	second.Stop()
+	srv.Kill()
+	testkit.Eventually(t, "the sandboxes to end", func() bool {
+		return setting(first[0]+"/tenant-heavy/tasks")+setting(first[0]+"/tenant-light/tasks") == ""
+	})
+	srv.Start()
+	light.session.Skip()
+	light.works()
+	if now := trees(); len(now) != 2 || now[0] == first[0] {
+		t.Errorf("after a crash there are %v, where there were %v", now, first)
+	}
+	if srv.Stop(); len(trees()) > 0 {
+		t.Errorf("after a stop there are %v", trees())
+	}
+}
+
+// The speed that comes of it is for the benchmarks.
+func TestWithoutCgroupsACrowdOfThreadsLosesPriority(t *testing.T) {
+	t.Parallel()
+	env := sharesEnv(t, "[limits]\ncgroups = false\n[tenants.quiet]\n[tenants.busy]")
+	env.Vars = append(env.Vars, "GOMAXPROCS=2")
+	srv := env.Serve()
+	quiet, busy := newTeam(t, srv, "quiet"), newTeam(t, srv, "busy")
+	harness.Contains(t, quiet.finding("shares").GetDetail(), "priorities and polling", "limits.cgroups")
+	own := strings.TrimSpace(quiet.do("nice", harness.OK).Results()[0].GetOutput()[:2])
+	// Each loop ends once it has been moved down.
+	busy.do(`for i in {1..8}; do (until read -a stat < /proc/$BASHPID/stat && ((stat[18] > `+own+`)); do :; done) & done; wait`, harness.OK)
+	quiet.do(`for ((i = 0; i < 100000; i++)); do :; done; read -a stat < /proc/$$/stat; ((stat[18] == `+own+`))`, harness.OK)
+	busy.do("[ $(nice) = "+own+" ]", harness.OK)
+}
+
+func TestAQuietTenantFinishesEveryTurnBesideAGreedyOne(t *testing.T) {
+	withAndWithoutCgroups(t, func(t *testing.T, limits string) {
+		// The limit on a command is only there in case the reserve fails.
+		env := sharesEnv(t, limits+"memory_bytes = 1_073_741_824\n[tenants.quiet]\n[tenants.greedy]\n")
+		onSmallDisk(t, env, 128)
+		memoryKey := "limits.memory_reserve_bytes"
+		if inOwnCgroups(t, env, 640) == nil {
+			env.Config, memoryKey = env.Config+"quotas.memory_bytes = 268_435_456", "quotas.memory_bytes"
+		}
+		srv := env.Serve()
+		quiet, burner := newTeam(t, srv, "quiet"), newTeam(t, srv, "greedy")
+		filler, hoarder := burner.another(), burner.another()
+		quiet.works()
+
+		ownJob(t, burner.Client, burner.session, fmt.Sprintf("for i in {1..%d}; do timeout 60 sh -c 'while :; do :; done' & done; wait", 2*runtime.NumCPU()))
+		filler.session.Start("do: cat /dev/zero > /tmp/fill")
+		hoarder.session.Start("do: while head -c 16M /dev/zero; do sleep .01; done | tail")
+		done := func(m *team) bool { return m.session.Get().GetSummary().GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE }
+		testkit.Eventually(t, "the greedy commands to be ended", func() bool {
+			quiet.works()
+			return done(filler) && done(hoarder)
+		})
+		quiet.another().works()
+
+		harness.Contains(t, filler.session.Settle().WantCalls(t, harness.Failed)[0].GetOutput(), diskReserveKey)
+		harness.Contains(t, hoarder.session.Settle().WantCalls(t, harness.Failed)[0].GetOutput(), memoryKey)
+		harness.Call(t, burner.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: burner.session.ID})
+	})
+}
