@@ -87,7 +87,7 @@ type AuditKind int32
 
 const (
 	AuditKind_AUDIT_KIND_UNSPECIFIED AuditKind = 0
-	// A session was "created", "forked", "resumed" or "deleted", or a client sent it a "command" or an "undo".
+	// A session was "created", "forked", "resumed", "updated" or "deleted", or a client sent it a "command" or an "undo".
 	AuditKind_AUDIT_KIND_SESSION AuditKind = 1
 	// A control or setting changed; the action names which.
 	AuditKind_AUDIT_KIND_CONTROL AuditKind = 2
@@ -1071,12 +1071,13 @@ func (x *ReportUsageRequest) GetPageToken() string {
 type UsageRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the day, hour or request began.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	Tenant        string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	SessionId     string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Backend       string                 `protobuf:"bytes,4,opt,name=backend,proto3" json:"backend,omitempty"`
-	Model         string                 `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Empty for the private sessions of a tenant that the caller is no admin of.
+	SessionId     string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Backend       string `protobuf:"bytes,4,opt,name=backend,proto3" json:"backend,omitempty"`
+	Model         string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	Usage         *Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1404,7 +1405,7 @@ type ListAllSessionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all.
 	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// Labels are the tenant's own words, so they can be neither matched nor seen.
+	// Labels and titles are the tenant's own words, so they can be neither matched nor seen.
 	Filter *SessionFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Default 50, at most 500.
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -1570,8 +1571,9 @@ func (x *StopAnySessionRequest) GetSessionId() string {
 }
 
 type StopAnySessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *SessionSummary        `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of a private session, only the id and the status.
+	Session       *SessionSummary `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

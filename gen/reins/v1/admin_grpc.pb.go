@@ -53,7 +53,7 @@ type AdminServiceClient interface {
 	// every role of that tenant, and for operators.
 	GetQuotas(ctx context.Context, in *GetQuotasRequest, opts ...grpc.CallOption) (*GetQuotasResponse, error)
 	// ListAllSessions lists sessions across tenants, the most recently active
-	// first. For operators.
+	// first, without their titles and labels. It leaves out private ones. For operators.
 	ListAllSessions(ctx context.Context, in *ListAllSessionsRequest, opts ...grpc.CallOption) (*ListAllSessionsResponse, error)
 	// StopAnySession ends the turn, queue and jobs of any tenant's session and
 	// pauses its Goal. It does not need NATS. For operators.
@@ -185,7 +185,7 @@ type AdminServiceServer interface {
 	// every role of that tenant, and for operators.
 	GetQuotas(context.Context, *GetQuotasRequest) (*GetQuotasResponse, error)
 	// ListAllSessions lists sessions across tenants, the most recently active
-	// first. For operators.
+	// first, without their titles and labels. It leaves out private ones. For operators.
 	ListAllSessions(context.Context, *ListAllSessionsRequest) (*ListAllSessionsResponse, error)
 	// StopAnySession ends the turn, queue and jobs of any tenant's session and
 	// pauses its Goal. It does not need NATS. For operators.
