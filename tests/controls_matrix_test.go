@@ -128,6 +128,8 @@ func checkCell(t *testing.T, server *harness.Server, controls *reinsv1.Controls)
 		for tool := range routesToDisk {
 			root.Write(place+"/"+tool, "old")
 		}
+		// write_file replaces a file that was not read only if it is empty.
+		root.Fill(map[string]string{place + "/write_file": "", place + "/crew": ""})
 	}
 	before := root.Snapshot()
 	var events harness.Events

@@ -108,7 +108,7 @@ func TestTheCommandLineShowsUndoesAndRedoesTurns(t *testing.T) {
 		t.Errorf("ignored files are listed one by one:\n%s", shown)
 	}
 	id := regexp.MustCompile(`ses_\w+`).FindString(env.CLI("sessions", "list").Want(0).Stdout)
-	cliTurn(env, id, writeFile("a", "3\n"))
+	cliTurn(env, id, editFile("a", "2", "3"))
 	env.CLI("sessions", "turns", id).Want(0, "\n1  ", "\n2  ")
 
 	file := func(content string) node { return node{0o644, content} }
@@ -188,7 +188,7 @@ func TestACrashInAnUndoLosesNothingAndARepeatFinishesIt(t *testing.T) {
 	srv, camera := env.Serve(), newCamera(t, env.Workspace)
 	s := srv.NewSession(nil)
 	s.SetPermission(reinsv1.PermissionLevel_PERMISSION_LEVEL_FULL_ACCESS)
-	factsTurn(env, s, writeFile("earlier", "1"))
+	factsTurn(env, s, readFile("earlier"), writeFile("earlier", "1"))
 	before := camera.take()
 	factsTurn(env, s, pt.Run("rm -rf .git swapped folder[0-4]; mkdir swapped; echo x > swapped/in; mv folder5 moved; sed -i s/^/x/ folder*/*"))
 	after := camera.take()
@@ -353,7 +353,7 @@ func TestTheUserIsToldBeforeAWriteThatCannotBeUndone(t *testing.T) {
 		{"too many files", "[history]\nmax_files = 2", "history.max_files"},
 		{"too many bytes", "[history]\nmax_bytes = 20000", "history.max_bytes"},
 	} {
-		for tool, call := range map[string]pt.Reply{"a command": pt.Run("echo new > a"), "a file tool": writeFile("a", "new\n")} {
+		for tool, call := range map[string]pt.Reply{"a command": pt.Run("echo new > a"), "a file tool": editFile("a", "old", "new")} {
 			t.Run(c.name+", "+tool, func(t *testing.T) {
 				t.Parallel()
 				env := harness.New(t, c.config, call, writeFile("d", "more"), pt.Say("Done."))

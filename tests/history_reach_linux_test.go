@@ -40,14 +40,14 @@ func TestAnEditOfAGrantedFolderStalesACheckInTheNextProcess(t *testing.T) {
 
 func TestAnEditBesideAJobsCheckStalesIt(t *testing.T) {
 	t.Parallel()
-	for edit, want := range map[string]string{"read_file": "passed", "write_file": "stale"} {
+	for edit, want := range map[string]string{"read_file": "passed", "edit_file": "stale"} {
 		env := harness.New(t, "")
 		env.Workspace.Fill(map[string]string{
 			"Makefile": "test:\n\t@grep -q good .env; touch /tmp/read; until test -e /tmp/go; do sleep 0.01; done\n", ".gitignore": ".env\nout\n", ".env": "good\n",
 		})
 		args := pt.Args{"path": ".env"}
-		if edit == "write_file" {
-			args["content"] = "bad\n"
+		if edit == "edit_file" {
+			args["old_text"], args["new_text"] = "good", "bad"
 		}
 		factsWantChecks(t, edit, factsTurn(env, env.Serve().NewSession(nil),
 			pt.Use("run_command", pt.Args{"command": "cp Makefile out && make test", "background": true}),

@@ -245,6 +245,7 @@ func TestFileToolsCannotSteerTheHostsGit(t *testing.T) {
 	d.ok("write_file", fields{"path": ".github/a.git/.gitignore", "content": "x"})
 
 	d.fullAccess()
+	d.ok("read_file", fields{"path": ".git/config"})
 	for _, path := range steering {
 		d.ok("write_file", fields{"path": path, "content": "x"})
 	}
@@ -294,5 +295,6 @@ func TestAFileInAnotherEncodingIsNotGarbledSilently(t *testing.T) {
 	d.refused("write_file", fields{"path": "latin", "content": "caf\uFFFD\n"}, "not UTF-8")
 	d.ok("edit_file", fields{"path": "latin", "old_text": "two", "new_text": "2"})
 	d.holds("latin", "caf\xe9\n2\n")
+	d.ok("read_file", fields{"path": "wide"})
 	d.shows("write_file", fields{"path": "wide", "content": "b"}, "Replaced wide (1 byte). It was not UTF-8, and now is.")
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/changelist"
@@ -222,7 +221,7 @@ func (s step) apply(m, destination *member) (string, error) {
 
 // create lets a file be added over one that the model has read, as models do to rewrite it.
 func (m *member) create(content string) (string, error) {
-	if hasRead := m.call.History.Outdated(m.Real, objects.ID{}); m.present && (!hasRead || m.next != m.content) {
+	if hasRead := m.call.History.HasSeen(m.Real); m.present && (!hasRead || m.next != m.content) {
 		return "", fmt.Errorf("%s exists; update it, or to replace it delete it earlier in the patch", m.Shown)
 	}
 	if m.present, m.next, m.origin = true, content, m; !m.exists {

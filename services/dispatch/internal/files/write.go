@@ -16,6 +16,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
+	"github.com/reins/reins/services/internal/pathname"
 	"github.com/reins/reins/services/internal/toolspec"
 )
 
@@ -77,6 +78,9 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 	if content == s.content && !s.tooLarge {
 		return toolspec.OK(t.Shown + " already has this content." + kept), nil
 	}
+	if err := t.checkKnown(s); err != nil {
+		return nil, err
+	}
 	if !utf8.ValidString(s.content) {
 		kept += " It was not UTF-8, and now is."
 	}
@@ -86,6 +90,17 @@ func (args writeArguments) write(ctx context.Context, t target) (*reinsv1.ToolRe
 		result.Changes[0].Diff = ""
 	}
 	return result, t.store(ctx, s, content)
+}
+
+// checkKnown refuses, once, to replace a file of which the model may not even know that it exists. A repeat
+// goes through, since some files cannot be read, and the model may have seen this one through a command.
+func (t target) checkKnown(s *slot) error {
+	isScratch := t.call.Tmp.Host != "" && pathname.Within(t.Real, t.call.Tmp.Host)
+	if t.call.History.HasSeen(t.Real) || s.content == "" && !s.tooLarge || isScratch {
+		return nil
+	}
+	t.call.History.Saw(t.Real, objects.Sum(objects.Blob, []byte(s.content)))
+	return fmt.Errorf("%s exists and you have not read it, so it is left as it is; read it first, or repeat the call if you mean to discard all that it holds", t.Shown)
 }
 
 // checkReplacement refuses content that has read_file's marks in place of what it could not show of the file.

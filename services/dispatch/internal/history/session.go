@@ -90,6 +90,12 @@ func (s *Session) Saw(path string, id objects.ID) {
 	}
 }
 
+// HasSeen reports whether the model knows a file with any content.
+func (s *Session) HasSeen(path string) bool {
+	_, known := s.journal.Seen(path)
+	return known
+}
+
 // Outdated reports whether the model knows a file with other content.
 func (s *Session) Outdated(path string, id objects.ID) bool {
 	seen, known := s.journal.Seen(path)
