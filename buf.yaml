@@ -7,6 +7,10 @@ lint:
     - COMMENT_SERVICE
     - COMMENT_RPC
     - COMMENT_ENUM
+    - COMMENT_FIELD
+  ignore_only:
+    COMMENT_FIELD:
+      - proto/reins/internal
 breaking:
   use:
     - FILE

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	mathrand "math/rand/v2"
-	"path"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,6 +12,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
@@ -33,7 +33,7 @@ type conn struct {
 }
 
 func (c *conn) Invoke(ctx context.Context, method string, request, reply any, opts ...grpc.CallOption) error {
-	repeatable := isRead(method)
+	repeatable := isRepeatable(method)
 	if m, ok := request.(proto.Message); ok && requestIDField(m) != nil {
 		request, repeatable = withRequestID(m), true
 	}
@@ -79,10 +79,14 @@ func (c *conn) observe(err error) error {
 	return err
 }
 
-func isRead(method string) bool {
-	return slices.ContainsFunc([]string{"Get", "List", "Read", "Explain", "Check"}, func(verb string) bool {
-		return strings.HasPrefix(path.Base(method), verb)
-	})
+// isRepeatable reports whether a method's contract says that a second call does no harm.
+func isRepeatable(method string) bool {
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(strings.TrimPrefix(method, "/"), "/", ".")))
+	if found == nil {
+		return false
+	}
+	options, _ := found.Options().(*descriptorpb.MethodOptions)
+	return options.GetIdempotencyLevel() != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN
 }
 
 func requestIDField(m proto.Message) protoreflect.FieldDescriptor {

@@ -10,13 +10,14 @@ import (
 
 	"google.golang.org/protobuf/compiler/protogen"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/pluginpb"
 )
 
 const preface = `# API reference
 
 Generated from [proto/reins/v1](../proto/reins/v1) by ` + "`make generate`" + `; edit the comments there.
-The package is ` + "`reins.v1`" + `. [The cookbook](cookbook.md) has calls to copy.
+The package is ` + "`reins.v1`" + `. [The cookbook](cookbook.md) has calls to copy, and [the API over HTTP](http.md) says which to retry.
 
 In JSON a field may also be written in lowerCamelCase, and a 64-bit number is a string.
 `
@@ -93,25 +94,24 @@ func (p *page) service(service *protogen.Service) {
 	p.heading("##", service.Desc.Name(), service.Comments)
 	for _, method := range service.Methods {
 		p.heading("###", method.Desc.Name(), method.Comments)
+		if level := method.Desc.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel(); level != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN {
+			p.P("\nIt is safe to retry.")
+		}
 		p.side("Request", method.Input, method.Desc.IsStreamingClient())
 		p.side("Response", method.Output, method.Desc.IsStreamingServer())
 	}
 }
 
-// side puts a request or a response in place, on one line if that says it all.
+// side puts a request or a response in place.
 func (p *page) side(label string, message *protogen.Message, streams bool) {
 	if streams {
 		label += " stream"
 	}
-	if slices.ContainsFunc(message.Fields, func(f *protogen.Field) bool { return cell(f.Comments) != "" }) {
+	if len(message.Fields) == 0 {
+		p.P("\n", label, ": empty.")
+	} else {
 		p.P("\n", label, ":\n\n", p.fields(message))
-		return
 	}
-	var fields []string
-	for _, field := range message.Fields {
-		fields = append(fields, fmt.Sprintf("`%s` (%s)", field.Desc.Name(), p.typeOf(field)))
-	}
-	p.P("\n", label, ": ", cmp.Or(strings.Join(fields, ", "), "empty"), ".")
 }
 
 func (p *page) fields(message *protogen.Message) string {

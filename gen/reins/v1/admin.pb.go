@@ -167,12 +167,15 @@ type UsageDimension int32
 
 const (
 	UsageDimension_USAGE_DIMENSION_UNSPECIFIED UsageDimension = 0
-	UsageDimension_USAGE_DIMENSION_TENANT      UsageDimension = 1
-	UsageDimension_USAGE_DIMENSION_SESSION     UsageDimension = 2
+	// One row for each tenant.
+	UsageDimension_USAGE_DIMENSION_TENANT UsageDimension = 1
+	// One row for each session.
+	UsageDimension_USAGE_DIMENSION_SESSION UsageDimension = 2
 	// The backend and its model.
 	UsageDimension_USAGE_DIMENSION_MODEL UsageDimension = 3
 	// Days and hours are those of UTC. The finest period that is named applies.
-	UsageDimension_USAGE_DIMENSION_DAY  UsageDimension = 4
+	UsageDimension_USAGE_DIMENSION_DAY UsageDimension = 4
+	// One row for each hour.
 	UsageDimension_USAGE_DIMENSION_HOUR UsageDimension = 5
 	// One row for each model request.
 	UsageDimension_USAGE_DIMENSION_REQUEST UsageDimension = 6
@@ -229,12 +232,16 @@ func (UsageDimension) EnumDescriptor() ([]byte, []int) {
 
 // An API key, less its secret, of which only a hash is stored.
 type ApiKey struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the key to RevokeKey. It is no secret.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The tenant that it acts for.
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Stands for the key's holder in events and in the audit trail.
-	Name      string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	Role      Role                   `protobuf:"varint,4,opt,name=role,proto3,enum=reins.v1.Role" json:"role,omitempty"`
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// What it may do.
+	Role Role `protobuf:"varint,4,opt,name=role,proto3,enum=reins.v1.Role" json:"role,omitempty"`
+	// When it was issued.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Unset if it never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
@@ -398,7 +405,8 @@ func (x *CreateKeyRequest) GetExpiresAt() *timestamppb.Timestamp {
 
 type CreateKeyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Key   *ApiKey                `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The new key.
+	Key *ApiKey `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	// Send it as "authorization: Bearer SECRET". It cannot be shown again.
 	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -514,7 +522,8 @@ func (x *ListKeysRequest) GetPageToken() string {
 
 type ListKeysResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Keys  []*ApiKey              `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Revoked and expired ones too.
+	Keys []*ApiKey `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -620,8 +629,9 @@ func (x *RevokeKeyRequest) GetKeyId() string {
 }
 
 type RevokeKeyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           *ApiKey                `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key, with the time of its revocation.
+	Key           *ApiKey `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -666,15 +676,20 @@ func (x *RevokeKeyResponse) GetKey() *ApiKey {
 // One entry of a tenant's audit trail. It is stored in the same commit as what it
 // describes, and outlives the session. It holds no prompt, reply or tool output.
 type AuditRecord struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	Kind   AuditKind              `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.AuditKind" json:"kind,omitempty"`
-	Action string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it happened.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// What it is about.
+	Kind AuditKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.AuditKind" json:"kind,omitempty"`
+	// What happened, in the words that AuditKind lists.
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// A key's name or a token's subject. Empty for the model or the host.
-	Actor     string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	// Empty if it is about no session.
 	SessionId string `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// The sequence number of the session's event, if there is one.
-	Seq    uint64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
+	Seq uint64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The turn in which it happened, if any.
 	TurnId string `protobuf:"bytes,7,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// All the controls, if the session began or one of them changed.
 	Controls *Controls `protobuf:"bytes,8,opt,name=controls,proto3" json:"controls,omitempty"`
@@ -683,11 +698,14 @@ type AuditRecord struct {
 	// The answer to a permission request or a plan, less any feedback.
 	Answer *Answer `protobuf:"bytes,10,opt,name=answer,proto3" json:"answer,omitempty"`
 	// What a yes to a permission request granted.
-	Grants   []*HumanGrant `protobuf:"bytes,11,rep,name=grants,proto3" json:"grants,omitempty"`
-	Verdicts []*Verdict    `protobuf:"bytes,12,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
-	Key      *ApiKey       `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
+	Grants []*HumanGrant `protobuf:"bytes,11,rep,name=grants,proto3" json:"grants,omitempty"`
+	// For a call: what policy said of it.
+	Verdicts []*Verdict `protobuf:"bytes,12,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// The key that was created or revoked.
+	Key *ApiKey `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
 	// Where a workspace was cloned from or pushed to. A push to where it was cloned from has no URL.
-	GitUrl        string `protobuf:"bytes,14,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
+	GitUrl string `protobuf:"bytes,14,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
+	// The ref that was cloned, or the branch that was pushed.
 	GitRef        string `protobuf:"bytes,15,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -831,11 +849,13 @@ func (x *AuditRecord) GetGitRef() string {
 type ListAuditRecordsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Each filter that is unset matches all.
-	SessionId string    `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Kind      AuditKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.AuditKind" json:"kind,omitempty"`
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Only records of this kind.
+	Kind AuditKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.AuditKind" json:"kind,omitempty"`
 	// Records from start_time up to, but not at, end_time.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	EndTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Where the range that start_time begins ends. Unset is no bound.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Default 50, at most 500.
 	PageSize uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous page of the same request.
@@ -917,8 +937,9 @@ func (x *ListAuditRecordsRequest) GetPageToken() string {
 }
 
 type ListAuditRecordsResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Records []*AuditRecord         `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of them.
+	Records []*AuditRecord `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -977,7 +998,8 @@ type ReportUsageRequest struct {
 	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Requests from start_time up to, but not at, end_time. Unset is no bound.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	EndTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Where the range that start_time begins ends. Unset is no bound.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Empty for one row with the total.
 	GroupBy []UsageDimension `protobuf:"varint,5,rep,packed,name=group_by,json=groupBy,proto3,enum=reins.v1.UsageDimension" json:"group_by,omitempty"`
 	// Default 50, at most 500.
@@ -1071,12 +1093,16 @@ func (x *ReportUsageRequest) GetPageToken() string {
 type UsageRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the day, hour or request began.
-	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if grouped by tenant.
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// Empty for the private sessions of a tenant that the caller is no admin of.
-	SessionId     string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Backend       string `protobuf:"bytes,4,opt,name=backend,proto3" json:"backend,omitempty"`
-	Model         string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	SessionId string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The backend's name in the config. Set if grouped by model.
+	Backend string `protobuf:"bytes,4,opt,name=backend,proto3" json:"backend,omitempty"`
+	// Set if grouped by model.
+	Model string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
+	// The sum over the row's requests.
 	Usage         *Usage `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1474,8 +1500,9 @@ func (x *ListAllSessionsRequest) GetPageToken() string {
 }
 
 type ListAllSessionsResponse struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Sessions []*SessionSummary      `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of them, without their labels.
+	Sessions []*SessionSummary `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1527,8 +1554,9 @@ func (x *ListAllSessionsResponse) GetNextPageToken() string {
 }
 
 type StopAnySessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1878,17 +1906,17 @@ const file_reins_v1_admin_proto_rawDesc = "" +
 	"\x15USAGE_DIMENSION_MODEL\x10\x03\x12\x17\n" +
 	"\x13USAGE_DIMENSION_DAY\x10\x04\x12\x18\n" +
 	"\x14USAGE_DIMENSION_HOUR\x10\x05\x12\x1b\n" +
-	"\x17USAGE_DIMENSION_REQUEST\x10\x062\xe9\x05\n" +
+	"\x17USAGE_DIMENSION_REQUEST\x10\x062\x87\x06\n" +
 	"\fAdminService\x12D\n" +
-	"\tCreateKey\x12\x1a.reins.v1.CreateKeyRequest\x1a\x1b.reins.v1.CreateKeyResponse\x12A\n" +
-	"\bListKeys\x12\x19.reins.v1.ListKeysRequest\x1a\x1a.reins.v1.ListKeysResponse\x12D\n" +
-	"\tRevokeKey\x12\x1a.reins.v1.RevokeKeyRequest\x1a\x1b.reins.v1.RevokeKeyResponse\x12Y\n" +
-	"\x10ListAuditRecords\x12!.reins.v1.ListAuditRecordsRequest\x1a\".reins.v1.ListAuditRecordsResponse\x12J\n" +
-	"\vReportUsage\x12\x1c.reins.v1.ReportUsageRequest\x1a\x1d.reins.v1.ReportUsageResponse\x12I\n" +
-	"\tGetQuotas\x12\x1a.reins.v1.GetQuotasRequest\x1a\x1b.reins.v1.GetQuotasResponse\"\x03\x90\x02\x01\x12V\n" +
-	"\x0fListAllSessions\x12 .reins.v1.ListAllSessionsRequest\x1a!.reins.v1.ListAllSessionsResponse\x12S\n" +
-	"\x0eStopAnySession\x12\x1f.reins.v1.StopAnySessionRequest\x1a .reins.v1.StopAnySessionResponse\x12k\n" +
-	"\x16ResumeInterruptedGoals\x12'.reins.v1.ResumeInterruptedGoalsRequest\x1a(.reins.v1.ResumeInterruptedGoalsResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\tCreateKey\x12\x1a.reins.v1.CreateKeyRequest\x1a\x1b.reins.v1.CreateKeyResponse\x12F\n" +
+	"\bListKeys\x12\x19.reins.v1.ListKeysRequest\x1a\x1a.reins.v1.ListKeysResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\tRevokeKey\x12\x1a.reins.v1.RevokeKeyRequest\x1a\x1b.reins.v1.RevokeKeyResponse\"\x03\x90\x02\x02\x12^\n" +
+	"\x10ListAuditRecords\x12!.reins.v1.ListAuditRecordsRequest\x1a\".reins.v1.ListAuditRecordsResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\vReportUsage\x12\x1c.reins.v1.ReportUsageRequest\x1a\x1d.reins.v1.ReportUsageResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\tGetQuotas\x12\x1a.reins.v1.GetQuotasRequest\x1a\x1b.reins.v1.GetQuotasResponse\"\x03\x90\x02\x01\x12[\n" +
+	"\x0fListAllSessions\x12 .reins.v1.ListAllSessionsRequest\x1a!.reins.v1.ListAllSessionsResponse\"\x03\x90\x02\x01\x12S\n" +
+	"\x0eStopAnySession\x12\x1f.reins.v1.StopAnySessionRequest\x1a .reins.v1.StopAnySessionResponse\x12p\n" +
+	"\x16ResumeInterruptedGoals\x12'.reins.v1.ResumeInterruptedGoalsRequest\x1a(.reins.v1.ResumeInterruptedGoalsResponse\"\x03\x90\x02\x02B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_admin_proto_rawDescOnce sync.Once

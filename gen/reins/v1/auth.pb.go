@@ -816,14 +816,14 @@ const file_reins_v1_auth_proto_rawDesc = "" +
 	"credential\x18\x01 \x01(\v2\x14.reins.v1.CredentialR\n" +
 	"credential\"\x10\n" +
 	"\x0eSignOutRequest\"\x11\n" +
-	"\x0fSignOutResponse2\x89\x04\n" +
+	"\x0fSignOutResponse2\x8e\x04\n" +
 	"\vAuthService\x12I\n" +
 	"\tGetCaller\x12\x1a.reins.v1.GetCallerRequest\x1a\x1b.reins.v1.GetCallerResponse\"\x03\x90\x02\x01\x12^\n" +
 	"\x10GetSignInOptions\x12!.reins.v1.GetSignInOptionsRequest\x1a\".reins.v1.GetSignInOptionsResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\x10CreateSignInLink\x12!.reins.v1.CreateSignInLinkRequest\x1a\".reins.v1.CreateSignInLinkResponse\x12Y\n" +
 	"\x10RedeemSignInLink\x12!.reins.v1.RedeemSignInLinkRequest\x1a\".reins.v1.RedeemSignInLinkResponse\x12Y\n" +
-	"\x10ExchangeOidcCode\x12!.reins.v1.ExchangeOidcCodeRequest\x1a\".reins.v1.ExchangeOidcCodeResponse\x12>\n" +
-	"\aSignOut\x12\x18.reins.v1.SignOutRequest\x1a\x19.reins.v1.SignOutResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
+	"\x10ExchangeOidcCode\x12!.reins.v1.ExchangeOidcCodeRequest\x1a\".reins.v1.ExchangeOidcCodeResponse\x12C\n" +
+	"\aSignOut\x12\x18.reins.v1.SignOutRequest\x1a\x19.reins.v1.SignOutResponse\"\x03\x90\x02\x02B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (
 	file_reins_v1_auth_proto_rawDescOnce sync.Once

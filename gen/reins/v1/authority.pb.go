@@ -46,9 +46,13 @@ const (
 	ToolKind_TOOL_KIND_PERMISSION_REQUEST ToolKind = 9
 	// Picks the style of the next action turn.
 	ToolKind_TOOL_KIND_SELECT_MODE ToolKind = 10
-	ToolKind_TOOL_KIND_ENTER_PLAN  ToolKind = 11
-	ToolKind_TOOL_KIND_EXIT_PLAN   ToolKind = 12
+	// Starts the model's plan phase.
+	ToolKind_TOOL_KIND_ENTER_PLAN ToolKind = 11
+	// Ends the model's plan phase.
+	ToolKind_TOOL_KIND_EXIT_PLAN ToolKind = 12
+	// Sets a Goal.
 	ToolKind_TOOL_KIND_CREATE_GOAL ToolKind = 13
+	// Declares the Goal complete or blocked.
 	ToolKind_TOOL_KIND_UPDATE_GOAL ToolKind = 14
 	// Runs a child agent.
 	ToolKind_TOOL_KIND_CREW ToolKind = 15
@@ -133,14 +137,20 @@ func (ToolKind) EnumDescriptor() ([]byte, []int) {
 type Layer int32
 
 const (
-	Layer_LAYER_UNSPECIFIED    Layer = 0
-	Layer_LAYER_PROHIBITION    Layer = 1
+	Layer_LAYER_UNSPECIFIED Layer = 0
+	// What the operator, the tenant or the session prohibits.
+	Layer_LAYER_PROHIBITION Layer = 1
+	// The most that the operator lets the tenant do.
 	Layer_LAYER_TENANT_CEILING Layer = 2
 	// The permission level, with the human's grants.
 	Layer_LAYER_PERMISSION Layer = 3
-	Layer_LAYER_POSTURE    Layer = 4
-	Layer_LAYER_MODE       Layer = 5
-	Layer_LAYER_PLAN_GATE  Layer = 6
+	// The session's posture.
+	Layer_LAYER_POSTURE Layer = 4
+	// The mode, or in MODE_AUTO the turn's style.
+	Layer_LAYER_MODE Layer = 5
+	// The closed Plan gate.
+	Layer_LAYER_PLAN_GATE Layer = 6
+	// The plan phase that the model has entered.
 	Layer_LAYER_PLAN_PHASE Layer = 7
 	// The grant of the agent that started this crew.
 	Layer_LAYER_PARENT Layer = 8
@@ -209,9 +219,11 @@ type Decision int32
 
 const (
 	Decision_DECISION_UNSPECIFIED Decision = 0
-	Decision_DECISION_ALLOW       Decision = 1
+	// The call may run.
+	Decision_DECISION_ALLOW Decision = 1
 	// Put the question to a human. Only a permission request gets this answer.
-	Decision_DECISION_ASK  Decision = 2
+	Decision_DECISION_ASK Decision = 2
+	// The call may not run.
 	Decision_DECISION_DENY Decision = 3
 )
 
@@ -467,9 +479,11 @@ func (*Action_HostPort) isAction_Target() {}
 
 // A human's yes to a permission request. It widens the permission level only.
 type HumanGrant struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Action *Action                `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names it in Verdict.used_grant_ids.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What it allows.
+	Action *Action `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// Good for one call of the current turn, not for the session.
 	Once          bool `protobuf:"varint,3,opt,name=once,proto3" json:"once,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -529,8 +543,9 @@ func (x *HumanGrant) GetOnce() bool {
 
 // Policy's answer, with its grounds.
 type Verdict struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Decision Decision               `protobuf:"varint,1,opt,name=decision,proto3,enum=reins.v1.Decision" json:"decision,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the call may run.
+	Decision Decision `protobuf:"varint,1,opt,name=decision,proto3,enum=reins.v1.Decision" json:"decision,omitempty"`
 	// The layer that decided.
 	Layer Layer `protobuf:"varint,2,opt,name=layer,proto3,enum=reins.v1.Layer" json:"layer,omitempty"`
 	// The deciding rule, such as a prohibition's text or a level's name.
@@ -637,9 +652,11 @@ func (x *Verdict) GetUses() uint32 {
 
 // One layer's part in an explanation.
 type LayerVerdict struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Layer  Layer                  `protobuf:"varint,1,opt,name=layer,proto3,enum=reins.v1.Layer" json:"layer,omitempty"`
-	Allows bool                   `protobuf:"varint,2,opt,name=allows,proto3" json:"allows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The layer that speaks.
+	Layer Layer `protobuf:"varint,1,opt,name=layer,proto3,enum=reins.v1.Layer" json:"layer,omitempty"`
+	// This layer by itself would allow the action.
+	Allows bool `protobuf:"varint,2,opt,name=allows,proto3" json:"allows,omitempty"`
 	// The layer's setting, and what it says about the action.
 	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -699,9 +716,11 @@ func (x *LayerVerdict) GetDetail() string {
 
 // Whether an action would be allowed, and what each layer says.
 type Explanation struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Verdict *Verdict               `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Layers  []*LayerVerdict        `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What policy would answer.
+	Verdict *Verdict `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// What each layer says, also those that did not decide.
+	Layers []*LayerVerdict `protobuf:"bytes,2,rep,name=layers,proto3" json:"layers,omitempty"`
 	// Under these controls commands have no sandbox, and so use the host's own loopback.
 	Unsandboxed   bool `protobuf:"varint,3,opt,name=unsandboxed,proto3" json:"unsandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields

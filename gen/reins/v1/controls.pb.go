@@ -155,11 +155,15 @@ type RequestClass int32
 const (
 	RequestClass_REQUEST_CLASS_UNSPECIFIED RequestClass = 0
 	// Leaves a decision to the human.
-	RequestClass_REQUEST_CLASS_ASK         RequestClass = 1
-	RequestClass_REQUEST_CLASS_RESEARCH    RequestClass = 2
+	RequestClass_REQUEST_CLASS_ASK RequestClass = 1
+	// Asks to find something out, and to change nothing.
+	RequestClass_REQUEST_CLASS_RESEARCH RequestClass = 2
+	// Asks how or why something is as it is.
 	RequestClass_REQUEST_CLASS_EXPLANATION RequestClass = 3
-	RequestClass_REQUEST_CLASS_PLAN        RequestClass = 4
-	RequestClass_REQUEST_CLASS_ACTION      RequestClass = 5
+	// Asks for a plan.
+	RequestClass_REQUEST_CLASS_PLAN RequestClass = 4
+	// Asks for work to be done.
+	RequestClass_REQUEST_CLASS_ACTION RequestClass = 5
 )
 
 // Enum value maps for RequestClass.
@@ -344,9 +348,11 @@ func (x *Prohibitions) GetTools() []string {
 
 // The human's controls that bear on authority. They last as long as the session.
 type Controls struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Mode       Mode                   `protobuf:"varint,1,opt,name=mode,proto3,enum=reins.v1.Mode" json:"mode,omitempty"`
-	Permission PermissionLevel        `protobuf:"varint,2,opt,name=permission,proto3,enum=reins.v1.PermissionLevel" json:"permission,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How the agent works. In a new session, unspecified takes the default.
+	Mode Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=reins.v1.Mode" json:"mode,omitempty"`
+	// What it may touch. In a new session, unspecified takes the default.
+	Permission PermissionLevel `protobuf:"varint,2,opt,name=permission,proto3,enum=reins.v1.PermissionLevel" json:"permission,omitempty"`
 	// The name of a configured posture, or empty for none.
 	Posture string `protobuf:"bytes,3,opt,name=posture,proto3" json:"posture,omitempty"`
 	// While true nothing is written, until a human approves a plan.
@@ -427,7 +433,8 @@ func (x *Controls) GetProhibitions() *Prohibitions {
 type Intake struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The mode whose guidance applies. Never MODE_AUTO.
-	Style       Mode        `protobuf:"varint,1,opt,name=style,proto3,enum=reins.v1.Mode" json:"style,omitempty"`
+	Style Mode `protobuf:"varint,1,opt,name=style,proto3,enum=reins.v1.Mode" json:"style,omitempty"`
+	// How far the turn may go.
 	Disposition Disposition `protobuf:"varint,2,opt,name=disposition,proto3,enum=reins.v1.Disposition" json:"disposition,omitempty"`
 	// A sentence that says how the style was chosen.
 	Why string `protobuf:"bytes,3,opt,name=why,proto3" json:"why,omitempty"`
@@ -506,12 +513,17 @@ func (x *Intake) GetStyleAfterPlanPhase() Mode {
 
 // Instructions for the model about the task. The host checks none of them.
 type TaskContract struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	Context         string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
-	OutputFormat    string                 `protobuf:"bytes,2,opt,name=output_format,json=outputFormat,proto3" json:"output_format,omitempty"`
-	Constraints     []string               `protobuf:"bytes,3,rep,name=constraints,proto3" json:"constraints,omitempty"`
-	WhenToPause     string                 `protobuf:"bytes,4,opt,name=when_to_pause,json=whenToPause,proto3" json:"when_to_pause,omitempty"`
-	AcceptanceNotes []string               `protobuf:"bytes,5,rep,name=acceptance_notes,json=acceptanceNotes,proto3" json:"acceptance_notes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Background that the model should know.
+	Context string `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	// The form that the final answer should take.
+	OutputFormat string `protobuf:"bytes,2,opt,name=output_format,json=outputFormat,proto3" json:"output_format,omitempty"`
+	// What the model should keep to. Use prohibitions for what must hold.
+	Constraints []string `protobuf:"bytes,3,rep,name=constraints,proto3" json:"constraints,omitempty"`
+	// When the model should stop and ask.
+	WhenToPause string `protobuf:"bytes,4,opt,name=when_to_pause,json=whenToPause,proto3" json:"when_to_pause,omitempty"`
+	// What the human will look for in the result.
+	AcceptanceNotes []string `protobuf:"bytes,5,rep,name=acceptance_notes,json=acceptanceNotes,proto3" json:"acceptance_notes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }

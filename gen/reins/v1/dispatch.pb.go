@@ -24,8 +24,10 @@ const (
 type InspectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "namespaces", "landlock" or "none".
-	Tier          string     `protobuf:"bytes,1,opt,name=tier,proto3" json:"tier,omitempty"`
-	Walls         []*Finding `protobuf:"bytes,2,rep,name=walls,proto3" json:"walls,omitempty"`
+	Tier string `protobuf:"bytes,1,opt,name=tier,proto3" json:"tier,omitempty"`
+	// One for each wall of the sandbox: whether it holds.
+	Walls []*Finding `protobuf:"bytes,2,rep,name=walls,proto3" json:"walls,omitempty"`
+	// The host's toolchains, and whether commands can use them.
 	Toolchains    []*Finding `protobuf:"bytes,3,rep,name=toolchains,proto3" json:"toolchains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -84,10 +86,13 @@ func (x *InspectResponse) GetToolchains() []*Finding {
 
 // One line of a health report.
 type Finding struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Ok     bool                   `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
-	Detail string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was checked.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// It works.
+	Ok bool `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
+	// What was found.
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	// What to do about it, if it is not ok.
 	Fix           string `protobuf:"bytes,4,opt,name=fix,proto3" json:"fix,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -148,9 +148,11 @@ type TurnOrigin int32
 
 const (
 	TurnOrigin_TURN_ORIGIN_UNSPECIFIED TurnOrigin = 0
-	TurnOrigin_TURN_ORIGIN_INPUT       TurnOrigin = 1
+	// A human's message.
+	TurnOrigin_TURN_ORIGIN_INPUT TurnOrigin = 1
 	// The driver: this turn is a round of the Goal.
-	TurnOrigin_TURN_ORIGIN_ROUND         TurnOrigin = 2
+	TurnOrigin_TURN_ORIGIN_ROUND TurnOrigin = 2
+	// A human approved a plan, which this turn carries out.
 	TurnOrigin_TURN_ORIGIN_PLAN_APPROVED TurnOrigin = 3
 	// A human asked for a summary of the conversation.
 	TurnOrigin_TURN_ORIGIN_COMPACTION TurnOrigin = 4
@@ -212,9 +214,11 @@ const (
 	StopReason_STOP_REASON_UNSPECIFIED StopReason = 0
 	// The model stopped, or a client's own command succeeded. Every other reason is the host's.
 	StopReason_STOP_REASON_COMPLETED StopReason = 1
+	// A client cancelled or stopped it.
 	StopReason_STOP_REASON_CANCELLED StopReason = 2
 	// A model request or a service failed.
-	StopReason_STOP_REASON_FAILED     StopReason = 3
+	StopReason_STOP_REASON_FAILED StopReason = 3
+	// It reached the limit on steps.
 	StopReason_STOP_REASON_STEP_LIMIT StopReason = 4
 	// The model kept making calls that fail.
 	StopReason_STOP_REASON_REPEATED_FAILURE StopReason = 5
@@ -224,7 +228,8 @@ const (
 	StopReason_STOP_REASON_EMPTY_REPLY StopReason = 7
 	// The model kept running into its output limit.
 	StopReason_STOP_REASON_OUTPUT_LIMIT StopReason = 8
-	StopReason_STOP_REASON_REFUSAL      StopReason = 9
+	// The model or the provider's filter declined.
+	StopReason_STOP_REASON_REFUSAL StopReason = 9
 	// The final answer kept failing the turn's output schema.
 	StopReason_STOP_REASON_SCHEMA_MISMATCH StopReason = 10
 	// The server stopped or crashed, or storage failed.
@@ -307,8 +312,10 @@ const (
 	Outcome_OUTCOME_NEEDS_HUMAN Outcome = 3
 	// The Goal is blocked, paused or disarmed.
 	Outcome_OUTCOME_GOAL_STOPPED Outcome = 4
-	Outcome_OUTCOME_FAILED       Outcome = 5
-	Outcome_OUTCOME_CANCELLED    Outcome = 6
+	// The turn ended for a reason of the host's; the stop reason says which.
+	Outcome_OUTCOME_FAILED Outcome = 5
+	// A client cancelled it.
+	Outcome_OUTCOME_CANCELLED Outcome = 6
 )
 
 // Enum value maps for Outcome.
@@ -366,9 +373,11 @@ type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1 with no gaps, and serves as the cursor. 0 marks an event that
 	// is streamed but not stored: a delta, a command's output or a result.
-	Seq       uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Time      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	SessionId string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// When it happened, by the server's clock.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The session whose log it is in.
+	SessionId string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// The turn that it belongs to, if any.
 	TurnId string `protobuf:"bytes,4,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// 0 for the session's own agent, 1 for its crew, and so on.
@@ -865,154 +874,192 @@ type isEvent_Kind interface {
 }
 
 type Event_SessionCreated struct {
+	// The first event of a session.
 	SessionCreated *SessionCreated `protobuf:"bytes,10,opt,name=session_created,json=sessionCreated,proto3,oneof"`
 }
 
 type Event_SessionForked struct {
+	// The events before this one came from another session.
 	SessionForked *SessionForked `protobuf:"bytes,11,opt,name=session_forked,json=sessionForked,proto3,oneof"`
 }
 
 type Event_ConversationStarted struct {
+	// A new conversation began.
 	ConversationStarted *ConversationStarted `protobuf:"bytes,12,opt,name=conversation_started,json=conversationStarted,proto3,oneof"`
 }
 
 type Event_ConversationRestored struct {
+	// A human resumed the session.
 	ConversationRestored *ConversationRestored `protobuf:"bytes,13,opt,name=conversation_restored,json=conversationRestored,proto3,oneof"`
 }
 
 type Event_StatusChanged struct {
+	// The status changed.
 	StatusChanged *StatusChanged `protobuf:"bytes,14,opt,name=status_changed,json=statusChanged,proto3,oneof"`
 }
 
 type Event_ControlsChanged struct {
+	// A human changed a control.
 	ControlsChanged *ControlsChanged `protobuf:"bytes,15,opt,name=controls_changed,json=controlsChanged,proto3,oneof"`
 }
 
 type Event_SettingsChanged struct {
+	// A human changed a setting.
 	SettingsChanged *SettingsChanged `protobuf:"bytes,16,opt,name=settings_changed,json=settingsChanged,proto3,oneof"`
 }
 
 type Event_InputQueued struct {
+	// Input waits for its turn.
 	InputQueued *InputQueued `protobuf:"bytes,17,opt,name=input_queued,json=inputQueued,proto3,oneof"`
 }
 
 type Event_InputDelivered struct {
+	// Steering input reached the running turn.
 	InputDelivered *InputDelivered `protobuf:"bytes,18,opt,name=input_delivered,json=inputDelivered,proto3,oneof"`
 }
 
 type Event_InputReturned struct {
+	// Queued input was handed back.
 	InputReturned *InputReturned `protobuf:"bytes,19,opt,name=input_returned,json=inputReturned,proto3,oneof"`
 }
 
 type Event_TurnStarted struct {
+	// A turn began.
 	TurnStarted *TurnStarted `protobuf:"bytes,20,opt,name=turn_started,json=turnStarted,proto3,oneof"`
 }
 
 type Event_TurnEnded struct {
+	// A turn ended.
 	TurnEnded *TurnEnded `protobuf:"bytes,21,opt,name=turn_ended,json=turnEnded,proto3,oneof"`
 }
 
 type Event_PromptChanged struct {
+	// The provider's cache starts again.
 	PromptChanged *PromptChanged `protobuf:"bytes,22,opt,name=prompt_changed,json=promptChanged,proto3,oneof"`
 }
 
 type Event_ModelReplied struct {
+	// The model answered one request.
 	ModelReplied *ModelReplied `protobuf:"bytes,23,opt,name=model_replied,json=modelReplied,proto3,oneof"`
 }
 
 type Event_HostMessage struct {
+	// The host told the model something.
 	HostMessage *HostMessage `protobuf:"bytes,24,opt,name=host_message,json=hostMessage,proto3,oneof"`
 }
 
 type Event_ToolStarted struct {
+	// A call is about to run.
 	ToolStarted *ToolStarted `protobuf:"bytes,25,opt,name=tool_started,json=toolStarted,proto3,oneof"`
 }
 
 type Event_ToolFinished struct {
+	// A call has its result.
 	ToolFinished *ToolFinished `protobuf:"bytes,26,opt,name=tool_finished,json=toolFinished,proto3,oneof"`
 }
 
 type Event_InteractionRaised struct {
+	// Something waits for an answer.
 	InteractionRaised *InteractionRaised `protobuf:"bytes,27,opt,name=interaction_raised,json=interactionRaised,proto3,oneof"`
 }
 
 type Event_InteractionClosed struct {
+	// It was answered or withdrawn.
 	InteractionClosed *InteractionClosed `protobuf:"bytes,28,opt,name=interaction_closed,json=interactionClosed,proto3,oneof"`
 }
 
 type Event_LedgerChanged struct {
+	// The plan ledger changed.
 	LedgerChanged *LedgerChanged `protobuf:"bytes,29,opt,name=ledger_changed,json=ledgerChanged,proto3,oneof"`
 }
 
 type Event_StyleSelected struct {
+	// The model picked a style.
 	StyleSelected *StyleSelected `protobuf:"bytes,30,opt,name=style_selected,json=styleSelected,proto3,oneof"`
 }
 
 type Event_PlanPhaseChanged struct {
+	// The model entered or left its plan phase.
 	PlanPhaseChanged *PlanPhaseChanged `protobuf:"bytes,31,opt,name=plan_phase_changed,json=planPhaseChanged,proto3,oneof"`
 }
 
 type Event_GoalChanged struct {
+	// The Goal changed.
 	GoalChanged *GoalChanged `protobuf:"bytes,32,opt,name=goal_changed,json=goalChanged,proto3,oneof"`
 }
 
 type Event_WorkspaceSurveyed struct {
+	// The host has news of the files.
 	WorkspaceSurveyed *WorkspaceSurveyed `protobuf:"bytes,33,opt,name=workspace_surveyed,json=workspaceSurveyed,proto3,oneof"`
 }
 
 type Event_Compacted struct {
+	// A summary replaced the model's history.
 	Compacted *Compacted `protobuf:"bytes,34,opt,name=compacted,proto3,oneof"`
 }
 
 type Event_CrewStarted struct {
+	// A child agent began.
 	CrewStarted *CrewStarted `protobuf:"bytes,35,opt,name=crew_started,json=crewStarted,proto3,oneof"`
 }
 
 type Event_CrewEnded struct {
+	// A child agent ended.
 	CrewEnded *CrewEnded `protobuf:"bytes,36,opt,name=crew_ended,json=crewEnded,proto3,oneof"`
 }
 
 type Event_Notice struct {
+	// Something that a human should know.
 	Notice *Notice `protobuf:"bytes,37,opt,name=notice,proto3,oneof"`
 }
 
 type Event_Delta struct {
+	// A piece of the reply that is being written. It is not stored.
 	Delta *Delta `protobuf:"bytes,38,opt,name=delta,proto3,oneof"`
 }
 
 type Event_Result struct {
+	// Ends the stream. It is not stored.
 	Result *Result `protobuf:"bytes,39,opt,name=result,proto3,oneof"`
 }
 
 type Event_ReplyDiscarded struct {
+	// A reply was of no use, and is charged for.
 	ReplyDiscarded *ReplyDiscarded `protobuf:"bytes,40,opt,name=reply_discarded,json=replyDiscarded,proto3,oneof"`
 }
 
 type Event_StopRequested struct {
+	// The running calls were told to end.
 	StopRequested *StopRequested `protobuf:"bytes,41,opt,name=stop_requested,json=stopRequested,proto3,oneof"`
 }
 
 type Event_HandedOver struct {
+	// A stopping server left the work for the next.
 	HandedOver *HandedOver `protobuf:"bytes,42,opt,name=handed_over,json=handedOver,proto3,oneof"`
 }
 
 type Event_TakenOver struct {
+	// A server went on with that work.
 	TakenOver *TakenOver `protobuf:"bytes,43,opt,name=taken_over,json=takenOver,proto3,oneof"`
 }
 
 type Event_FilesRestored struct {
+	// A human took back changes to the files.
 	FilesRestored *FilesRestored `protobuf:"bytes,44,opt,name=files_restored,json=filesRestored,proto3,oneof"`
 }
 
 type Event_InstructionsRead struct {
+	// An agent was given files of instructions.
 	InstructionsRead *InstructionsRead `protobuf:"bytes,47,opt,name=instructions_read,json=instructionsRead,proto3,oneof"`
 }
 
 type Event_SessionUpdated struct {
+	// The title or the labels changed.
 	SessionUpdated *SessionUpdated `protobuf:"bytes,52,opt,name=session_updated,json=sessionUpdated,proto3,oneof"`
 }
 
 type Event_CommandOutput struct {
+	// A piece of a running command's output. It is not stored.
 	CommandOutput *CommandOutput `protobuf:"bytes,49,opt,name=command_output,json=commandOutput,proto3,oneof"`
 }
 
@@ -1176,9 +1223,11 @@ func (x *Settings) GetClientTools() []*ToolSpec {
 
 // Hard limits on what a session spends. 0 is no limit.
 type SpendCaps struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MaxTokens     uint64                 `protobuf:"varint,1,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
-	MaxCostMicros uint64                 `protobuf:"varint,2,opt,name=max_cost_micros,json=maxCostMicros,proto3" json:"max_cost_micros,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Input and output tokens.
+	MaxTokens uint64 `protobuf:"varint,1,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	// Cost, as in Usage.
+	MaxCostMicros uint64 `protobuf:"varint,2,opt,name=max_cost_micros,json=maxCostMicros,proto3" json:"max_cost_micros,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1229,16 +1278,23 @@ func (x *SpendCaps) GetMaxCostMicros() uint64 {
 
 // The first event of a session.
 type SessionCreated struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tenant that owns it.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// The workspace as the client named it.
-	Workspace     string            `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	WorkspacePath string            `protobuf:"bytes,3,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
-	Platform      string            `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
-	Labels        map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Controls      *Controls         `protobuf:"bytes,6,opt,name=controls,proto3" json:"controls,omitempty"`
-	Settings      *Settings         `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
-	Caps          *SpendCaps        `protobuf:"bytes,8,opt,name=caps,proto3" json:"caps,omitempty"`
+	Workspace string `protobuf:"bytes,2,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// Where the workspace's files lie on the server.
+	WorkspacePath string `protobuf:"bytes,3,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
+	// Where its commands run, such as "linux/amd64".
+	Platform string `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
+	// The client's own tags.
+	Labels map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The controls at the start, with the defaults filled in.
+	Controls *Controls `protobuf:"bytes,6,opt,name=controls,proto3" json:"controls,omitempty"`
+	// The settings at the start.
+	Settings *Settings `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Its limits on spending.
+	Caps *SpendCaps `protobuf:"bytes,8,opt,name=caps,proto3" json:"caps,omitempty"`
 	// The top of the git repository that lies above the workspace, which the session may read.
 	// Empty if there is none, or `sandbox.enclosing_repository` is off.
 	RepositoryPath string `protobuf:"bytes,9,opt,name=repository_path,json=repositoryPath,proto3" json:"repository_path,omitempty"`
@@ -1368,13 +1424,15 @@ func (x *SessionCreated) GetPrivate() bool {
 
 // The events before this one were copied from another session.
 type SessionForked struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	ParentSessionId string                 `protobuf:"bytes,1,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session that it was forked from.
+	ParentSessionId string `protobuf:"bytes,1,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
 	// The last turn that was copied, or empty if there was none.
 	ParentTurnId string `protobuf:"bytes,2,opt,name=parent_turn_id,json=parentTurnId,proto3" json:"parent_turn_id,omitempty"`
 	// The parent's controls at the time of the fork.
-	Controls *Controls         `protobuf:"bytes,3,opt,name=controls,proto3" json:"controls,omitempty"`
-	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Controls *Controls `protobuf:"bytes,3,opt,name=controls,proto3" json:"controls,omitempty"`
+	// The fork's labels.
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The id of the workspace that was copied for the fork. Empty if it shares its parent's.
 	Workspace string `protobuf:"bytes,5,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// Where that workspace's files lie.
@@ -1604,8 +1662,9 @@ func (*ConversationRestored) Descriptor() ([]byte, []int) {
 
 // The session's status changed.
 type StatusChanged struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        SessionStatus          `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The status as it is now.
+	Status        SessionStatus `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1713,8 +1772,9 @@ func (x *ControlsChanged) GetGrantsCleared() bool {
 
 // A human changed a setting.
 type SettingsChanged struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Settings *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All the settings, as they are now.
+	Settings *Settings `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
 	// "backend", "persona", "contract" or "client_tools".
 	Setting       string `protobuf:"bytes,2,opt,name=setting,proto3" json:"setting,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1768,10 +1828,13 @@ func (x *SettingsChanged) GetSetting() string {
 // A message from a human.
 type Input struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Text  string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Names it to GetTurn, WatchSession and CancelTurn.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What the human wrote.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	// Deliver it to the running turn at its next step.
-	Steer        bool         `protobuf:"varint,3,opt,name=steer,proto3" json:"steer,omitempty"`
+	Steer bool `protobuf:"varint,3,opt,name=steer,proto3" json:"steer,omitempty"`
+	// The class that the client gave it, if any.
 	RequestClass RequestClass `protobuf:"varint,4,opt,name=request_class,json=requestClass,proto3,enum=reins.v1.RequestClass" json:"request_class,omitempty"`
 	// A JSON Schema that the turn's final answer must match, as JSON text.
 	OutputSchema string `protobuf:"bytes,5,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
@@ -1920,8 +1983,9 @@ func (x *CommandOptions) GetBackground() bool {
 
 // Input is stored and waits for its turn, or for the running turn's next step.
 type InputQueued struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Input         *Input                 `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The input that waits.
+	Input         *Input `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1965,8 +2029,9 @@ func (x *InputQueued) GetInput() *Input {
 
 // Steering input reached the running turn.
 type InputDelivered struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Input         *Input                 `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The input that the model now has.
+	Input         *Input `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2010,11 +2075,13 @@ func (x *InputDelivered) GetInput() *Input {
 
 // Queued input is handed back without having run.
 type InputReturned struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Inputs []*Input               `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order in which they were queued.
+	Inputs []*Input `protobuf:"bytes,1,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// CANCELLED, INTERRUPTED, or FAILED if its turn could not start.
-	Reason        StopReason `protobuf:"varint,2,opt,name=reason,proto3,enum=reins.v1.StopReason" json:"reason,omitempty"`
-	Detail        string     `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Reason StopReason `protobuf:"varint,2,opt,name=reason,proto3,enum=reins.v1.StopReason" json:"reason,omitempty"`
+	// Why, in words.
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2072,18 +2139,23 @@ func (x *InputReturned) GetDetail() string {
 
 // A turn began, and its grant was frozen.
 type TurnStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Origin        TurnOrigin             `protobuf:"varint,1,opt,name=origin,proto3,enum=reins.v1.TurnOrigin" json:"origin,omitempty"`
-	Input         *Input                 `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
-	Intake        *Intake                `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
-	CallableTools []string               `protobuf:"bytes,4,rep,name=callable_tools,json=callableTools,proto3" json:"callable_tools,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What started it.
+	Origin TurnOrigin `protobuf:"varint,1,opt,name=origin,proto3,enum=reins.v1.TurnOrigin" json:"origin,omitempty"`
+	// What it was asked. Absent for a round.
+	Input *Input `protobuf:"bytes,2,opt,name=input,proto3" json:"input,omitempty"`
+	// Its style, and how that was chosen.
+	Intake *Intake `protobuf:"bytes,3,opt,name=intake,proto3" json:"intake,omitempty"`
+	// The names of the tools that it can call.
+	CallableTools []string `protobuf:"bytes,4,rep,name=callable_tools,json=callableTools,proto3" json:"callable_tools,omitempty"`
 	// For a round: its number since the Goal was set.
 	Round uint32 `protobuf:"varint,5,opt,name=round,proto3" json:"round,omitempty"`
 	// The turn used up the model's pick of a style.
 	UsedPick bool `protobuf:"varint,6,opt,name=used_pick,json=usedPick,proto3" json:"used_pick,omitempty"`
 	// The controls that the grant was frozen from.
 	Controls *Controls `protobuf:"bytes,7,opt,name=controls,proto3" json:"controls,omitempty"`
-	Backend  string    `protobuf:"bytes,8,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The backend's name in the config.
+	Backend string `protobuf:"bytes,8,opt,name=backend,proto3" json:"backend,omitempty"`
 	// Empty for the backend's configured model.
 	Model         string `protobuf:"bytes,9,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2324,14 +2396,16 @@ func (*TakenOver) Descriptor() ([]byte, []int) {
 
 // A turn ended. The model's word and the host's facts stand side by side.
 type TurnEnded struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	StopReason StopReason             `protobuf:"varint,1,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it ended.
+	StopReason StopReason `protobuf:"varint,1,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
 	// What went wrong and what to do, unless the turn completed.
 	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The model's last reply. With an output schema: JSON that matches it.
 	FinalText string `protobuf:"bytes,3,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
 	// Calls and files are this turn's; checks and todos are the conversation's.
 	Facts *Facts `protobuf:"bytes,4,opt,name=facts,proto3" json:"facts,omitempty"`
+	// What it used, its crews included.
 	Usage *Usage `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Its length, less time spent waiting for a human.
 	Duration *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
@@ -2468,11 +2542,15 @@ func (x *PromptChanged) GetReason() string {
 
 // The model answered one request. Its calls are stored here before they run.
 type ModelReplied struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reply         *Reply                 `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	Backend       string                 `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
-	Model         string                 `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it said, and its calls.
+	Reply *Reply `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
+	// What this request used.
+	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The backend's name in the config.
+	Backend string `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The model that was asked.
+	Model         string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2540,8 +2618,10 @@ func (x *ModelReplied) GetModel() string {
 type ReplyDiscarded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An estimate, where the provider had not yet reported it.
-	Usage         *Usage `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
-	Backend       string `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	Usage *Usage `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The backend's name in the config.
+	Backend string `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The model that was asked.
 	Model         string `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2657,8 +2737,9 @@ func (x *InstructionsRead) GetWithdrawnPaths() []string {
 
 // The host told the model something in the middle of a turn.
 type HostMessage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the model was told.
+	Text          string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2704,8 +2785,9 @@ func (x *HostMessage) GetText() string {
 // together, so several may start before the first has its result. Match a result
 // by its agent_id and call_id.
 type ToolStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Call          *ToolCall              `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tool and its arguments.
+	Call          *ToolCall `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2749,11 +2831,15 @@ func (x *ToolStarted) GetCall() *ToolCall {
 
 // A call has its result.
 type ToolFinished struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	CallId   string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Tool     string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
-	Result   *ToolResult            `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
-	Verdicts []*Verdict             `protobuf:"bytes,4,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in its ToolCall.
+	CallId string `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The tool's name.
+	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// How it ended, and what the model is given.
+	Result *ToolResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	// What policy said of it. Empty if policy was never asked.
+	Verdicts []*Verdict `protobuf:"bytes,4,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	// How many background jobs the session has, if the call reached dispatch.
 	RunningJobs *uint32 `protobuf:"varint,5,opt,name=running_jobs,json=runningJobs,proto3,oneof" json:"running_jobs,omitempty"`
 	// The call was a client's own command, and not the model's.
@@ -2836,8 +2922,9 @@ func (x *ToolFinished) GetByClient() bool {
 
 // The session now waits for an answer.
 type InteractionRaised struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Interaction *Interaction           `protobuf:"bytes,1,opt,name=interaction,proto3" json:"interaction,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What needs an answer.
+	Interaction *Interaction `protobuf:"bytes,1,opt,name=interaction,proto3" json:"interaction,omitempty"`
 	// Policy's verdict on the call that waits.
 	Verdict       *Verdict `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2890,8 +2977,9 @@ func (x *InteractionRaised) GetVerdict() *Verdict {
 
 // An interaction was answered or withdrawn.
 type InteractionClosed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	InteractionId string                 `protobuf:"bytes,1,opt,name=interaction_id,json=interactionId,proto3" json:"interaction_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in its Interaction.
+	InteractionId string `protobuf:"bytes,1,opt,name=interaction_id,json=interactionId,proto3" json:"interaction_id,omitempty"`
 	// Absent if it was withdrawn.
 	Answer *Answer `protobuf:"bytes,2,opt,name=answer,proto3" json:"answer,omitempty"`
 	// What a yes to a permission request granted.
@@ -2953,8 +3041,9 @@ func (x *InteractionClosed) GetGrants() []*HumanGrant {
 
 // The plan ledger, as it is now.
 type LedgerChanged struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Steps         []*PlanStep            `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All the steps, in order.
+	Steps         []*PlanStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2998,8 +3087,9 @@ func (x *LedgerChanged) GetSteps() []*PlanStep {
 
 // In MODE_AUTO the model picked the style of the next action turn.
 type StyleSelected struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Style         Mode                   `protobuf:"varint,1,opt,name=style,proto3,enum=reins.v1.Mode" json:"style,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The mode that it picked.
+	Style         Mode `protobuf:"varint,1,opt,name=style,proto3,enum=reins.v1.Mode" json:"style,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3043,8 +3133,9 @@ func (x *StyleSelected) GetStyle() Mode {
 
 // The model entered or left its plan phase.
 type PlanPhaseChanged struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Active        bool                   `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It is now in the phase.
+	Active        bool `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3163,10 +3254,13 @@ func (x *GoalChanged) GetParts() []*Part {
 type WorkspaceSurveyed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Checks with another fingerprint are now stale. 0 if it could not be read.
-	Fingerprint uint64        `protobuf:"fixed64,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
-	Changes     []*FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
-	Incomplete  bool          `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	RunningJobs uint32        `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	Fingerprint uint64 `protobuf:"fixed64,1,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// What the session has changed that no earlier event has told.
+	Changes []*FileChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Some changes could not be seen or listed.
+	Incomplete bool `protobuf:"varint,3,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// How many background jobs the session has.
+	RunningJobs uint32 `protobuf:"varint,4,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
 	// As ToolResult.earlier_checks.
 	Checks []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
 	// As in Facts.
@@ -3340,11 +3434,15 @@ func (x *FilesRestored) GetTruncated() bool {
 
 // A summary replaced the history that is sent to the model. The log keeps everything.
 type Compacted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Summary       string                 `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	Backend       string                 `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
-	Model         string                 `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The model's summary.
+	Summary string `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	// What writing it used.
+	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The backend's name in the config.
+	Backend string `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The model that wrote it.
+	Model         string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3411,9 +3509,12 @@ func (x *Compacted) GetModel() string {
 type CrewStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The parent's crew call.
-	CallId        string   `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	Prompt        string   `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
-	Backend       string   `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
+	CallId string `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The task that its parent gave it.
+	Prompt string `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	// The backend's name in the config.
+	Backend string `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The names of the tools that it can call.
 	CallableTools []string `protobuf:"bytes,4,rep,name=callable_tools,json=callableTools,proto3" json:"callable_tools,omitempty"`
 	// The most that it and its own crews may spend.
 	MaxTokens uint64 `protobuf:"varint,5,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
@@ -3524,10 +3625,13 @@ func (x *CrewStarted) GetReadOnly() bool {
 
 // A child agent ended, and its parent goes on.
 type CrewEnded struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StopReason    StopReason             `protobuf:"varint,1,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
-	Detail        string                 `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it ended.
+	StopReason StopReason `protobuf:"varint,1,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
+	// What went wrong, unless it completed.
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What it used.
+	Usage         *Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3586,7 +3690,8 @@ func (x *CrewEnded) GetUsage() *Usage {
 // Something that a human should know.
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// One or a few sentences.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// Set when a model request has failed and is held back: when it will be sent
 	// again. A client can count down to it, unless the turn ends first.
 	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
@@ -3640,9 +3745,11 @@ func (x *Notice) GetRetryAt() *timestamppb.Timestamp {
 
 // A piece of the reply that is being written. The whole follows in ModelReplied.
 type Delta struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Text      string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	Reasoning string                 `protobuf:"bytes,2,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// More of the reply's text.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// More of its readable reasoning.
+	Reasoning string `protobuf:"bytes,2,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
 	// The request is being tried again: drop the pieces received so far.
 	Restart       bool `protobuf:"varint,3,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3978,16 +4085,21 @@ func (x *Turn) GetCommandResult() *ToolResult {
 
 // Ends a stream that follows an input, a Goal or a whole session until it settles.
 type Result struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Outcome Outcome                `protobuf:"varint,1,opt,name=outcome,proto3,enum=reins.v1.Outcome" json:"outcome,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where things stand. This is the field to branch on.
+	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,proto3,enum=reins.v1.Outcome" json:"outcome,omitempty"`
 	// The stop reason, detail and final text of the input's own turn, or else of the
 	// last turn of the Goal or the session.
 	StopReason StopReason `protobuf:"varint,2,opt,name=stop_reason,json=stopReason,proto3,enum=reins.v1.StopReason" json:"stop_reason,omitempty"`
-	Detail     string     `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	FinalText  string     `protobuf:"bytes,4,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	// What went wrong and what to do, unless it completed.
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The model's last reply. With an output schema: JSON that matches it.
+	FinalText string `protobuf:"bytes,4,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
 	// Those of the Goal, if the last turn worked on one; otherwise the last turn's.
-	Facts   *Facts       `protobuf:"bytes,5,opt,name=facts,proto3" json:"facts,omitempty"`
-	Goal    *Goal        `protobuf:"bytes,6,opt,name=goal,proto3" json:"goal,omitempty"`
+	Facts *Facts `protobuf:"bytes,5,opt,name=facts,proto3" json:"facts,omitempty"`
+	// The session's Goal, if it has one.
+	Goal *Goal `protobuf:"bytes,6,opt,name=goal,proto3" json:"goal,omitempty"`
+	// What waits for an answer, if anything does.
 	Pending *Interaction `protobuf:"bytes,7,opt,name=pending,proto3" json:"pending,omitempty"`
 	// What the session has used in all.
 	Usage *Usage `protobuf:"bytes,8,opt,name=usage,proto3" json:"usage,omitempty"`

@@ -32,7 +32,8 @@ const (
 	// It failed, had bad arguments, or a command exited with another code.
 	CallStatus_CALL_STATUS_FAILED CallStatus = 2
 	// Policy or a human refused it, or policy was silent. Nothing ran.
-	CallStatus_CALL_STATUS_DENIED    CallStatus = 3
+	CallStatus_CALL_STATUS_DENIED CallStatus = 3
+	// It was ended at its time limit.
 	CallStatus_CALL_STATUS_TIMED_OUT CallStatus = 4
 	// A cancel or a narrowed control ended it.
 	CallStatus_CALL_STATUS_INTERRUPTED CallStatus = 5
@@ -98,9 +99,12 @@ type ChangeKind int32
 
 const (
 	ChangeKind_CHANGE_KIND_UNSPECIFIED ChangeKind = 0
-	ChangeKind_CHANGE_KIND_CREATED     ChangeKind = 1
-	ChangeKind_CHANGE_KIND_MODIFIED    ChangeKind = 2
-	ChangeKind_CHANGE_KIND_DELETED     ChangeKind = 3
+	// It was not there before.
+	ChangeKind_CHANGE_KIND_CREATED ChangeKind = 1
+	// Its content or its mode differs.
+	ChangeKind_CHANGE_KIND_MODIFIED ChangeKind = 2
+	// It is no longer there.
+	ChangeKind_CHANGE_KIND_DELETED ChangeKind = 3
 	// It has the content and mode that the deleted from_path had. Only a list of net
 	// changes has this kind; a call's result shows a deletion and a creation.
 	ChangeKind_CHANGE_KIND_MOVED ChangeKind = 4
@@ -217,9 +221,12 @@ type CheckKind int32
 
 const (
 	CheckKind_CHECK_KIND_UNSPECIFIED CheckKind = 0
-	CheckKind_CHECK_KIND_TEST        CheckKind = 1
-	CheckKind_CHECK_KIND_LINT        CheckKind = 2
-	CheckKind_CHECK_KIND_BUILD       CheckKind = 3
+	// It runs tests.
+	CheckKind_CHECK_KIND_TEST CheckKind = 1
+	// It checks the source without running it.
+	CheckKind_CHECK_KIND_LINT CheckKind = 2
+	// It builds.
+	CheckKind_CHECK_KIND_BUILD CheckKind = 3
 )
 
 // Enum value maps for CheckKind.
@@ -270,8 +277,10 @@ type CheckStatus int32
 
 const (
 	CheckStatus_CHECK_STATUS_UNSPECIFIED CheckStatus = 0
-	CheckStatus_CHECK_STATUS_PASSED      CheckStatus = 1
-	CheckStatus_CHECK_STATUS_FAILED      CheckStatus = 2
+	// It exited with 0, and the files are still those that it ran on.
+	CheckStatus_CHECK_STATUS_PASSED CheckStatus = 1
+	// It exited with another code.
+	CheckStatus_CHECK_STATUS_FAILED CheckStatus = 2
 	// It has not run to its end, its exit code could not be seen, or it may have
 	// skipped its work or ignored errors.
 	CheckStatus_CHECK_STATUS_UNKNOWN CheckStatus = 3
@@ -329,9 +338,12 @@ type StepStatus int32
 
 const (
 	StepStatus_STEP_STATUS_UNSPECIFIED StepStatus = 0
-	StepStatus_STEP_STATUS_PENDING     StepStatus = 1
+	// It has not been started.
+	StepStatus_STEP_STATUS_PENDING StepStatus = 1
+	// The model is working on it.
 	StepStatus_STEP_STATUS_IN_PROGRESS StepStatus = 2
-	StepStatus_STEP_STATUS_COMPLETED   StepStatus = 3
+	// The model says that it is done.
+	StepStatus_STEP_STATUS_COMPLETED StepStatus = 3
 )
 
 // Enum value maps for StepStatus.
@@ -379,8 +391,9 @@ func (StepStatus) EnumDescriptor() ([]byte, []int) {
 
 // The one result that every tool call gets.
 type ToolResult struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Status CallStatus             `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.CallStatus" json:"status,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How the call ended.
+	Status CallStatus `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.CallStatus" json:"status,omitempty"`
 	// The text that the model is given, followed there by a line for each check. Never empty.
 	Output string `protobuf:"bytes,2,opt,name=output,proto3" json:"output,omitempty"`
 	// Set when a command ran to its end.
@@ -388,7 +401,8 @@ type ToolResult struct {
 	// The files that the call changed. Those of a file tool have diffs.
 	Changes []*FileChange `protobuf:"bytes,4,rep,name=changes,proto3" json:"changes,omitempty"`
 	// The test, lint and build commands that the call ran.
-	Checks   []*Check             `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
+	Checks []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
+	// How long it ran.
 	Duration *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
 	// A process ran that was able to write the workspace.
 	MayHaveWritten bool `protobuf:"varint,7,opt,name=may_have_written,json=mayHaveWritten,proto3" json:"may_have_written,omitempty"`
@@ -508,7 +522,8 @@ func (x *ToolResult) GetParts() []*Part {
 type FileChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the workspace; absolute if outside it.
-	Path string     `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// What happened to it.
 	Kind ChangeKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ChangeKind" json:"kind,omitempty"`
 	// A unified diff, cut short if long. Only a file tool's result has one.
 	Diff string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
@@ -672,12 +687,15 @@ type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The check as it ran, with its folder and the variables set for it, and
 	// without the rest of the command line. A later run with the same text replaces it.
-	Command string      `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Kind    CheckKind   `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.CheckKind" json:"kind,omitempty"`
-	Status  CheckStatus `protobuf:"varint,3,opt,name=status,proto3,enum=reins.v1.CheckStatus" json:"status,omitempty"`
+	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// What it is for.
+	Kind CheckKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.CheckKind" json:"kind,omitempty"`
+	// What is known about it now.
+	Status CheckStatus `protobuf:"varint,3,opt,name=status,proto3,enum=reins.v1.CheckStatus" json:"status,omitempty"`
 	// For a stale check: its status before the workspace changed.
 	LastStatus CheckStatus `protobuf:"varint,4,opt,name=last_status,json=lastStatus,proto3,enum=reins.v1.CheckStatus" json:"last_status,omitempty"`
-	CallId     string      `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The call that ran it, whose result has its output.
+	CallId string `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	// Identifies the state of the workspace that it ran on.
 	Fingerprint uint64 `protobuf:"fixed64,6,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// A client ran it with RunCommand, so the model had no say in its command line.
@@ -785,9 +803,11 @@ func (x *Check) GetWhyUnknown() string {
 
 // A step of the plan ledger, which is also a todo.
 type PlanStep struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
-	Status        StepStatus             `protobuf:"varint,2,opt,name=status,proto3,enum=reins.v1.StepStatus" json:"status,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is to be done, in the model's words.
+	Step string `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// How far the model says that it has come.
+	Status        StepStatus `protobuf:"varint,2,opt,name=status,proto3,enum=reins.v1.StepStatus" json:"status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -838,14 +858,21 @@ func (x *PlanStep) GetStatus() StepStatus {
 
 // How many calls ended in each way. Each call's own result is in the event log.
 type CallCounts struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ok            uint32                 `protobuf:"varint,1,opt,name=ok,proto3" json:"ok,omitempty"`
-	Failed        uint32                 `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
-	Denied        uint32                 `protobuf:"varint,3,opt,name=denied,proto3" json:"denied,omitempty"`
-	TimedOut      uint32                 `protobuf:"varint,4,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
-	Interrupted   uint32                 `protobuf:"varint,5,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	Unknown       uint32                 `protobuf:"varint,6,opt,name=unknown,proto3" json:"unknown,omitempty"`
-	NotStarted    uint32                 `protobuf:"varint,7,opt,name=not_started,json=notStarted,proto3" json:"not_started,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those with CALL_STATUS_OK.
+	Ok uint32 `protobuf:"varint,1,opt,name=ok,proto3" json:"ok,omitempty"`
+	// Those with CALL_STATUS_FAILED.
+	Failed uint32 `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Those with CALL_STATUS_DENIED.
+	Denied uint32 `protobuf:"varint,3,opt,name=denied,proto3" json:"denied,omitempty"`
+	// Those with CALL_STATUS_TIMED_OUT.
+	TimedOut uint32 `protobuf:"varint,4,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	// Those with CALL_STATUS_INTERRUPTED.
+	Interrupted uint32 `protobuf:"varint,5,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// Those with CALL_STATUS_UNKNOWN.
+	Unknown uint32 `protobuf:"varint,6,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// Those with CALL_STATUS_NOT_STARTED.
+	NotStarted    uint32 `protobuf:"varint,7,opt,name=not_started,json=notStarted,proto3" json:"not_started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -940,7 +967,8 @@ type Facts struct {
 	FilesIncomplete bool `protobuf:"varint,3,opt,name=files_incomplete,json=filesIncomplete,proto3" json:"files_incomplete,omitempty"`
 	// Plan steps that are not completed.
 	OpenTodos []*PlanStep `protobuf:"bytes,4,rep,name=open_todos,json=openTodos,proto3" json:"open_todos,omitempty"`
-	Calls     *CallCounts `protobuf:"bytes,5,opt,name=calls,proto3" json:"calls,omitempty"`
+	// How the calls ended.
+	Calls *CallCounts `protobuf:"bytes,5,opt,name=calls,proto3" json:"calls,omitempty"`
 	// Names the workspace's files, less those that git ignores: the id of the git tree
 	// that a push of them would have. GetFacts gives the present one. Elsewhere it is the
 	// last that the host saw, and empty if it has had no cause to look.

@@ -27,10 +27,14 @@ type GoalPhase int32
 
 const (
 	GoalPhase_GOAL_PHASE_UNSPECIFIED GoalPhase = 0
-	GoalPhase_GOAL_PHASE_ACTIVE      GoalPhase = 1
-	GoalPhase_GOAL_PHASE_PAUSED      GoalPhase = 2
-	GoalPhase_GOAL_PHASE_BLOCKED     GoalPhase = 3
-	GoalPhase_GOAL_PHASE_COMPLETE    GoalPhase = 4
+	// It goes on, as long as it is armed.
+	GoalPhase_GOAL_PHASE_ACTIVE GoalPhase = 1
+	// A human paused it, cancelled its turn or rejected its plan.
+	GoalPhase_GOAL_PHASE_PAUSED GoalPhase = 2
+	// The model gave up, or a budget ran out. The reason says which.
+	GoalPhase_GOAL_PHASE_BLOCKED GoalPhase = 3
+	// The model declared it complete. The facts say what the host saw.
+	GoalPhase_GOAL_PHASE_COMPLETE GoalPhase = 4
 )
 
 // Enum value maps for GoalPhase.
@@ -153,10 +157,13 @@ func (x *GoalBudgets) GetMaxRoundsWithoutProgress() uint32 {
 
 // What a Goal has used.
 type GoalSpend struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rounds        uint32                 `protobuf:"varint,1,opt,name=rounds,proto3" json:"rounds,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	Time          *durationpb.Duration   `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Turns that the driver started for it.
+	Rounds uint32 `protobuf:"varint,1,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	// What its model requests used.
+	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Time spent in turns, less time spent waiting for a human.
+	Time          *durationpb.Duration `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,21 +221,25 @@ func (x *GoalSpend) GetTime() *durationpb.Duration {
 
 // An objective that the driver keeps the agent working on.
 type Goal struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Objective string                 `protobuf:"bytes,1,opt,name=objective,proto3" json:"objective,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the agent is to achieve.
+	Objective string `protobuf:"bytes,1,opt,name=objective,proto3" json:"objective,omitempty"`
 	// Grows with every change that a human or the host makes, and never repeats
 	// in a session.
-	Revision uint64    `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
-	Phase    GoalPhase `protobuf:"varint,3,opt,name=phase,proto3,enum=reins.v1.GoalPhase" json:"phase,omitempty"`
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Where it stands.
+	Phase GoalPhase `protobuf:"varint,3,opt,name=phase,proto3,enum=reins.v1.GoalPhase" json:"phase,omitempty"`
 	// Only an active, armed Goal continues. Resume, fork, a crash, a failover and
 	// a failed turn disarm it; ResumeGoal arms it again. A handover keeps it armed.
-	Armed   bool         `protobuf:"varint,4,opt,name=armed,proto3" json:"armed,omitempty"`
+	Armed bool `protobuf:"varint,4,opt,name=armed,proto3" json:"armed,omitempty"`
+	// Its limits.
 	Budgets *GoalBudgets `protobuf:"bytes,5,opt,name=budgets,proto3" json:"budgets,omitempty"`
 	// Everything since the Goal was set.
 	Spent *GoalSpend `protobuf:"bytes,6,opt,name=spent,proto3" json:"spent,omitempty"`
 	// The value of spent at the last resume. Budgets count from here.
-	AllowanceStart        *GoalSpend `protobuf:"bytes,7,opt,name=allowance_start,json=allowanceStart,proto3" json:"allowance_start,omitempty"`
-	RoundsWithoutProgress uint32     `protobuf:"varint,8,opt,name=rounds_without_progress,json=roundsWithoutProgress,proto3" json:"rounds_without_progress,omitempty"`
+	AllowanceStart *GoalSpend `protobuf:"bytes,7,opt,name=allowance_start,json=allowanceStart,proto3" json:"allowance_start,omitempty"`
+	// Rounds in a row with no successful call that is new to the Goal.
+	RoundsWithoutProgress uint32 `protobuf:"varint,8,opt,name=rounds_without_progress,json=roundsWithoutProgress,proto3" json:"rounds_without_progress,omitempty"`
 	// Why it is paused, blocked or disarmed: "max_rounds", "max_tokens", "max_time",
 	// "no_progress", "model", "human", "cancelled", "plan_rejected", "turn_failed",
 	// "resumed", "forked", "owner_changed", "shutdown" or "storage_error".

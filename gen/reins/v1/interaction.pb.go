@@ -27,7 +27,8 @@ type PermissionAnswer int32
 
 const (
 	PermissionAnswer_PERMISSION_ANSWER_UNSPECIFIED PermissionAnswer = 0
-	PermissionAnswer_PERMISSION_ANSWER_DENY        PermissionAnswer = 1
+	// Allow nothing. The model is told, and goes on.
+	PermissionAnswer_PERMISSION_ANSWER_DENY PermissionAnswer = 1
 	// Allow it for one call.
 	PermissionAnswer_PERMISSION_ANSWER_ONCE PermissionAnswer = 2
 	// Allow it until the session ends or its level is lowered.
@@ -136,8 +137,10 @@ func (PlanDecision) EnumDescriptor() ([]byte, []int) {
 // Something that waits for a human, or for the client's own code. It is stored,
 // so it can be answered after a restart.
 type Interaction struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names it to AnswerInteraction.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// When it began to wait.
 	RaisedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=raised_at,json=raisedAt,proto3" json:"raised_at,omitempty"`
 	// The tool call that waits for the answer. Empty for a plan.
 	CallId string `protobuf:"bytes,3,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
@@ -251,18 +254,22 @@ type isInteraction_Kind interface {
 }
 
 type Interaction_Question struct {
+	// Answer it with text.
 	Question *Question `protobuf:"bytes,4,opt,name=question,proto3,oneof"`
 }
 
 type Interaction_Permission struct {
+	// Answer it with permission.
 	Permission *PermissionRequest `protobuf:"bytes,5,opt,name=permission,proto3,oneof"`
 }
 
 type Interaction_Plan struct {
+	// Answer it with plan.
 	Plan *PlanRevision `protobuf:"bytes,6,opt,name=plan,proto3,oneof"`
 }
 
 type Interaction_ClientTool struct {
+	// Answer it with client_tool.
 	ClientTool *ClientToolCall `protobuf:"bytes,7,opt,name=client_tool,json=clientTool,proto3,oneof"`
 }
 
@@ -277,7 +284,8 @@ func (*Interaction_ClientTool) isInteraction_Kind() {}
 // The model's question to the human.
 type Question struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// The question, in the model's words.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// Suggested answers. Any text is accepted.
 	Options       []string `protobuf:"bytes,2,rep,name=options,proto3" json:"options,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -387,8 +395,9 @@ func (x *PermissionRequest) GetModelReason() string {
 type PlanRevision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1 in a session.
-	Revision uint32      `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	Steps    []*PlanStep `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	Revision uint32 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The plan ledger, as the planning turn left it.
+	Steps []*PlanStep `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
 	// The planning turn's final text.
 	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -449,7 +458,8 @@ func (x *PlanRevision) GetText() string {
 // A call that the client must run.
 type ClientToolCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As in the client's ToolSpec.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A JSON object that matches the tool's schema, as text.
 	Arguments     string `protobuf:"bytes,2,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -504,7 +514,8 @@ func (x *ClientToolCall) GetArguments() string {
 type PlanAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Must be the revision that waits.
-	Revision uint32       `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint32 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// What to do with it.
 	Decision PlanDecision `protobuf:"varint,2,opt,name=decision,proto3,enum=reins.v1.PlanDecision" json:"decision,omitempty"`
 	// Required to revise.
 	Feedback      string `protobuf:"bytes,3,opt,name=feedback,proto3" json:"feedback,omitempty"`
@@ -565,9 +576,11 @@ func (x *PlanAnswer) GetFeedback() string {
 
 // What a client's tool returned.
 type ClientToolResult struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Output        string                 `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
-	IsError       bool                   `protobuf:"varint,2,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The text that the model is given.
+	Output string `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	// The call failed, and output says why.
+	IsError       bool `protobuf:"varint,2,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -708,18 +721,22 @@ type isAnswer_Kind interface {
 }
 
 type Answer_Text struct {
+	// For a question.
 	Text string `protobuf:"bytes,1,opt,name=text,proto3,oneof"`
 }
 
 type Answer_Permission struct {
+	// For a permission request.
 	Permission PermissionAnswer `protobuf:"varint,2,opt,name=permission,proto3,enum=reins.v1.PermissionAnswer,oneof"`
 }
 
 type Answer_Plan struct {
+	// For a plan.
 	Plan *PlanAnswer `protobuf:"bytes,3,opt,name=plan,proto3,oneof"`
 }
 
 type Answer_ClientTool struct {
+	// For a call of a client's tool.
 	ClientTool *ClientToolResult `protobuf:"bytes,4,opt,name=client_tool,json=clientTool,proto3,oneof"`
 }
 

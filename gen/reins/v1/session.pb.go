@@ -24,19 +24,26 @@ const (
 
 // What a list shows of a session. Of what was said in it, it holds only the title.
 type SessionSummary struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Tenant string                 `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The tenant that owns it.
+	Tenant string `protobuf:"bytes,2,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// A workspace's id, or the local user's resolved path.
-	Workspace string            `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Labels    map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Status    SessionStatus     `protobuf:"varint,5,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
+	Workspace string `protobuf:"bytes,3,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// The client's own tags.
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What it is doing.
+	Status SessionStatus `protobuf:"varint,5,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
 	// "turn", "question", "permission", "plan", "client_tool" or "driver"; empty when idle.
 	WaitingFor string `protobuf:"bytes,6,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
 	// When the status last changed.
-	Since     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
-	GoalPhase GoalPhase              `protobuf:"varint,8,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
-	GoalArmed bool                   `protobuf:"varint,9,opt,name=goal_armed,json=goalArmed,proto3" json:"goal_armed,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
+	// Unspecified if it has no Goal.
+	GoalPhase GoalPhase `protobuf:"varint,8,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
+	// As in Goal.armed.
+	GoalArmed bool `protobuf:"varint,9,opt,name=goal_armed,json=goalArmed,proto3" json:"goal_armed,omitempty"`
+	// When it was created or forked.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// How the latest work ended or why it waits. Unspecified until a turn has done either.
 	LastOutcome Outcome `protobuf:"varint,11,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
@@ -199,27 +206,37 @@ func (x *SessionSummary) GetPrivate() bool {
 
 // A session's state.
 type Session struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Summary *SessionSummary        `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names it in every other call.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What a list shows of it.
+	Summary *SessionSummary `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The sequence number of the last event. Watch from here to miss nothing.
-	Cursor      uint64        `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Controls    *Controls     `protobuf:"bytes,4,opt,name=controls,proto3" json:"controls,omitempty"`
-	Settings    *Settings     `protobuf:"bytes,5,opt,name=settings,proto3" json:"settings,omitempty"`
+	Cursor uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The human's controls, as they are now.
+	Controls *Controls `protobuf:"bytes,4,opt,name=controls,proto3" json:"controls,omitempty"`
+	// Its model, persona, contract and client tools.
+	Settings *Settings `protobuf:"bytes,5,opt,name=settings,proto3" json:"settings,omitempty"`
+	// What humans have allowed on request, and still holds.
 	HumanGrants []*HumanGrant `protobuf:"bytes,6,rep,name=human_grants,json=humanGrants,proto3" json:"human_grants,omitempty"`
 	// The model has entered its plan phase.
 	PlanPhase bool `protobuf:"varint,7,opt,name=plan_phase,json=planPhase,proto3" json:"plan_phase,omitempty"`
 	// The style that the model picked for the next action turn.
-	PickedStyle Mode        `protobuf:"varint,8,opt,name=picked_style,json=pickedStyle,proto3,enum=reins.v1.Mode" json:"picked_style,omitempty"`
-	Ledger      []*PlanStep `protobuf:"bytes,9,rep,name=ledger,proto3" json:"ledger,omitempty"`
-	Goal        *Goal       `protobuf:"bytes,10,opt,name=goal,proto3" json:"goal,omitempty"`
+	PickedStyle Mode `protobuf:"varint,8,opt,name=picked_style,json=pickedStyle,proto3,enum=reins.v1.Mode" json:"picked_style,omitempty"`
+	// The model's plan steps, in order.
+	Ledger []*PlanStep `protobuf:"bytes,9,rep,name=ledger,proto3" json:"ledger,omitempty"`
+	// Absent if it has none.
+	Goal *Goal `protobuf:"bytes,10,opt,name=goal,proto3" json:"goal,omitempty"`
 	// What waits for an answer. There is at most one at a time.
 	Pending *Interaction `protobuf:"bytes,11,opt,name=pending,proto3" json:"pending,omitempty"`
-	Queue   []*Input     `protobuf:"bytes,12,rep,name=queue,proto3" json:"queue,omitempty"`
+	// Input that waits for its turn, the oldest first.
+	Queue []*Input `protobuf:"bytes,12,rep,name=queue,proto3" json:"queue,omitempty"`
 	// The running turn, if any.
-	TurnId string     `protobuf:"bytes,13,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
-	Usage  *Usage     `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
-	Caps   *SpendCaps `protobuf:"bytes,15,opt,name=caps,proto3" json:"caps,omitempty"`
+	TurnId string `protobuf:"bytes,13,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
+	// What it has used in all.
+	Usage *Usage `protobuf:"bytes,14,opt,name=usage,proto3" json:"usage,omitempty"`
+	// Its limits on spending.
+	Caps *SpendCaps `protobuf:"bytes,15,opt,name=caps,proto3" json:"caps,omitempty"`
 	// The session that this one was forked from, if any.
 	ParentSessionId string `protobuf:"bytes,16,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
 	// Where the workspace's files lie on the server, as the agent sees them.
@@ -381,12 +398,15 @@ func (x *Session) GetWorkspacePath() string {
 type SessionOptions struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A workspace's id or, for the local user only, an absolute path.
-	Workspace string    `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Controls  *Controls `protobuf:"bytes,2,opt,name=controls,proto3" json:"controls,omitempty"`
-	Settings  *Settings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	Workspace string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// What is unset takes the tenant's default.
+	Controls *Controls `protobuf:"bytes,2,opt,name=controls,proto3" json:"controls,omitempty"`
+	// What is unset takes the tenant's default.
+	Settings *Settings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The client's own tags, to filter by. At most 32, of 256 bytes each.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Caps   *SpendCaps        `protobuf:"bytes,5,opt,name=caps,proto3" json:"caps,omitempty"`
+	// Its limits on spending. The tenant's quotas apply as well.
+	Caps *SpendCaps `protobuf:"bytes,5,opt,name=caps,proto3" json:"caps,omitempty"`
 	// One line of at most 256 bytes. Empty to take it from the first prompt.
 	Title string `protobuf:"bytes,6,opt,name=title,proto3" json:"title,omitempty"`
 	// Hide it, for good, from all but the caller and the tenant's admins. A created workspace
@@ -476,15 +496,18 @@ func (x *SessionOptions) GetPrivate() bool {
 }
 
 type RunRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// An existing session. Give this or session.
 	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// How to open a new one.
 	Session *SessionOptions `protobuf:"bytes,3,opt,name=session,proto3" json:"session,omitempty"`
-	Prompt  string          `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	// What the agent is to do.
+	Prompt string `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	// If present, the prompt becomes the objective of a Goal with these budgets.
-	Goal         *GoalBudgets `protobuf:"bytes,5,opt,name=goal,proto3" json:"goal,omitempty"`
+	Goal *GoalBudgets `protobuf:"bytes,5,opt,name=goal,proto3" json:"goal,omitempty"`
+	// In MODE_AUTO, use this class and skip the classifier.
 	RequestClass RequestClass `protobuf:"varint,6,opt,name=request_class,json=requestClass,proto3,enum=reins.v1.RequestClass" json:"request_class,omitempty"`
 	// A JSON Schema that the final answer must match, as JSON text.
 	OutputSchema string `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
@@ -600,8 +623,9 @@ func (x *RunRequest) GetCommandOutput() bool {
 }
 
 type RunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Event         *Event                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next event. The last one is a result.
+	Event         *Event `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -779,9 +803,11 @@ func (x *RunCommandResponse) GetEvent() *Event {
 }
 
 type CreateSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	Session       *SessionOptions        `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// How it starts.
+	Session       *SessionOptions `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -831,8 +857,9 @@ func (x *CreateSessionRequest) GetSession() *SessionOptions {
 }
 
 type CreateSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new session.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -875,8 +902,9 @@ func (x *CreateSessionResponse) GetSession() *Session {
 }
 
 type GetSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -919,8 +947,9 @@ func (x *GetSessionRequest) GetSessionId() string {
 }
 
 type GetSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -964,12 +993,15 @@ func (x *GetSessionResponse) GetSession() *Session {
 
 // Which sessions to list. An empty field matches all.
 type SessionFilter struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Status    SessionStatus          `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
-	GoalPhase GoalPhase              `protobuf:"varint,2,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the summary.
+	Status SessionStatus `protobuf:"varint,1,opt,name=status,proto3,enum=reins.v1.SessionStatus" json:"status,omitempty"`
+	// As in the summary.
+	GoalPhase GoalPhase `protobuf:"varint,2,opt,name=goal_phase,json=goalPhase,proto3,enum=reins.v1.GoalPhase" json:"goal_phase,omitempty"`
 	// Every label must match.
-	Labels    map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Workspace string            `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in the summary.
+	Workspace string `protobuf:"bytes,4,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// As in the summary.
 	LastOutcome Outcome `protobuf:"varint,5,opt,name=last_outcome,json=lastOutcome,proto3,enum=reins.v1.Outcome" json:"last_outcome,omitempty"`
 	// As in the summary, such as "no_progress".
@@ -1114,8 +1146,9 @@ func (x *SessionFilter) GetActiveBefore() *timestamppb.Timestamp {
 }
 
 type ListSessionsRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Filter *SessionFilter         `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for all.
+	Filter *SessionFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Default 50, at most 500.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous page of the same filter.
@@ -1176,8 +1209,9 @@ func (x *ListSessionsRequest) GetPageToken() string {
 }
 
 type ListSessionsResponse struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Sessions []*SessionSummary      `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of them.
+	Sessions []*SessionSummary `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1355,9 +1389,11 @@ func (x *UpdateSessionResponse) GetSession() *Session {
 }
 
 type DeleteSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1443,9 +1479,11 @@ func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
 }
 
 type ForkSessionRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session to fork.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// The last turn to copy. Empty for everything up to the running turn, if any.
 	TurnId string `protobuf:"bytes,3,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// Empty to keep the parent's.
@@ -1578,10 +1616,13 @@ func (x *ForkSessionResponse) GetSession() *Session {
 }
 
 type SendInputRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The message for the agent.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// In MODE_AUTO, use this class and skip the classifier.
 	RequestClass RequestClass `protobuf:"varint,4,opt,name=request_class,json=requestClass,proto3,enum=reins.v1.RequestClass" json:"request_class,omitempty"`
 	// A JSON Schema that the final answer must match, as JSON text.
@@ -1665,9 +1706,11 @@ func (x *SendInputRequest) GetAttachments() []*Attachment {
 }
 
 type CancelTurnRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Cancel only this input's work. If it is queued, it alone is handed back. If the
 	// running turn is its own, has taken it in as steering, or works on a Goal that its
 	// turn set, the call is the same as without it. If that Goal is armed and no turn
@@ -1730,8 +1773,9 @@ func (x *CancelTurnRequest) GetInputId() string {
 }
 
 type CancelTurnResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// Queued input that did not run.
 	Returned      []*Input `protobuf:"bytes,2,rep,name=returned,proto3" json:"returned,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1783,8 +1827,9 @@ func (x *CancelTurnResponse) GetReturned() []*Input {
 }
 
 type SendInputResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// Names the input to GetTurn and WatchSession.
 	InputId       string `protobuf:"bytes,2,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1836,10 +1881,13 @@ func (x *SendInputResponse) GetInputId() string {
 }
 
 type SteerTurnRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The message for the agent.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// As in RunRequest.
 	Attachments   []*Attachment `protobuf:"bytes,4,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1905,8 +1953,9 @@ func (x *SteerTurnRequest) GetAttachments() []*Attachment {
 }
 
 type SteerTurnResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// Names the input to GetTurn and WatchSession.
 	InputId       string `protobuf:"bytes,2,opt,name=input_id,json=inputId,proto3" json:"input_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1958,11 +2007,15 @@ func (x *SteerTurnResponse) GetInputId() string {
 }
 
 type AnswerInteractionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	InteractionId string                 `protobuf:"bytes,3,opt,name=interaction_id,json=interactionId,proto3" json:"interaction_id,omitempty"`
-	Answer        *Answer                `protobuf:"bytes,4,opt,name=answer,proto3" json:"answer,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// That of the interaction which waits, as in Session.pending.
+	InteractionId string `protobuf:"bytes,3,opt,name=interaction_id,json=interactionId,proto3" json:"interaction_id,omitempty"`
+	// Of the kind that the interaction asks for.
+	Answer        *Answer `protobuf:"bytes,4,opt,name=answer,proto3" json:"answer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2026,8 +2079,9 @@ func (x *AnswerInteractionRequest) GetAnswer() *Answer {
 }
 
 type AnswerInteractionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2070,9 +2124,11 @@ func (x *AnswerInteractionResponse) GetSession() *Session {
 }
 
 type ResumeSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2122,8 +2178,9 @@ func (x *ResumeSessionRequest) GetSessionId() string {
 }
 
 type ResumeSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2166,9 +2223,11 @@ func (x *ResumeSessionResponse) GetSession() *Session {
 }
 
 type StopSessionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2218,8 +2277,9 @@ func (x *StopSessionRequest) GetSessionId() string {
 }
 
 type StopSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2262,9 +2322,11 @@ func (x *StopSessionResponse) GetSession() *Session {
 }
 
 type NewConversationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2314,8 +2376,9 @@ func (x *NewConversationRequest) GetSessionId() string {
 }
 
 type NewConversationResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2358,9 +2421,11 @@ func (x *NewConversationResponse) GetSession() *Session {
 }
 
 type CompactRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// What the summary should take care to keep.
 	Instructions  string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2419,8 +2484,9 @@ func (x *CompactRequest) GetInstructions() string {
 }
 
 type CompactResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2463,10 +2529,13 @@ func (x *CompactResponse) GetSession() *Session {
 }
 
 type SetModeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Mode          Mode                   `protobuf:"varint,3,opt,name=mode,proto3,enum=reins.v1.Mode" json:"mode,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The new mode.
+	Mode          Mode `protobuf:"varint,3,opt,name=mode,proto3,enum=reins.v1.Mode" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2523,8 +2592,9 @@ func (x *SetModeRequest) GetMode() Mode {
 }
 
 type SetModeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2567,10 +2637,13 @@ func (x *SetModeResponse) GetSession() *Session {
 }
 
 type SetPermissionRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Permission    PermissionLevel        `protobuf:"varint,3,opt,name=permission,proto3,enum=reins.v1.PermissionLevel" json:"permission,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The new level. It can't be above the tenant's ceiling.
+	Permission    PermissionLevel `protobuf:"varint,3,opt,name=permission,proto3,enum=reins.v1.PermissionLevel" json:"permission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2627,8 +2700,9 @@ func (x *SetPermissionRequest) GetPermission() PermissionLevel {
 }
 
 type SetPermissionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2671,9 +2745,11 @@ func (x *SetPermissionResponse) GetSession() *Session {
 }
 
 type SetPostureRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Empty or "off" for none.
 	Posture       string `protobuf:"bytes,3,opt,name=posture,proto3" json:"posture,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2732,8 +2808,9 @@ func (x *SetPostureRequest) GetPosture() string {
 }
 
 type SetPostureResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2776,10 +2853,13 @@ func (x *SetPostureResponse) GetSession() *Session {
 }
 
 type SetPlanGateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Closed        bool                   `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// True to close the gate, and false to open it.
+	Closed        bool `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2836,8 +2916,9 @@ func (x *SetPlanGateRequest) GetClosed() bool {
 }
 
 type SetPlanGateResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2880,10 +2961,13 @@ func (x *SetPlanGateResponse) GetSession() *Session {
 }
 
 type SetProhibitionsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Prohibitions  *Prohibitions          `protobuf:"bytes,3,opt,name=prohibitions,proto3" json:"prohibitions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// All of the session's own. Unset for none.
+	Prohibitions  *Prohibitions `protobuf:"bytes,3,opt,name=prohibitions,proto3" json:"prohibitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2940,8 +3024,9 @@ func (x *SetProhibitionsRequest) GetProhibitions() *Prohibitions {
 }
 
 type SetProhibitionsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2984,9 +3069,11 @@ func (x *SetProhibitionsResponse) GetSession() *Session {
 }
 
 type SetPersonaRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Empty for the default.
 	Persona       string `protobuf:"bytes,3,opt,name=persona,proto3" json:"persona,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -3045,8 +3132,9 @@ func (x *SetPersonaRequest) GetPersona() string {
 }
 
 type SetPersonaResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3089,9 +3177,11 @@ func (x *SetPersonaResponse) GetSession() *Session {
 }
 
 type SetBackendRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Empty for the default.
 	Backend string `protobuf:"bytes,3,opt,name=backend,proto3" json:"backend,omitempty"`
 	// Empty for the configured model. Only the local user may name another.
@@ -3159,8 +3249,9 @@ func (x *SetBackendRequest) GetModel() string {
 }
 
 type SetBackendResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3203,10 +3294,13 @@ func (x *SetBackendResponse) GetSession() *Session {
 }
 
 type SetTaskContractRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Contract      *TaskContract          `protobuf:"bytes,3,opt,name=contract,proto3" json:"contract,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// All of it. Unset for none.
+	Contract      *TaskContract `protobuf:"bytes,3,opt,name=contract,proto3" json:"contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3263,8 +3357,9 @@ func (x *SetTaskContractRequest) GetContract() *TaskContract {
 }
 
 type SetTaskContractResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3307,10 +3402,13 @@ func (x *SetTaskContractResponse) GetSession() *Session {
 }
 
 type SetClientToolsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Tools         []*ToolSpec            `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// All of them. Empty for none.
+	Tools         []*ToolSpec `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3367,8 +3465,9 @@ func (x *SetClientToolsRequest) GetTools() []*ToolSpec {
 }
 
 type SetClientToolsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3411,11 +3510,15 @@ func (x *SetClientToolsResponse) GetSession() *Session {
 }
 
 type SetGoalRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Objective string                 `protobuf:"bytes,3,opt,name=objective,proto3" json:"objective,omitempty"`
-	Budgets   *GoalBudgets           `protobuf:"bytes,4,opt,name=budgets,proto3" json:"budgets,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// What the agent is to achieve.
+	Objective string `protobuf:"bytes,3,opt,name=objective,proto3" json:"objective,omitempty"`
+	// Its limits.
+	Budgets *GoalBudgets `protobuf:"bytes,4,opt,name=budgets,proto3" json:"budgets,omitempty"`
 	// Change the current Goal and keep its phase and spend. What is unset stays.
 	Edit bool `protobuf:"varint,5,opt,name=edit,proto3" json:"edit,omitempty"`
 	// As in RunRequest; the model gets them with the Goal's first turn. Not with edit.
@@ -3497,8 +3600,9 @@ func (x *SetGoalRequest) GetAttachments() []*Attachment {
 }
 
 type SetGoalResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3541,9 +3645,11 @@ func (x *SetGoalResponse) GetSession() *Session {
 }
 
 type PauseGoalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3593,8 +3699,9 @@ func (x *PauseGoalRequest) GetSessionId() string {
 }
 
 type PauseGoalResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3637,9 +3744,11 @@ func (x *PauseGoalResponse) GetSession() *Session {
 }
 
 type ResumeGoalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3689,8 +3798,9 @@ func (x *ResumeGoalRequest) GetSessionId() string {
 }
 
 type ResumeGoalResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3733,9 +3843,11 @@ func (x *ResumeGoalResponse) GetSession() *Session {
 }
 
 type ClearGoalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	SessionId     string                 `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,2,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3785,8 +3897,9 @@ func (x *ClearGoalRequest) GetSessionId() string {
 }
 
 type ClearGoalResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session as it now is.
+	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3829,8 +3942,9 @@ func (x *ClearGoalResponse) GetSession() *Session {
 }
 
 type GetTurnRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// With neither this nor input_id, the latest turn.
 	TurnId string `protobuf:"bytes,2,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
 	// The input that started or steered the turn. One that is still queued, or was
@@ -3892,8 +4006,9 @@ func (x *GetTurnRequest) GetInputId() string {
 }
 
 type GetTurnResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Turn          *Turn                  `protobuf:"bytes,1,opt,name=turn,proto3" json:"turn,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The turn that was asked for.
+	Turn          *Turn `protobuf:"bytes,1,opt,name=turn,proto3" json:"turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3936,8 +4051,9 @@ func (x *GetTurnResponse) GetTurn() *Turn {
 }
 
 type ListTurnsRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Default 50, at most 500. A page also ends at about 1 MiB.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// From the previous page.
@@ -3999,7 +4115,8 @@ func (x *ListTurnsRequest) GetPageToken() string {
 
 type ListTurnsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Turns []*Turn                `protobuf:"bytes,1,rep,name=turns,proto3" json:"turns,omitempty"`
+	// One page of them.
+	Turns []*Turn `protobuf:"bytes,1,rep,name=turns,proto3" json:"turns,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -4051,8 +4168,9 @@ func (x *ListTurnsResponse) GetNextPageToken() string {
 }
 
 type GetFactsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4096,10 +4214,12 @@ func (x *GetFactsRequest) GetSessionId() string {
 
 type GetFactsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Facts *Facts                 `protobuf:"bytes,1,opt,name=facts,proto3" json:"facts,omitempty"`
+	// What the host saw.
+	Facts *Facts `protobuf:"bytes,1,opt,name=facts,proto3" json:"facts,omitempty"`
 	// The model's word: its last final text, and the Goal with its declaration.
-	FinalText     string `protobuf:"bytes,2,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
-	Goal          *Goal  `protobuf:"bytes,3,opt,name=goal,proto3" json:"goal,omitempty"`
+	FinalText string `protobuf:"bytes,2,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
+	// Absent if there is none.
+	Goal          *Goal `protobuf:"bytes,3,opt,name=goal,proto3" json:"goal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4594,8 +4714,9 @@ func (x *GetPartResponse) GetNextOffset() uint32 {
 }
 
 type GetUsageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId     string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4639,7 +4760,8 @@ func (x *GetUsageRequest) GetSessionId() string {
 
 type GetUsageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Usage *Usage                 `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The sum over all of the session's requests.
+	Usage *Usage `protobuf:"bytes,1,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Cached tokens as a share of input tokens, from 0 to 1.
 	CacheHitRate float64 `protobuf:"fixed64,2,opt,name=cache_hit_rate,json=cacheHitRate,proto3" json:"cache_hit_rate,omitempty"`
 	// The size of the last request and its reply, in tokens. Right after a
@@ -4782,8 +4904,9 @@ func (x *ExplainRequest) GetTool() string {
 }
 
 type ExplainResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Explanation   *Explanation           `protobuf:"bytes,1,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The verdict, and what each layer says.
+	Explanation   *Explanation `protobuf:"bytes,1,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4863,9 +4986,11 @@ func (*ListChoicesRequest) Descriptor() ([]byte, []int) {
 
 // Something that can be chosen by name.
 type Choice struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Description   string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to choose it by.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What it is, in a few words.
+	Description   string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4915,11 +5040,15 @@ func (x *Choice) GetDescription() string {
 }
 
 type ListChoicesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Modes         []*Choice              `protobuf:"bytes,1,rep,name=modes,proto3" json:"modes,omitempty"`
-	Postures      []*Choice              `protobuf:"bytes,2,rep,name=postures,proto3" json:"postures,omitempty"`
-	Personas      []*Choice              `protobuf:"bytes,3,rep,name=personas,proto3" json:"personas,omitempty"`
-	Backends      []*Choice              `protobuf:"bytes,4,rep,name=backends,proto3" json:"backends,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For SetMode.
+	Modes []*Choice `protobuf:"bytes,1,rep,name=modes,proto3" json:"modes,omitempty"`
+	// For SetPosture.
+	Postures []*Choice `protobuf:"bytes,2,rep,name=postures,proto3" json:"postures,omitempty"`
+	// For SetPersona.
+	Personas []*Choice `protobuf:"bytes,3,rep,name=personas,proto3" json:"personas,omitempty"`
+	// For SetBackend.
+	Backends      []*Choice `protobuf:"bytes,4,rep,name=backends,proto3" json:"backends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5019,9 +5148,11 @@ func (*CheckHealthRequest) Descriptor() ([]byte, []int) {
 }
 
 type CheckHealthResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *InspectResponse       `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Backends      []*Finding             `protobuf:"bytes,2,rep,name=backends,proto3" json:"backends,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sandbox's tier, walls and toolchains.
+	Sandbox *InspectResponse `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// One for each of the tenant's backends.
+	Backends      []*Finding `protobuf:"bytes,2,rep,name=backends,proto3" json:"backends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5071,8 +5202,9 @@ func (x *CheckHealthResponse) GetBackends() []*Finding {
 }
 
 type ListEventsRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Return events after this sequence number; 0 starts at the beginning.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Default 200, at most 1,000. A page also ends at about 2 MiB.
@@ -5133,8 +5265,9 @@ func (x *ListEventsRequest) GetPageSize() uint32 {
 }
 
 type ListEventsResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Events []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of them, oldest first.
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// The cursor of the next page, or 0 on the last.
 	NextCursor    uint64 `protobuf:"varint,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -5186,8 +5319,9 @@ func (x *ListEventsResponse) GetNextCursor() uint64 {
 }
 
 type WatchSessionRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session's id.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Stream events after this sequence number; 0 starts at the beginning.
 	Cursor uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Also stream the model's text as it is written.
@@ -5284,8 +5418,9 @@ func (x *WatchSessionRequest) GetCommandOutput() bool {
 }
 
 type WatchSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Event         *Event                 `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next event.
+	Event         *Event `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5375,9 +5510,11 @@ func (x *WatchTenantRequest) GetCursor() string {
 type WatchTenantResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As of the change, but with the title and labels that it has now: none once it is deleted.
-	Session       *SessionSummary `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	Deleted       bool            `protobuf:"varint,2,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	Cursor        string          `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Session *SessionSummary `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The session was deleted.
+	Deleted bool `protobuf:"varint,2,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Give it to a later WatchTenant to go on after this change.
+	Cursor        string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5888,15 +6025,15 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xa3\x19\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xe4\x19\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
 	"RunCommand\x12\x1b.reins.v1.RunCommandRequest\x1a\x1c.reins.v1.RunCommandResponse0\x01\x12P\n" +
-	"\rCreateSession\x12\x1e.reins.v1.CreateSessionRequest\x1a\x1f.reins.v1.CreateSessionResponse\x12G\n" +
+	"\rCreateSession\x12\x1e.reins.v1.CreateSessionRequest\x1a\x1f.reins.v1.CreateSessionResponse\x12L\n" +
 	"\n" +
-	"GetSession\x12\x1b.reins.v1.GetSessionRequest\x1a\x1c.reins.v1.GetSessionResponse\x12M\n" +
-	"\fListSessions\x12\x1d.reins.v1.ListSessionsRequest\x1a\x1e.reins.v1.ListSessionsResponse\x12P\n" +
+	"GetSession\x12\x1b.reins.v1.GetSessionRequest\x1a\x1c.reins.v1.GetSessionResponse\"\x03\x90\x02\x01\x12R\n" +
+	"\fListSessions\x12\x1d.reins.v1.ListSessionsRequest\x1a\x1e.reins.v1.ListSessionsResponse\"\x03\x90\x02\x01\x12P\n" +
 	"\rUpdateSession\x12\x1e.reins.v1.UpdateSessionRequest\x1a\x1f.reins.v1.UpdateSessionResponse\x12P\n" +
 	"\rDeleteSession\x12\x1e.reins.v1.DeleteSessionRequest\x1a\x1f.reins.v1.DeleteSessionResponse\x12P\n" +
 	"\rResumeSession\x12\x1e.reins.v1.ResumeSessionRequest\x1a\x1f.reins.v1.ResumeSessionResponse\x12J\n" +
@@ -5925,21 +6062,21 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tPauseGoal\x12\x1a.reins.v1.PauseGoalRequest\x1a\x1b.reins.v1.PauseGoalResponse\x12G\n" +
 	"\n" +
 	"ResumeGoal\x12\x1b.reins.v1.ResumeGoalRequest\x1a\x1c.reins.v1.ResumeGoalResponse\x12D\n" +
-	"\tClearGoal\x12\x1a.reins.v1.ClearGoalRequest\x1a\x1b.reins.v1.ClearGoalResponse\x12>\n" +
-	"\aGetTurn\x12\x18.reins.v1.GetTurnRequest\x1a\x19.reins.v1.GetTurnResponse\x12D\n" +
-	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\x12A\n" +
-	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\x12J\n" +
-	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\x12M\n" +
+	"\tClearGoal\x12\x1a.reins.v1.ClearGoalRequest\x1a\x1b.reins.v1.ClearGoalResponse\x12C\n" +
+	"\aGetTurn\x12\x18.reins.v1.GetTurnRequest\x1a\x19.reins.v1.GetTurnResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12C\n" +
-	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\"\x03\x90\x02\x01\x12A\n" +
-	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\x12>\n" +
-	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\x12J\n" +
-	"\vListChoices\x12\x1c.reins.v1.ListChoicesRequest\x1a\x1d.reins.v1.ListChoicesResponse\x12J\n" +
-	"\vCheckHealth\x12\x1c.reins.v1.CheckHealthRequest\x1a\x1d.reins.v1.CheckHealthResponse\x12G\n" +
+	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\"\x03\x90\x02\x01\x12C\n" +
+	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\vListChoices\x12\x1c.reins.v1.ListChoicesRequest\x1a\x1d.reins.v1.ListChoicesResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\vCheckHealth\x12\x1c.reins.v1.CheckHealthRequest\x1a\x1d.reins.v1.CheckHealthResponse\"\x03\x90\x02\x02\x12L\n" +
 	"\n" +
-	"ListEvents\x12\x1b.reins.v1.ListEventsRequest\x1a\x1c.reins.v1.ListEventsResponse\x12O\n" +
-	"\fWatchSession\x12\x1d.reins.v1.WatchSessionRequest\x1a\x1e.reins.v1.WatchSessionResponse0\x01\x12L\n" +
-	"\vWatchTenant\x12\x1c.reins.v1.WatchTenantRequest\x1a\x1d.reins.v1.WatchTenantResponse0\x01\x12N\n" +
+	"ListEvents\x12\x1b.reins.v1.ListEventsRequest\x1a\x1c.reins.v1.ListEventsResponse\"\x03\x90\x02\x01\x12T\n" +
+	"\fWatchSession\x12\x1d.reins.v1.WatchSessionRequest\x1a\x1e.reins.v1.WatchSessionResponse\"\x03\x90\x02\x010\x01\x12Q\n" +
+	"\vWatchTenant\x12\x1c.reins.v1.WatchTenantRequest\x1a\x1d.reins.v1.WatchTenantResponse\"\x03\x90\x02\x010\x01\x12N\n" +
 	"\vForwardPort\x12\x1c.reins.v1.ForwardPortRequest\x1a\x1d.reins.v1.ForwardPortResponse(\x010\x01B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (

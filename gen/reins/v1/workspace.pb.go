@@ -27,9 +27,12 @@ type FileKind int32
 
 const (
 	FileKind_FILE_KIND_UNSPECIFIED FileKind = 0
-	FileKind_FILE_KIND_FILE        FileKind = 1
-	FileKind_FILE_KIND_FOLDER      FileKind = 2
-	FileKind_FILE_KIND_LINK        FileKind = 3
+	// A regular file.
+	FileKind_FILE_KIND_FILE FileKind = 1
+	// A folder.
+	FileKind_FILE_KIND_FOLDER FileKind = 2
+	// A symbolic link.
+	FileKind_FILE_KIND_LINK FileKind = 3
 	// A socket or a pipe, which cannot be read.
 	FileKind_FILE_KIND_OTHER FileKind = 4
 )
@@ -81,17 +84,21 @@ func (FileKind) EnumDescriptor() ([]byte, []int) {
 
 // A folder that agents work in.
 type Workspace struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Labels map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Give it as a session's workspace.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The client's own tags.
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// "empty", "archive", "git", or "folder" for a copy of the local user's. A copy of a workspace has that one's.
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
 	// Where it was cloned from, and the ref that was asked for.
 	GitUrl string `protobuf:"bytes,4,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
+	// The ref that was asked for. Empty for the default branch.
 	GitRef string `protobuf:"bytes,5,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`
 	// The commit that diffs and pushes start from. A sync moves it.
-	BaseCommit string                 `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
-	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	BaseCommit string `protobuf:"bytes,6,opt,name=base_commit,json=baseCommit,proto3" json:"base_commit,omitempty"`
+	// When it was made.
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// The workspace's id, or the local user's folder, that this is a copy of.
 	CopiedFrom    string `protobuf:"bytes,8,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -315,8 +322,9 @@ func (x *GitSource) GetDepth() uint32 {
 }
 
 type CreateWorkspaceRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The client's own tags, to filter by. At most 32, of 256 bytes each.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Unset for an empty workspace.
@@ -409,6 +417,7 @@ type CreateWorkspaceRequest_Archive struct {
 }
 
 type CreateWorkspaceRequest_Git struct {
+	// A repository to clone.
 	Git *GitSource `protobuf:"bytes,4,opt,name=git,proto3,oneof"`
 }
 
@@ -417,8 +426,9 @@ func (*CreateWorkspaceRequest_Archive) isCreateWorkspaceRequest_Source() {}
 func (*CreateWorkspaceRequest_Git) isCreateWorkspaceRequest_Source() {}
 
 type CreateWorkspaceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workspace     *Workspace             `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new workspace.
+	Workspace     *Workspace `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,8 +534,9 @@ func (x *UploadWorkspaceRequest) GetChunk() []byte {
 }
 
 type UploadWorkspaceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workspace     *Workspace             `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new workspace.
+	Workspace     *Workspace `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -568,8 +579,9 @@ func (x *UploadWorkspaceResponse) GetWorkspace() *Workspace {
 }
 
 type CopyWorkspaceRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The workspace to copy.
 	WorkspaceId string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// Empty to keep those of the source.
@@ -675,8 +687,9 @@ func (x *CopyWorkspaceResponse) GetWorkspace() *Workspace {
 }
 
 type GetWorkspaceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	WorkspaceId   string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workspace's id.
+	WorkspaceId   string `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -719,8 +732,9 @@ func (x *GetWorkspaceRequest) GetWorkspaceId() string {
 }
 
 type GetWorkspaceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workspace     *Workspace             `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its description.
+	Workspace     *Workspace `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,8 +840,9 @@ func (x *ListWorkspacesRequest) GetPageToken() string {
 }
 
 type ListWorkspacesResponse struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Workspaces []*Workspace           `protobuf:"bytes,1,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One page of them.
+	Workspaces []*Workspace `protobuf:"bytes,1,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -879,9 +894,11 @@ func (x *ListWorkspacesResponse) GetNextPageToken() string {
 }
 
 type DeleteWorkspaceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	WorkspaceId   string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The workspace's id.
+	WorkspaceId   string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -970,11 +987,14 @@ func (*DeleteWorkspaceResponse) Descriptor() ([]byte, []int) {
 type FileInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the workspace.
-	Path string   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// What it is.
 	Kind FileKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.FileKind" json:"kind,omitempty"`
 	// A file's length in bytes.
-	Size          uint64                 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
-	Executable    bool                   `protobuf:"varint,4,opt,name=executable,proto3" json:"executable,omitempty"`
+	Size uint64 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	// The file has an execute bit.
+	Executable bool `protobuf:"varint,4,opt,name=executable,proto3" json:"executable,omitempty"`
+	// When it was last written.
 	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1046,8 +1066,9 @@ func (x *FileInfo) GetModifiedAt() *timestamppb.Timestamp {
 }
 
 type ListFilesRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	WorkspaceId string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// A folder, relative to the workspace. Empty for the workspace itself.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// Also list what is in its folders, except those named .git.
@@ -1127,7 +1148,8 @@ func (x *ListFilesRequest) GetPageToken() string {
 
 type ListFilesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Files []*FileInfo            `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// One page of them.
+	Files []*FileInfo `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1179,8 +1201,9 @@ func (x *ListFilesResponse) GetNextPageToken() string {
 }
 
 type ReadFileRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	WorkspaceId string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// Relative to the workspace.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The first byte to return.
@@ -1331,10 +1354,12 @@ type isReadFileResponse_Content interface {
 }
 
 type ReadFileResponse_Text struct {
+	// The content, if it is UTF-8.
 	Text string `protobuf:"bytes,1,opt,name=text,proto3,oneof"`
 }
 
 type ReadFileResponse_Data struct {
+	// The content, if it is not.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3,oneof"`
 }
 
@@ -1343,9 +1368,11 @@ func (*ReadFileResponse_Text) isReadFileResponse_Content() {}
 func (*ReadFileResponse_Data) isReadFileResponse_Content() {}
 
 type WriteFileRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// Relative to the workspace, and outside any .git. No link on the way is followed.
 	Path string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
 	// All that the file is to hold, at most 16 MiB. Unset for an empty file.
@@ -1449,10 +1476,12 @@ type isWriteFileRequest_Content interface {
 }
 
 type WriteFileRequest_Text struct {
+	// The content as text.
 	Text string `protobuf:"bytes,4,opt,name=text,proto3,oneof"`
 }
 
 type WriteFileRequest_Data struct {
+	// The content as bytes.
 	Data []byte `protobuf:"bytes,5,opt,name=data,proto3,oneof"`
 }
 
@@ -1497,8 +1526,9 @@ func (*WriteFileResponse) Descriptor() ([]byte, []int) {
 }
 
 type GetDiffRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	WorkspaceId string                 `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,1,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// Only these files and folders. Empty for all.
 	Paths         []string `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1651,10 +1681,12 @@ type isGetDiffResponse_Content interface {
 }
 
 type GetDiffResponse_Patch struct {
+	// The patch, if it is UTF-8.
 	Patch string `protobuf:"bytes,2,opt,name=patch,proto3,oneof"`
 }
 
 type GetDiffResponse_PatchData struct {
+	// The patch, if it is not.
 	PatchData []byte `protobuf:"bytes,3,opt,name=patch_data,json=patchData,proto3,oneof"`
 }
 
@@ -1663,13 +1695,16 @@ func (*GetDiffResponse_Patch) isGetDiffResponse_Content() {}
 func (*GetDiffResponse_PatchData) isGetDiffResponse_Content() {}
 
 type PushBranchRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// The branch's name, such as "fix/overflow".
 	Branch string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
 	// The commit message. With keep_commits it is needed only if Reins has to add a commit.
-	Message    string         `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	// For a repository that needs one.
 	Credential *GitCredential `protobuf:"bytes,5,opt,name=credential,proto3" json:"credential,omitempty"`
 	// The repository to push to. Default: the one that the workspace was cloned from.
 	Url string `protobuf:"bytes,6,opt,name=url,proto3" json:"url,omitempty"`
@@ -1833,9 +1868,11 @@ func (x *PushBranchResponse) GetCommit() string {
 }
 
 type SyncWorkspaceRequest struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	WorkspaceId string                 `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes the call safe to repeat.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The workspace's id.
+	WorkspaceId string `protobuf:"bytes,2,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
 	// As in GitSource, such as a branch that was pushed. Empty for the one that was cloned.
 	Ref string `protobuf:"bytes,3,opt,name=ref,proto3" json:"ref,omitempty"`
 	// For a private repository.
@@ -2169,18 +2206,18 @@ const file_reins_v1_workspace_proto_rawDesc = "" +
 	"\x0eFILE_KIND_FILE\x10\x01\x12\x14\n" +
 	"\x10FILE_KIND_FOLDER\x10\x02\x12\x12\n" +
 	"\x0eFILE_KIND_LINK\x10\x03\x12\x13\n" +
-	"\x0fFILE_KIND_OTHER\x10\x042\xbc\a\n" +
+	"\x0fFILE_KIND_OTHER\x10\x042\xd5\a\n" +
 	"\x10WorkspaceService\x12V\n" +
 	"\x0fCreateWorkspace\x12 .reins.v1.CreateWorkspaceRequest\x1a!.reins.v1.CreateWorkspaceResponse\x12X\n" +
 	"\x0fUploadWorkspace\x12 .reins.v1.UploadWorkspaceRequest\x1a!.reins.v1.UploadWorkspaceResponse(\x01\x12P\n" +
-	"\rCopyWorkspace\x12\x1e.reins.v1.CopyWorkspaceRequest\x1a\x1f.reins.v1.CopyWorkspaceResponse\x12M\n" +
-	"\fGetWorkspace\x12\x1d.reins.v1.GetWorkspaceRequest\x1a\x1e.reins.v1.GetWorkspaceResponse\x12S\n" +
-	"\x0eListWorkspaces\x12\x1f.reins.v1.ListWorkspacesRequest\x1a .reins.v1.ListWorkspacesResponse\x12V\n" +
-	"\x0fDeleteWorkspace\x12 .reins.v1.DeleteWorkspaceRequest\x1a!.reins.v1.DeleteWorkspaceResponse\x12D\n" +
-	"\tListFiles\x12\x1a.reins.v1.ListFilesRequest\x1a\x1b.reins.v1.ListFilesResponse\x12A\n" +
-	"\bReadFile\x12\x19.reins.v1.ReadFileRequest\x1a\x1a.reins.v1.ReadFileResponse\x12D\n" +
-	"\tWriteFile\x12\x1a.reins.v1.WriteFileRequest\x1a\x1b.reins.v1.WriteFileResponse\x12>\n" +
-	"\aGetDiff\x12\x18.reins.v1.GetDiffRequest\x1a\x19.reins.v1.GetDiffResponse\x12G\n" +
+	"\rCopyWorkspace\x12\x1e.reins.v1.CopyWorkspaceRequest\x1a\x1f.reins.v1.CopyWorkspaceResponse\x12R\n" +
+	"\fGetWorkspace\x12\x1d.reins.v1.GetWorkspaceRequest\x1a\x1e.reins.v1.GetWorkspaceResponse\"\x03\x90\x02\x01\x12X\n" +
+	"\x0eListWorkspaces\x12\x1f.reins.v1.ListWorkspacesRequest\x1a .reins.v1.ListWorkspacesResponse\"\x03\x90\x02\x01\x12V\n" +
+	"\x0fDeleteWorkspace\x12 .reins.v1.DeleteWorkspaceRequest\x1a!.reins.v1.DeleteWorkspaceResponse\x12I\n" +
+	"\tListFiles\x12\x1a.reins.v1.ListFilesRequest\x1a\x1b.reins.v1.ListFilesResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\bReadFile\x12\x19.reins.v1.ReadFileRequest\x1a\x1a.reins.v1.ReadFileResponse\"\x03\x90\x02\x01\x12D\n" +
+	"\tWriteFile\x12\x1a.reins.v1.WriteFileRequest\x1a\x1b.reins.v1.WriteFileResponse\x12C\n" +
+	"\aGetDiff\x12\x18.reins.v1.GetDiffRequest\x1a\x19.reins.v1.GetDiffResponse\"\x03\x90\x02\x01\x12G\n" +
 	"\n" +
 	"PushBranch\x12\x1b.reins.v1.PushBranchRequest\x1a\x1c.reins.v1.PushBranchResponse\x12P\n" +
 	"\rSyncWorkspace\x12\x1e.reins.v1.SyncWorkspaceRequest\x1a\x1f.reins.v1.SyncWorkspaceResponseB5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
