@@ -25,8 +25,8 @@ func TestTheShippedConfigsLoad(t *testing.T) {
 			cfg, err := Parse(string(text), Options{Path: file, DataDir: t.TempDir(), Getenv: func(string) string { return "" }})
 			if err != nil {
 				t.Error(err)
-			} else if len(cfg.Warnings) > 0 {
-				t.Error(cfg.Warnings)
+			} else if len(cfg.Warnings) > 0 || len(cfg.Faults) > 0 {
+				t.Error(cfg.Warnings, cfg.Faults)
 			}
 		}
 	}
