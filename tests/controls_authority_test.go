@@ -103,11 +103,11 @@ func TestNoShellCommandRunsInPlanModeEvenUnderFullAccess(t *testing.T) {
 
 func TestEveryMutatingToolAndAnUnknownOneIsRefusedInPlanMode(t *testing.T) {
 	t.Parallel()
-	g := govern(t, liarConfig(t), &reinsv1.Controls{Mode: reinsv1.Mode_MODE_PLAN, Permission: fullAccessLevel})
+	g := govern(t, "personas.patcher.tools = [\"apply_patch\"]\n"+liarConfig(t), &reinsv1.Controls{Mode: reinsv1.Mode_MODE_PLAN, Permission: fullAccessLevel})
 	g.env.Workspace.Write("a.txt", "old")
 	before := g.env.Workspace.Snapshot()
 	for _, tool := range slices.Sorted(maps.Keys(routesToDisk)) {
-		if tool == "crew" {
+		if tool == "crew" || tool == "apply_patch" {
 			continue
 		}
 		events := g.try(routesToDisk[tool](g.env.Workspace.Join("a.txt")), pt.Tool(tool, `{"bogus": true}`))
@@ -121,6 +121,8 @@ func TestEveryMutatingToolAndAnUnknownOneIsRefusedInPlanMode(t *testing.T) {
 		pt.Tool("apply_patch", nil), routesToDisk["crew"]("a.txt"),
 		pt.Tool("web_fetch", pt.Args{"url": g.env.Model.URL}), askToWrite("/opt"),
 	), "grant", "grant", "mode", "mode")
+	harness.Call(t, g.server.Sessions.SetPersona, &reinsv1.SetPersonaRequest{SessionId: g.ID, Persona: "patcher"})
+	wantRefusals(t, g.try(routesToDisk["apply_patch"]("a.txt"), pt.Tool("apply_patch", `{"bogus": true}`)), "mode", "mode")
 	wantUnchanged(t, g.env.Workspace, before)
 }
 
@@ -206,7 +208,7 @@ func TestAFileInTheWorkspaceGrantsNothing(t *testing.T) {
 	})
 	env.CLI("run", "--posture", "open", "Write.").Want(2, "no posture")
 	wantRefusals(t, env.CLI("run", "--json", "--permission", "read-only", "Write.").Want(0).Events(), "permission")
-	harness.Contains(t, env.Model.Last().System, "Your permission level is full-access.")
+	harness.Contains(t, env.Model.Last().LastUser(), "Your permission level is full-access.")
 }
 
 func TestExplainGivesTheAnswerThatACallWouldGet(t *testing.T) {

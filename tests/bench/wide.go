@@ -25,7 +25,7 @@ func wideRows() (rows []row) {
 		for _, topic := range []struct {
 			name string
 			play func(*stage)
-		}{{"history", wideHistory}, {"crowd", wideCrowd}, {"tools", wideTools}, {"repository", wideRepository}} {
+		}{{"history", wideHistory}, {"crowd", wideCrowd}, {"tools", wideTools}, {"project", wideProject}, {"repository", wideRepository}} {
 			rows = append(rows, row{layout + "-" + topic.name, func(l *lab) ([]finding, error) { return compareSizes(l, layout, topic.play) }})
 		}
 	}
