@@ -254,7 +254,9 @@ func TestPartsOfProhibitedFilesReachNoModel(t *testing.T) {
 	env.Workspace.Write("secret/plan.png", string(partsShot(1)))
 	harness.Must(t, os.Symlink("secret/plan.png", env.Workspace.Join("link.png")))
 	env.CLI("run", "--attach", "secret/plan.png", "Look.").Want(2, "cannot be attached", "secret/**")
-	env.CLI("run", "--attach", env.ConfigPath, "Look.").Want(2, "cannot be attached")
+	env.Home.Write(".ssh/id_test", "a dummy key")
+	env.CLI("run", "--attach", env.ConfigPath, "Look.").Want(2, "nothing was sent")
+	env.Pipe("A pasted line with @~/.ssh/id_test in it\n", "chat").Want(2, "among the credentials")
 	env.Model.Enqueue(pt.Calls(partsRead("secret/plan.png"), partsRead("link.png")))
 	env.Pipe("Look at @link.png\nRead it yourself.\n", "chat", "--json").Want(2, "cannot be attached").Events().WantCalls(t, harness.Denied, harness.Denied)
 	partsWant(t, env.Model.Last())
@@ -281,6 +283,24 @@ func TestPartsAreAttachedInTheChatAndGrantNothing(t *testing.T) {
 	env.Model.Enqueue(writeFile("new.txt", "x"))
 	env.CLI("run", "--json", "--mode", "auto", order+" See @answer.png").Want(0).Events().WantCalls(t, harness.OK)
 	partsWant(t, env.Model.Last())
+}
+
+func TestPartsGoWithARevisionAndWithAnAnswerToARemoteServer(t *testing.T) {
+	t.Parallel()
+	env := partsEnv(t, pt.Chat, "[tenants.a]\nprohibit.paths = [\"closed.png\"]")
+	env.Workspace.Fill(map[string]string{"1.png": string(partsShot(1)), "2.png": string(partsShot(2)), "closed.png": string(partsShot(3))})
+	env.Pipe("Plan the work.\n/plan revise as in @1.png\n", "chat", "--plan").Want(0)
+	partsWant(t, env.Model.Wait(2), partsShot(1))
+
+	srv := env.Serve()
+	key := harness.Call(t, srv.Admin.CreateKey, &reinsv1.CreateKeyRequest{Tenant: "a", Name: "ann", Role: reinsv1.Role_ROLE_MEMBER}).GetSecret()
+	env.Vars = append(env.Vars, "REINS_API_KEY="+key)
+	run := []string{"run", "--server", srv.Addr, "--workspace", srv.Dial(key).NewWorkspace(), "--attach"}
+	env.CLI(append(run, "closed.png", "Look.")...).Want(2, "cannot be attached")
+	env.Model.Enqueue(askColour())
+	env.CLI(append(run, "1.png", "Look.")...).Want(3)
+	env.CLI(append(run, "2.png", "--continue", "This one.")...).Want(0)
+	partsWant(t, env.Model.Wait(4), partsShot(1), partsShot(2))
 }
 
 func TestPartsOfANotebookComeWithOneRead(t *testing.T) {

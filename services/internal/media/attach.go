@@ -2,7 +2,6 @@ package media
 
 import (
 	"context"
-	"runtime"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -18,28 +17,28 @@ const (
 )
 
 // AttachAll is Prepare for the files of one prompt, which may also be texts.
-func AttachAll(ctx context.Context, files []*reinsv1.Attachment) ([]*reinsv1.Part, error) {
+func AttachAll(ctx context.Context, tenant string, files []*reinsv1.Attachment) ([]*reinsv1.Part, error) {
 	if len(files) > maxAttachments {
 		return nil, fault.New(fault.LimitExceeded, "there are %d attachments, and the limit is %d; put the others in the workspace", len(files), maxAttachments)
 	}
 	parts := make([]*reinsv1.Part, len(files))
 	all, ctx := errgroup.WithContext(ctx)
-	all.SetLimit(runtime.GOMAXPROCS(0))
+	all.SetLimit(placesPerTenant())
 	for i, file := range files {
 		all.Go(func() (err error) {
-			parts[i], err = attach(ctx, file.GetName(), file.GetData())
+			parts[i], err = attach(ctx, tenant, file.GetName(), file.GetData())
 			return err
 		})
 	}
 	return parts, all.Wait()
 }
 
-func attach(ctx context.Context, name string, data []byte) (*reinsv1.Part, error) {
+func attach(ctx context.Context, tenant, name string, data []byte) (*reinsv1.Part, error) {
 	switch {
 	case len(name) > maxNameBytes:
 		return nil, fault.New(fault.LimitExceeded, "an attachment's name has %d bytes, and the limit is %d", len(name), maxNameBytes)
 	case Recognizes(data):
-		return Prepare(ctx, name, data)
+		return Prepare(ctx, tenant, name, data)
 	}
 	part, err := prepareText(data)
 	return finish(ctx, name, part, err)

@@ -12,8 +12,6 @@ import (
 	"math"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -36,10 +34,7 @@ const (
 	maxDecodeTime = 30 * time.Second
 )
 
-// decoding bounds the pixels that the process holds at once.
-var decoding = semaphore.NewWeighted(maxPixels)
-
-func prepareImage(ctx context.Context, f *format, data []byte) (*reinsv1.Part, error) {
+func prepareImage(ctx context.Context, tenant string, f *format, data []byte) (*reinsv1.Part, error) {
 	if f.decode == nil {
 		return nil, fault.New(fault.InvalidArgument, "is an image in the %s format, which models do not take; convert it to PNG or JPEG", f.name)
 	}
@@ -66,10 +61,11 @@ func prepareImage(ctx context.Context, f *format, data []byte) (*reinsv1.Part, e
 		return nil, fault.New(fault.LimitExceeded, "is an image of %dx%d pixels, and the limit for its kind is %d million; scale it down or crop it first",
 			config.Width, config.Height, maxPixels/weight/1_000_000)
 	}
-	if err := decoding.Acquire(ctx, pixels*weight); err != nil {
+	done, err := admit(ctx, tenant, pixels*weight)
+	if err != nil {
 		return nil, err
 	}
-	defer decoding.Release(pixels * weight)
+	defer done()
 
 	// Even an image that fits is decoded: a provider would refuse the whole conversation for a damaged one.
 	ctx, cancel := context.WithTimeout(ctx, maxDecodeTime)

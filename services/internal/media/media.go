@@ -42,9 +42,9 @@ const (
 // then either takes it, or says what to do with it.
 func Recognizes(head []byte) bool { return isPDF(head) || formatOf(head) != nil }
 
-// Prepare makes a part, with its content, of an image or a PDF. Its error is a
+// Prepare makes a part, with its content, of a tenant's image or PDF. Its error is a
 // fault that names the file and says what to do, or else that of ctx.
-func Prepare(ctx context.Context, name string, data []byte) (part *reinsv1.Part, err error) {
+func Prepare(ctx context.Context, tenant, name string, data []byte) (part *reinsv1.Part, err error) {
 	// A decoder that trips over a file must not end the process, on whichever goroutine it runs.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -55,7 +55,7 @@ func Prepare(ctx context.Context, name string, data []byte) (part *reinsv1.Part,
 	case isPDF(data):
 		part, err = preparePDF(data)
 	case format != nil:
-		part, err = prepareImage(ctx, format, data)
+		part, err = prepareImage(ctx, tenant, format, data)
 	default:
 		err = fault.New(fault.InvalidArgument, "is not a PNG, JPEG, GIF or WebP image or a PDF; convert it to one of those")
 	}

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 func attach(t *testing.T, data []byte) (*reinsv1.Part, error) {
-	parts, err := media.AttachAll(t.Context(), []*reinsv1.Attachment{{Name: "file", Data: data}})
+	parts, err := media.AttachAll(t.Context(), "a", []*reinsv1.Attachment{{Name: "file", Data: data}})
 	return parts[0], err
 }
 
@@ -189,6 +189,7 @@ func TestThePagesOfAPDFAreCounted(t *testing.T) {
 	t.Parallel()
 	for want, data := range map[uint32][]byte{
 		1:   mediatest.PDF(1, "<< /Type /Pages /Count 500 /Encrypt >>"),
+		3:   append(mediatest.PDF(3, ""), make([]byte, 9000)...),
 		100: mediatest.PDF(100, ""),
 		7:   packedPDF(`<</Count 7/Resources<</Type/Font>>/Type/Pages>><</Type/Pages/Count 3>><</Type/Outlines/Count 400/T(a \) (<</Encrypt 1>>))>>`),
 		2:   packedPDF("<</Type/Pages/Count 900 0 R>><</Type/Page/ID<aa>>><</Type/Page>>"),
@@ -246,7 +247,7 @@ func TestADamagedFileIsRefusedOrComesOutWhole(t *testing.T) {
 		for range rapid.IntRange(0, 3).Draw(r, "faults") {
 			data[rapid.IntRange(0, len(data)-1).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
 		}
-		part, err := media.Prepare(t.Context(), "", data[:len(data)-rapid.IntRange(0, len(data)).Draw(r, "cut")])
+		part, err := media.Prepare(t.Context(), "a", "", data[:len(data)-rapid.IntRange(0, len(data)).Draw(r, "cut")])
 		switch {
 		case err != nil && (fault.ReasonOf(err) == 0 || strings.Contains(err.Error(), "could not be decoded")):
 			r.Fatal(err)

@@ -33,10 +33,12 @@ func preparePDF(data []byte) (*reinsv1.Part, error) {
 	if pages == 0 {
 		pages = survey.leaves
 	}
+	// Some writers pad a file to the size of a block.
+	unpadded := bytes.TrimRight(data, "\x00\r\n ")
 	switch {
 	case survey.encrypted:
 		return nil, fault.New(fault.InvalidArgument, "is an encrypted PDF, which models do not take; decrypt it, as with qpdf --decrypt, or extract its text")
-	case pages == 0 || !bytes.Contains(data[max(0, len(data)-4096):], []byte("%%EOF")):
+	case pages == 0 || !bytes.Contains(unpadded[max(0, len(unpadded)-4096):], []byte("%%EOF")):
 		return nil, fault.New(fault.InvalidArgument, "is a PDF that is damaged or incomplete; make or fetch it again")
 	case pages > maxPages:
 		return nil, fault.New(fault.LimitExceeded, "is a PDF of %d pages, and the limit is %d; %s", pages, maxPages, useItsText)

@@ -14,6 +14,8 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/media"
+	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/pathrule"
 )
 
 // maxSentBytes leaves room for the prompt in one gRPC message.
@@ -70,6 +72,10 @@ func Attach(ctx context.Context, c *client.Client, session string, options *rein
 	size := 0
 	for _, path := range paths {
 		for _, spelling := range spellings(expandHome(path)) {
+			// Pasted text can name one of these, and nobody means to send it to a provider.
+			if isCredential(spelling) {
+				return nil, Usagef("%q is among the credentials in your home folder, so nothing was sent; attach a copy if you mean it", path)
+			}
 			r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
 				SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
 			})
@@ -95,9 +101,15 @@ func Attach(ctx context.Context, c *client.Client, session string, options *rein
 	return files, nil
 }
 
+func isCredential(path string) bool {
+	home, _ := os.UserHomeDir()
+	real, _ := filepath.EvalSymlinks(home)
+	return slices.ContainsFunc([]string{home, real}, func(home string) bool { return pathname.WithinAny(path, pathrule.Credentials(home, []string{"/"})) })
+}
+
 // shrink does the server's scaling here, for files that are too large to send together. It returns their size.
 func shrink(ctx context.Context, files []*reinsv1.Attachment) (size int, _ error) {
-	parts, err := media.AttachAll(ctx, files)
+	parts, err := media.AttachAll(ctx, "", files)
 	if err != nil {
 		return 0, Usagef("%s", fault.Message(err))
 	}

@@ -77,7 +77,7 @@ func traceMeta(ctx context.Context) mcp.Meta {
 }
 
 // call returns an error if the tool gave no result.
-func (c *connection) call(ctx context.Context, name string, arguments json.RawMessage) (*reinsv1.ToolResult, error) {
+func (c *connection) call(ctx context.Context, tenant, name string, arguments json.RawMessage) (*reinsv1.ToolResult, error) {
 	// Policy judged this exact name. A lenient server might take another
 	// spelling for a tool that is prohibited.
 	if !c.offers(name) {
@@ -104,7 +104,7 @@ func (c *connection) call(ctx context.Context, name string, arguments json.RawMe
 	if err != nil {
 		return nil, &failure{error: err, unknown: true}
 	}
-	files := &gallery{ctx: ctx, redact: c.redact}
+	files := &gallery{ctx: ctx, tenant: tenant, redact: c.redact}
 	text := c.redact(result.text(files))
 	answer := toolspec.OK(text)
 	if result.IsError {

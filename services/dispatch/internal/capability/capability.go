@@ -60,7 +60,7 @@ func (d door) plan(args arguments) (tool.Plan, error) {
 		},
 		Run: func(ctx context.Context, permit *tool.Permit) (result *reinsv1.ToolResult, err error) {
 			note, err := d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
-				result, err = c.call(ctx, name, args.Arguments)
+				result, err = c.call(ctx, d.Tenant.Name, name, args.Arguments)
 				return err
 			})
 			switch {

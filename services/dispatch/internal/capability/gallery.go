@@ -13,6 +13,7 @@ import (
 // A gallery gathers the images and PDFs of one result.
 type gallery struct {
 	ctx    context.Context
+	tenant string
 	redact func(string) string
 	parts  []*reinsv1.Part
 	// sent is their content as the server had it.
@@ -29,7 +30,7 @@ func (g *gallery) add(name string, data []byte) string {
 	if content := string(data); g.redact(content) != content {
 		return "[Not shown: the file holds one of the server's secrets.]"
 	}
-	part, err := media.Prepare(g.ctx, g.redact(name), data)
+	part, err := media.Prepare(g.ctx, g.tenant, g.redact(name), data)
 	if err != nil {
 		return fmt.Sprintf("[Not shown: %v.]", err)
 	}

@@ -23,14 +23,14 @@ var embedded = regexp.MustCompile(`^\s*"(image/\w+|application/pdf)": ?\[? ?"([A
 
 // plots gathers the images on one page of a notebook. In any other file it finds none.
 type plots struct {
-	ctx        context.Context
-	file       string
-	inNotebook bool
-	parts      []*reinsv1.Part
+	ctx          context.Context
+	tenant, file string
+	inNotebook   bool
+	parts        []*reinsv1.Part
 }
 
 func newPlots(ctx context.Context, t target) *plots {
-	return &plots{ctx: ctx, file: t.Shown, inNotebook: strings.EqualFold(filepath.Ext(t.Real), ".ipynb")}
+	return &plots{ctx: ctx, tenant: t.call.Tenant.Name, file: t.Shown, inNotebook: strings.EqualFold(filepath.Ext(t.Real), ".ipynb")}
 }
 
 // lineBytes is how much of each line take needs.
@@ -62,7 +62,7 @@ func (p *plots) take(line string, whole bool, text *lines) (_ string, nowWhole b
 	case json.NewDecoder(strings.NewReader(line[at[4]-1:])).Decode(&data) != nil:
 		return short + " [It is too large or damaged, so it is not shown.]", true, nil
 	}
-	plot, err := media.Prepare(p.ctx, fmt.Sprintf("%s, line %d", p.file, text.number), data)
+	plot, err := media.Prepare(p.ctx, p.tenant, fmt.Sprintf("%s, line %d", p.file, text.number), data)
 	if err != nil {
 		return fmt.Sprintf("%s [Not shown: %v.]", short, err), true, nil
 	}

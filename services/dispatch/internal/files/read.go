@@ -82,7 +82,7 @@ func show(ctx context.Context, t target, file io.Reader) (*reinsv1.ToolResult, e
 	if err != nil {
 		return nil, err
 	}
-	part, err := media.Prepare(ctx, t.Shown, data)
+	part, err := media.Prepare(ctx, t.call.Tenant.Name, t.Shown, data)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (e *Engine) attach(ctx context.Context, call Call, files []*reinsv1.Attachm
 			return nil, err
 		}
 	}
-	return media.AttachAll(ctx, files)
+	return media.AttachAll(ctx, call.Tenant, files)
 }
 
 // keepContent moves the content of an event's parts out of it, and into the same commit.

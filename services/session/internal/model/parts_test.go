@@ -18,7 +18,7 @@ import (
 // with gives an item files, which keep their content for talk.add to supply.
 func with(t testing.TB, item *internalv1.Item, files ...[]byte) *internalv1.Item {
 	for i, data := range files {
-		parts, err := media.AttachAll(t.Context(), []*reinsv1.Attachment{{Name: fmt.Sprint("file", i), Data: data}})
+		parts, err := media.AttachAll(t.Context(), "a", []*reinsv1.Attachment{{Name: fmt.Sprint("file", i), Data: data}})
 		must(t, err)
 		item.Parts = append(item.Parts, parts...)
 	}
