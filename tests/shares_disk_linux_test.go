@@ -195,12 +195,12 @@ func TestACommandThatOutgrowsTheDiskQuotaIsEnded(t *testing.T) {
 	for name, command := range map[string]string{
 		"small files":     "mkdir /tmp/d; place=/tmp/d; " + trickle,
 		"a closed folder": "mkdir -m 300 /tmp/d; place=/tmp/d; " + trickle,
-		"deleted files":   "mkdir /tmp/d; for i in 1 2 3 4; do exec {f}> /tmp/d/f; rm /tmp/d/f; head -c 3M /dev/zero >&$f; done; sleep 300",
-		"empty folders":   "for i in {1..200}; do mkdir -p /tmp/d/$i/{1..50}; sleep .01; done; sleep 300",
+		"deleted files":   "mkdir /tmp/d; for i in 1 2 3 4; do exec {f}> /tmp/d/f; rm /tmp/d/f; head -c 1M /dev/zero >&$f; done; sleep 300",
+		"empty folders":   "for i in {1..500}; do mkdir -p /tmp/d/$i/{1..40}; sleep .02; done; sleep 300",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			capped := newTeam(t, sharesEnv(t, "[tenants.capped]\nquotas.disk_bytes = 8_388_608").Serve(), "capped")
+			capped := newTeam(t, sharesEnv(t, "[tenants.capped]\nquotas.disk_bytes = 2_097_152").Serve(), "capped")
 			capped.do(command, harness.Failed, "was killed", diskQuotaKey)
 			capped.do("chmod 700 /tmp/d; rm -r /tmp/d", harness.OK)
 			capped.works()

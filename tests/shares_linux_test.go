@@ -53,9 +53,10 @@ func TestATenantsCommandsShareItsQuotaOfMemory(t *testing.T) {
 		hogs["/dev/shm"] = "head -c 96M /dev/zero > /dev/shm/f && sleep $1"
 		for _, hog := range hogs {
 			capped.do("set -- 300; "+hog, harness.Failed, "quotas.memory_bytes", "64 MiB")
-			// The kernel kills a process, and what that wrote to /dev/shm goes only with its sandbox.
-			harness.Call(t, capped.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: capped.session.ID})
-			capped.session.Skip()
+			// What is in /dev/shm goes only with its sandbox.
+			testkit.Eventually(t, "the memory to be free", func() bool {
+				return capped.session.Send("do: test ! -e /dev/shm/f").Results()[0].GetStatus() == harness.OK
+			})
 			capped.works()
 		}
 
@@ -167,7 +168,9 @@ func TestAQuietTenantFinishesEveryTurnBesideAGreedyOne(t *testing.T) {
 		ownJob(t, burner.Client, burner.session, fmt.Sprintf("for i in {1..%d}; do timeout 60 sh -c 'while :; do :; done' & done; wait", 2*runtime.NumCPU()))
 		filler.session.Start("do: cat /dev/zero > /tmp/fill")
 		hoarder.session.Start("do: while head -c 16M /dev/zero; do sleep .01; done | tail")
-		done := func(m *team) bool { return m.session.Get().GetSummary().GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE }
+		done := func(m *team) bool {
+			return m.session.Get().GetSummary().GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE
+		}
 		testkit.Eventually(t, "the greedy commands to be ended", func() bool {
 			quiet.works()
 			return done(filler) && done(hoarder)

@@ -69,6 +69,7 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 // Undo takes back changes.
 func (s *Service) Undo(ctx context.Context, req *internalv1.UndoRequest) (*internalv1.UndoResponse, error) {
 	return inHistory(s, req.GetScope(), req.GetPlace(), func(files *history.Session, at history.Place) (*internalv1.UndoResponse, error) {
+		defer s.shares.Writes(req.GetScope().GetTenant(), req.GetScope().GetWorkspacePath())
 		return files.Undo(ctx, at, req)
 	})
 }

@@ -260,7 +260,9 @@ func (b *box) reportExit(reply guest.Reply) {
 	if !reply.Survivors {
 		c.emptied()
 	}
-	c.exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors, Note: cmp.Or(b.explain(reply), c.note)})
+	// What is left of a command that was killed is only slow to die.
+	note := cmp.Or(b.explain(reply), c.note)
+	c.exited(Exit{Code: exitCode(syscall.WaitStatus(reply.Status)), Stopped: closing, Survivors: reply.Survivors && note == "", Note: note})
 }
 
 func (b *box) deliver(reply guest.Reply, fds []int) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/reins/reins/services/dispatch/internal/share/cgroup"
 	"github.com/reins/reins/services/internal/config"
@@ -31,10 +32,11 @@ type group struct {
 	*cgroup.Group // nil if it has none
 	tuned         *config.Config
 	// bounded says that the kernel holds the tenant to limit, which may be 0 for none.
-	bounded bool
-	limit   int64
-	kills   uint64
-	crowded bool // see isCrowd
+	bounded  bool
+	limit    int64
+	kills    uint64
+	killedAt time.Time
+	crowded  bool // see isCrowd
 }
 
 func (g *group) weight(quotas *config.Quotas) int {
@@ -119,8 +121,9 @@ func (t *tenant) tuneGroup() {
 		return
 	}
 	if kills := g.Kills(); kills > g.kills {
-		g.kills = kills
-		t.noteEnded(t.kernelCause())
+		g.kills, g.killedAt = kills, time.Now()
+		why, _ := t.kernelCause()
+		t.noteEnded(why)
 	}
 	if g.tuned == cfg && g.bounded {
 		return

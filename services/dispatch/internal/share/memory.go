@@ -26,6 +26,8 @@ type holding struct {
 	command uint32
 	// bounded says that the kernel holds all of it to the quota.
 	bounded bool
+	// stuck says that the kernel is killing, and can free little by it: most of the memory is in files.
+	stuck bool
 }
 
 func (t *tenant) holding() holding {
@@ -40,14 +42,17 @@ func (t *tenant) holding() holding {
 			}
 		}
 	}
+	h.stuck = h.command == Leftovers && largest > t.group.limit/2 && time.Since(t.group.killedAt) < time.Second
 	return h
 }
 
 func (t *tenant) keepMemoryQuota() {
-	if quota := t.quotas().MemoryBytes; quota > 0 {
-		if h := t.holding(); h.total > quota && !h.bounded {
-			h.seat.end(h.command, memoryQuota, pastMemoryQuota(quota))
-		}
+	switch quota, h := t.quotas().MemoryBytes, t.holding(); {
+	case quota > 0 && h.total > quota && !h.bounded:
+		h.seat.end(h.command, memoryQuota, pastMemoryQuota(quota))
+	case h.stuck:
+		why, reason := t.kernelCause()
+		h.seat.end(Leftovers, why, reason)
 	}
 }
 
@@ -83,11 +88,11 @@ func (k *Keeper) keepMemoryReserve() time.Duration {
 }
 
 // kernelCause says why the kernel kills in the tenant's cgroup.
-func (t *tenant) kernelCause() cause {
-	if t.quotas().MemoryBytes > 0 {
-		return memoryQuota
+func (t *tenant) kernelCause() (_ cause, reason string) {
+	if quota := t.quotas().MemoryBytes; quota > 0 {
+		return memoryQuota, pastMemoryQuota(quota)
 	}
-	return memoryReserve
+	return memoryReserve, pastMemoryReserve
 }
 
 // Note says if the kernel has killed a process of the tenant's for memory since the command
@@ -102,13 +107,9 @@ func (c Terms) Note(failed bool) string {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	const killed = "While the command ran, the kernel killed a process: "
-	switch {
-	case t.group.kills == c.kills:
+	if t.group.kills == c.kills {
 		return ""
-	case t.kernelCause() == memoryQuota:
-		return killed + pastMemoryQuota(t.group.limit) + "."
-	default:
-		return killed + pastMemoryReserve + "."
 	}
+	_, reason := t.kernelCause()
+	return "While the command ran, the kernel killed a process: " + reason + "."
 }
