@@ -109,8 +109,9 @@ func TestADeletedSessionIsNowhereInTheDataFolder(t *testing.T) {
 	if now := fork.History(); now.String() != log.String() {
 		t.Errorf("the fork's log is now:\n%s", now)
 	}
-	for _, part := range harness.All(log, (*reinsv1.Event).GetTurnStarted)[0].GetInput().GetParts() {
-		harness.Call(t, ann.Sessions.GetPart, &reinsv1.GetPartRequest{SessionId: fork.ID, Hash: part.GetHash()})
+	for i := range 2 {
+		part := harness.All(log, (*reinsv1.Event).GetTurnStarted)[0].GetInput().GetParts()[i]
+		harness.Contains(t, string(harness.Call(t, ann.Sessions.GetPart, &reinsv1.GetPartRequest{SessionId: fork.ID, Hash: part.GetHash()}).GetData()), canary)
 	}
 	harness.Contains(t, harness.Call(t, ann.Sessions.GetTurnDiff, &reinsv1.GetTurnDiffRequest{SessionId: fork.ID, Turn: 1}).GetPatch(), "+"+canary)
 	harness.Call(t, ann.Sessions.RestoreFiles, &reinsv1.RestoreFilesRequest{SessionId: fork.ID, Turn: 1})
@@ -129,7 +130,7 @@ func TestADeletedSessionIsNowhereInTheDataFolder(t *testing.T) {
 func TestRetentionDeletesWhatIsOldAndNothingInUse(t *testing.T) {
 	t.Parallel()
 	const ages = `retention = { sessions = "1s", workspaces = "1s", audit = "1s", usage = "1s" }`
-	const tenants = "\n[tenants.keeps]\nretention = { sessions = \"0s\", audit = \"0s\" }\n[tenants.capped]\nquotas = { tokens = 100, period = \"monthly\" }"
+	const tenants = "\n[tenants.keeps]\nretention = { sessions = \"0s\", audit = \"0s\" }\n[tenants.capped]\nretention.workspaces = \"0s\"\nquotas = { tokens = 100, period = \"monthly\" }"
 	env, srv := ownersServer(t, tenants)
 	ann, keeper, capped := adminKey(t, srv, "ann", ownersAdmin), srv.As("keeps", ownersAdmin), srv.As("capped", ownersAdmin)
 	canary := plantCanary(t, ann, adminSession(ann))
@@ -180,8 +181,11 @@ func TestRetentionDeletesWhatIsOldAndNothingInUse(t *testing.T) {
 	harness.WantReason(t, err, "QUOTA_EXCEEDED")
 
 	// What was in use is whole, and goes when it no longer is.
+	ending := harness.Call(t, ann.Sessions.WatchSession, &reinsv1.WatchSessionRequest{SessionId: running.ID, UntilSettled: true})
+	_, err = ending.Recv()
+	harness.Must(t, err)
 	harness.Call(t, ann.Workspaces.WriteFile, &reinsv1.WriteFileRequest{WorkspaceId: running.Get().GetSummary().GetWorkspace(), Path: "go"})
-	running.Settle().WantOutcome(t, reinsv1.Outcome_OUTCOME_COMPLETED)
+	harness.ToResult(t, ending).WantOutcome(t, reinsv1.Outcome_OUTCOME_COMPLETED)
 	harness.Call(t, ann.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: serving.ID})
 	testkit.Eventually(t, "those two to go", func() bool { return len(sessions(ann)) == 2 })
 }

@@ -11,7 +11,7 @@ import (
 func TestTheConfigKnowsEveryToolThatAModelIsOffered(t *testing.T) {
 	t.Parallel()
 	offered := map[string]bool{}
-	env := harness.NewFunc(t, "[orchestration]\n[prohibit]\ntools = ['none']", func(*pt.Request) pt.Reply { return pt.Say("Done.") })
+	env := harness.NewFunc(t, "[mcp.files]\ncommand = ['true']\n[orchestration]\n[prohibit]\ntools = ['none']", func(*pt.Request) pt.Reply { return pt.Say("Done.") })
 	for _, setting := range []string{"", "edit_tool = 'apply_patch'\n"} {
 		env.Backend += setting
 		env.CLI("run", "Hello.").Want(0)

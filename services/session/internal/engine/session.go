@@ -269,7 +269,7 @@ func (s *session) scope() *internalv1.Scope {
 
 func scopeOf(k key, origin *reinsv1.SessionCreated) *internalv1.Scope {
 	return &internalv1.Scope{
-		Tenant: k.tenant, SessionId: k.id, WorkspacePath: origin.GetWorkspacePath(), RepositoryPath: origin.GetRepositoryPath(),
+		Tenant: k.tenant, SessionId: k.id, WorkspacePath: origin.GetWorkspacePath(), RepositoryPath: origin.GetRepositoryPath(), Private: origin.GetPrivate(),
 	}
 }
 
