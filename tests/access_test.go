@@ -81,11 +81,16 @@ func (m accessMethod) request(t *testing.T, ids accessIDs) (req *dynamicpb.Messa
 
 // call returns the first response, as text.
 func (m accessMethod) call(t *testing.T, c *harness.Client, ids accessIDs) (string, error) {
+	req, _ := m.request(t, ids)
+	return m.send(t, c, req)
+}
+
+// send is call with any request.
+func (m accessMethod) send(t *testing.T, c *harness.Client, req *dynamicpb.Message) (string, error) {
 	ctx, cancel := context.WithCancel(harness.Context(t))
 	defer cancel()
 	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(m.Parent().FullName())+"/"+string(m.Name()))
 	harness.Must(t, err)
-	req, _ := m.request(t, ids)
 	if err := stream.SendMsg(req); !errors.Is(err, io.EOF) {
 		harness.Must(t, err)
 	}

@@ -1,15 +1,11 @@
 package tests
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
@@ -40,18 +36,6 @@ func ownersEnv(t *testing.T, config string) *harness.Env {
 
 func ownersPrivate(c *harness.Client) *harness.Session {
 	return c.NewSession(&reinsv1.SessionOptions{Workspace: c.NewWorkspace(), Private: true})
-}
-
-// send makes any call, and returns its first response as text.
-func (m accessMethod) send(t *testing.T, c *harness.Client, req proto.Message) (string, error) {
-	ctx, cancel := context.WithCancel(harness.Context(t))
-	defer cancel()
-	stream, err := c.Conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+string(m.Parent().FullName())+"/"+string(m.Name()))
-	harness.Must(t, err)
-	_, _ = stream.SendMsg(req), stream.CloseSend() // Receiving says why either failed.
-	resp := dynamicpb.NewMessage(m.Output())
-	err = stream.RecvMsg(resp)
-	return resp.String(), err
 }
 
 func TestASessionHasACreatorAndATitleThatCanBeChanged(t *testing.T) {
