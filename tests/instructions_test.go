@@ -216,3 +216,10 @@ modes.unbacked.skill = "local"
 	s.Send("Use review")
 	harness.Contains(t, env.Model.Last().System, "The operator's text.")
 }
+
+func TestTheCommandLineNamesTheInstructionsThatTheModelGets(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", pt.Use("list_dir", pt.Args{"path": "sub"}), pt.Say("Done."))
+	env.Workspace.Fill(map[string]string{"CLAUDE.md": "@docs/style.md", "docs/style.md": "Be brief.", "sub/AGENTS.md": "Use tabs."})
+	env.CLI("run", "go").Want(0, "Instructions: CLAUDE.md, docs/style.md\n", "Instructions: sub/AGENTS.md\n")
+}

@@ -41,7 +41,7 @@ func TestTheCommandLineShowsAPatchAndUndoesIt(t *testing.T) {
 		t.Errorf("the undo left %q", after)
 	}
 	env.Model.Enqueue(pt.Use("apply_patch", pt.Args{"patch": samplePatch}), pt.Say("Done."))
-	env.CLI("run", "go").Want(0, "apply_patch a.txt new/b.txt c.txt d.txt e.txt", "modified a.txt", "-one", "+$two", "+fresh", "-gone")
+	env.CLI("run", "go").Want(0, "apply_patch a.txt new/b.txt c.txt d.txt e.txt", "modified a.txt", "-one", "+$two", "+fresh", "moved c.txt → d.txt", "-gone")
 }
 
 func TestAPatchSentThroughTheShellIsJudgedAndRunAsTheTool(t *testing.T) {

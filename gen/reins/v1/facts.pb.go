@@ -527,7 +527,7 @@ type FileChange struct {
 	Kind ChangeKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reins.v1.ChangeKind" json:"kind,omitempty"`
 	// A unified diff, cut short if long. Only a file tool's result has one.
 	Diff string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
-	// For a moved file: where it was.
+	// For a moved file: where it was. The result of apply_patch lists a move as a deletion, and a creation with this set.
 	FromPath string `protobuf:"bytes,4,opt,name=from_path,json=fromPath,proto3" json:"from_path,omitempty"`
 	// The history does not hold it, so an undo leaves it as it is.
 	NotRestorable bool `protobuf:"varint,5,opt,name=not_restorable,json=notRestorable,proto3" json:"not_restorable,omitempty"`

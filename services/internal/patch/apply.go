@@ -20,7 +20,7 @@ type change struct {
 func Apply(content string, hunks []Hunk) (result string, at []int, err error) {
 	body, marked := strings.CutPrefix(content, bom)
 	lines, endings := cutLines(body)
-	starts, err := (&finder{lines: lines}).locate(hunks)
+	starts, err := newFinder(lines, hunks).locate(hunks)
 	if err != nil {
 		return "", nil, err
 	}

@@ -31,7 +31,27 @@ type finder struct {
 	lines []string
 	// plain has the lines as plainly makes them, once that is needed.
 	plain []string
+	// where has the places of each line that a hunk names, by its text less the white space around it.
+	where map[string][]int
 	work  int
+}
+
+func newFinder(lines []string, hunks []Hunk) *finder {
+	f := &finder{lines: lines, where: map[string][]int{}}
+	for _, h := range hunks {
+		for _, anchor := range h.Anchors {
+			f.where[anchor] = nil
+		}
+		for _, line := range h.Lines {
+			f.where[strings.TrimSpace(line.Text)] = nil
+		}
+	}
+	for at, line := range lines {
+		if places, named := f.where[strings.TrimSpace(line)]; named {
+			f.where[strings.TrimSpace(line)] = append(places, at)
+		}
+	}
+	return f
 }
 
 // plainly drops the differences that a model does not see, or does not copy: white space
@@ -166,17 +186,36 @@ func (f *finder) places(hunks []Hunk, i int) ([]int, error) {
 }
 
 func (f *finder) matches(old []Line, exactly bool) (places []int) {
-	for at := 0; at+len(old) <= len(f.lines) && f.work <= maxComparisons; at++ {
-		if f.fits(old, at, exactly) {
+	try := func(at int) {
+		if f.work <= maxComparisons && f.fits(old, at, exactly) {
 			places = append(places, at)
 		}
+	}
+	if !exactly {
+		for at := range f.lines {
+			try(at)
+		}
+		return places
+	}
+	placesOf := func(i int) []int { return f.where[strings.TrimSpace(old[i].Text)] }
+	rarest := 0
+	for i := range old {
+		if len(placesOf(i)) < len(placesOf(rarest)) {
+			rarest = i
+		}
+	}
+	for _, at := range placesOf(rarest) {
+		try(at - rarest)
 	}
 	return places
 }
 
 func (f *finder) fits(old []Line, at int, exactly bool) bool {
+	if at < 0 || at+len(old) > len(f.lines) {
+		return false
+	}
 	for i, line := range old {
-		if f.work++; at < 0 || f.lines[at+i] != line.Text && (exactly || !f.resembles(at+i, line)) {
+		if f.work++; f.lines[at+i] != line.Text && (exactly || !f.resembles(at+i, line)) {
 			return false
 		}
 	}
@@ -199,13 +238,8 @@ func (f *finder) resembles(at int, line Line) bool {
 // anchors returns the lines that the last of the names may mean, or a name that is not found.
 func (f *finder) anchors(names []string) (lines []int, missing string) {
 	for i, name := range names {
-		for _, means := range []func(line, name string) bool{func(line, name string) bool { return line == name }, holdsWords} {
-			var found []int
-			for at := 0; at < len(f.lines) && f.work <= maxComparisons; at++ {
-				if f.work += 4; means(strings.TrimSpace(f.lines[at]), name) {
-					found = append(found, at)
-				}
-			}
+		for _, find := range []func(string) []int{f.named, f.holding} {
+			found := find(name)
 			if i > 0 {
 				found = f.under(lines, found, 0)
 			}
@@ -219,6 +253,20 @@ func (f *finder) anchors(names []string) (lines []int, missing string) {
 		}
 	}
 	return lines, ""
+}
+
+func (f *finder) named(name string) []int {
+	f.work += len(f.where[name])
+	return slices.Clone(f.where[name])
+}
+
+func (f *finder) holding(name string) (lines []int) {
+	for at := 0; at < len(f.lines) && f.work <= maxComparisons; at++ {
+		if f.work += 4; holdsWords(f.lines[at], name) {
+			lines = append(lines, at)
+		}
+	}
+	return lines
 }
 
 // holdsWords lets "def get" mean "def get(self):", and not "def get_all(self):".

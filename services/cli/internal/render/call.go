@@ -56,7 +56,13 @@ func (s Screen) callFinished(r *reinsv1.ToolResult) string {
 	}
 	changes := []string{s.parts(r.GetParts())}
 	for _, c := range r.GetChanges() {
-		changes = append(changes, s.outcome(s.Paint(Good, names.Of(c.GetKind()))+" "+s.fileName(c), body.diff(c.GetDiff())))
+		kind := c.GetKind()
+		if c.GetFromPath() != "" {
+			kind = changelist.Moved
+		} else if slices.ContainsFunc(r.GetChanges(), func(other *reinsv1.FileChange) bool { return other.GetFromPath() == c.GetPath() }) {
+			continue
+		}
+		changes = append(changes, s.outcome(s.Paint(Good, names.Of(kind))+" "+s.fileName(c), body.diff(c.GetDiff())))
 	}
 	return Lines(changes...)
 }

@@ -80,6 +80,10 @@ func (s Screen) event(e *reinsv1.Event) string {
 		return s.Note(settingChange(kind.SettingsChanged))
 	case *reinsv1.Event_ConversationStarted:
 		return s.Note("New conversation. The controls are as they were.")
+	case *reinsv1.Event_InstructionsRead:
+		if paths := kind.InstructionsRead.GetPaths(); len(paths) > 0 && e.GetDepth() == 0 {
+			return s.Note("Instructions: " + OneLine(strings.Join(paths, ", ")))
+		}
 	case *reinsv1.Event_Compacted:
 		return s.Note("A summary now stands in for the earlier conversation.")
 	case *reinsv1.Event_InputReturned:

@@ -301,6 +301,9 @@ func (b *batch) result(lines []string) *reinsv1.ToolResult {
 			from = m.origin.Real
 		}
 		change := m.change(kind, from, before, after)
+		if from != m.Real && !m.origin.present && !pathname.Within(from, m.call.Tmp.Host) {
+			change.FromPath = pathname.Relative(m.workspace(), from)
+		}
 		changes, diffBytes = append(changes, change), diffBytes+len(change.Diff)
 	}
 	if inTmp {

@@ -30,8 +30,8 @@ type candidate struct {
 	problem            error
 }
 
-// candidates returns each name once, from the folder nearest to the workspace.
-func (p *Project) candidates() (found []candidate) {
+// candidates returns each name once, from the folder nearest to the workspace. It passes over all but a wanted name, if one is given.
+func (p *Project) candidates(wanted string) (found []candidate) {
 	for _, folder := range slices.Backward(p.chain()) {
 		for _, place := range []string{".agents/skills", ".claude/skills"} {
 			// Most folders have neither, which one call shows.
@@ -46,6 +46,9 @@ func (p *Project) candidates() (found []candidate) {
 				found = append(found, candidate{folder: place, problem: err})
 			}
 			for _, name := range names {
+				if wanted != "" && name != wanted {
+					continue
+				}
 				c := candidate{name: name, folder: filepath.Join(place, name)}
 				if !pathname.Within(nofollow.Resolve(c.folder), p.top) {
 					c.problem = errOutside
@@ -119,7 +122,7 @@ func (p *Project) skillFile(path string) (string, error) {
 
 // Skills returns the project's skills by name, with those that cannot be loaded.
 func (p *Project) Skills() (all []*internalv1.ProjectSkill, _ error) {
-	for _, c := range p.candidates() {
+	for _, c := range p.candidates("") {
 		skill, _ := p.load(c)
 		all = append(all, skill)
 	}
@@ -129,7 +132,7 @@ func (p *Project) Skills() (all []*internalv1.ProjectSkill, _ error) {
 
 // Skill returns the text of a skill or of one of its files. If there is no such skill, it lists those that there are.
 func (p *Project) Skill(name, file string) (*internalv1.ReadSkillResponse, error) {
-	for _, c := range p.candidates() {
+	for _, c := range p.candidates(name) {
 		if c.name != name || name == "" {
 			continue
 		}

@@ -16,8 +16,9 @@ import (
 
 const (
 	maxInstructionBytes = 256 << 10
-	// instructionsPatience is how long a conversation that has its instructions waits to hear of changes to them.
-	instructionsPatience = time.Second
+	// A turn's start waits briefly to hear whether instructions have changed, and a step longer for those that it lacks.
+	changePatience = time.Second
+	duePatience    = 5 * time.Second
 	// maxProblems is how many files that could not be read the user is told of at once.
 	maxProblems = 10
 )
@@ -74,7 +75,11 @@ func (l lookup) run(ctx context.Context, e *Engine) (*briefing, error) {
 	if l.first {
 		found, err = askDispatch(ctx, e, e.Dispatch.ReadInstructions, request)
 	} else {
-		ctx, cancel := context.WithTimeout(ctx, instructionsPatience)
+		patience := changePatience
+		if l.known.GetDue() {
+			patience = duePatience
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		found, err = e.Dispatch.ReadInstructions(ctx, request)
 	}
@@ -87,6 +92,12 @@ func (l lookup) run(ctx context.Context, e *Engine) (*briefing, error) {
 		var problems []string
 		news.Skills, problems = tools.ProjectSkills(tools.SkillFolders(e.Config.Current(), l.tenant, l.authority.Scope.WorkspacePath), found.Skills)
 		b.problems = append(b.problems, problems...)
+		room := int(request.MaxBytes) / 4
+		for _, skill := range news.Skills {
+			if room -= len(skill.Description); room < 0 {
+				skill.Description = "" // use_skill lists it.
+			}
+		}
 	}
 	b.text, b.read = news.String(), &reinsv1.InstructionsRead{WithdrawnPaths: news.Gone}
 	for _, file := range news.Files {
