@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"os"
 	"strings"
 	"time"
 
@@ -22,8 +24,8 @@ func sessionsExec(start Start) *cobra.Command {
 line; several are a program and its arguments. The level, posture, Plan gate and
 prohibitions apply, and the mode does not. It is in the log and the facts.
 
-The output goes to stdout, and the exit code is the command's. One that was
-refused, timed out or cut off gives 1, and one that was cancelled 130.`,
+The output goes to stdout as it is printed, and the exit code is the command's.
+One that was refused, timed out or cut off gives 1, and one that was cancelled 130.`,
 		Example: "  reins sessions exec SESSION --allow-host npm 'npm ci && npm test'\n  reins sessions exec SESSION -- go test -run 'A|B' ./...",
 		Args:    needs(2, -1),
 	}
@@ -31,6 +33,7 @@ refused, timed out or cut off gives 1, and one that was cancelled 130.`,
 	l := &link{start: start}
 	timeout := cmd.Flags().Duration("timeout", 0, "end the command after this `TIME` (default: limits.command_timeout)")
 	background := cmd.Flags().Bool("background", false, "leave the command running as a job; needs --server")
+	live := cmd.Flags().Bool("command-output", false, "with --json, also print the output while the command runs")
 	l.addNetwork(cmd)
 	l.addPublish(cmd)
 	l.add(cmd)
@@ -50,7 +53,10 @@ refused, timed out or cut off gives 1, and one that was cancelled 130.`,
 		}
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
-		return l.do(ctx, args, func(interrupted context.Context, c call) error { return execute(interrupted, c, request) })
+		return l.do(ctx, args, func(interrupted context.Context, c call) error {
+			request.CommandOutput = *live || !c.json
+			return execute(interrupted, c, request)
+		})
 	}
 	return cmd
 }
@@ -73,7 +79,7 @@ func commandLine(args []string) (string, error) {
 }
 
 func execute(interrupted context.Context, c call, request *reinsv1.RunCommandRequest) error {
-	f := &follower{call: c, session: request.GetSessionId(), unnamed: true}
+	f := &follower{call: c, session: request.GetSessionId(), unnamed: true, ownCommand: true}
 	result, err := f.follow(interrupted, c.RunCommand(context.WithoutCancel(interrupted), request))
 	switch ran := result.GetCommandResult(); {
 	case interrupted.Err() != nil:
@@ -94,12 +100,25 @@ func execute(interrupted context.Context, c call, request *reinsv1.RunCommandReq
 }
 
 // showOwnCommand prints the result of the command that is followed. Its output is what
-// was asked for, so that goes to stdout, and whole.
+// was asked for, so what is left of that goes to stdout.
 func (f *follower) showOwnCommand(result *reinsv1.ToolResult) error {
+	rest, known := f.live.unprinted(render.Printed(result))
+	if !known {
+		f.progress(f.stderr.Warning("The live output broke off. What was stored of it follows, from its start."))
+		rest = render.Printed(result)
+	}
 	if result.ExitCode == nil && result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_OK {
-		f.progress(f.stderr.Failure(result.GetOutput()))
+		f.progress(f.stderr.Failure(strings.TrimLeft(rest, "\n")))
 		return nil
 	}
 	defer f.progress(f.stderr.Exit(result))
-	return f.content(result, render.Printed(result), render.Clean)
+	if !f.live.whole {
+		return f.content(result, rest, render.Clean)
+	}
+	// Only the host's notes are left. They must not stand on an unfinished line.
+	if !strings.HasSuffix(f.live.end, "\n") && isTerminal(os.Stdout) {
+		fmt.Println()
+	}
+	f.progress(render.Clean(strings.TrimSpace(rest)))
+	return nil
 }

@@ -41,8 +41,11 @@ type follower struct {
 	transcript bool
 	// bystander takes no result for an answer.
 	bystander bool
+	// commandOutput asks for what commands print while they run, and ownCommand says that the input is one.
+	commandOutput, ownCommand bool
 
 	order render.Order
+	live  liveOutput
 	// worked is set once a turn has moved, or an interaction has closed.
 	worked bool
 	// reply is the model's last, held back because it may be the answer, and replyTurn is its turn.
@@ -56,6 +59,7 @@ type follower struct {
 
 // run sends a prompt, and follows it to its own result.
 func (f *follower) run(interrupted context.Context, request *reinsv1.RunRequest) (*reinsv1.Result, error) {
+	request.CommandOutput = f.commandOutput
 	f.input, f.unnamed = "", request.GetGoal() == nil
 	return f.follow(interrupted, f.Run(context.WithoutCancel(interrupted), request))
 }
@@ -63,6 +67,7 @@ func (f *follower) run(interrupted context.Context, request *reinsv1.RunRequest)
 // await follows work from the last event that was printed to its result.
 func (f *follower) await(interrupted context.Context, work console.Work, deltas bool) (*reinsv1.Result, error) {
 	request := work.Watch(f.session, f.cursor)
+	request.CommandOutput = f.commandOutput
 	request.Deltas, f.input, f.worked = deltas, work.InputID, work != console.Work{}
 	return f.follow(interrupted, f.Watch(context.WithoutCancel(interrupted), request))
 }
@@ -81,8 +86,9 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	arm()
 	f.ports.Follow(f.session)
 	var retry render.Retry
-	wipeCountdown := func() {}
+	wipeCountdown, stopLive := func() {}, func() {}
 	for e, err := range events {
+		stopLive()
 		if wipeCountdown(); err != nil {
 			return nil, errors.Join(err, f.flush())
 		}
@@ -99,8 +105,9 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 			return e.GetResult(), nil
 		}
 		retry.Apply(e)
-		wipeCountdown = f.countdown(retry)
+		wipeCountdown, stopLive = f.countdown(retry), f.showLive()
 	}
+	stopLive()
 	wipeCountdown()
 	return nil, errors.New("the server ended the stream without a result; `reins sessions list` shows where the session stands")
 }

@@ -17,9 +17,9 @@ import (
 
 type runner struct {
 	*sessionFlags
-	prompt, schema string
-	files          []string
-	deltas         bool
+	prompt, schema        string
+	files                 []string
+	deltas, commandOutput bool
 	// inherited is set if input was queued behind the question that this run answered.
 	inherited bool
 }
@@ -45,6 +45,7 @@ exit code 3 and the question waits in the session.
 	r := runner{sessionFlags: newSessionFlags(cmd, start)}
 	cmd.Flags().StringArrayVar(&r.files, "attach", nil, "send this image, PDF or text `FILE` with the prompt; may be repeated")
 	cmd.Flags().BoolVar(&r.deltas, "deltas", false, "with --json, also print the model's text as it is written")
+	cmd.Flags().BoolVar(&r.commandOutput, "command-output", false, "with --json, also print what commands print while they run")
 	cmd.Flags().Var(parsed(func(text string) (err error) {
 		if r.schema = text; !strings.HasPrefix(strings.TrimSpace(text), "{") {
 			r.schema, err = textfile.Read(text)
@@ -129,6 +130,7 @@ func (r *runner) finishQueue(interrupted context.Context, f *follower) {
 }
 
 func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Result, err error) {
+	f.commandOutput = r.commandOutput || !f.json
 	request := &reinsv1.RunRequest{Prompt: r.prompt, OutputSchema: r.schema, Deltas: r.deltas && f.json}
 	if r.goal {
 		request.Goal = &r.budgets

@@ -19,6 +19,8 @@ func (f *follower) event(e *reinsv1.Event) error {
 		return nil
 	case f.json:
 		return render.WriteJSON(os.Stdout, e)
+	case e.GetCommandOutput() != nil:
+		return f.takeOutput(e)
 	}
 	return f.showAll(f.order.Add(e))
 }
@@ -43,6 +45,9 @@ func (f *follower) showAll(events []*reinsv1.Event) (err error) {
 		}
 		if err != nil {
 			return err
+		}
+		if e.GetToolFinished() != nil {
+			f.live = liveOutput{}
 		}
 	}
 	return nil
