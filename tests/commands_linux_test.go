@@ -112,7 +112,7 @@ func TestACommandThatPrints500MBCostsLittleMemory(t *testing.T) {
 	}
 	got := results[0].GetOutput()
 	if !strings.HasPrefix(got, "first1,2,") || !strings.HasSuffix(got, "last\n[exit code 7]") || results[0].GetExitCode() != 7 ||
-		!regexp.MustCompile(`\[… 500\d{6} bytes omitted; read them with job\(id=1, offset=\d+\) …\]`).MatchString(got) {
+		!regexp.MustCompile(`\[… 500\d{6} bytes omitted; read them with job\(id=1, offset=\d+\), or search `).MatchString(got) {
 		t.Errorf("got %.40q ... %q", got, got[len(got)-40:])
 	}
 	harness.Contains(t, results[1].GetOutput(), ",20000,20001,", "go on with offset=")

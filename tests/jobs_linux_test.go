@@ -110,3 +110,14 @@ func TestLongTestOutputCanBeSearchedForItsOneFailure(t *testing.T) {
 	harness.Contains(t, results[2].GetOutput(), "more lines match")
 	harness.Contains(t, results[3].GetOutput(), "no line matches")
 }
+
+func TestAWaitForAJobTellsOfItsCheckOnceThatHasAnOutcome(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", startJob("make test"), pt.Use("job", pt.Args{"id": 1, "until": "begun"}),
+		pt.Calls(pt.Tool("write_file", pt.Args{"path": "/tmp/go", "content": ""}), pt.Tool("job", pt.Args{"id": 1, "wait_seconds": 600})), pt.Say("Done."))
+	env.Workspace.Write("Makefile", "test:\n\t@echo begun; "+awaitFile("/tmp/go")+"; sleep 0.2\n")
+	env.Serve().NewSession(nil).Send("go").WantCalls(t, harness.OK, harness.OK, harness.OK, harness.OK)
+	if harness.Contains(t, env.Model.Last().LastResult(), `[Recorded check "make test": passed]`); timesTold(env, "Recorded")+timesTold(env, "has ended") != 1 {
+		t.Errorf("the model was told more: %v", env.Model.Last().Messages)
+	}
+}

@@ -44,7 +44,7 @@ func speedRows() []row {
 		{"http", overJSON}, {"batch", batch}, {"crews", crews},
 		{"session", newSession}, {"start", processStart}, {"memory", idleMemory}, {"capacity", capacity},
 		{"authorize", authorize}, {"search", search}, {"large", largeTurns}, {"shared", sharedIndex}, {"huge", hugeTurns},
-		{"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept}, {"webhooks", webhooks}, {"images", imageSteps},
+		{"copy", copyWorkspace}, {"resume", resume}, {"prefix", prefixKept}, {"request", requestSize}, {"webhooks", webhooks}, {"images", imageSteps},
 		{"fair-step", fairStep}, {"fair-build", fairBuild},
 	}
 }

@@ -14,6 +14,8 @@ const (
 	// searchBytes is how much output is searched at a time. A longer line is taken in pieces.
 	searchBytes = 1 << 20
 	maxMatches  = 200
+	// fewMatches are shown with the lines around them.
+	fewMatches = 10
 	// A failure's details mostly follow the line that names it.
 	linesBefore, linesAfter = 3, 12
 	maxShownLineBytes       = 400
@@ -64,7 +66,7 @@ func shorten(line string) string {
 	return line
 }
 
-// search shows the matching lines from an offset on: with those around them if that fits in room, and else alone.
+// search shows the matching lines from an offset on: with those around them if they are few and that fits in room, and else alone.
 func (o *output) search(ctx context.Context, m *linematch.Matcher, from int64, room int) string {
 	found, _ := o.find(ctx, m, from, maxMatches+1)
 	var notes []string
@@ -74,8 +76,10 @@ func (o *output) search(ctx context.Context, m *linematch.Matcher, from int64, r
 	if len(found) == 0 {
 		return annotate(fmt.Sprintf("(no line matches, in %d bytes of output)", max(o.size()-from, 0)), notes)
 	}
-	if text := o.withNeighbours(found, room); text != "" && len(found) <= maxMatches {
-		return annotate(text, notes)
+	if len(found) <= fewMatches {
+		if text := o.withNeighbours(found, room); text != "" {
+			return annotate(text, notes)
+		}
 	}
 	var out strings.Builder
 	for i, line := range found {

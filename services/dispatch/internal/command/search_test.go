@@ -29,7 +29,9 @@ func TestASearchShowsEachMatchOnceAtItsRealOffset(t *testing.T) {
 		}
 		whole := text.String()[:text.Len()-random.IntN(2)]
 		m, _ := matcher("grep", "^FAIL")
-		got := outputOf(t, 64, whole).search(t.Context(), m, 0, 1<<20)
+		o := outputOf(t, 64, whole)
+		found, _ := o.find(t.Context(), m, 0, maxMatches)
+		got := o.withNeighbours(found, 1<<20)
 		if strings.Count(got, "FAIL") != strings.Count(whole, "FAIL") {
 			t.Fatalf("seed %d: in\n%s\nit found\n%s", seed, whole, got)
 		}
@@ -39,7 +41,7 @@ func TestASearchShowsEachMatchOnceAtItsRealOffset(t *testing.T) {
 			if found := heading.FindStringSubmatch(strings.TrimSpace(line)); found != nil {
 				offset, _ := strconv.Atoi(found[1])
 				rest = whole[offset:] + "\n"
-			} else if rest, follows = strings.CutPrefix(rest, line); !follows && strings.Contains(whole, "FAIL") {
+			} else if rest, follows = strings.CutPrefix(rest, line); !follows {
 				t.Fatalf("seed %d: %q is out of place in\n%s", seed, line, got)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -86,7 +87,11 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 func checksOf(call *reinsv1.ToolCall, response *internalv1.ExecuteResponse) []*reinsv1.Check {
 	checks := response.Result.Checks
 	if call.Name == jobTool {
-		checks = response.Result.EarlierChecks
+		// That a check of a running job has no outcome yet is no news.
+		checks = slices.DeleteFunc(slices.Clone(response.Result.EarlierChecks), func(check *reinsv1.Check) bool {
+			isRunning := func(job *internalv1.Job) bool { return job.CallId == check.CallId && job.Ending == "" }
+			return check.Status == reinsv1.CheckStatus_CHECK_STATUS_UNKNOWN && slices.ContainsFunc(response.Jobs.GetKnown(), isRunning)
+		})
 	} else if response.Result.ExitCode == nil && response.Result.Status == reinsv1.CallStatus_CALL_STATUS_OK {
 		return nil // The job has only just begun.
 	}
