@@ -2,6 +2,9 @@ module github.com/reins/reins
 
 go 1.26.0
 
+// Some npm packages hold Go files.
+ignore ./services/console/node_modules
+
 require (
 	charm.land/bubbles/v2 v2.2.2
 	charm.land/bubbletea/v2 v2.2.0
