@@ -92,7 +92,7 @@ func TestAPatchWithOneBadPartChangesNothing(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "[prohibit]\npaths = [\"**/.env\"]\n")
 	d.write("a", "1\n", "b", "2\n", "twins", "x\ny\nx\n", "code", "  indented\n", ".env", "k\n", "stale", "1\n", "dir/f", "", ".git/config", "",
-		"latin", "caf\xe9\nx\n", "wide", "\xff\xfex\x00")
+		"latin", "caf\xe9\nx\n", "wide", "\xff\xfex\x00", "mac", "x\ry\r")
 	d.link("alias", "twins")
 	d.link("leak", ".env")
 	d.ok("read_file", fields{"path": "stale"})
@@ -117,6 +117,7 @@ func TestAPatchWithOneBadPartChangesNothing(t *testing.T) {
 		"Delete File: stale":                              "changed since you last read it",
 		"Update File: stale\n*** Move to: fresh":          "changed since you last read it",
 		"Update File: latin\n-x\n+é":                      "not UTF-8",
+		"Update File: mac\n-x":                            "CR alone",
 		"Update File: wide\n-x":                           "UTF-16",
 		"Add File: .git/hooks/pre-commit\n+x":             "git's own files",
 		"Update File: code\n*** Move to: .git/hooks/post": "git's own files",

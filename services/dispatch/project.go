@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/project"
 	"github.com/reins/reins/services/dispatch/internal/view"
@@ -34,6 +36,10 @@ func (s *Service) PlaceSkill(ctx context.Context, req *internalv1.PlaceSkillRequ
 		return nil, err
 	}
 	defer leave()
+	size := int64(proto.Size(req))
+	if room := s.shares.Room(ctx, scope.GetTenant(), size); room.Bytes < size {
+		return nil, room.Err()
+	}
 	var tmp view.Tmp
 	tmp.Inside, tmp.Host = s.pool.Tmp(scope.GetTenant(), scope.GetSessionId())
 	return s.project(ctx, req.GetAuthority()).Place(session, tmp, req)

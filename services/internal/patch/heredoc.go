@@ -50,6 +50,9 @@ func unwrap(lines []string) []string {
 }
 
 func splitLines(text string) []string {
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
 	return strings.Split(strings.ReplaceAll(strings.TrimPrefix(text, bom), "\r\n", "\n"), "\n")
 }
 

@@ -29,6 +29,7 @@ func TestSlipsWithOneMeaningReadAsTheWellFormedPatch(t *testing.T) {
 	for name, text := range map[string]string{
 		"well formed":          wellFormed,
 		"windows":              "\uFEFF" + with("\n", "\r\n"),
+		"only CR":              with("\n", "\r"),
 		"here-document":        "apply_patch <<'EOF'\n" + wellFormed + "EOF\n",
 		"bare here-document":   "<<EOF\n" + wellFormed + "EOF",
 		"code fence":           "\n```diff\n" + wellFormed + "```\n",

@@ -84,6 +84,7 @@ func preparePatch(call *tool.Call, args patchArguments) (p tool.Plan, _ error) {
 	p.OnlyDeletes = !slices.ContainsFunc(sections, func(s patch.Section) bool { return s.Operation != patch.Delete })
 	slices.Sort(p.StandsFor)
 	p.StandsFor = slices.Compact(p.StandsFor)
+	p.OnlyDeletes = !slices.ContainsFunc(steps, func(s step) bool { return s.Operation != patch.Delete })
 	inTmp := func(path view.Path, profile *internalv1.Profile) bool {
 		return call.Tmp.MayHold(path, call.Scope.GetWorkspacePath(), call.Tenant.IsLocal()) && call.Tmp.Holds(path, profile)
 	}
@@ -238,6 +239,9 @@ func (m *member) create(content string) (string, error) {
 func (m *member) update(hunks []patch.Hunk) (numbers []string, _ error) {
 	if isUTF16([]byte(m.next[:min(len(m.next), 2)])) {
 		return nil, m.inUTF16()
+	}
+	if strings.Contains(m.next, "\r") && !strings.Contains(m.next, "\n") {
+		return nil, fmt.Errorf("the lines of %s end in CR alone, which a patch cannot match; change it with a command", m.Shown)
 	}
 	var added, old strings.Builder
 	for _, hunk := range hunks {
