@@ -38,7 +38,8 @@ func requestLimit(cfg *config.Backend) load {
 // loadOf counts a part by the provider's rule.
 func loadOf(cfg *config.Backend, part *reinsv1.Part) load {
 	// A page is sent as its text and a picture of it. Only the provider knows how much text that is.
-	const pageTokens = 3000
+	// Too low a guess is mended by a compaction, where too high a one keeps a document from the model.
+	const pageTokens = 2400
 	size := base64.StdEncoding.EncodedLen(int(part.GetSize()))
 	switch pages := int(part.GetPages()); part.GetMediaType() {
 	case media.Text:

@@ -157,6 +157,15 @@ func TestARefusedPartIsLeftOutFromThenOn(t *testing.T) {
 	})
 }
 
+func TestAPartWhoseContentIsLostGetsASentence(t *testing.T) {
+	t.Parallel()
+	p := agreeable(t)
+	c := open(t, p, pt.Chat)
+	c.Append(with(t, user("look"), shot(1)))
+	equal(t, "warnings", len(c.step().Warnings), 1)
+	equal(t, "told the model", p.Last().Contains("stored copy is damaged"), true)
+}
+
 func TestAFailureThatIsNotAPartsLosesNone(t *testing.T) {
 	t.Parallel()
 	refusal := pt.Fail(http.StatusBadRequest, "no such deployment today")
