@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -231,7 +232,7 @@ func TestExecAndTheChatRunAUsersCommand(t *testing.T) {
 	if lines := strings.Fields(chat.Stdout); len(lines) != 20 {
 		t.Errorf("the chat printed\n%s", chat)
 	}
-	id := strings.Fields(env.CLI("sessions", "list").Want(0).Stdout)[8]
+	id := regexp.MustCompile(`ses_\w+`).FindString(env.CLI("sessions", "list").Want(0).Stdout)
 	if out := env.CLI("sessions", "exec", id, "--", "printf", "%s|", "a b", "$HOME").Want(0); !strings.HasPrefix(out.Stdout, "a b|$HOME|") {
 		t.Errorf("exec printed\n%s", out)
 	}
