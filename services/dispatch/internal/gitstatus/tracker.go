@@ -53,7 +53,9 @@ type Sources struct {
 type Tracker struct {
 	ready sync.Once
 	// turn guards the fields up to mu.
-	turn     chan struct{}
+	turn chan struct{}
+	// stage is nil if the index that was loaded is of no use.
+	loaded   source
 	stage    *stage
 	suspects map[string]bool
 	packed   packedRef
@@ -64,6 +66,12 @@ type Tracker struct {
 	// pending is nil while a new listing of the files is needed.
 	pending map[string]bool
 	listing []index.File
+}
+
+// A source names one state of a repository's index.
+type source struct {
+	Repository
+	file stamp
 }
 
 // Note takes in changes to the files.
@@ -117,7 +125,8 @@ func (t *Tracker) State(ctx context.Context, r Repository, from Sources) State {
 
 // load reads git's index again if it has changed, and reports whether it can be used.
 func (t *Tracker) load(r Repository, file stamp) bool {
-	if old := t.stage; old == nil || old.file != file || old.Repository != r {
+	if old := t.stage; t.loaded != (source{r, file}) {
+		t.loaded = source{r, file}
 		if t.stage = readStage(r, file); t.stage == nil || !t.stage.stagesTheSame(old) {
 			t.mu.Lock()
 			defer t.mu.Unlock()
