@@ -9,6 +9,7 @@ import (
 	"image"
 	"image/png"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -135,7 +136,7 @@ func (w *watched) record(name string) {
 		events = append(events, compact(e))
 	}
 	text := fmt.Sprintf("{\"events\":[\n%s\n],\"cases\":[\n%s\n]}\n", strings.Join(events, ",\n"), strings.Join(cases, ",\n"))
-	text = strings.NewReplacer(w.env.Workspace.Path, "/project", w.env.Home.Path, "/home/user").Replace(text)
+	text = strings.NewReplacer(w.env.Workspace.Path, "/project", w.env.Home.Path, "/home/user", filepath.Dir(w.env.Workspace.Path)+"/", "/").Replace(text)
 	harness.Must(w.t, os.WriteFile("../client/transcript/testdata/"+name+".json", []byte(text), 0o644))
 }
 
@@ -153,7 +154,7 @@ func TestTheTranscriptOfWork(t *testing.T) {
 	env.Backend += "\nedit_tool = 'apply_patch'"
 	var dot bytes.Buffer
 	harness.Must(t, png.Encode(&dot, image.NewGray(image.Rect(0, 0, 8, 8))))
-	env.Workspace.Fill(map[string]string{"a.txt": "one\ntwo\n", "dot.png": dot.String(), "test.sh": `
+	env.Workspace.Fill(map[string]string{"AGENTS.md": "Be kind.", "a.txt": "one\ntwo\n", "dot.png": dot.String(), "test.sh": `
 for step in 1 2; do echo "étape $step"; until [ -e step$step ]; do sleep 0.02; done; done; echo x > out.txt; exit 1`})
 	env.Workspace.Commit()
 	w := watchLive(t, env)
@@ -171,6 +172,7 @@ for step in 1 2; do echo "étape $step"; until [ -e step$step ]; do sleep 0.02; 
 	w.want("work", `
 message Fix it.
 turn_started
+note instructions_read
 reply Read first. I will look.
 call read_file OK a.txt:2
 call read_file OK dot.png:0 image/png

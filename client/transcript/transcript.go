@@ -168,6 +168,10 @@ func (f *Fold) applyStored(e *reinsv1.Event) {
 		f.endRequests()
 		t.HandedOver = e.GetHandedOver() != nil
 		f.addNote(a, e)
+	case *reinsv1.Event_InstructionsRead:
+		if len(kind.InstructionsRead.GetPaths()) > 0 && e.GetDepth() == 0 {
+			f.addNote(a, e)
+		}
 	case *reinsv1.Event_Compacted:
 		a.endRequest()
 		a.Answered = false

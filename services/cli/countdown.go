@@ -10,8 +10,8 @@ import (
 
 // countdown keeps the time to a retry on the last line of stderr, if that is a
 // terminal. The function that it returns wipes the line, so that more can be printed.
-func (o output) countdown(retry render.Retry) (wipe func()) {
-	if o.json || o.stderr.Width == 0 || retry.Countdown(time.Now()) == "" {
+func (o output) countdown(order *render.Order) (wipe func()) {
+	if o.json || o.stderr.Width == 0 || order.Countdown(time.Now()) == "" {
 		return func() {}
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
@@ -27,7 +27,7 @@ func (o output) countdown(retry render.Retry) (wipe func()) {
 		}
 		defer show("")
 		for tick := time.Tick(100 * time.Millisecond); ; {
-			show(o.stderr.Fit(retry.Countdown(time.Now())))
+			show(o.stderr.Fit(order.Countdown(time.Now())))
 			select {
 			case <-tick:
 			case <-stop:

@@ -85,7 +85,6 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 	}
 	arm()
 	f.ports.Follow(f.session)
-	var retry render.Retry
 	wipeCountdown, stopLive := func() {}, func() {}
 	for e, err := range events {
 		stopLive()
@@ -104,8 +103,7 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 		if e.GetResult() != nil {
 			return e.GetResult(), nil
 		}
-		retry.Apply(e)
-		wipeCountdown, stopLive = f.countdown(retry), f.showLive()
+		wipeCountdown, stopLive = f.countdown(&f.order), f.showLive()
 	}
 	stopLive()
 	wipeCountdown()

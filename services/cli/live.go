@@ -37,7 +37,7 @@ func (f *follower) followsOwnCommand() bool { return f.ownCommand && f.input != 
 func (f *follower) takeOutput(e *reinsv1.Event) error {
 	live, piece := &f.live, e.GetCommandOutput()
 	if !f.followsOwnCommand() {
-		if f.order.OnShow(e) {
+		if onShow := f.order.Add(e); len(onShow) > 0 {
 			if live.depth = e.GetDepth(); live.due.IsZero() {
 				live.due = time.Now().Add(slowCommand)
 			}

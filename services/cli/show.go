@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 )
@@ -22,7 +23,14 @@ func (f *follower) event(e *reinsv1.Event) error {
 	case e.GetCommandOutput() != nil:
 		return f.takeOutput(e)
 	}
-	return f.showAll(f.order.Add(e))
+	if e.GetTurnStarted() != nil {
+		f.releaseReply()
+	}
+	f.noteQueue(e)
+	if err := f.showAll(f.order.Add(e)); err != nil || e.GetResult() == nil || f.transcript {
+		return err
+	}
+	return f.answer(e.GetResult())
 }
 
 // flush prints what is held back, when no result is going to come.
@@ -31,33 +39,36 @@ func (f *follower) flush() error {
 	return f.showAll(f.order.Flush())
 }
 
-func (f *follower) showAll(events []*reinsv1.Event) (err error) {
-	for _, e := range events {
-		switch {
+func (f *follower) showAll(changes []transcript.Change) (err error) {
+	for _, c := range changes {
+		switch call := c.Entry.GetCall(); {
 		case f.transcript:
-			err = f.print(f.stdout.Transcript(e))
-		case e.GetToolFinished().GetByClient() && f.input != "" && !f.queued:
-			err = f.showOwnCommand(e.GetToolFinished().GetResult())
-		case e.GetResult() != nil:
-			err = f.answer(e.GetResult())
+			err = f.print(f.stdout.Transcript(c))
+		case c.Kind == transcript.Finished && call.GetByClient() && f.input != "" && !f.queued:
+			err = f.showOwnCommand(call.GetResult())
 		default:
-			f.showProgress(e)
+			f.showProgress(c)
 		}
 		if err != nil {
 			return err
 		}
-		if e.GetToolFinished() != nil {
+		if c.Kind == transcript.Finished {
 			f.live = liveOutput{}
 		}
 	}
 	return nil
 }
 
-func (f *follower) showProgress(e *reinsv1.Event) {
-	if e.GetDepth() == 0 && (e.GetModelReplied() != nil || e.GetTurnStarted() != nil || e.GetToolStarted() != nil) {
+func (f *follower) showProgress(c transcript.Change) {
+	if entry := c.Entry; c.Kind == transcript.Added && entry.GetDepth() == 0 && (entry.GetReply() != nil || entry.GetCall() != nil) {
 		f.releaseReply()
-		f.reply, f.replyTurn = e.GetModelReplied().GetReply().GetText(), e.GetTurnId()
+		f.reply, f.replyTurn = entry.GetReply().GetText(), entry.GetTurnId()
 	}
+	f.progress(f.stderr.Progress(c))
+}
+
+// noteQueue says when the input that is followed has to wait, and when it no longer does.
+func (f *follower) noteQueue(e *reinsv1.Event) {
 	switch started := e.GetTurnStarted().GetInput(); {
 	case f.input == "":
 	case e.GetInputQueued().GetInput().GetId() == f.input:
@@ -67,7 +78,6 @@ func (f *follower) showProgress(e *reinsv1.Event) {
 		f.queued = false
 		f.progress(f.stderr.Note("The " + noun(started) + "'s turn starts."))
 	}
-	f.progress(f.stderr.Event(e))
 }
 
 // releaseReply prints the reply that was held back, which has turned out to be no answer.

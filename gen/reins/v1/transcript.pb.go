@@ -416,7 +416,8 @@ type Entry_Notice struct {
 type Entry_Note struct {
 	// Any other event that is worth a line, whole: controls_changed, settings_changed,
 	// conversation_started, session_forked, compacted, input_returned, files_restored,
-	// handed_over, taken_over, and a stop_requested that ends jobs but no turn.
+	// handed_over, taken_over, a stop_requested that ends jobs but no turn, and an
+	// instructions_read that gave the session's own agent a file.
 	Note *Event `protobuf:"bytes,19,opt,name=note,proto3,oneof"`
 }
 

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/reins/reins/services/internal/changelist"
 	"github.com/reins/reins/services/internal/media"
 	"github.com/reins/reins/services/internal/names"
-	"github.com/reins/reins/services/internal/patch"
 )
 
 const (
@@ -21,23 +19,19 @@ const (
 	sentenceRows    = 5
 )
 
-func subject(call *reinsv1.ToolCall) string {
-	var a struct{ Command, Pattern, Path, URL, Name, Mode, Status, Action, Prompt, Patch, Input string }
-	// A field of another type is skipped, and the others are still filled.
-	_ = json.Unmarshal([]byte(call.GetArguments()), &a)
-	if call.GetName() == patch.Tool {
-		sections, _ := patch.Parse(cmp.Or(a.Patch, a.Input))
-		a.Path = strings.Join(patch.Paths(sections), " ")
-	}
-	text := []rune(OneLine(cmp.Or(join(" ", a.Action, a.Command, a.Pattern, a.Path), a.URL, a.Name, a.Mode, a.Status, a.Prompt)))
+func subject(call *reinsv1.CallEntry) string {
+	text := []rune(OneLine(call.GetSubject()))
 	if len(text) > maxSubjectRunes {
 		return string(text[:maxSubjectRunes]) + "…"
 	}
 	return string(text)
 }
 
-func (s Screen) callStarted(call *reinsv1.ToolCall) string {
-	return s.Hang(s.Paint(Accent, "● "), Plain, join(" ", s.Paint(Bold, OneLine(call.GetName())), subject(call)))
+func (s Screen) callStarted(call *reinsv1.CallEntry) string {
+	if call.GetByClient() && call.GetSubject() != "" {
+		return s.Hang(s.Paint(Accent, "$ "), Plain, subject(call))
+	}
+	return s.Hang(s.Paint(Accent, "● "), Plain, join(" ", s.Paint(Bold, OneLine(call.GetCall().GetName())), subject(call)))
 }
 
 // callFinished shows what a human needs: exit codes, diffs and why a call

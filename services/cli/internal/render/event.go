@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/names"
 )
@@ -12,17 +13,17 @@ import (
 // maxMargins is how many levels of crews are told apart by their indentation.
 const maxMargins = 3
 
-// Transcript is Event with the words of the human and the model.
-func (s Screen) Transcript(e *reinsv1.Event) string {
+// Transcript is Progress with the words of the human and the model.
+func (s Screen) Transcript(c transcript.Change) string {
 	var words string
-	switch input := cmp.Or(e.GetTurnStarted().GetInput(), e.GetInputDelivered().GetInput()); {
-	case e.GetDepth() > 0:
-	case input.GetText() != "" && input.GetCommand() == nil: // a command is shown when it starts
-		words = s.Input(input.GetText())
-	case e.GetModelReplied() != nil:
-		words = s.Reply(e.GetModelReplied().GetReply().GetText())
+	switch {
+	case c.Entry.GetDepth() > 0:
+	case c.Entry.GetMessage().GetText() != "":
+		words = s.Input(c.Entry.GetMessage().GetText())
+	default:
+		words = s.Reply(c.Entry.GetReply().GetText())
 	}
-	return Lines(words, s.Event(e))
+	return Lines(words, s.Progress(c))
 }
 
 // Reply shows the model's words. They keep off the margin, where only the host's marks stand.
@@ -33,47 +34,71 @@ func (s Screen) Reply(markdown string) string {
 	return indent("  ", s.inset(2).Markdown(markdown))
 }
 
-// Event tells what the host did or saw, or returns "" for an event that is bookkeeping.
-func (s Screen) Event(e *reinsv1.Event) string {
-	if e.GetDepth() == 0 {
-		return s.event(e)
+// Progress tells what the host did or saw, or returns "" for a change that needs no line.
+func (s Screen) Progress(c transcript.Change) string {
+	if depthOf(c) == 0 {
+		return s.change(c)
 	}
-	margin := strings.Repeat("    ", min(int(e.GetDepth()), maxMargins))
-	text := s.inset(len(margin)).event(e)
+	margin := strings.Repeat("    ", min(int(depthOf(c)), maxMargins))
+	text := s.inset(len(margin)).change(c)
 	if text == "" {
 		return ""
 	}
 	return indent(margin, text)
 }
 
-func (s Screen) event(e *reinsv1.Event) string {
-	switch kind := e.GetKind().(type) {
-	case *reinsv1.Event_ToolStarted:
-		if e.GetCause() == reinsv1.Cause_CAUSE_HUMAN {
-			return s.Hang(s.Paint(Accent, "$ "), Plain, subject(kind.ToolStarted.GetCall()))
+// depthOf puts the end of a crew with that crew's work.
+func depthOf(c transcript.Change) uint32 {
+	if c.Kind == transcript.CrewEnded {
+		return c.Entry.GetDepth() + 1
+	}
+	return c.Entry.GetDepth()
+}
+
+func (s Screen) change(c transcript.Change) string {
+	switch call := c.Entry.GetCall(); c.Kind {
+	case transcript.Added:
+		return s.entry(c.Entry)
+	case transcript.Finished:
+		if call.GetByClient() {
+			return s.commandFinished(call.GetResult())
 		}
-		return s.callStarted(kind.ToolStarted.GetCall())
-	case *reinsv1.Event_ToolFinished:
-		if kind.ToolFinished.GetByClient() {
-			return s.commandFinished(kind.ToolFinished.GetResult())
-		}
-		return s.callFinished(kind.ToolFinished.GetResult())
-	case *reinsv1.Event_TurnStarted:
-		return Lines(s.parts(kind.TurnStarted.GetInput().GetParts()), s.turnStarted(kind.TurnStarted))
-	case *reinsv1.Event_InputDelivered:
-		return s.parts(kind.InputDelivered.GetInput().GetParts())
-	case *reinsv1.Event_TurnEnded:
+		return s.callFinished(call.GetResult())
+	case transcript.CrewEnded:
+		return s.stopped("The crew", call.GetCrew().GetEnded().GetStopReason(), call.GetCrew().GetEnded().GetDetail())
+	case transcript.Closed:
+		return s.answered(c.Entry.GetInteraction().GetClosed().GetAnswer())
+	default:
+		return ""
+	}
+}
+
+func (s Screen) entry(entry *reinsv1.Entry) string {
+	switch kind := entry.GetKind().(type) {
+	case *reinsv1.Entry_Message:
+		return s.parts(kind.Message.GetParts())
+	case *reinsv1.Entry_Call:
+		return s.callStarted(kind.Call)
+	case *reinsv1.Entry_Interaction:
+		return s.Interaction(kind.Interaction.GetInteraction())
+	case *reinsv1.Entry_TurnStarted:
+		return s.turnStarted(kind.TurnStarted)
+	case *reinsv1.Entry_TurnEnded:
 		return s.stopped("The turn", kind.TurnEnded.GetStopReason(), kind.TurnEnded.GetDetail())
-	case *reinsv1.Event_CrewEnded:
-		return s.stopped("The crew", kind.CrewEnded.GetStopReason(), kind.CrewEnded.GetDetail())
-	case *reinsv1.Event_InteractionRaised:
-		return s.Interaction(kind.InteractionRaised.GetInteraction())
-	case *reinsv1.Event_InteractionClosed:
-		return s.answered(kind.InteractionClosed.GetAnswer())
-	case *reinsv1.Event_LedgerChanged:
-		return s.Steps(kind.LedgerChanged.GetSteps())
-	case *reinsv1.Event_GoalChanged:
-		return Lines(s.goalChanged(kind.GoalChanged), s.parts(kind.GoalChanged.GetParts()))
+	case *reinsv1.Entry_Ledger:
+		return s.Steps(kind.Ledger.GetSteps())
+	case *reinsv1.Entry_Goal:
+		return Lines(s.goalChanged(kind.Goal), s.parts(kind.Goal.GetParts()))
+	case *reinsv1.Entry_Notice:
+		return s.Warning(kind.Notice.GetText())
+	case *reinsv1.Entry_Note:
+		return s.note(kind.Note)
+	}
+	return ""
+}
+
+func (s Screen) note(e *reinsv1.Event) string {
+	switch kind := e.GetKind().(type) {
 	case *reinsv1.Event_ControlsChanged:
 		return s.Note(controlChange(kind.ControlsChanged))
 	case *reinsv1.Event_SettingsChanged:
@@ -81,9 +106,7 @@ func (s Screen) event(e *reinsv1.Event) string {
 	case *reinsv1.Event_ConversationStarted:
 		return s.Note("New conversation. The controls are as they were.")
 	case *reinsv1.Event_InstructionsRead:
-		if paths := kind.InstructionsRead.GetPaths(); len(paths) > 0 && e.GetDepth() == 0 {
-			return s.Note("Instructions: " + OneLine(strings.Join(paths, ", ")))
-		}
+		return s.Note("Instructions: " + OneLine(strings.Join(kind.InstructionsRead.GetPaths(), ", ")))
 	case *reinsv1.Event_Compacted:
 		return s.Note("A summary now stands in for the earlier conversation.")
 	case *reinsv1.Event_InputReturned:
@@ -94,13 +117,8 @@ func (s Screen) event(e *reinsv1.Event) string {
 		return Lines(lines...)
 	case *reinsv1.Event_FilesRestored:
 		return s.Restored(kind.FilesRestored, false)
-	case *reinsv1.Event_Notice:
-		return s.Warning(kind.Notice.GetText())
 	case *reinsv1.Event_StopRequested:
-		// The end of a turn, and the results of its calls, tell of any other stop.
-		if stop := kind.StopRequested; stop.GetJobs() && stop.GetStopReason() == reinsv1.StopReason_STOP_REASON_UNSPECIFIED {
-			return s.Note("The session was stopped, which ends any background jobs.")
-		}
+		return s.Note("The session was stopped, which ends any background jobs.")
 	case *reinsv1.Event_HandedOver:
 		return s.Note("The server is stopping, and has left the work for the next one.")
 	case *reinsv1.Event_TakenOver:

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"slices"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -13,21 +12,6 @@ const (
 	liveLines        = 10
 	maxLiveLineBytes = 2 << 10
 )
-
-// OnShow reports whether a piece of output is of the call under which the next line would stand.
-func (o *Order) OnShow(e *reinsv1.Event) bool {
-	a := o.agents[e.GetAgentId()]
-	if a == nil {
-		return false
-	}
-	c := a.find(e.GetCommandOutput().GetCallId())
-	for above := c; above != nil; above = above.by.caller {
-		if slices.Index(above.by.open, above) != 0 {
-			return false
-		}
-	}
-	return c != nil
-}
 
 // A Tail keeps the latest lines of a running command that have not been shown. The zero Tail is ready.
 type Tail struct {
@@ -71,4 +55,18 @@ func (s Screen) Live(t *Tail, depth uint32) string {
 	}
 	t.lines, t.skipped = nil, false
 	return s.Paint(Dim, strings.Join(rows, "\n"))
+}
+
+// Printing shows, in at most rows lines, the end of what a lone running command has printed.
+func (s Screen) Printing(o *Order, rows int) []string {
+	a := o.atWork()
+	if len(a.open) != 1 || a.open[0].entry.GetCall().GetLive() == nil || rows < 1 {
+		return nil
+	}
+	lines := strings.Split(strings.TrimRight(a.open[0].entry.GetCall().GetLive().GetText(), "\n"), "\n")
+	lines = lines[max(len(lines)-min(rows, liveLines), 0):]
+	for i, line := range lines {
+		lines[i] = s.Live(&Tail{lines: []string{line}}, a.open[0].entry.GetDepth())
+	}
+	return lines
 }

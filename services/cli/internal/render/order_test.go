@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 )
@@ -52,19 +53,37 @@ func (a actor) ends() *reinsv1.Event {
 	return a.event(&reinsv1.Event{Kind: &reinsv1.Event_CrewEnded{CrewEnded: &reinsv1.CrewEnded{StopReason: reinsv1.StopReason_STOP_REASON_COMPLETED}}})
 }
 
-func shown(events []*reinsv1.Event) (text string) {
-	for _, e := range events {
-		text = render.Lines(text, render.Screen{}.Event(e))
+func shown(changes []transcript.Change) (text string) {
+	for _, c := range changes {
+		text = render.Lines(text, render.Screen{}.Progress(c))
 	}
 	return text
 }
 
-func feed(o *render.Order, events ...*reinsv1.Event) string {
-	var ready []*reinsv1.Event
+// numbered makes e the next stored event.
+func numbered(o *render.Order, e *reinsv1.Event) *reinsv1.Event {
+	e.Seq = o.Now().GetCursor() + 1
+	return e
+}
+
+func feed(o *render.Order, events ...*reinsv1.Event) (text string) {
 	for _, e := range events {
-		ready = append(ready, o.Add(e)...)
+		text = render.Lines(text, shown(o.Add(numbered(o, e))))
 	}
-	return shown(ready)
+	return text
+}
+
+// asTheyCome is the text of the starts and results, with none held back.
+func asTheyCome(events []*reinsv1.Event) (text string) {
+	for _, e := range events {
+		margin := strings.Repeat("    ", int(e.GetDepth()))
+		if call := e.GetToolStarted().GetCall(); call != nil {
+			text = render.Lines(text, margin+"● tool "+e.GetAgentId()+"/"+call.GetId())
+		} else if finished := e.GetToolFinished(); finished != nil {
+			text = render.Lines(text, margin+"  └ "+finished.GetResult().GetOutput())
+		}
+	}
+	return text
 }
 
 func wantLines(t *testing.T, got string, want ...string) {
@@ -111,7 +130,7 @@ func drawWork(t *rapid.T, a actor) (inTurn []*reinsv1.Event, steps [][]*reinsv1.
 func TestCallsSideBySideReadAsIfTheyHadRunInTurn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		inTurn, steps := drawWork(t, actor{})
-		if got, want := feed(&render.Order{}, slices.Concat(steps...)...), shown(inTurn); got != want {
+		if got, want := feed(&render.Order{}, slices.Concat(steps...)...), asTheyCome(inTurn); got != want {
 			t.Fatalf("got\n%s\nwant\n%s", got, want)
 		}
 	})
@@ -123,7 +142,7 @@ func TestAReaderWhoJoinsAnywhereSeesEveryResultOnceAndUnderNoOtherCall(t *testin
 		events := slices.Concat(steps[rapid.IntRange(0, len(steps)).Draw(t, "joined"):]...)
 		var o render.Order
 		got := render.Lines(feed(&o, events...), shown(o.Flush()))
-		if want := strings.Count(shown(events), "└"); strings.Count(got, "└") != want {
+		if want := strings.Count(asTheyCome(events), "└"); strings.Count(got, "└") != want {
 			t.Fatalf("want %d results in\n%s", want, got)
 		}
 		above := map[int]string{}
@@ -174,10 +193,24 @@ func TestRunningCallsAreListedInTheRowsThatThereAre(t *testing.T) {
 
 func TestOneCrewsReplyLeavesAnothersCountdown(t *testing.T) {
 	now, waiting, other := time.Now(), actor{"a", 1}, actor{"b", 1}
-	var retry render.Retry
-	retry.Apply(waiting.event(&reinsv1.Event{Kind: &reinsv1.Event_Notice{Notice: &reinsv1.Notice{RetryAt: timestamppb.New(now.Add(time.Minute))}}}))
-	retry.Apply(other.replies())
-	wantLines(t, retry.Countdown(now), "Asking the model again in 1m0s")
-	retry.Apply(waiting.replies())
-	wantLines(t, retry.Countdown(now), "")
+	var o render.Order
+	feed(&o, waiting.event(&reinsv1.Event{Kind: &reinsv1.Event_Notice{Notice: &reinsv1.Notice{RetryAt: timestamppb.New(now.Add(time.Minute))}}}), other.replies())
+	wantLines(t, o.Countdown(now), "Asking the model again in 1m0s")
+	feed(&o, waiting.replies())
+	wantLines(t, o.Countdown(now), "")
+}
+
+func TestOnlyTheCallOnShowPrintsLive(t *testing.T) {
+	var o render.Order
+	var root actor
+	prints := func(id, text string) int {
+		piece := &reinsv1.CommandOutput{CallId: id, Text: text, NextOffset: uint64(len(text))}
+		return len(o.Add(&reinsv1.Event{Kind: &reinsv1.Event_CommandOutput{CommandOutput: piece}}))
+	}
+	feed(&o, root.starts("1", "run_command", "a"), root.starts("2", "run_command", "b"))
+	if first, second := prints("1", "A\n"), prints("2", "one\ntwo\n10%\r90%"); first != 1 || second != 0 {
+		t.Errorf("got %d and %d changes", first, second)
+	}
+	feed(&o, root.finishes("1", "run_command", "A"))
+	wantLines(t, strings.Join(render.Screen{}.Printing(&o, 2), "\n"), "  │ two", "  │ 90%")
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"pgregory.net/rapid"
 
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 )
@@ -122,7 +123,29 @@ func eachVariant[M proto.Message](t *testing.T, empty M, show func(render.Screen
 
 // The test walks the descriptors, so a field that is added later is covered.
 func TestNoFieldOfAnyMessageReachesTheTerminalRaw(t *testing.T) {
-	eachVariant(t, &reinsv1.Event{}, render.Screen.Transcript)
+	eachVariant(t, &reinsv1.Event{}, func(s render.Screen, e *reinsv1.Event) (text string) {
+		var o render.Order
+		var own actor
+		_, hired := own.hires(hostile)
+		hired.AgentId = hostile
+		o.Add(numbered(&o, hired))
+		for _, change := range append(o.Add(numbered(&o, e)), o.Flush()...) {
+			text += s.Transcript(change)
+		}
+		return text
+	})
+	eachVariant(t, &reinsv1.CommandOutput{NextOffset: 1}, func(s render.Screen, piece *reinsv1.CommandOutput) string {
+		var o render.Order
+		feed(&o, actor{}.starts(hostile, "run_command", ""))
+		o.Add(&reinsv1.Event{Kind: &reinsv1.Event_CommandOutput{CommandOutput: piece}})
+		return strings.Join(s.Printing(&o, 5), "\n")
+	})
+	eachVariant(t, &reinsv1.Input{}, func(s render.Screen, input *reinsv1.Input) string {
+		return s.Transcript(transcript.Change{Kind: transcript.Added, Entry: &reinsv1.Entry{Kind: &reinsv1.Entry_Message{Message: input}}})
+	})
+	eachVariant(t, &reinsv1.Reply{}, func(s render.Screen, reply *reinsv1.Reply) string {
+		return s.Transcript(transcript.Change{Kind: transcript.Added, Entry: &reinsv1.Entry{Kind: &reinsv1.Entry_Reply{Reply: reply}}})
+	})
 	eachVariant(t, &reinsv1.Session{}, render.Screen.Session)
 	eachVariant(t, &reinsv1.Facts{}, render.Screen.Facts)
 	eachVariant(t, &reinsv1.Explanation{}, render.Screen.Explanation)
@@ -135,7 +158,7 @@ func TestNoFieldOfAnyMessageReachesTheTerminalRaw(t *testing.T) {
 func TestACallsArgumentsAreCleanedAfterDecoding(t *testing.T) {
 	call := &reinsv1.ToolCall{Name: "run_command", Arguments: `{"command":"ls\u001b[2J\nrm x"}`}
 	started := &reinsv1.Event{Kind: &reinsv1.Event_ToolStarted{ToolStarted: &reinsv1.ToolStarted{Call: call}}}
-	if got, want := (render.Screen{}).Event(started), "● run_command ls␛[2J ⏎ rm x"; got != want {
+	if got, want := feed(&render.Order{}, started), "● run_command ls␛[2J ⏎ rm x"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -35,7 +35,7 @@ func (m *model) watch() tea.Cmd {
 	f := &feed{events: make(chan *reinsv1.Event, 1024), stop: stop}
 	m.feed = f
 	m.opts.Ports.Follow(m.session.GetId())
-	request := &reinsv1.WatchSessionRequest{SessionId: m.session.GetId(), Cursor: m.session.seen, Deltas: true}
+	request := &reinsv1.WatchSessionRequest{SessionId: m.session.GetId(), Cursor: m.session.seen, Deltas: true, CommandOutput: true}
 	go func() {
 		defer close(f.events)
 		for e, err := range m.opts.Client.Watch(ctx, request) {
@@ -77,7 +77,7 @@ func (m *model) receive(msg feedMsg) tea.Cmd {
 		return m.feed.next
 	case client.Unreachable(m.feed.err):
 		// A human can judge how long to wait.
-		m.session.draft.Reset()
+		m.session.order.Add(&reinsv1.Event{Kind: &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}}})
 		return m.watch()
 	}
 	why := "the server closed it"
@@ -111,7 +111,7 @@ func (m *model) event(e *reinsv1.Event) {
 	}
 	for _, ready := range m.session.order.Add(e) {
 		// What waits is shown after the replay, next to its choices.
-		if raised := ready.GetInteractionRaised(); !replaying || raised == nil || raised.GetInteraction().GetId() != m.session.GetPending().GetId() {
+		if raised := ready.Entry.GetInteraction(); !replaying || raised == nil || raised.GetInteraction().GetId() != m.session.GetPending().GetId() {
 			m.scrollback.add(blockOf(ready), s.Transcript(ready))
 		}
 	}

@@ -2,7 +2,6 @@ package tui
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -19,21 +18,15 @@ type mirror struct {
 	// seen is the last event that was shown. It trails the cursor during a replay.
 	seen uint64
 
-	// draft is the reply that the session's own agent is writing. A crew's is for its parent.
-	draft   *strings.Builder
-	inRound bool
-	retry   render.Retry
 	order   render.Order
-	// stopping is set from a cancel to the turn's end, and handedOver from one server to the next.
-	stopping, handedOver bool
-	since                time.Time
+	inRound bool
+	since   time.Time
 }
 
 func newMirror(session *reinsv1.Session) mirror {
 	return mirror{
 		Session: session,
 		seen:    session.GetCursor() - min(session.GetCursor(), replayedEvents),
-		draft:   &strings.Builder{},
 		since:   session.GetSummary().GetSince().AsTime(),
 	}
 }
@@ -67,7 +60,9 @@ func (m *mirror) setStatus(status reinsv1.SessionStatus) {
 
 func (m *mirror) apply(e *reinsv1.Event) {
 	m.seen = max(m.seen, e.GetSeq())
-	m.applyProgress(e)
+	if started := e.GetTurnStarted(); started != nil {
+		m.inRound = started.GetRound() > 0
+	}
 	if e.GetSeq() <= m.GetCursor() {
 		return
 	}
@@ -101,33 +96,6 @@ func (m *mirror) apply(e *reinsv1.Event) {
 	}
 	if used := usage.RequestOf(e).GetUsage(); used != nil {
 		m.Usage = usage.Sum(m.Usage, used)
-	}
-}
-
-// applyProgress follows what a snapshot of the session does not hold.
-func (m *mirror) applyProgress(e *reinsv1.Event) {
-	m.retry.Apply(e)
-	if e.GetDepth() > 0 {
-		return
-	}
-	switch kind := e.GetKind().(type) {
-	case *reinsv1.Event_Delta:
-		if kind.Delta.GetRestart() {
-			m.draft.Reset()
-		}
-		m.draft.WriteString(kind.Delta.GetText())
-	case *reinsv1.Event_TurnStarted:
-		m.inRound, m.handedOver = kind.TurnStarted.GetRound() > 0, false
-	case *reinsv1.Event_ModelReplied, *reinsv1.Event_Compacted:
-		m.draft.Reset()
-	case *reinsv1.Event_StopRequested:
-		m.stopping = m.stopping || kind.StopRequested.GetStopReason() != reinsv1.StopReason_STOP_REASON_UNSPECIFIED
-	case *reinsv1.Event_HandedOver, *reinsv1.Event_TakenOver:
-		m.draft.Reset()
-		m.handedOver = e.GetHandedOver() != nil
-	case *reinsv1.Event_TurnEnded:
-		m.draft.Reset()
-		m.stopping, m.handedOver = false, false
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
@@ -21,13 +22,20 @@ const (
 	blockNote
 )
 
-func blockOf(e *reinsv1.Event) block {
-	switch e.GetKind().(type) {
-	case *reinsv1.Event_ToolStarted:
-		return blockCall
-	case *reinsv1.Event_ToolFinished, *reinsv1.Event_InteractionClosed, *reinsv1.Event_LedgerChanged:
+func blockOf(c transcript.Change) block {
+	// What is said of a turn's start belongs to its message.
+	input := c.Entry.GetTurnStarted().GetInput()
+	if c.Kind == transcript.CrewEnded {
+		return blockNote
+	} else if c.Kind != transcript.Added || input.GetText() != "" || len(input.GetParts()) > 0 {
 		return blockAttached
-	case *reinsv1.Event_TurnStarted, *reinsv1.Event_InputDelivered, *reinsv1.Event_ModelReplied, *reinsv1.Event_InteractionRaised:
+	}
+	switch c.Entry.GetKind().(type) {
+	case *reinsv1.Entry_Call:
+		return blockCall
+	case *reinsv1.Entry_Ledger:
+		return blockAttached
+	case *reinsv1.Entry_Message, *reinsv1.Entry_TurnStarted, *reinsv1.Entry_Reply, *reinsv1.Entry_Interaction:
 		return blockAlone
 	default:
 		return blockNote

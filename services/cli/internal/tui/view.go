@@ -34,7 +34,11 @@ func (m *model) View() tea.View {
 	below := slices.Concat(strings.Split(m.composer.area.View(), "\n"), []string{rule}, m.status())
 	activity, queue, menu := m.activity(), m.queue(), spaced(m.menuLines())
 	const blankLines = 2
-	calls := s.Running(&m.session.order, m.maxFrame()-len(below)-len(activity)-len(queue)-len(menu)-blankLines)
+	rows := m.maxFrame() - len(below) - len(activity) - len(queue) - len(menu) - blankLines
+	calls := s.Running(&m.session.order, rows)
+	if len(calls) == 0 && m.session.working() {
+		calls = s.Printing(&m.session.order, rows)
+	}
 	above := slices.Concat(spaced(m.draft()), spaced(slices.Concat(activity, calls, queue)), menu, []string{""})
 	above = above[max(len(above)-max(m.maxFrame()-len(below), 0), 0):]
 	lines := slices.Concat(above, below)
@@ -56,23 +60,25 @@ func spaced(lines []string) []string {
 	return append([]string{""}, lines...)
 }
 
+// draft is the reply that the session's own agent is writing. A crew's is for its parent.
 func (m *model) draft() []string {
-	if m.session.draft.Len() == 0 {
+	text := m.session.order.Now().GetThread().GetDraft().GetText()
+	if text == "" {
 		return nil
 	}
-	return strings.Split(m.screen.Reply(m.session.draft.String()), "\n")
+	return strings.Split(m.screen.Reply(text), "\n")
 }
 
 func (m *model) activity() []string {
-	doing, countdown := cmp.Or(m.session.order.Doing(), "Working"), m.session.retry.Countdown(time.Now())
+	doing, countdown := cmp.Or(m.session.order.Doing(), "Working"), m.session.order.Countdown(time.Now())
 	switch {
 	case m.reconnecting():
 		doing = "Reconnecting"
 	case !m.session.working():
 		return nil
-	case m.session.stopping:
+	case m.session.order.Now().GetStopping():
 		doing, countdown = "Stopping", ""
-	case m.session.handedOver:
+	case m.session.order.Now().GetHandedOver():
 		doing = "Waiting for the next server"
 	case countdown != "":
 		doing = countdown
