@@ -1,9 +1,9 @@
-# All but `race` and `projects` need only Go, git and make. Tools are built from tools/ into bin/.
+# All but `race`, `projects` and those of the console need only Go, git and make. Tools are built from tools/ into bin/.
 export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: build run test race lint generate check-generated breaking projects bench eval soak chaos cluster dist clean
+.PHONY: build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -45,6 +45,26 @@ check-generated: generate
 	@test -z "$$(git status --porcelain -- gen proto docs/api.md)" || \
 		{ git status --short -- gen proto docs/api.md; echo 'Generated files are out of date: run make generate and commit.'; exit 1; }
 
+# The console's built files are committed, so only those who change it, or a proto, need Node.
+CONSOLE := services/console
+
+console: bin/buf $(CONSOLE)/node_modules/.package-lock.json
+	bin/buf generate --template $(CONSOLE)/buf.gen.yaml
+	npm --prefix $(CONSOLE) run --silent build
+
+check-console: console
+	@test -z "$$(git status --porcelain -- $(CONSOLE)/dist $(CONSOLE)/src/gen)" || \
+		{ git status --short -- $(CONSOLE); echo "The console's built files are out of date: run make console and commit."; exit 1; }
+	npm --prefix $(CONSOLE) run --silent lint
+
+# It needs chromium on PATH, or named by CHROMIUM.
+test-console: build $(CONSOLE)/node_modules/.package-lock.json
+	go build -o bin/issuer ./internal/issuertest/issuer
+	npm --prefix $(CONSOLE) run --silent test -- $(TESTS)
+
+$(CONSOLE)/node_modules/.package-lock.json: $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && npm ci --silent
+
 AGAINST ?= HEAD~1
 breaking: bin/buf
 	bin/buf breaking --against '.git#ref=$(AGAINST)'
@@ -68,7 +88,7 @@ dist:
 	scripts/dist
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist $(CONSOLE)/node_modules
 
 bin/protoc-gen-go: tools/protoc-gen/go.mod
 	GOWORK=off GOBIN=$(CURDIR)/bin go -C tools/protoc-gen install tool
