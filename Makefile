@@ -1,9 +1,9 @@
-# All but `race`, `projects` and those of the console need only Go, git and make. Tools are built from tools/ into bin/.
+# All but `race`, `examples`, `projects` and those of the console need only Go, git and make. Tools are built from tools/ into bin/.
 export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos cluster dist clean
+.PHONY: examples build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -29,6 +29,10 @@ projects: build bin/managers
 bin/managers:
 	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix $@ pnpm@10 yarn@1 && \
 		python3 -m venv $@/python && $@/python/bin/pip install --quiet uv pre-commit || { rm -rf $@; exit 1; }
+
+# The TypeScript and Python examples, which need Node, Python and their registries.
+examples: bin/buf
+	$(MAKE) -j2 -C examples
 
 lint: bin/buf bin/golangci-lint
 	bin/buf lint
