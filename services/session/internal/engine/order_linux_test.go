@@ -113,7 +113,8 @@ func TestRandomRepliesGiveWhatTheirCallsWouldInOrder(t *testing.T) {
 	r.must(os.WriteFile(outside, []byte("from outside"), 0o600))
 	for seed := range uint64(max(scheduleCount()/100, 40)) {
 		s := &trial{rig: r, random: rand.New(rand.NewPCG(seed, 1)), call: r.newSession(), outside: outside, seen: seen}
-		s.files = map[string]string{"file0": "empty.", "file1": "empty."}
+		// write_file would be refused an unread file that had content.
+		s.files = map[string]string{"file0": "", "file1": "empty."}
 		for name, content := range s.files {
 			r.must(os.WriteFile(filepath.Join(r.workspace, name), []byte(content), 0o600))
 		}
