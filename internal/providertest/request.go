@@ -87,7 +87,8 @@ func (r *Request) ToolNames() []string {
 	return names
 }
 
-// LastUser returns the text of the latest user message.
+// LastUser returns the text of the latest user message. Like Step, it passes over word of a
+// job's end, which can come at any step.
 func (r *Request) LastUser() string { return r.last(User) }
 
 // LastResult returns the text of the latest tool result, or "".
@@ -95,12 +96,14 @@ func (r *Request) LastResult() string { return r.last(Result) }
 
 func (r *Request) last(role Role) string {
 	for _, m := range slices.Backward(r.Messages) {
-		if m.Role == role {
+		if m.Role == role && !m.tellsOfJob() {
 			return m.Text
 		}
 	}
 	return ""
 }
+
+func (m Message) tellsOfJob() bool { return m.Role == User && strings.HasPrefix(m.Text, "[Host: job ") }
 
 // Results returns the text of each tool result since the model last spoke.
 func (r *Request) Results() []string {
@@ -121,10 +124,10 @@ func (r *Request) Results() []string {
 func (r *Request) Step() int {
 	step := 0
 	for _, m := range r.Messages {
-		switch m.Role {
-		case User:
+		switch {
+		case m.Role == User && !m.tellsOfJob():
 			step = 0
-		case Assistant:
+		case m.Role == Assistant:
 			step++
 		}
 	}
