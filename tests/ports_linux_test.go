@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -143,6 +144,26 @@ func forward(t *testing.T, c *harness.Client, session string, port uint32, data 
 	}
 }
 
+// forwardLines is forward in plain JSON over HTTP/1.1. It sends the data only after the first answer.
+func forwardLines(t *testing.T, server *harness.Server, key, session string, port uint32, data []byte) (got []byte) {
+	body, requests := io.Pipe()
+	defer requests.Close()
+	req, err := http.NewRequestWithContext(harness.Context(t), http.MethodPost, "http://"+server.Addr+reinsv1.SessionService_ForwardPort_FullMethodName, body)
+	harness.Must(t, err)
+	req.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}
+	go fmt.Fprintf(requests, `{"sessionId": %q, "port": %d}`, session, port)
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	harness.Must(t, err)
+	defer resp.Body.Close()
+	go func() { requests.CloseWithError(json.NewEncoder(requests).Encode(map[string][]byte{"data": data})) }()
+	for lines := json.NewDecoder(resp.Body); lines.More(); {
+		var line struct{ Data []byte }
+		harness.Must(t, lines.Decode(&line))
+		got = append(got, line.Data...)
+	}
+	return got
+}
+
 func TestForwardPortReachesItsOwnSessionsJobThroughAnyReplica(t *testing.T) {
 	t.Parallel()
 	harness.Program(t, "node")
@@ -164,6 +185,17 @@ func TestForwardPortReachesItsOwnSessionsJobThroughAnyReplica(t *testing.T) {
 			if got, err := forward(t, replica.Dial(redClient.Key), red.ID, 4000, data); err != nil || !bytes.Equal(got, data) {
 				t.Fatalf("%d of %d bytes came back: %v", len(got), len(data), err)
 			}
+		}
+	}
+	for _, protocol := range []string{"connect", "connect-json", "grpc-web"} {
+		web := cluster.Session[1].Over(harness.Wire{Protocol: protocol, HTTP: "2"}).Dial(redClient.Key)
+		if got, err := forward(t, web, red.ID, 4000, data); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("%s: %d of %d bytes came back: %v", protocol, len(got), len(data), err)
+		}
+	}
+	for _, replica := range cluster.Session {
+		if got := forwardLines(t, replica, redClient.Key, red.ID, 4000, data); !bytes.Equal(got, data) {
+			t.Errorf("plain JSON: %d of %d bytes came back", len(got), len(data))
 		}
 	}
 	blueClient, blue := tenantSession(cluster.Session[0], "blue")

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -182,6 +183,39 @@ func webRequest(t *testing.T, server *harness.Server, verb, path, body string, h
 	harness.Must(t, err)
 	t.Cleanup(func() { resp.Body.Close() })
 	return resp
+}
+
+//nolint:bodyclose // At the test's end.
+func TestACompressedRequestIsUnpackedOnlyWithinItsCallersLimit(t *testing.T) {
+	t.Parallel()
+	server := harness.New(t, "").Serve()
+	padded := func(spaces int) string {
+		var packed strings.Builder
+		w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+		_, _ = io.WriteString(w, strings.Repeat(" ", spaces)+"{}")
+		harness.Must(t, w.Close())
+		return packed.String()
+	}
+	small, large, huge := padded(100), padded(1<<20), padded(32<<20)
+	for _, c := range []struct {
+		path, body, key string
+		want            int
+	}{
+		{"/reins.v1.SessionService/ListSessions", large, server.Key, http.StatusOK},
+		{"/reins.v1.SessionService/ListSessions", huge, server.Key, http.StatusTooManyRequests},
+		{"/reins.v1.SessionService/ListSessions", huge, "wrong", http.StatusUnauthorized},
+		{"/reins.v1.SessionService/WatchTenant", large, server.Key, http.StatusOK},
+		{"/reins.v1.SessionService/WatchTenant", huge, server.Key, http.StatusTooManyRequests},
+		{"/reins.v1.SessionService/WatchTenant", "{}", server.Key, http.StatusBadRequest},
+		{"/reins.v1.AuthService/GetSignInOptions", small, "", http.StatusOK},
+		{"/reins.v1.AuthService/GetSignInOptions", large, "", http.StatusTooManyRequests},
+		{"/grpc.health.v1.Health/Check", large, "", http.StatusTooManyRequests},
+		{"/grpc.health.v1.Health/Watch", large, "", http.StatusTooManyRequests},
+	} {
+		if resp := webRequest(t, server, "POST", c.path, c.body, "Content-Encoding", "gzip", "Authorization", "Bearer "+c.key); resp.StatusCode != c.want {
+			t.Errorf("%s, %d bytes: %s, want %d", c.path, len(c.body), resp.Status, c.want)
+		}
+	}
 }
 
 func TestAStreamOfLinesEndsWithItsError(t *testing.T) {

@@ -28,6 +28,9 @@ import (
 // minCompressed spares a small answer the time that gzip takes to start.
 const minCompressed = 16 << 10
 
+// maxKeylessBytes bounds a request that anyone may send.
+const maxKeylessBytes = 64 << 10
+
 // webRoutes has a handler of HTTP for each gRPC handler that is registered with it.
 type webRoutes struct {
 	server   *Server
@@ -38,9 +41,8 @@ type webRoutes struct {
 // GetServiceInfo tells reflection which services there are.
 func (w webRoutes) GetServiceInfo() map[string]grpc.ServiceInfo { return w.services }
 
-// direct has a call that the server cuts off fail as a lost connection does, so that its client tries again.
-func (w webRoutes) direct(ctx context.Context, path string, call func(context.Context) error) error {
-	err := w.server.direct(ctx, path, call)
+// retriable has a call that the server cuts off fail as a lost connection does, so that its client tries again.
+func (w webRoutes) retriable(err error) error {
 	if status.Code(err) == codes.Canceled && w.server.halted.Err() != nil {
 		return status.Error(codes.Unavailable, "Reins is stopping")
 	}
@@ -98,37 +100,71 @@ func mediaType(r *http.Request) string {
 	return kind
 }
 
-func connectOptions(more ...connect.HandlerOption) connect.HandlerOption {
-	return connect.WithHandlerOptions(append(more,
-		connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
-		connect.WithReadMaxBytes(MaxMessageBytes), connect.WithCompressMinBytes(minCompressed))...)
+// requestLimit is the most that one request may hold, as sent and unpacked.
+func requestLimit(path string) int {
+	if needsNoKey(path) {
+		return maxKeylessBytes
+	}
+	return MaxMessageBytes
 }
 
+func connectOptions(path string, more ...connect.HandlerOption) connect.HandlerOption {
+	return connect.WithHandlerOptions(append(more,
+		connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
+		connect.WithReadMaxBytes(requestLimit(path)), connect.WithCompressMinBytes(minCompressed))...)
+}
+
+// outcomeKey holds an *error, by which a unary handler tells the observer what it answered.
+type outcomeKey struct{}
+
+// unary does what Server.call does, in two parts, because Connect reads the request between them.
 func (w webRoutes) unary(path string, schema protoreflect.MethodDescriptor, m method) http.Handler {
 	input, _ := protoregistry.GlobalTypes.FindMessageByName(schema.Input().FullName()) // It comes from the same generated file.
 	call := func(ctx context.Context, req *connect.Request[anyMessage]) (*connect.Response[anyMessage], error) {
 		var response any
-		err := w.direct(ctx, path, func(ctx context.Context) (err error) {
+		err := w.server.errs.around(ctx, path, func() (err error) {
 			response, err = m.handle(m.impl, ctx, func(into any) error {
 				proto.Merge(into.(proto.Message), req.Msg.Message)
 				return nil
 			}, w.server.unary)
 			return err
 		})
-		if err != nil {
-			return nil, connectError(err)
+		if *ctx.Value(outcomeKey{}).(*error) = err; err != nil {
+			return nil, connectError(w.retriable(err))
 		}
 		return connect.NewResponse(&anyMessage{response.(proto.Message)}), nil
 	}
-	return connect.NewUnaryHandler(path, call, connectOptions(
+	handler, keyed := connect.NewUnaryHandler(path, call, connectOptions(path,
 		connect.WithIdempotency(connect.IdempotencyLevel(schema.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel())),
 		connect.WithRequestInitializer(func(_ connect.Spec, message any) error {
 			if empty, ok := message.(*anyMessage); ok {
 				empty.Message = input.New().Interface()
 			}
 			return nil
-		})))
+		}))), !needsNoKey(path)
+	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		var admitted context.Context
+		err := w.server.direct(r.Context(), path, func(ctx context.Context) error {
+			if err := w.server.errs.around(ctx, path, func() (err error) {
+				admitted, err = w.server.auth.admit(ctx, path)
+				return err
+			}); err != nil {
+				return err
+			}
+			if keyed {
+				awaitBody(out)
+			}
+			outcome := errUnread
+			handler.ServeHTTP(out, r.WithContext(context.WithValue(admitted, outcomeKey{}, &outcome)))
+			return outcome
+		})
+		if admitted == nil {
+			refuse(out, r, w.retriable(err))
+		}
+	})
 }
+
+var errUnread = status.Error(codes.InvalidArgument, "the request could not be read")
 
 // chainStreams is grpc.ChainStreamInterceptor for calls that have no grpc.Server.
 func chainStreams(interceptors []grpc.StreamServerInterceptor) grpc.StreamServerInterceptor {
@@ -156,13 +192,13 @@ type writerKey struct{}
 func (w webRoutes) streaming(path string, impl any, desc grpc.StreamDesc) http.Handler {
 	info := &grpc.StreamServerInfo{FullMethod: path, IsClientStream: desc.ClientStreams, IsServerStream: desc.ServerStreams}
 	call := func(ctx context.Context, messages channel) error {
-		return w.direct(ctx, path, func(ctx context.Context) error {
-			stream := &webStream{ctx: ctx, channel: messages}
-			defer stream.end(ctx.Value(writerKey{}).(http.ResponseWriter))
+		return w.retriable(w.server.direct(ctx, path, func(ctx context.Context) error {
+			stream := &webStream{ctx: ctx, channel: messages, out: ctx.Value(writerKey{}).(http.ResponseWriter)}
+			defer stream.end()
 			return w.server.stream(impl, stream, info, desc.Handler)
-		})
+		}))
 	}
-	options := connectOptions(connect.WithInterceptors(takeOver{handle: func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+	options := connectOptions(path, connect.WithInterceptors(takeOver{handle: func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		return connectError(call(ctx, conn))
 	}}))
 	framed := connect.NewBidiStreamHandler[anyMessage, anyMessage](path, nil, options)
@@ -173,7 +209,7 @@ func (w webRoutes) streaming(path string, impl any, desc grpc.StreamDesc) http.H
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r = r.WithContext(context.WithValue(r.Context(), writerKey{}, w)); r.Method == http.MethodPost && mediaType(r) == plainJSON {
-			serveLines(w, r, desc, call)
+			serveLines(w, r, desc, requestLimit(path), call)
 		} else {
 			framed.ServeHTTP(w, r)
 		}

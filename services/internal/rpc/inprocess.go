@@ -64,7 +64,7 @@ func (c *InProcess) Invoke(ctx context.Context, name string, req, reply any, _ .
 		served = trace.ContextWithSpanContext(served, trace.SpanContextFromContext(ctx))
 	}
 	return c.server.direct(served, name, func(ctx context.Context) error {
-		response, err := m.handle(m.impl, ctx, func(into any) error { return transfer(req, into) }, c.server.unary)
+		response, err := c.server.call(ctx, name, m, func(into any) error { return transfer(req, into) })
 		if err != nil {
 			return err
 		}

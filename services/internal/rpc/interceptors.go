@@ -34,14 +34,13 @@ func chain(interceptors []grpc.UnaryServerInterceptor) grpc.UnaryServerIntercept
 // the details of an unexpected one go to the log and not to the caller.
 type errorInterceptor struct{ log *slog.Logger }
 
-func (e errorInterceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (_ any, err error) {
-	defer func() { err = e.translate(ctx, info.FullMethod, err, recover()) }()
-	return handler(ctx, req)
+func (e errorInterceptor) around(ctx context.Context, method string, call func() error) (err error) {
+	defer func() { err = e.translate(ctx, method, err, recover()) }()
+	return call()
 }
 
-func (e errorInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer func() { err = e.translate(stream.Context(), info.FullMethod, err, recover()) }()
-	return handler(srv, stream)
+func (e errorInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return e.around(stream.Context(), info.FullMethod, func() error { return handler(srv, stream) })
 }
 
 func (e errorInterceptor) translate(ctx context.Context, method string, err error, panicked any) error {
@@ -97,27 +96,38 @@ func isOpen(method string) bool {
 	return strings.HasPrefix(method, "/grpc.health.") || strings.HasPrefix(method, "/grpc.reflection.")
 }
 
-func (a authInterceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if isOpen(info.FullMethod) {
-		return handler(ctx, req)
+// needsNoKey is true of those, and of the methods by which one signs in.
+func needsNoKey(method string) bool {
+	return isOpen(method) || slices.Contains(identity.RolesFor(method), identity.Anyone)
+}
+
+// admit returns a context that holds the caller.
+func (a authInterceptor) admit(ctx context.Context, method string) (context.Context, error) {
+	if isOpen(method) {
+		return ctx, nil
 	}
-	admitted, err := a.guard.Admit(ctx, info.FullMethod)
+	admitted, err := a.guard.Admit(ctx, method)
 	if err != nil {
-		return nil, a.refuse(ctx, info.FullMethod, err)
+		return nil, a.refuse(ctx, method, err)
 	}
-	noteTenant(admitted, req)
-	return handler(admitted, req)
+	noteTenant(admitted, nil)
+	return admitted, nil
+}
+
+// noteRequest finds the tenant of a service's call in its request.
+func noteRequest(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	noteTenant(ctx, req)
+	return handler(ctx, req)
 }
 
 func (a authInterceptor) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	if isOpen(info.FullMethod) {
 		return handler(srv, stream)
 	}
-	ctx, err := a.guard.Admit(stream.Context(), info.FullMethod)
+	ctx, err := a.admit(stream.Context(), info.FullMethod)
 	if err != nil {
-		return a.refuse(stream.Context(), info.FullMethod, err)
+		return err
 	}
-	noteTenant(ctx, nil)
 	admitted := notedStream{&middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx}}
 	guard, ok := a.guard.(rechecker)
 	if !ok {

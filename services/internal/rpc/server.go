@@ -54,7 +54,9 @@ type ServerOptions struct {
 // Register them all before the first call of Serve or Connect.
 type Server struct {
 	log      *slog.Logger
-	unary    grpc.UnaryServerInterceptor
+	errs     errorInterceptor
+	auth     authInterceptor
+	unary    grpc.UnaryServerInterceptor // runs after auth, once the request has been read
 	stream   grpc.StreamServerInterceptor
 	observer stats.Handler // nil when telemetry is off
 	health   *healthServer
@@ -84,7 +86,9 @@ func NewServer(opts ServerOptions) *Server {
 	errs, auth := errorInterceptor{opts.Log}, authInterceptor{opts.Guard, opts.Log}
 	s := &Server{
 		log:    opts.Log,
-		unary:  chain(slices.Concat([]grpc.UnaryServerInterceptor{errs.unary, auth.unary}, opts.Unary)),
+		errs:   errs,
+		auth:   auth,
+		unary:  chain(slices.Concat([]grpc.UnaryServerInterceptor{noteRequest}, opts.Unary)),
 		stream: chainStreams(slices.Concat([]grpc.StreamServerInterceptor{errs.stream, auth.stream}, opts.Stream)),
 		health: newHealthServer(),
 	}
@@ -142,7 +146,6 @@ func (s *Server) serve(listener net.Listener, creds credentials.TransportCredent
 func (s *Server) newTransport(creds credentials.TransportCredentials) *grpc.Server {
 	opts := []grpc.ServerOption{
 		grpc.Creds(creds),
-		grpc.UnaryInterceptor(s.unary),
 		grpc.StreamInterceptor(s.stream),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
@@ -158,8 +161,40 @@ func (s *Server) newTransport(creds credentials.TransportCredentials) *grpc.Serv
 		opts = append(opts, grpc.StatsHandler(s.observer))
 	}
 	server := grpc.NewServer(opts...)
-	s.registerAll(server)
+	s.registerAll(guardedRoutes{server, s})
 	return server
+}
+
+// guardedRoutes has a gRPC server leave its unary calls to Server.call.
+type guardedRoutes struct {
+	*grpc.Server
+	owner *Server
+}
+
+// RegisterService implements grpc.ServiceRegistrar.
+func (g guardedRoutes) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	guarded := *desc
+	guarded.Methods = slices.Clone(desc.Methods)
+	for i, m := range desc.Methods {
+		path := "/" + desc.ServiceName + "/" + m.MethodName
+		guarded.Methods[i].Handler = func(_ any, ctx context.Context, read func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order.
+			return g.owner.call(ctx, path, method{impl, m.Handler}, read)
+		}
+	}
+	g.Server.RegisterService(&guarded, impl)
+}
+
+// call runs a unary method. It admits the caller before it reads the request, which an interceptor
+// can't do: otherwise anyone could have the server unpack and decode messages of the largest size.
+func (s *Server) call(ctx context.Context, path string, m method, read func(any) error) (response any, err error) {
+	err = s.errs.around(ctx, path, func() error {
+		admitted, err := s.auth.admit(ctx, path)
+		if err == nil {
+			response, err = m.handle(m.impl, admitted, read, s.unary)
+		}
+		return err
+	})
+	return response, err
 }
 
 func (s *Server) registerAll(to reflection.GRPCServer) {

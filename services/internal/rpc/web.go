@@ -80,6 +80,9 @@ func (s *Server) webHandler(web Web) http.Handler {
 		}
 	}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 { // Until awaitBody. Even to refuse a request, net/http waits for its body.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(greetingTimeout))
+		}
 		if web.Pages == nil || strings.HasPrefix(r.URL.Path, "/reins.") || strings.HasPrefix(r.URL.Path, "/grpc.") {
 			calls.ServeHTTP(w, r)
 		} else {
@@ -87,6 +90,9 @@ func (s *Server) webHandler(web Web) http.Handler {
 		}
 	})
 }
+
+// awaitBody lets a caller who has been admitted take any time to send.
+func awaitBody(w http.ResponseWriter) { _ = http.NewResponseController(w).SetReadDeadline(time.Time{}) }
 
 var errorWriter = sync.OnceValue(func() *connect.ErrorWriter { return connect.NewErrorWriter() })
 

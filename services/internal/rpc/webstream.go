@@ -24,20 +24,21 @@ type channel interface {
 type webStream struct {
 	ctx     context.Context
 	channel channel
+	out     http.ResponseWriter
 
 	// A handler may leave a goroutine that still sends or receives, which gRPC allows and net/http does not.
 	sending, receiving sync.Mutex
-	ended              bool
+	ended, received    bool
 }
 
 var errEnded = errors.New("the call has ended")
 
-func (s *webStream) end(w http.ResponseWriter) {
+func (s *webStream) end() {
 	for lock, interrupt := range map[*sync.Mutex]func(*http.ResponseController, time.Time) error{
 		&s.sending: (*http.ResponseController).SetWriteDeadline, &s.receiving: (*http.ResponseController).SetReadDeadline,
 	} {
 		if !lock.TryLock() {
-			_ = interrupt(http.NewResponseController(w), time.Now())
+			_ = interrupt(http.NewResponseController(s.out), time.Now())
 			lock.Lock()
 		}
 		defer lock.Unlock()
@@ -76,6 +77,10 @@ func (s *webStream) RecvMsg(m any) error {
 	defer s.receiving.Unlock()
 	if s.ended {
 		return errEnded
+	}
+	if !s.received { // Nothing is read for a caller who has not been admitted.
+		s.received = true
+		awaitBody(s.out)
 	}
 	err := s.channel.Receive(m)
 	if errors.Is(err, io.EOF) {
