@@ -167,6 +167,17 @@ func lossNotice(id store.WebhookID, after, through int64, now time.Time) store.N
 	return notice
 }
 
+// refusalNotice names an event that was given up. It returns false for one that only told of another loss.
+func refusalNotice(refused store.Notice, now time.Time) (store.Notice, bool) {
+	var lost payload
+	if json.Unmarshal(refused.Body, &lost) != nil || lost.Type == eventsLost {
+		return store.Notice{}, false
+	}
+	notice := newNotice(payload{eventsLost, now.UTC(), data{Tenant: lost.Data.Tenant, SessionID: lost.Data.SessionID, Seq: lost.Data.Seq}}, refused.ID, nil)
+	notice.Position = refused.Position
+	return notice, true
+}
+
 // newNotice makes the id from the type and from what tells this event from others of that type.
 func newNotice(p payload, identity string, to []string) store.Notice {
 	body, _ := json.Marshal(p) // plain data, which cannot fail

@@ -20,8 +20,11 @@ const (
 
 	// After passAfter failures a notice no longer holds back its session's later ones.
 	passAfter = 10
-	// maxStrikes ends the tries of a notice that a working receiver will not take.
+	// After maxStrikes a notice counts as refused.
 	maxStrikes = 20
+	// A refused notice is given up at the age of keepRefused, or if more than maxRefused would crowd out the rest.
+	keepRefused = 72 * time.Hour
+	maxRefused  = windowSize / 2
 )
 
 // A window holds the notices that have been read from the feed and not yet taken,
@@ -42,10 +45,14 @@ type delivery struct {
 	failures int
 	// strikes counts those of its failures that came after another's success.
 	strikes int
+	// ownWaits counts its failures since the first of those.
+	ownWaits int
 	// takenBefore is the window's count at its last failure.
 	takenBefore int
 	due         time.Time
 }
+
+func (d *delivery) refused() bool { return d.strikes >= maxStrikes }
 
 func (w *window) add(notices []store.Notice, through int64) {
 	for _, notice := range notices {
@@ -94,22 +101,48 @@ func (w *window) succeed(d *delivery) {
 // Only a receiver that works can cause that: an outage of any length adds at most one strike.
 func (w *window) fail(d *delivery, now time.Time, asked time.Duration) (givenUp bool) {
 	d.posting = false
-	// Posts that began together count as one failure of the receiver.
-	if w.posting--; w.streak == 0 || !now.Before(w.resume) {
-		w.streak++
+	w.posting--
+	struck, pause := d.failures > 0 && w.taken > d.takenBefore, min(asked, maxRetry)
+	if struck {
+		d.strikes++
 	}
-	if resume := now.Add(max(backoff(w.streak, maxPause), min(asked, maxRetry))); resume.After(w.resume) {
+	if d.strikes > 0 {
+		// The fault may be its own, so it waits alone, and leaves the tries to the others.
+		d.ownWaits++
+		d.due = now.Add(backoff(d.ownWaits+1, maxRetry))
+	} else {
+		// Posts that began together count as one failure of the receiver.
+		if w.streak == 0 || !now.Before(w.resume) {
+			w.streak++
+		}
+		pause = max(pause, backoff(w.streak, maxPause))
+	}
+	if resume := now.Add(pause); resume.After(w.resume) {
 		w.resume = resume
 	}
-	if d.failures > 0 && w.taken > d.takenBefore {
-		d.strikes++
-		d.due = now.Add(backoff(d.strikes+1, maxRetry))
-	}
 	d.failures, d.takenBefore = d.failures+1, w.taken
-	if d.strikes >= maxStrikes {
+	if givenUp = struck && d.refused() && (now.Sub(time.UnixMicro(d.At)) >= keepRefused || w.countRefused() > maxRefused); givenUp {
+		w.giveUp(d, now)
+	}
+	return givenUp
+}
+
+func (w *window) countRefused() (count int) {
+	for _, d := range w.pending {
+		if d.refused() {
+			count++
+		}
+	}
+	return count
+}
+
+// giveUp puts a notice of the loss in the place of the lost one, unless that was such a notice itself.
+func (w *window) giveUp(d *delivery, now time.Time) {
+	if report, ok := refusalNotice(d.Notice, now); ok {
+		w.pending[slices.Index(w.pending, d)] = &delivery{Notice: report}
+	} else {
 		w.remove(d)
 	}
-	return d.strikes >= maxStrikes
 }
 
 func (w *window) remove(d *delivery) {

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"testing"
@@ -92,25 +93,61 @@ func TestAReceiverThatIsDownForADayGetsATryAMinuteAndLosesNothing(t *testing.T) 
 	}
 }
 
-func TestANoticeThatAWorkingReceiverRefusesBlocksNothingAndIsGivenUp(t *testing.T) {
+// refusing runs a window, with a notice every minute, for a receiver that refuses those of some positions while
+// broken holds. It returns what was taken of those, with their ages, and fails if a position is never settled.
+func refusing(t *testing.T, span time.Duration, refused func(position int64) bool, broken func(time.Duration) bool) map[string][]time.Duration {
 	var w window
-	w.add(notice("a", 1), 1)
-	start, taken := time.Now(), 0
-	for now := start; now.Sub(start) < 2*time.Hour; now = now.Add(10 * time.Second) {
-		w.add(notice("a", w.read+1), w.read+1)
+	start, late, open := time.Now(), map[string][]time.Duration{}, map[int64]bool{}
+	for since := time.Duration(0); since < span+time.Hour; since += 10 * time.Second {
+		now := start.Add(since)
+		if position := w.read + 1; since%time.Minute == 0 && since < span {
+			n := newNotice(payload{"turn.ended", now, data{Tenant: "acme", SessionID: "a", Seq: uint64(position)}}, fmt.Sprint(position), nil)
+			n.Position, open[position] = position, true
+			w.add([]store.Notice{n}, position)
+		}
+		if len(w.pending) >= windowSize {
+			t.Fatalf("the window is full after %v", since)
+		}
 		for d := w.next(now); d != nil; d = w.next(now) {
-			if d.Position != 1 {
-				w.succeed(d)
-				taken++
-			} else if w.fail(d, now, 0) {
-				if now.Sub(start) < 45*time.Minute || taken < int(w.read)-5 || w.delivered() < w.read-5 {
-					t.Errorf("given up after %v, with %d of %d taken and the cursor at %d", now.Sub(start), taken, w.read, w.delivered())
-				}
-				return
+			var p payload
+			if err := json.Unmarshal(d.Body, &p); err != nil || p.Data.Seq != uint64(d.Position) || p.Data.SessionID != "a" {
+				t.Fatalf("at %d: %s", d.Position, d.Body)
+			}
+			if p.Type != eventsLost && refused(d.Position) && broken(since) {
+				w.fail(d, now, 0)
+				continue
+			}
+			w.succeed(d)
+			delete(open, d.Position)
+			if age := since - time.Duration(d.Position-1)*time.Minute; refused(d.Position) {
+				late[p.Type] = append(late[p.Type], age)
+			} else if age > 30*time.Minute {
+				t.Fatalf("%d was held up for %v", d.Position, age)
 			}
 		}
 	}
-	t.Error("it is never given up")
+	if len(open) > 0 || w.delivered() != w.read {
+		t.Errorf("%d were neither taken nor reported, and the cursor is at %d of %d", len(open), w.delivered(), w.read)
+	}
+	return late
+}
+
+func TestANoticeThatAWorkingReceiverRefusesBlocksNothingAndWaitsForDays(t *testing.T) {
+	first := func(position int64) bool { return position == 1 }
+	if got := refusing(t, 61*time.Hour, first, func(since time.Duration) bool { return since < 60*time.Hour }); len(got["turn.ended"]) != 1 || len(got) != 1 {
+		t.Errorf("a receiver that is mended after a weekend got %v", got)
+	}
+	if got := refusing(t, 73*time.Hour, first, func(time.Duration) bool { return true })[eventsLost]; len(got) != 1 || got[0] < keepRefused {
+		t.Errorf("one that is never mended was told of the loss after %v", got)
+	}
+}
+
+func TestManyRefusedNoticesLeaveRoomForTheRestAndEachLossIsReported(t *testing.T) {
+	const span = 48 * time.Hour
+	got := refusing(t, span, func(position int64) bool { return position%15 == 0 }, func(since time.Duration) bool { return since < span })
+	if len(got["turn.ended"]) < maxRefused || len(got[eventsLost]) == 0 {
+		t.Errorf("%d were kept, and %d reported", len(got["turn.ended"]), len(got[eventsLost]))
+	}
 }
 
 func TestAWaitThatTheReceiverAsksForIsKept(t *testing.T) {
