@@ -47,6 +47,7 @@ type Config struct {
 	keyPrograms []string
 	secrets     []string
 	included    map[string]tenantFile
+	text        string // of the main file
 	stamp       string
 	blank       bool
 }

@@ -202,6 +202,36 @@ func TestWatchFollowsIncludedFiles(t *testing.T) {
 	})
 }
 
+func TestAWriterThatStallsBetweenTwoLinesLiftsNoProhibition(t *testing.T) {
+	for _, tenant := range []string{"a", config.LocalTenant} {
+		synctest.Test(t, func(t *testing.T) {
+			const ban = "prohibit.commands = [\"rm\"]\n"
+			s := newSite(t, "", map[string]string{"a.toml": "[tenants.a]"})
+			path, head := s.path("a.toml"), "[tenants.a]\r\n"
+			if tenant == config.LocalTenant {
+				path, head = s.opts.Path, includeLine
+			}
+			write(t, path, head+ban)
+			source := s.open()
+			go source.Watch(t.Context(), nil, slog.New(slog.DiscardHandler))
+			for _, step := range []struct {
+				text         string
+				wait         time.Duration
+				bans, tokens int
+			}{
+				{head + "quotas.tokens = 7\n", 9 * time.Second, 1, 0},
+				{head + "quotas.tokens = 7\n" + ban, 2 * time.Second, 1, 7},
+				{head, 12 * time.Second, 0, 0},
+			} {
+				write(t, path, step.text)
+				time.Sleep(step.wait)
+				equal(t, "prohibitions after "+step.text, len(source.Current().For(tenant).Prohibit.Commands), step.bans)
+				equal(t, "tokens after "+step.text, int(source.Current().For("a").Quotas.Tokens), step.tokens)
+			}
+		})
+	}
+}
+
 func TestNoSeriesOfEditsGivesTwoTenantsOneFolderOrDropsOneThatHasAFile(t *testing.T) {
 	tenants, s := []string{"a", "b", "c"}, newSite(t, `workspace_root = "/srv"`, nil)
 	rapid.Check(t, func(rt *rapid.T) {

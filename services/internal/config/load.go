@@ -86,7 +86,7 @@ func parse(text, file string, opts Options) (*Config, error) {
 	if len(s.faults) > 0 {
 		return nil, &Error{errors.Join(s.faults...)}
 	}
-	cfg.Digest = digestOf(text, cfg.included)
+	cfg.text, cfg.Digest = text, digestOf(text, cfg.included)
 	return cfg, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -111,16 +112,21 @@ func (c *Config) fixedDifferences(next *Config) (tables []string) {
 	return tables
 }
 
-const pollInterval = 500 * time.Millisecond
+const (
+	pollInterval = 500 * time.Millisecond
+	// cutOffWait is how long files must stay the same if one has lost a key. A file whose writer
+	// has stalled between two lines is valid, and would lift the prohibitions that are yet to come.
+	cutOffWait = 10 * time.Second
+)
 
 // Watch reloads on each signal, and when the files have changed and then stayed
-// the same for one poll, until ctx ends. Polling also follows the symlink
+// the same for one poll or for cutOffWait, until ctx ends. Polling also follows the symlink
 // swaps by which Kubernetes updates a mounted file.
 func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.Logger) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	loaded := s.Current().stamp
-	seen := loaded
+	seen, seenAt := loaded, time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -128,8 +134,10 @@ func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.
 		case <-signals:
 			seen = s.Current().stampNow()
 		case <-ticker.C:
-			before := seen
-			if seen = s.Current().stampNow(); seen != before || seen == loaded {
+			if stamp := s.Current().stampNow(); stamp != seen {
+				seen, seenAt = stamp, time.Now()
+				continue
+			} else if seen == loaded || time.Since(seenAt) < cutOffWait && s.Current().mayBeCutOff() {
 				continue
 			}
 		}
@@ -142,6 +150,31 @@ func (s *Source) Watch(ctx context.Context, signals <-chan os.Signal, log *slog.
 		s.Current().Report(log)
 		log.Info("config reloaded", "path", s.Current().Path)
 	}
+}
+
+// mayBeCutOff reports whether a file lacks a key or table that its version in force has.
+func (c *Config) mayBeCutOff() bool {
+	return c.hasLostKey(c.Path, c.text) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(c.included)), func(f tenantFile) bool { return c.hasLostKey(f.Path, f.Text) })
+}
+
+func (c *Config) hasLostKey(path, before string) bool {
+	if strings.Contains(c.stamp, path+stampOf(path)) {
+		return false // A tenant's file that has not changed, though it may have a fault.
+	}
+	text, err := readPlainFile(path)
+	if err != nil {
+		return false
+	}
+	// They are counted, since the tables of an array have the same keys.
+	counts := map[string]int{}
+	for _, key := range writtenKeys(text) {
+		counts[keyID(key.parts)]++
+	}
+	return slices.ContainsFunc(writtenKeys(before), func(key writtenKey) bool {
+		counts[keyID(key.parts)]--
+		return counts[keyID(key.parts)] < 0
+	})
 }
 
 // Report logs the warnings and the faults, a line for each.

@@ -76,12 +76,16 @@ func readTenantFile(name string, paths []string) (tenantFile, error) {
 	if len(paths) > 1 {
 		return tenantFile{}, fmt.Errorf("%s are all named after tenant %s; keep one", strings.Join(paths, " and "), name)
 	}
-	// Opening a pipe would wait for ever.
-	if info, err := os.Stat(paths[0]); err == nil && !info.Mode().IsRegular() {
-		return tenantFile{}, fmt.Errorf("%s is not a plain file", paths[0])
-	}
-	text, err := textfile.Read(paths[0])
+	text, err := readPlainFile(paths[0])
 	return tenantFile{paths[0], text}, err
+}
+
+// readPlainFile does not open a pipe, which would wait for ever.
+func readPlainFile(path string) (string, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a plain file", path)
+	}
+	return textfile.Read(path)
 }
 
 // lastGoodPath is where the included files that are in force are kept, so that a
