@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/testkit"
@@ -171,14 +172,16 @@ func TestAQuietTenantFinishesEveryTurnBesideAGreedyOne(t *testing.T) {
 		done := func(m *team) bool {
 			return m.session.Get().GetSummary().GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE
 		}
-		testkit.Eventually(t, "the greedy commands to be ended", func() bool {
+		// Many more turns would use up the quiet tenant's own allowance on this small disk.
+		for turns := 0; turns < 60 && (turns < 5 || !done(filler) || !done(hoarder)); turns++ {
 			quiet.works()
-			return done(filler) && done(hoarder)
-		})
+			time.Sleep(50 * time.Millisecond)
+		}
+		filled, hoarded := filler.session.Settle(), hoarder.session.Settle()
 		quiet.another().works()
 
-		harness.Contains(t, filler.session.Settle().WantCalls(t, harness.Failed)[0].GetOutput(), diskReserveKey)
-		harness.Contains(t, hoarder.session.Settle().WantCalls(t, harness.Failed)[0].GetOutput(), memoryKey)
+		harness.Contains(t, filled.WantCalls(t, harness.Failed)[0].GetOutput(), diskReserveKey)
+		harness.Contains(t, hoarded.WantCalls(t, harness.Failed)[0].GetOutput(), memoryKey)
 		harness.Call(t, burner.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: burner.session.ID})
 	})
 }
