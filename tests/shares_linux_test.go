@@ -185,3 +185,37 @@ func TestAQuietTenantFinishesEveryTurnBesideAGreedyOne(t *testing.T) {
 		harness.Call(t, burner.Sessions.StopSession, &reinsv1.StopSessionRequest{SessionId: burner.session.ID})
 	})
 }
+
+func TestStepsTakeTurnsOnlyBesideAnotherTenant(t *testing.T) {
+	t.Parallel()
+	env, metrics := sharesEnv(t, "[tenants.quiet]\n[tenants.busy]"), harness.FreeAddr(t)
+	env.Vars = append(env.Vars, "GOMAXPROCS=1") // so there are two places
+	srv := env.Serve("--metrics-listen", metrics)
+	crowd := []*team{newTeam(t, srv, "busy")}
+	for range 7 {
+		crowd = append(crowd, crowd[0].another())
+	}
+	waits := func(tenant string) bool {
+		return strings.Contains(probePage(metrics+"/metrics"), `reins_share_wait_seconds_total{reins_tenant="`+tenant+`"}`)
+	}
+	work := func(meanwhile func()) {
+		for _, m := range crowd {
+			m.session.Start("do: sleep .03")
+		}
+		meanwhile()
+		for _, m := range crowd {
+			m.session.Settle().WantCalls(t, harness.OK)
+		}
+	}
+	if work(func() {}); waits("busy") {
+		t.Error("a tenant that was alone had to wait")
+	}
+	quiet := newTeam(t, srv, "quiet")
+	testkit.Eventually(t, "the crowd to wait", func() bool {
+		work(quiet.works)
+		return waits("busy")
+	})
+	if waits("quiet") {
+		t.Error("the tenant with one session had to wait")
+	}
+}
