@@ -51,6 +51,7 @@ func (s *Service) withinShares(t tool.Tool) tool.Tool {
 				if room := s.shares.Room(ctx, name, int64(len(arguments))); room.Bytes < int64(len(arguments)) {
 					return nil, fault.New(fault.ReasonOf(room.Err()), "nothing was written: %w", room.Err())
 				}
+				s.shares.Wrote(name, int64(len(arguments)))
 			case plan.Process:
 				// A command runs whatever the room, since it may be one that deletes.
 				s.shares.Room(ctx, name, 0)

@@ -257,7 +257,7 @@ func (b *box) reportExit(reply guest.Reply) {
 	if c == nil || c.spare {
 		return
 	}
-	if !reply.Survivors {
+	if b.seat.Wrote(int64(reply.Written)); !reply.Survivors {
 		c.emptied()
 	}
 	// What is left of a command that was killed is only slow to die.

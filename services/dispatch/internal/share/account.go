@@ -2,6 +2,7 @@ package share
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -12,8 +13,9 @@ import (
 
 // A tenant's files are counted only if it has a quota, or a disk is down to its reserve. Even then
 // a step costs no walk: a tenant cannot have grown by more than its disks have, which takes one
-// system call to learn. Its files are walked when that growth comes near its room, and now and
-// then for what another's deletions have hidden.
+// system call to learn. Its files are walked when that growth comes near its room. Another's
+// deletions can hide growth, so what the tenant is known to have written counts too, and now and
+// then its files are walked anyway.
 const (
 	// slack is growth that is not worth a walk, such as the journals'.
 	slack = 256 << 10
@@ -36,6 +38,8 @@ type account struct {
 	near bool
 	// grown adds up each rise in what the disks hold.
 	grown int64
+	// written adds up the tenant's own writes since the last walk began, as far as they are known.
+	written int64
 
 	// used was counted at countedAt, when grown was grownThen.
 	used, grownThen int64
@@ -105,7 +109,7 @@ func (t *tenant) doubts(r Room, needs int64) bool {
 		return len(a.touched) > 0 || time.Since(a.countedAt) > time.Second
 	}
 	// Half, because the history will want a copy of what has been written.
-	return a.grown-a.grownThen > max(r.counted/2, slack)
+	return max(a.grown-a.grownThen, a.written) > max(r.counted/2, slack)
 }
 
 // count starts a walk if there is none and the tenant can afford one, and returns the channel of the walk.
@@ -133,7 +137,8 @@ func (t *tenant) walk() {
 	a, tenant, began := &t.disk, t.config.Current().For(t.name), time.Now()
 	folders := append(t.scratch(t.name), tenant.WorkspaceRoot, tenant.HistoryRoot())
 	t.mu.Lock()
-	pressed, grown, busy := t.standing().pressed(), a.grown, t.busySeats()
+	pressed := t.standing().pressed()
+	grown, written, busy := a.grown, a.written, t.busySeats()
 	for _, s := range busy {
 		a.touch(s.Folders...)
 	}
@@ -158,7 +163,7 @@ func (t *tenant) walk() {
 	took := now.Sub(began)
 	t.mu.Lock()
 	first := a.countedAt.IsZero()
-	a.used, a.grownThen, a.countedAt = used, grown, now
+	a.used, a.grownThen, a.written, a.countedAt = used, grown, a.written-written, now
 	if pressed && !a.based {
 		a.base, a.based = used, true
 	}
@@ -186,8 +191,18 @@ func (k *Keeper) Room(ctx context.Context, tenant string, needs int64, written .
 	if t.doubts(room, max(needs, 1)) {
 		t.awaitCount(ctx, countWait)
 		room = t.room()
+	} else if room.counted < math.MaxInt64 {
+		t.countIfOld()
 	}
 	return room
+}
+
+// Wrote says that a tenant has written so many bytes, which may have replaced others.
+func (k *Keeper) Wrote(tenant string, bytes int64) {
+	t := k.tenant(tenant)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.disk.written += bytes
 }
 
 // awaitCount needs the tenant's lock, and lets go of it meanwhile.

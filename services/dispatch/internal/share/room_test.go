@@ -1,6 +1,7 @@
 package share
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -90,5 +91,26 @@ func TestStepsFarFromTheQuotaCauseNoWalk(t *testing.T) {
 	}
 	if k.Close(); walks["free"] != 0 || walks["capped"] != 1 {
 		t.Errorf("the walks were %v", walks)
+	}
+}
+
+func TestWritesThatTheDiskDoesNotShowAreCounted(t *testing.T) {
+	source := configtest.Source(t, "[tenants.capped]\nquotas.disk_bytes = 2_097_152")
+	k := New(source, slog.New(slog.DiscardHandler), func(string) []string { return nil })
+	defer k.Close()
+	// A file that is moved in is, to the disk, like one written while another is deleted.
+	outside, root := filepath.Join(source.Current().DataDir, "file"), source.Current().For("capped").WorkspaceRoot
+	if err := errors.Join(os.MkdirAll(root, 0o700), os.WriteFile(outside, make([]byte, 3*mebibyte), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if used, _, err := k.Use(t.Context(), "capped"); used > 0 || err != nil {
+		t.Fatal(used, err)
+	}
+	if err := os.Rename(outside, filepath.Join(root, "file")); err != nil {
+		t.Fatal(err)
+	}
+	k.Wrote("capped", 3*mebibyte)
+	if room := k.Room(t.Context(), "capped", 0); room.Bytes > 0 {
+		t.Errorf("there is room for %d bytes", room.Bytes)
 	}
 }

@@ -96,6 +96,13 @@ func (c Terms) Done() {
 	}
 }
 
+// Wrote is [Keeper.Wrote] for one of the sandbox's commands.
+func (s *Seat) Wrote(bytes int64) {
+	if s != nil && bytes > 0 {
+		s.t.Wrote(s.Tenant, bytes)
+	}
+}
+
 // A cause is a limit at which commands are ended, as the metrics name it.
 type cause string
 

@@ -181,6 +181,11 @@ func (s *Seat) recentWrites(inMemory bool) map[uint32]int64 {
 	case age > 3*readingEvery && time.Since(s.began) > 3*readingEvery:
 		w.older, w.newer, w.at = now, now, time.Now()
 	case age >= readingEvery:
+		for command, bytes := range now {
+			if !inMemory {
+				s.t.disk.written += max(bytes-w.newer[command], 0)
+			}
+		}
 		w.older, w.newer, w.at = w.newer, now, time.Now()
 	}
 	recent := maps.Clone(now)

@@ -63,7 +63,7 @@ func (s *Service) change(ctx context.Context, c change) (answer string, err erro
 	}
 	defer s.shares.Writes(w.volume.tenant.Name, w.dir)
 	if c.needs > 0 {
-		if err := s.checkRoom(ctx, w.volume, c.needs); err != nil {
+		if err := s.takeRoom(ctx, w.volume, c.needs); err != nil {
 			return "", err
 		}
 		var done func()

@@ -66,7 +66,7 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	}
 	// A repeat of a request that has made its workspace needs no room.
 	if _, missing := v.open(draft.ID); missing != nil {
-		if err := s.checkRoom(ctx, v, 1); err != nil {
+		if err := s.takeRoom(ctx, v, 1); err != nil {
 			return nil, err
 		}
 		var done func()
@@ -92,7 +92,7 @@ func (s *Service) create(ctx context.Context, v volume, requestID string, labels
 	if err := from.fill(ctx, s, draft); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	if err := s.checkRoom(ctx, v, 0, draft.dir); err != nil {
+	if err := s.checkFit(ctx, draft); err != nil {
 		return nil, err
 	}
 	return v.publish(ctx, draft)

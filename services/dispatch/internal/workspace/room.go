@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"math"
 
 	"github.com/reins/reins/services/internal/config"
 )
@@ -12,9 +13,18 @@ func Count(tenant *config.Tenant) (int, error) {
 	return len(ids), err
 }
 
-// checkRoom fails unless the tenant has room on the disk for so many more bytes. The folders have just been written.
-func (s *Service) checkRoom(ctx context.Context, v volume, needs int64, written ...string) error {
-	if room := s.shares.Room(ctx, v.tenant.Name, needs, written...); room.Bytes < needs {
+// takeRoom fails unless the tenant has room on the disk for so many more bytes.
+func (s *Service) takeRoom(ctx context.Context, v volume, needs int64) error {
+	if room := s.shares.Room(ctx, v.tenant.Name, needs); room.Bytes < needs {
+		return room.Err()
+	}
+	s.shares.Wrote(v.tenant.Name, needs)
+	return nil
+}
+
+// checkFit fails if a draft has taken its tenant past its room. To ask for all the room there is has its files counted.
+func (s *Service) checkFit(ctx context.Context, draft *workspace) error {
+	if room := s.shares.Room(ctx, draft.volume.tenant.Name, math.MaxInt64, draft.dir); room.Bytes < 0 {
 		return room.Err()
 	}
 	return nil

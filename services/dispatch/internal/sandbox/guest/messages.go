@@ -130,7 +130,8 @@ type Reply struct {
 	Lingering bool // some process is still running in the sandbox
 	Survivors bool // and this command started one of them
 	Text      string
-	Grouped   bool // the guest has joined the cgroups
+	Written   uint64 // bytes that the command sent to disks
+	Grouped   bool   // the guest has joined the cgroups
 	Memory    []Use
 }
 
@@ -198,6 +199,7 @@ func (r *Reply) code(c *codec) {
 	flag(&r.Lingering, c)
 	flag(&r.Survivors, c)
 	text(&r.Text, c)
+	number(&r.Written, c)
 	flag(&r.Grouped, c)
 	list(&r.Memory, c, (*Use).code)
 }

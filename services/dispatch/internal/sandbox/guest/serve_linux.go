@@ -217,7 +217,8 @@ func (s *server) reap() {
 	orphans := false
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, nil)
+		var usage syscall.Rusage
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, &usage)
 		if pid <= 0 {
 			s.lingering = !errors.Is(err, syscall.ECHILD)
 			break
@@ -226,7 +227,7 @@ func (s *server) reap() {
 			s.waiting = 0
 		}
 		if c := s.commands[pid]; c != nil {
-			ended = append(ended, Reply{News: Exited, ID: c.id, Status: uint32(status), Cause: c.cause, Text: c.detail})
+			ended = append(ended, Reply{News: Exited, ID: c.id, Status: uint32(status), Cause: c.cause, Text: c.detail, Written: uint64(usage.Oublock) * 512})
 			delete(s.commands, pid)
 			closeFD(c.pidfd)
 		} else {
