@@ -2,7 +2,9 @@ package media
 
 import (
 	"context"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,19 +23,26 @@ func AttachAll(ctx context.Context, tenant string, files []*reinsv1.Attachment) 
 	if len(files) > maxAttachments {
 		return nil, fault.New(fault.LimitExceeded, "there are %d attachments, and the limit is %d; put the others in the workspace", len(files), maxAttachments)
 	}
-	parts := make([]*reinsv1.Part, len(files))
+	parts := make([][]*reinsv1.Part, len(files))
+	var count atomic.Int64
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(placesPerTenant())
 	for i, file := range files {
 		all.Go(func() (err error) {
 			parts[i], err = attach(ctx, tenant, file.GetName(), file.GetData())
+			if err == nil && count.Add(int64(len(parts[i]))) > maxAttachments {
+				return fault.New(fault.LimitExceeded, "with the tall images cut into pieces there are more than %d attachments; put some in the workspace", maxAttachments)
+			}
 			return err
 		})
 	}
-	return parts, all.Wait()
+	if err := all.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(parts...), nil
 }
 
-func attach(ctx context.Context, tenant, name string, data []byte) (*reinsv1.Part, error) {
+func attach(ctx context.Context, tenant, name string, data []byte) ([]*reinsv1.Part, error) {
 	switch {
 	case len(name) > maxNameBytes:
 		return nil, fault.New(fault.LimitExceeded, "an attachment's name has %d bytes, and the limit is %d", len(name), maxNameBytes)
@@ -41,7 +50,7 @@ func attach(ctx context.Context, tenant, name string, data []byte) (*reinsv1.Par
 		return Prepare(ctx, tenant, name, data)
 	}
 	part, err := prepareText(data)
-	return finish(ctx, name, part, err)
+	return finish(ctx, name, []*reinsv1.Part{part}, err)
 }
 
 func prepareText(data []byte) (*reinsv1.Part, error) {

@@ -34,7 +34,7 @@ const (
 	maxDecodeTime = 30 * time.Second
 )
 
-func prepareImage(ctx context.Context, tenant string, f *format, data []byte) (*reinsv1.Part, error) {
+func prepareImage(ctx context.Context, tenant string, f *format, data []byte) ([]*reinsv1.Part, error) {
 	if f.decode == nil {
 		return nil, fault.New(fault.InvalidArgument, "is an image in the %s format, which models do not take; convert it to PNG or JPEG", f.name)
 	}
@@ -42,8 +42,8 @@ func prepareImage(ctx context.Context, tenant string, f *format, data []byte) (*
 		return nil, fault.New(fault.LimitExceeded, "is an image of more than %d MiB; scale it down or crop it first", MaxBytes>>20)
 	}
 	traits := f.inspect(data)
-	if traits.mended != nil {
-		data = traits.mended
+	if len(traits.dropped) > 0 {
+		data = without(data, traits.dropped)
 	}
 	if traits.animated {
 		return nil, fault.New(fault.InvalidArgument, "is an animated WebP, which models do not take; save one frame as PNG")
@@ -74,14 +74,29 @@ func prepareImage(ctx context.Context, tenant string, f *format, data []byte) (*
 	switch {
 	case ctx.Err() != nil:
 		return nil, fault.New(fault.LimitExceeded, "is an image that takes more than %v to decode; save it again as a smaller PNG or JPEG", maxDecodeTime)
+	case err != nil && traits.costly && traits.restarts:
+		// Go's decoder counts the blocks between restart markers wrongly in some sound files.
+		return nil, fault.New(fault.InvalidArgument, "is a progressive JPEG with restart markers, which could not be decoded (%v); convert it to PNG or a baseline JPEG", err)
 	case err != nil || decoded.Bounds().Empty():
 		return nil, unreadable(f, err)
 	}
-	size := decoded.Bounds().Size()
-	if f.mediaType != "" && fit(size) == size && len(data) <= maxImageBytes && traits.orientation <= upright && config.ColorModel != color.CMYKModel {
-		return &reinsv1.Part{MediaType: f.mediaType, Data: data, Width: uint32(size.X), Height: uint32(size.Y)}, nil
+	whole, photo := decoded.Bounds(), f.mediaType == JPEG
+	size := whole.Size()
+	if traits.orientation > upright {
+		return []*reinsv1.Part{redraw(decoded, whole, traits.orientation, photo)}, nil
 	}
-	return redraw(decoded, traits.orientation, f.mediaType == JPEG), nil
+	// No provider says what it puts behind a transparent image, and the wrong colour hides the drawing.
+	if f.mediaType != "" && fit(size) == size && len(data) <= maxImageBytes && config.ColorModel != color.CMYKModel && isOpaque(decoded) {
+		return []*reinsv1.Part{{MediaType: f.mediaType, Data: data, Width: uint32(size.X), Height: uint32(size.Y)}}, nil
+	}
+	var parts []*reinsv1.Part
+	for _, band := range bands(whole) {
+		part := redraw(decoded, band, upright, photo)
+		if parts = append(parts, part); band != whole {
+			part.Name = bandName(band, whole)
+		}
+	}
+	return parts, nil
 }
 
 func unreadable(f *format, cause error) error {
@@ -110,11 +125,11 @@ func Patches(width, height, edge int) int {
 	return ((width + edge - 1) / edge) * ((height + edge - 1) / edge)
 }
 
-// redraw encodes an image upright, opaque and within the limits.
-func redraw(source image.Image, o orientation, photo bool) *reinsv1.Part {
-	whole := source.Bounds().Size()
+// redraw encodes an area of an image upright, opaque and within the limits.
+func redraw(source image.Image, area image.Rectangle, o orientation, photo bool) *reinsv1.Part {
+	whole := area.Size()
 	for size := fit(whole); ; size = scaled(size, 0.75) {
-		drawn := o.apply(flatten(shrink(source, size)))
+		drawn := o.apply(flatten(shrink(source, area, size)))
 		part := encode(drawn, photo)
 		if part == nil {
 			continue

@@ -12,6 +12,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -33,7 +34,7 @@ const (
 	// MaxInResult is how many parts one tool call may bring.
 	MaxInResult = 20
 	// HeadBytes is how much of a file's start Recognizes needs.
-	HeadBytes = 16
+	HeadBytes = 64
 
 	maxNameBytes = 1024
 )
@@ -42,28 +43,42 @@ const (
 // then either takes it, or says what to do with it.
 func Recognizes(head []byte) bool { return isPDF(head) || formatOf(head) != nil }
 
-// Prepare makes a part, with its content, of a tenant's image or PDF. Its error is a
-// fault that names the file and says what to do, or else that of ctx.
-func Prepare(ctx context.Context, tenant, name string, data []byte) (part *reinsv1.Part, err error) {
+// Read is Prepare for a file that is not in memory yet, and stays out of it until its turn.
+func Read(ctx context.Context, tenant, name string, file io.Reader) ([]*reinsv1.Part, error) {
+	leave, err := reading.enter(ctx, tenant)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return Prepare(ctx, tenant, name, data)
+}
+
+// Prepare makes a part, with its content, of a tenant's image or PDF, or several of a tall
+// image. Its error is a fault that names the file and says what to do, or else that of ctx.
+func Prepare(ctx context.Context, tenant, name string, data []byte) (parts []*reinsv1.Part, err error) {
 	// A decoder that trips over a file must not end the process, on whichever goroutine it runs.
 	defer func() {
 		if cause := recover(); cause != nil {
-			part, err = finish(ctx, name, nil, fault.New(fault.InvalidArgument, "could not be decoded (%v); make or save it again", cause))
+			parts, err = finish(ctx, name, nil, fault.New(fault.InvalidArgument, "could not be decoded (%v); make or save it again", cause))
 		}
 	}()
 	switch format := formatOf(data); {
 	case isPDF(data):
-		part, err = preparePDF(data)
+		parts, err = preparePDF(data)
 	case format != nil:
-		part, err = prepareImage(ctx, tenant, format, data)
+		parts, err = prepareImage(ctx, tenant, format, data)
 	default:
 		err = fault.New(fault.InvalidArgument, "is not a PNG, JPEG, GIF or WebP image or a PDF; convert it to one of those")
 	}
-	return finish(ctx, name, part, err)
+	return finish(ctx, name, parts, err)
 }
 
-// finish names a part, or makes a sentence of an error that lacks its subject.
-func finish(ctx context.Context, name string, part *reinsv1.Part, err error) (*reinsv1.Part, error) {
+// finish names parts, or makes a sentence of an error that lacks its subject.
+func finish(ctx context.Context, name string, parts []*reinsv1.Part, err error) ([]*reinsv1.Part, error) {
 	name = clip.Head(strings.ToValidUTF8(name, "\uFFFD"), maxNameBytes)
 	switch {
 	case ctx.Err() != nil:
@@ -73,8 +88,14 @@ func finish(ctx context.Context, name string, part *reinsv1.Part, err error) (*r
 	case err != nil:
 		return nil, fault.New(fault.ReasonOf(err), "%q %w", name, err)
 	}
-	part.Name, part.Hash, part.Size = name, Hash(part.Data), uint32(len(part.Data))
-	return part, nil
+	for _, part := range parts {
+		if name != "" && part.Name != "" {
+			part.Name = ", " + part.Name
+		}
+		part.Name = clip.Head(name, maxNameBytes-len(part.Name)) + part.Name
+		part.Hash, part.Size = Hash(part.Data), uint32(len(part.Data))
+	}
+	return parts, nil
 }
 
 // Hash is the name under which content is stored.
@@ -100,6 +121,14 @@ func Label(part *reinsv1.Part) string {
 		kind += fmt.Sprintf(" %q", part.GetName())
 	}
 	return kind + ", " + extent
+}
+
+// Caption stands for the parts of one file in a result's text.
+func Caption(parts []*reinsv1.Part) string {
+	if len(parts) == 1 {
+		return "[" + Label(parts[0]) + "]"
+	}
+	return fmt.Sprintf("[A tall image, shown in %d overlapping pieces]", len(parts))
 }
 
 func hasAt(data []byte, offset int, text string) bool {

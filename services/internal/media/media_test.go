@@ -32,7 +32,13 @@ func TestMain(m *testing.M) {
 
 func attach(t *testing.T, data []byte) (*reinsv1.Part, error) {
 	parts, err := media.AttachAll(t.Context(), "a", []*reinsv1.Attachment{{Name: "file", Data: data}})
-	return parts[0], err
+	if err != nil {
+		return nil, err
+	}
+	if len(parts) != 1 {
+		t.Fatalf("got %d parts", len(parts))
+	}
+	return parts[0], nil
 }
 
 // shown returns an image's part and its pixels, having checked the limits.
@@ -98,7 +104,7 @@ func TestDamagedMetadataIsDropped(t *testing.T) {
 
 func TestALargeImageKeepsItsShapeAndItsPicture(t *testing.T) {
 	t.Parallel()
-	for _, size := range []image.Point{{2880, 1800}, {1121, 1121}, {300, 9000}, {5000, 4}} {
+	for _, size := range []image.Point{{2880, 1800}, {1121, 1121}, {300, 3000}, {1290, 2796}, {2160, 3840}, {5000, 4}} {
 		part, m := shown(t, mediatest.PNG(marked(size.X, size.Y)))
 		stretch := int(part.Width)*size.Y - int(part.Height)*size.X
 		if max(stretch, -stretch) > max(size.X, size.Y) || whiteCorners(m) != "top left" || !strings.HasSuffix(media.Label(part), fmt.Sprintf("from %dx%d", size.X, size.Y)) {
@@ -107,6 +113,72 @@ func TestALargeImageKeepsItsShapeAndItsPicture(t *testing.T) {
 	}
 	shown(t, mediatest.Screenshot(90_000, 1, 0))
 	shown(t, mediatest.Noise(900, 900, 1))
+}
+
+func TestATallImageIsCutIntoBandsThatKeepEveryRow(t *testing.T) {
+	t.Parallel()
+	const width, height = 1280, 4000
+	page := image.NewGray(image.Rect(0, 0, width, height))
+	for y := range height {
+		page.Pix[y*width] = uint8(y % 251)
+	}
+	parts, err := media.Prepare(t.Context(), "a", "page.png", mediatest.PNG(page))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reached := 0
+	for _, part := range parts {
+		var top, bottom int
+		_, err := fmt.Sscanf(part.Name, "page.png, y %d to %d of 4000", &top, &bottom)
+		if err != nil || top > max(0, reached-40) || part.Width != width || int(part.Height) != bottom-top {
+			t.Fatalf("after row %d comes %s: %v", reached, media.Label(part), err)
+		}
+		_, m := shown(t, part.Data)
+		for y := top; y < bottom; y++ {
+			if got := grey(m.At(0, y-top)); got != y%251 {
+				t.Fatalf("row %d is %d", y, got)
+			}
+		}
+		reached = bottom
+	}
+	if reached != height {
+		t.Errorf("the bands end at row %d", reached)
+	}
+
+	endless := &reinsv1.Attachment{Data: mediatest.Screenshot(8, 90_000, 1)}
+	if parts, err := media.AttachAll(t.Context(), "a", []*reinsv1.Attachment{endless}); err != nil || len(parts) != 10 || parts[0].OriginalHeight == 0 {
+		t.Errorf("got %d parts, %v", len(parts), err)
+	}
+	if _, err := media.AttachAll(t.Context(), "a", slices.Repeat([]*reinsv1.Attachment{endless}, 11)); fault.ReasonOf(err) != fault.LimitExceeded {
+		t.Errorf("110 parts give %v", err)
+	}
+}
+
+func TestWhereAPhotographWasTakenIsNotSent(t *testing.T) {
+	t.Parallel()
+	photo, drawing := asJPEG(marked(64, 32)), mediatest.PNG(marked(64, 32))
+	chunk := func(named string) []byte {
+		return binary.BigEndian.AppendUint32(append([]byte{0, 0, 0, byte(len(named) - 4)}, named...), crc32.ChecksumIEEE([]byte(named)))
+	}
+	for _, c := range [][2][]byte{
+		{photo, slices.Concat(photo[:2], []byte("\xff\xe1\x00\x0bExif\x00\x00GPS\xff\xe1\x00\x05XMP"), photo[2:])},
+		{drawing, slices.Concat(drawing[:33], chunk("eXIfGPS"), chunk("iTXtXML:com.adobe.xmp\x00GPS"), drawing[33:])},
+	} {
+		if part, _ := shown(t, c[1]); !bytes.Equal(part.Data, c[0]) {
+			t.Errorf("got %.80q", part.Data)
+		}
+	}
+}
+
+func TestAPDFAfterABOMOrBlankLinesIsAPDF(t *testing.T) {
+	t.Parallel()
+	document := mediatest.PDF(2, "")
+	for _, lead := range []string{"\uFEFF", "\r\n\r\n", "\uFEFF\n  "} {
+		data := append([]byte(lead), document...)
+		if part, err := attach(t, data); err != nil || part.Pages != 2 || !bytes.Equal(part.Data, document) || !media.Recognizes(data[:media.HeadBytes]) {
+			t.Errorf("after %q: %s, %v", lead, media.Label(part), err)
+		}
+	}
 }
 
 func TestScalingAveragesFineDetail(t *testing.T) {
@@ -147,10 +219,12 @@ func TestAnImageIsTurnedAsItsEXIFSays(t *testing.T) {
 func TestADrawingOnNothingStaysVisible(t *testing.T) {
 	t.Parallel()
 	for _, ink := range []color.Gray{{0}, {255}} {
-		m := image.NewNRGBA(image.Rect(0, 0, 3000, 20))
-		draw.Draw(m, image.Rect(0, 0, 100, 20), image.NewUniform(ink), image.Point{}, draw.Src)
-		if _, got := shown(t, mediatest.PNG(m)); grey(got.At(0, 0)) != int(ink.Y) || grey(got.At(1000, 0)) != 255-int(ink.Y) {
-			t.Errorf("ink %d is %v on %v", ink.Y, got.At(0, 0), got.At(1000, 0))
+		for _, width := range []int{1200, 3000} {
+			m := image.NewNRGBA(image.Rect(0, 0, width, 20))
+			draw.Draw(m, image.Rect(0, 0, 100, 20), image.NewUniform(ink), image.Point{}, draw.Src)
+			if _, got := shown(t, mediatest.PNG(m)); grey(got.At(0, 0)) != int(ink.Y) || grey(got.At(1000, 0)) != 255-int(ink.Y) {
+				t.Errorf("ink %d is %v on %v", ink.Y, got.At(0, 0), got.At(1000, 0))
+			}
 		}
 	}
 }
@@ -247,12 +321,12 @@ func TestADamagedFileIsRefusedOrComesOutWhole(t *testing.T) {
 		for range rapid.IntRange(0, 3).Draw(r, "faults") {
 			data[rapid.IntRange(0, len(data)-1).Draw(r, "at")] = rapid.Byte().Draw(r, "byte")
 		}
-		part, err := media.Prepare(t.Context(), "a", "", data[:len(data)-rapid.IntRange(0, len(data)).Draw(r, "cut")])
+		parts, err := media.Prepare(t.Context(), "a", "", data[:len(data)-rapid.IntRange(0, len(data)).Draw(r, "cut")])
 		switch {
 		case err != nil && (fault.ReasonOf(err) == 0 || strings.Contains(err.Error(), "could not be decoded")):
 			r.Fatal(err)
-		case err == nil && part.MediaType != media.PDF:
-			shown(t, part.Data)
+		case err == nil && parts[0].MediaType != media.PDF:
+			shown(t, parts[0].Data)
 		}
 	})
 }

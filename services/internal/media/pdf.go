@@ -21,9 +21,17 @@ const (
 	useItsText = "extract its text, as with pdftotext, or split off the pages that matter"
 )
 
-func isPDF(head []byte) bool { return hasAt(head, 0, "%PDF-1.") || hasAt(head, 0, "%PDF-2.") }
+func isPDF(head []byte) bool {
+	head = fromHeader(head)
+	return hasAt(head, 0, "%PDF-1.") || hasAt(head, 0, "%PDF-2.")
+}
 
-func preparePDF(data []byte) (*reinsv1.Part, error) {
+// fromHeader drops the byte order mark or blank lines that web servers put before a PDF.
+// Viewers do too, and count the file's offsets from its header.
+func fromHeader(data []byte) []byte { return bytes.TrimLeft(data, "\uFEFF\r\n\t ") }
+
+func preparePDF(data []byte) ([]*reinsv1.Part, error) {
+	data = fromHeader(data)
 	if len(data) > maxPDFBytes {
 		return nil, fault.New(fault.LimitExceeded, "is a PDF of more than %d MiB; %s", maxPDFBytes>>20, useItsText)
 	}
@@ -43,7 +51,7 @@ func preparePDF(data []byte) (*reinsv1.Part, error) {
 	case pages > maxPages:
 		return nil, fault.New(fault.LimitExceeded, "is a PDF of %d pages, and the limit is %d; %s", pages, maxPages, useItsText)
 	}
-	return &reinsv1.Part{MediaType: PDF, Data: data, Pages: uint32(pages)}, nil
+	return []*reinsv1.Part{{MediaType: PDF, Data: data, Pages: uint32(pages)}}, nil
 }
 
 // pdfSurvey is what one pass over a PDF's dictionaries finds. It follows no

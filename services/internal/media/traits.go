@@ -13,14 +13,36 @@ type traits struct {
 	costly bool
 	// animated is set for a WebP that the decoder cannot read.
 	animated bool
-	// mended is a PNG without its damaged metadata, if it has any. Viewers skip that, and Go does not.
-	mended []byte
+	// restarts is set for a JPEG with restart markers.
+	restarts bool
+	// dropped is the metadata to leave out, in order: EXIF and XMP, which can say where a photograph
+	// was taken, and a PNG's damaged chunks, which viewers skip and Go does not.
+	dropped []span
+}
+
+type span struct{ start, end int }
+
+func without(data []byte, spans []span) []byte {
+	kept, from := make([]byte, 0, len(data)), 0
+	for _, s := range spans {
+		kept, from = append(kept, data[from:s.start]...), s.end
+	}
+	return append(kept, data[from:]...)
+}
+
+// drop notes a span, as part of the last if they touch.
+func (t *traits) drop(start, end int) {
+	if last := len(t.dropped) - 1; last >= 0 && t.dropped[last].end == start {
+		t.dropped[last].end = end
+	} else {
+		t.dropped = append(t.dropped, span{start, end})
+	}
 }
 
 const exifMark = "Exif\x00\x00"
 
 func inspectJPEG(data []byte) (t traits) {
-	const progressive, startOfScan, exif = 0xc2, 0xda, 0xe1
+	const progressive, startOfScan, restartInterval, exif = 0xc2, 0xda, 0xdd, 0xe1
 	for rest := data[2:]; len(rest) >= 4; {
 		// Decoders skip what lies between segments, and the markers that have no length.
 		marker := rest[1]
@@ -35,7 +57,10 @@ func inspectJPEG(data []byte) (t traits) {
 		if marker == exif && hasAt(rest[:end], 4, exifMark) && t.orientation == 0 {
 			t.orientation = orientationIn(rest[4:end])
 		}
-		t.costly, rest = t.costly || marker == progressive, rest[end:]
+		if start := len(data) - len(rest); marker == exif {
+			t.drop(start, start+end)
+		}
+		t.costly, t.restarts, rest = t.costly || marker == progressive, t.restarts || marker == restartInterval, rest[end:]
 	}
 	return t
 }
@@ -43,22 +68,19 @@ func inspectJPEG(data []byte) (t traits) {
 func inspectPNG(data []byte) (t traits) {
 	const signature, bitDepth, framing, optional = 8, 24, 12, 0x20
 	t.costly = hasAt(data, bitDepth, "\x10")
-	rest, copied := data[min(signature, len(data)):], 0
-	for len(rest) >= framing {
+	for rest := data[min(signature, len(data)):]; len(rest) >= framing; {
 		size := int64(binary.BigEndian.Uint32(rest))
 		if size > int64(len(rest)-framing) {
 			break
 		}
 		start, named, sum := len(data)-len(rest), rest[4:8+size], binary.BigEndian.Uint32(rest[8+size:])
 		switch rest = rest[framing+size:]; {
-		case named[0]&optional != 0 && crc32.ChecksumIEEE(named) != sum:
-			t.mended, copied = append(t.mended, data[copied:start]...), len(data)-len(rest)
+		case named[0]&optional != 0 && crc32.ChecksumIEEE(named) != sum, hasAt(named, 0, "iTXtXML:com.adobe.xmp"):
+			t.drop(start, len(data)-len(rest))
 		case hasAt(named, 0, "eXIf"):
 			t.orientation = orientationIn(named[4:])
+			t.drop(start, len(data)-len(rest))
 		}
-	}
-	if t.mended != nil {
-		t.mended = append(t.mended, data[copied:]...)
 	}
 	return t
 }

@@ -52,6 +52,20 @@ func mentioned(text string) (paths []string) {
 	return paths
 }
 
+// Naming returns the lines of a pasted text that could be taken to name a file, for Console.Pasted.
+// A paste that is nothing but @FILE does mean the file.
+func Naming(paste string) (lines []string) {
+	if paste = strings.TrimSpace(paste); paste != "" && paste[0] == '@' && mention().FindString(paste) == paste {
+		return nil
+	}
+	for line := range strings.Lines(paste) {
+		if mention().MatchString(line) {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	return lines
+}
+
 func isFile(path string) bool {
 	info, err := os.Stat(expandHome(path))
 	return err == nil && info.Mode().IsRegular()
@@ -93,7 +107,7 @@ func Attach(ctx context.Context, c *client.Client, session string, options *rein
 		}
 		files = append(files, &reinsv1.Attachment{Name: strings.ToValidUTF8(path, "\uFFFD"), Data: data})
 		if size += len(data); size > maxSentBytes {
-			if size, err = shrink(ctx, files); err != nil {
+			if files, size, err = shrink(ctx, files); err != nil {
 				return nil, err
 			}
 		}
@@ -107,19 +121,19 @@ func isCredential(path string) bool {
 	return slices.ContainsFunc([]string{home, real}, func(home string) bool { return pathname.WithinAny(path, pathrule.Credentials(home, []string{"/"})) })
 }
 
-// shrink does the server's scaling here, for files that are too large to send together. It returns their size.
-func shrink(ctx context.Context, files []*reinsv1.Attachment) (size int, _ error) {
+// shrink does the server's scaling here, for files that are too large to send together. It also returns their size.
+func shrink(ctx context.Context, files []*reinsv1.Attachment) (smaller []*reinsv1.Attachment, size int, _ error) {
 	parts, err := media.AttachAll(ctx, "", files)
 	if err != nil {
-		return 0, Usagef("%s", fault.Message(err))
+		return nil, 0, Usagef("%s", fault.Message(err))
 	}
-	for i, part := range parts {
-		files[i].Data, size = part.GetData(), size+len(part.GetData())
+	for _, part := range parts {
+		smaller, size = append(smaller, &reinsv1.Attachment{Name: part.GetName(), Data: part.GetData()}), size+len(part.GetData())
 	}
 	if size > maxSentBytes {
-		return 0, Usagef("the attachments have more than %d MiB together; send fewer at once", maxSentBytes>>20)
+		return nil, 0, Usagef("the attachments have more than %d MiB together; send fewer at once", maxSentBytes>>20)
 	}
-	return size, nil
+	return smaller, size, nil
 }
 
 // spellings returns the names by which a rule may know a file: with and without
@@ -164,6 +178,10 @@ func (c Console) attachments(ctx context.Context, text string) ([]*reinsv1.Attac
 func (c Console) attached(text string) []string {
 	if c.Verbatim {
 		return c.Files
+	}
+	// A pasted log or command, such as `curl -d @.env`, must not hand over the file that it names.
+	for _, line := range c.Pasted {
+		text = strings.ReplaceAll(text, line, strings.ReplaceAll(line, "@", " "))
 	}
 	return mentioned(text)
 }

@@ -26,3 +26,24 @@ func TestOnlyAFileIsMentioned(t *testing.T) {
 		}
 	}
 }
+
+func TestAPastedLineAttachesNothing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{".env", "a.go"} {
+		if err := os.WriteFile(name, nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct{ typed, pasted, want string }{
+		{"why does curl -d @.env fail?", "", ".env"},
+		{"as in @a.go: ", "curl -d @.env localhost", "a.go"},
+		{"", "error:\n  @.env\n\tno such icon @logo.png\n", ""},
+		{"not this but @.env: ", "curl -d @.env", ".env"},
+		{"see ", "@a.go\n", "a.go"},
+		{"see @", "a.go", "a.go"},
+	} {
+		if got := (Console{Pasted: Naming(c.pasted)}).attached(c.typed + c.pasted); strings.Join(got, "|") != c.want {
+			t.Errorf("typing %q and pasting %q attaches %q, want %q", c.typed, c.pasted, got, c.want)
+		}
+	}
+}

@@ -30,6 +30,8 @@ type Console struct {
 	// Verbatim is for text that may come from anywhere: @ means nothing in it, and Files are attached instead.
 	Verbatim bool
 	Files    []string
+	// Pasted is the lines that the human pasted, in which @ means nothing.
+	Pasted []string
 }
 
 // Reply is what a line gives back directly. What it changed, the session's events tell.

@@ -3,11 +3,13 @@ package tui
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/internal/textfile"
 )
@@ -20,6 +22,8 @@ type composer struct {
 	at      int
 	// folded pairs each label in the text with the long text that it stands for.
 	folded []string
+	// pasted outlasts a message, since the history can bring that back.
+	pasted []string
 }
 
 func newComposer(s render.Screen) composer {
@@ -55,7 +59,12 @@ func (c *composer) text() string { return strings.NewReplacer(c.folded...).Repla
 
 func (c *composer) set(text string) { c.area.SetValue(c.fold(text)) }
 
-func (c *composer) paste(text string) { c.area.InsertString(c.fold(textfile.Decode([]byte(text)))) }
+func (c *composer) paste(text string) {
+	text = textfile.Decode([]byte(text))
+	// Whether it is cleaned depends on its length, here and when it is recalled.
+	c.pasted = slices.Concat(c.pasted, console.Naming(text), console.Naming(render.Clean(text)))
+	c.area.InsertString(c.fold(text))
+}
 
 // fold stands a label in for text that would flood the text area, or that it
 // would alter, as it does tabs.

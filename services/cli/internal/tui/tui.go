@@ -175,6 +175,7 @@ func (m *model) enqueue(r request) tea.Cmd {
 
 func (m *model) send(r request, queued bool) tea.Cmd {
 	con := console.Console{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets, Ports: m.opts.Ports}
+	con.Pasted = m.composer.pasted
 	return func() tea.Msg {
 		reply, err := r.send(con, m.ctx)
 		return repliedMsg{reply, err, queued}

@@ -23,19 +23,23 @@ type gallery struct {
 // add returns what stands for a file in the result's text. One that cannot be
 // shown does not fail the call, which has done its work.
 func (g *gallery) add(name string, data []byte) string {
+	noRoom := fmt.Sprintf("[Not shown: a result may have %d images and PDFs; ask for fewer at once.]", media.MaxInResult)
 	if len(g.sent) == media.MaxInResult {
-		return fmt.Sprintf("[Not shown: a result may have %d images and PDFs; ask for fewer at once.]", media.MaxInResult)
+		return noRoom
 	}
 	g.sent = append(g.sent, data)
 	if content := string(data); g.redact(content) != content {
 		return "[Not shown: the file holds one of the server's secrets.]"
 	}
-	part, err := media.Prepare(g.ctx, g.tenant, g.redact(name), data)
-	if err != nil {
+	parts, err := media.Prepare(g.ctx, g.tenant, g.redact(name), data)
+	switch {
+	case err != nil:
 		return fmt.Sprintf("[Not shown: %v.]", err)
+	case len(g.parts)+len(parts) > media.MaxInResult:
+		return noRoom
 	}
-	g.parts = append(g.parts, part)
-	return "[" + media.Label(part) + "]"
+	g.parts = append(g.parts, parts...)
+	return media.Caption(parts)
 }
 
 // elide takes the files out of a result's structured content, where some servers repeat them.

@@ -43,7 +43,7 @@ func (p *plots) lineBytes() int {
 
 // take shortens the line that was last read if it is base64, which would fill a page
 // and tell the model nothing. It also returns the image, if that can be shown.
-func (p *plots) take(line string, whole bool, text *lines) (_ string, nowWhole bool, plot *reinsv1.Part) {
+func (p *plots) take(line string, whole bool, text *lines) (_ string, nowWhole bool, plot []*reinsv1.Part) {
 	if !p.inNotebook {
 		return line, whole, nil
 	}
@@ -52,25 +52,25 @@ func (p *plots) take(line string, whole bool, text *lines) (_ string, nowWhole b
 		return line, whole, nil
 	}
 	short := fmt.Sprintf("%s[%s%s", line[:at[4]], count(text.length-at[4], "byte"), leftOut)
+	const noRoom = " [To see it, read from this line.]"
 	var data []byte
 	switch {
 	case !strings.HasPrefix(line[at[2]:], "image/"):
 		// A notebook has a PDF only as another form of a plot.
 		return short, true, nil
 	case len(p.parts) == media.MaxInResult:
-		return short + " [To see it, read from this line.]", true, nil
+		return short + noRoom, true, nil
 	case json.NewDecoder(strings.NewReader(line[at[4]-1:])).Decode(&data) != nil:
 		return short + " [It is too large or damaged, so it is not shown.]", true, nil
 	}
 	plot, err := media.Prepare(p.ctx, p.tenant, fmt.Sprintf("%s, line %d", p.file, text.number), data)
-	if err != nil {
+	switch {
+	case err != nil:
 		return fmt.Sprintf("%s [Not shown: %v.]", short, err), true, nil
+	case len(p.parts)+len(plot) > media.MaxInResult:
+		return short + noRoom, true, nil
 	}
 	return short, true, plot
 }
 
-func (p *plots) add(plot *reinsv1.Part) {
-	if plot != nil {
-		p.parts = append(p.parts, plot)
-	}
-}
+func (p *plots) add(plot []*reinsv1.Part) { p.parts = append(p.parts, plot...) }

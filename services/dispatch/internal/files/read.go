@@ -78,16 +78,12 @@ func (args readArguments) read(ctx context.Context, t target) (*reinsv1.ToolResu
 // show gives the model an image or a PDF.
 func show(ctx context.Context, t target, file io.Reader) (*reinsv1.ToolResult, error) {
 	t.call.History.Saw(t.Real, objects.ID{})
-	data, err := io.ReadAll(io.LimitReader(file, media.MaxBytes+1))
+	parts, err := media.Read(ctx, t.call.Tenant.Name, t.Shown, file)
 	if err != nil {
 		return nil, err
 	}
-	part, err := media.Prepare(ctx, t.call.Tenant.Name, t.Shown, data)
-	if err != nil {
-		return nil, err
-	}
-	result := toolspec.OK("[" + media.Label(part) + "]")
-	result.Parts = []*reinsv1.Part{part}
+	result := toolspec.OK(media.Caption(parts))
+	result.Parts = parts
 	return result, nil
 }
 
@@ -113,7 +109,7 @@ func (args readArguments) page(text *lines, t target, size int64, plots *plots) 
 		case text.number < first:
 			continue
 		}
-		var plot *reinsv1.Part
+		var plot []*reinsv1.Part
 		if text.number-first < limit {
 			line, whole, plot = plots.take(line, whole, text)
 		}
