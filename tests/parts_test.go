@@ -145,6 +145,48 @@ func TestPartsBelongToTheSessionsThatNameThem(t *testing.T) {
 	harness.WantReason(t, err, "NOT_FOUND", "no part")
 }
 
+func TestPartsStopAtTheTenantsQuotaUntilASessionIsDeleted(t *testing.T) {
+	t.Parallel()
+	env := partsEnv(t, pt.Chat, "[tenants.a]\nquotas.part_bytes = 1_048_576\n[tenants.b]")
+	srv, first, second := env.Serve(), mediatest.PDF(1, strings.Repeat("x", 700_000)), mediatest.PDF(1, strings.Repeat("y", 700_000))
+	a, b := srv.As("a", reinsv1.Role_ROLE_MEMBER), srv.As("b", reinsv1.Role_ROLE_MEMBER)
+	workspace := a.NewWorkspace()
+	harness.Call(t, a.Workspaces.WriteFile, &reinsv1.WriteFileRequest{WorkspaceId: workspace, Path: "second.pdf", Content: &reinsv1.WriteFileRequest_Data{Data: second}})
+	full, s := a.NewSession(&reinsv1.SessionOptions{Workspace: a.NewWorkspace()}), a.NewSession(&reinsv1.SessionOptions{Workspace: workspace})
+	repeated := &reinsv1.SendInputRequest{SessionId: full.ID, RequestId: "once", Text: "Look.", Attachments: partsAttach(first)}
+	harness.Call(t, a.Sessions.SendInput, repeated)
+	full.Settle()
+	harness.Call(t, a.Sessions.SendInput, repeated)
+
+	// That another session holds the same file must not show.
+	for _, data := range [][]byte{first, second} {
+		_, err := a.Sessions.SendInput(harness.Context(t), &reinsv1.SendInputRequest{SessionId: s.ID, Text: "Look.", Attachments: partsAttach(data)})
+		harness.WantReason(t, err, "QUOTA_EXCEEDED", "quotas.part_bytes")
+	}
+	harness.Contains(t, callTools(env, s, partsRead("second.pdf")).WantCalls(t, harness.OK)[0].GetOutput(), "Not shown", "quotas.part_bytes")
+	partsWant(t, env.Model.Last())
+
+	other := b.NewSession(&reinsv1.SessionOptions{Workspace: b.NewWorkspace()})
+	partsSend(t, b, other, "Look.", first, second)
+	other.Settle()
+	harness.Call(t, a.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: full.ID})
+	callTools(env, s, partsRead("second.pdf"))
+	partsWant(t, env.Model.Last(), second)
+}
+
+func TestPartsOfATallScreenshotReachTheModelUnscaled(t *testing.T) {
+	t.Parallel()
+	env := partsEnv(t, pt.Anthropic, "")
+	env.Workspace.Write("page.png", string(mediatest.Screenshot(600, 3900, 1)))
+	env.Model.Enqueue(readFile("page.png"))
+	env.CLI("run", "--attach", "page.png", "Look.").Want(0)
+	harness.Contains(t, env.Model.Wait(1).LastUser(), `[image "page.png, y 1918 to 3900 of 3900", 600x1982]`)
+	harness.Contains(t, env.Model.Wait(2).LastResult(), "2 overlapping pieces", `"page.png, y 0 to 1982 of 3900"`)
+	if n := len(env.Model.Wait(2).Files()); n != 4 {
+		t.Errorf("the model has %d images", n)
+	}
+}
+
 func TestPartsOfQueuedAndSteeringInputOutliveAHandover(t *testing.T) {
 	t.Parallel()
 	env := partsEnv(t, pt.Anthropic, shortDrain)
@@ -283,6 +325,23 @@ func TestPartsAreAttachedInTheChatAndGrantNothing(t *testing.T) {
 	env.Model.Enqueue(writeFile("new.txt", "x"))
 	env.CLI("run", "--json", "--mode", "auto", order+" See @answer.png").Want(0).Events().WantCalls(t, harness.OK)
 	partsWant(t, env.Model.Last())
+}
+
+func TestPartsAreNotAttachedByWhatIsPastedInTheChat(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", pt.Say("First reply."), pt.Say("Second reply."))
+	env.Workspace.Write("body.json", "not for the model")
+	term := openTerminal(t, env, 100)
+	term.tmux("set-buffer", "curl -d @body.json localhost", ";", "paste-buffer", "-p")
+	term.await("curl -d")
+	term.send(" fails")
+	term.await("First reply.")
+	if got := env.Model.Last().LastUser(); !strings.Contains(got, "curl -d @body.json localhost fails") || strings.Contains(got, "not for the model") {
+		t.Errorf("the model got %q", got)
+	}
+	term.send("Here is @body.json")
+	term.await("Second reply.")
+	harness.Contains(t, env.Model.Last().LastUser(), "not for the model")
 }
 
 func TestPartsGoWithARevisionAndWithAnAnswerToARemoteServer(t *testing.T) {

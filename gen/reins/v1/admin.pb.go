@@ -1283,8 +1283,9 @@ func (x *GetQuotasRequest) GetTenant() string {
 type Quota struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its key under `quotas` in the config: "tokens", "cost", "session_tokens",
-	// "session_cost", "sessions", "running_turns", "workspaces", "disk_bytes" or
-	// "memory_bytes". Turns and memory are counted on the replica that answers.
+	// "session_cost", "sessions", "running_turns", "workspaces", "disk_bytes",
+	// "memory_bytes" or "part_bytes". Turns and memory are counted on the replica
+	// that answers.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// 0 for none.
 	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`

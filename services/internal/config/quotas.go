@@ -27,6 +27,8 @@ type Quotas struct {
 	MemoryBytes int64 `toml:"memory_bytes"`
 	// DiskBytes caps its workspaces, their histories, and its sandboxes' own folders.
 	DiskBytes int64 `toml:"disk_bytes"`
+	// PartBytes caps the images, PDFs and attached texts that its sessions keep in the database.
+	PartBytes int64 `toml:"part_bytes"`
 }
 
 // Weight is the tenant's part of busy processors, beside the weights of the others that want them.
@@ -48,6 +50,7 @@ func (q *Quotas) resolve(s section, shared Quotas) {
 	}
 	bytesOrNone(s, "memory_bytes", &q.MemoryBytes, 16<<20, shared.MemoryBytes)
 	bytesOrNone(s, "disk_bytes", &q.DiskBytes, 1<<20, shared.DiskBytes)
+	bytesOrNone(s, "part_bytes", &q.PartBytes, 1<<20, shared.PartBytes)
 }
 
 // bytesOrNone is atLeast for a size that may also be 0. One below least was probably meant in another unit.
@@ -73,6 +76,9 @@ func (q Quotas) forTenants(s section) Quotas {
 	}
 	if !s.has("open_calls") {
 		q.OpenCalls = 2000
+	}
+	if !s.has("part_bytes") {
+		q.PartBytes = 20_000_000_000
 	}
 	return q
 }

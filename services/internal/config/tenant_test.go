@@ -49,7 +49,7 @@ func TestTenantsInheritWhatIsSafe(t *testing.T) {
 	equal(t, "roots", []string{local.WorkspaceRoot, plain.WorkspaceRoot, own.WorkspaceRoot}, []string{"/data/workspaces/local", "/data/workspaces/plain", "/srv/own"})
 	equal(t, "prohibitions add up", own.Prohibit.Commands, []string{"git push", "rm"})
 	equal(t, "the local user's quotas", local.Quotas, config.Quotas{Cost: 50})
-	equal(t, "own quotas", own.Quotas, config.Quotas{Cost: 5, RunningTurns: 256, Workspaces: 10_000, RequestRate: 1000, OpenCalls: 2000})
+	equal(t, "own quotas", own.Quotas, config.Quotas{Cost: 5, RunningTurns: 256, Workspaces: 10_000, RequestRate: 1000, OpenCalls: 2000, PartBytes: 20e9})
 	equal(t, "inherited cost", plain.Quotas.Cost, 50)
 	equal(t, "skills", own.Skills.Search, []string{"/own", "/shared"})
 	equal(t, "MCP servers", []int{len(local.MCP), len(plain.MCP)}, []int{1, 0})

@@ -34,6 +34,10 @@ func (s *Server) GetQuotas(ctx context.Context, req *reinsv1.GetQuotasRequest) (
 	if err != nil {
 		return nil, err
 	}
+	parts, err := s.store.PartBytes(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	tokens, cost := quota("tokens", caps.Tokens, &spend.Tokens), quota("cost", admission.Micros(caps.Cost), &spend.CostMicros)
 	if _, end := caps.Period.Around(now); !end.IsZero() {
 		tokens.ResetsAt, cost.ResetsAt = timestamppb.New(end), timestamppb.New(end)
@@ -50,6 +54,7 @@ func (s *Server) GetQuotas(ctx context.Context, req *reinsv1.GetQuotasRequest) (
 		quota("session_tokens", caps.SessionTokens, nil), quota("session_cost", admission.Micros(caps.SessionCost), nil),
 		quota("sessions", caps.Sessions, &sessions), quota("running_turns", caps.RunningTurns, new(uint64(s.engine.RunningTurns(name)))),
 		quota("workspaces", caps.Workspaces, workspaces), quota("disk_bytes", caps.DiskBytes, disk), quota("memory_bytes", caps.MemoryBytes, memory),
+		quota("part_bytes", caps.PartBytes, &parts),
 	}}, nil
 }
 

@@ -31,7 +31,10 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	request.Followed = output != nil && output.whole
 	var response *internalv1.ExecuteResponse
 	var err error
-	if a.paced(true, func() { output.during(func() { response, err = a.send(request) }) }) != nil {
+	if a.paced(true, func() {
+		output.during(func() { response, err = a.send(request) })
+		a.dropPartsPastQuota(response.GetResult())
+	}) != nil {
 		return nil
 	}
 	if warning := response.GetWarning(); warning != "" {

@@ -16,11 +16,17 @@ import (
 
 // SetGoal sets and arms a Goal, in place of any other.
 func (e *Engine) SetGoal(ctx context.Context, call Call, objective string, budgets *reinsv1.GoalBudgets, files ...*reinsv1.Attachment) (*reinsv1.Session, error) {
-	parts, err := e.attach(ctx, call, files)
+	attached, err := e.attach(ctx, call, files)
 	if err != nil {
 		return nil, err
 	}
-	return e.mutate(ctx, call, func(s *session) error { return s.setRunnableGoal(ctx, objective, budgets, parts.copies()) })
+	return e.mutate(ctx, call, func(s *session) error {
+		parts, err := attached.copies()
+		if err != nil {
+			return err
+		}
+		return s.setRunnableGoal(ctx, objective, budgets, parts)
+	})
 }
 
 func (s *session) setRunnableGoal(ctx context.Context, objective string, budgets *reinsv1.GoalBudgets, parts []*reinsv1.Part) error {

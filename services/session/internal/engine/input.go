@@ -22,8 +22,12 @@ func (e *Engine) Send(ctx context.Context, call Call, input *reinsv1.Input, file
 		return nil, err
 	}
 	return with(ctx, e, call, changing, func(s *session) (*reinsv1.SendInputResponse, error) {
-		input.Parts = parts.copies()
-		cursor, err := s.apply(ctx, call, func(s *session) error { return s.send(ctx, input) })
+		cursor, err := s.apply(ctx, call, func(s *session) (err error) {
+			if input.Parts, err = parts.copies(); err != nil {
+				return err
+			}
+			return s.send(ctx, input)
+		})
 		if err != nil {
 			return nil, err
 		}

@@ -19,14 +19,18 @@ import (
 const partPageBytes = 2 << 20
 
 // attached is the parts of a request, with their content.
-type attached []*reinsv1.Part
+type attached struct {
+	parts []*reinsv1.Part
+	// noRoom waits for the change, so that a request which has been applied can still be repeated.
+	noRoom error
+}
 
 // copies returns parts for one attempt at a change, since emitting them takes their content.
-func (a attached) copies() (parts []*reinsv1.Part) {
-	for _, part := range a {
+func (a attached) copies() (parts []*reinsv1.Part, _ error) {
+	for _, part := range a.parts {
 		parts = append(parts, proto.CloneOf(part))
 	}
-	return parts
+	return parts, a.noRoom
 }
 
 // attach prepares a request's attachments. That is slow, so it holds no lock, and is
@@ -34,10 +38,38 @@ func (a attached) copies() (parts []*reinsv1.Part) {
 func (e *Engine) attach(ctx context.Context, call Call, files []*reinsv1.Attachment) (attached, error) {
 	if len(files) > 0 && call.Session != "" {
 		if _, err := with(ctx, e, call, changing, func(*session) (none struct{}, _ error) { return none, nil }); err != nil {
-			return nil, err
+			return attached{}, err
 		}
 	}
-	return media.AttachAll(ctx, call.Tenant, files)
+	parts, err := media.AttachAll(ctx, call.Tenant, files)
+	return attached{parts, e.checkRoomFor(ctx, call.Tenant, parts)}, err
+}
+
+// checkRoomFor refuses parts that would take a tenant past its quota.
+func (e *Engine) checkRoomFor(ctx context.Context, tenant string, parts []*reinsv1.Part) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	quota := uint64(e.Config.Current().For(tenant).Quotas.PartBytes)
+	if quota == 0 {
+		return nil
+	}
+	size, err := e.Store.PartBytes(ctx, tenant)
+	for _, part := range parts {
+		size += uint64(part.Size)
+	}
+	if err == nil && size > quota {
+		return fault.New(fault.QuotaExceeded, "the tenant's images, PDFs and attachments would pass its quota of %d bytes; delete some sessions, or ask the operator to raise quotas.part_bytes", quota)
+	}
+	return err
+}
+
+// dropPartsPastQuota puts a sentence in the place of a result's parts if there is no room for
+// them. The call has done its work, so it does not fail.
+func (a *agent) dropPartsPastQuota(result *reinsv1.ToolResult) {
+	if err := a.e.checkRoomFor(a.ctx, a.tenant, result.GetParts()); fault.ReasonOf(err) == fault.QuotaExceeded {
+		result.Output, result.Parts = result.Output+"\n[Not shown: "+fault.Message(err)+".]", nil
+	}
 }
 
 // keepContent moves the content of an event's parts out of it, and into the same commit.

@@ -49,15 +49,19 @@ func (e *Engine) Run(ctx context.Context, call Call, req *reinsv1.RunRequest, se
 	if req.Goal != nil && (req.OutputSchema != "" || req.RequestClass != 0) {
 		return fault.New(fault.InvalidArgument, "output_schema and request_class are for one turn, and do not go with a Goal")
 	}
-	parts, err := e.attach(ctx, call, req.Attachments)
+	attached, err := e.attach(ctx, call, req.Attachments)
 	if err != nil {
 		return err
 	}
 	return e.runToEnd(ctx, call, req.Session, hub.Extras{Deltas: req.Deltas, CommandOutput: req.CommandOutput}, send, func(s *session) error {
-		if req.Goal != nil {
-			return s.setRunnableGoal(ctx, req.Prompt, req.Goal, parts.copies())
+		parts, err := attached.copies()
+		switch {
+		case err != nil:
+			return err
+		case req.Goal != nil:
+			return s.setRunnableGoal(ctx, req.Prompt, req.Goal, parts)
 		}
-		return s.send(ctx, &reinsv1.Input{Text: req.Prompt, Parts: parts.copies(), RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
+		return s.send(ctx, &reinsv1.Input{Text: req.Prompt, Parts: parts, RequestClass: req.RequestClass, OutputSchema: req.OutputSchema})
 	})
 }
 

@@ -23,8 +23,11 @@ func wantPart(t *testing.T, s *Store, session, content string, want fault.Reason
 
 func aPartLastsAsLongAsASessionOfItsTenantNamesIt(t *testing.T, opts Options) {
 	s, ctx := open(t, opts), t.Context()
-	wantStored := func(want int) {
+	wantStored := func(want int, counted string) {
 		t.Helper()
+		if size, err := s.PartBytes(ctx, "a"); err != nil || size != uint64(len(counted)) {
+			t.Errorf("%d bytes are counted, want those of %q: %v", size, counted, err)
+		}
 		var stored int
 		if _, err := s.one(ctx, `SELECT count(*) FROM parts`, nil, &stored); err != nil || stored != want {
 			t.Errorf("%d parts are stored, want %d: %v", stored, want, err)
@@ -42,14 +45,14 @@ func aPartLastsAsLongAsASessionOfItsTenantNamesIt(t *testing.T, opts Options) {
 	fork, err := s.Fork(ctx, "a", "parent", 2, "fork", Batch{Events: entries(notice(3, "forked")), Summary: idle("a", "fork")})
 	check(t, err)
 	wantPart(t, s, "fork", "late", fault.NotFound)
-	wantStored(3)
+	wantStored(3, "early"+"late"+"early")
 
 	check(t, s.Delete(ctx, parent, nil))
 	wantPart(t, s, "fork", "early", 0)
-	wantStored(2)
+	wantStored(2, "early")
 	check(t, s.Delete(ctx, fork, nil))
 	wantPart(t, s, "foreign", "late", 0)
-	wantStored(1)
+	wantStored(1, "")
 }
 
 func aDamagedPartIsReportedAndMendedByItsNextUse(t *testing.T, opts Options) {
