@@ -29,13 +29,13 @@ const (
 // Entries returns those of a SHA-1 repository's index, or nil if that cannot be read.
 func Entries(gitDir string) []IndexEntry {
 	entries := []IndexEntry{}
-	if !readIndex(readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes), sha1.Size, func(name, mode, idAndFlags []byte) {
+	if !readIndex(readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes), sha1.Size, func(name, stat, idAndFlags []byte) {
 		flags := Flags(binary.BigEndian.Uint16(idAndFlags[sha1.Size:]))
 		if extended := idAndFlags[sha1.Size+2:]; len(extended) > 0 {
 			flags |= Flags(binary.BigEndian.Uint16(extended)) << 16
 		}
 		entries = append(entries, IndexEntry{
-			string(name), hex.EncodeToString(idAndFlags[:sha1.Size]), binary.BigEndian.Uint32(mode), int(flags >> 12 & 3), flags & (AssumeUnchanged | IntentToAdd | SkipWorktree),
+			string(name), hex.EncodeToString(idAndFlags[:sha1.Size]), binary.BigEndian.Uint32(stat[modeAt:]), int(flags >> 12 & 3), flags & (AssumeUnchanged | IntentToAdd | SkipWorktree),
 		})
 	}) {
 		return nil

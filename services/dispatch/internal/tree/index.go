@@ -66,10 +66,12 @@ func Lists(names []string, top, path string) bool {
 	return found || i < len(names) && strings.HasSuffix(name, "/") && strings.HasPrefix(names[i], name)
 }
 
+// modeAt is where the mode lies in the stat data of an entry.
+const modeAt = 24
+
 // Staged returns a digest of what an index stages, or 0 if it is malformed. It leaves
 // out the times of the files, which even "git status" rewrites.
 func Staged(index []byte) uint64 {
-	const modeAt = 24
 	for _, hashBytes := range indexHashes {
 		digest := xxhash.New()
 		if readIndex(index, hashBytes, func(name, stat, idAndFlags []byte) {
