@@ -275,6 +275,10 @@ func TestSigningInWithOIDC(t *testing.T) {
 		harness.Contains(t, fmt.Sprint(caller, err), want)
 	}
 	request := askIssuer(t, options(), "viewer")
+	configure(strict, "audience = 'console'\nclient_id = 'console'\nclient_secret_env = 'UNSET'")
+	_, err = exchange(request)
+	harness.WantReason(t, err, "SERVICE_UNAVAILABLE", "client_secret_env")
+	configure(strict, "audience = 'console'\nclient_id = 'console'")
 	strict.Close()
 	_, err = exchange(request)
 	harness.WantReason(t, err, "SERVICE_UNAVAILABLE", "sign in with a key")

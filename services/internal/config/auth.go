@@ -81,9 +81,7 @@ func (o *OIDC) resolveClient(s section) {
 	if o.ClientID = strings.TrimSpace(o.ClientID); o.ClientID == "" && (o.ClientSecretEnv != "" || len(o.Scopes) > 0) {
 		s.fail("needs client_id, as scopes and client_secret_env are for the console's sign-in")
 	}
-	if o.ClientSecret = s.secret("client_secret_env", o.ClientSecretEnv); o.ClientSecretEnv != "" && o.ClientSecret.Reveal() == "" {
-		s.in("client_secret_env").warn("names a variable that is not set, so the issuer will refuse the console's sign-in")
-	}
+	o.ClientSecret = s.secret("client_secret_env", o.ClientSecretEnv)
 	// One entry may hold several, as in an issuer's own examples.
 	o.Scopes = strings.Fields(strings.Join(o.Scopes, " "))
 	if !slices.Contains(o.Scopes, "openid") {

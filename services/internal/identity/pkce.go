@@ -65,6 +65,9 @@ type unverified struct{ error }
 func (u unverified) Unwrap() error { return u.error }
 
 func (v *tokenVerifier) client(settings config.OIDC) (*oauth2.Config, error) {
+	if settings.ClientSecretEnv != "" && settings.ClientSecret.Reveal() == "" {
+		return nil, fault.New(fault.ServiceUnavailable, "the variable that auth.oidc.client_secret_env names is not set on this server; ask its operator, or sign in with a key")
+	}
 	provider, err := v.discover(settings.Issuer)
 	if err != nil {
 		return nil, issuerSilent(settings)
