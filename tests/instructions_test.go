@@ -177,6 +177,32 @@ func TestASkillsScriptRunsWhereverTheSkillIsKept(t *testing.T) {
 	}
 }
 
+func TestASkillOfTheUsersOwnIsNoWayToAClosedFile(t *testing.T) {
+	t.Parallel()
+	env := harness.NewFunc(t, "prohibit.paths = [\"/**/*.key\"]\n", saysDone)
+	skills := env.Home.Sub(".agents/skills")
+	writeSkill(t, skills, "mine", "mine")
+	skills.Fill(map[string]string{"mine/api.key": "SECRET", "mine/.git/config": "SECRET", "stranger/x": "", "linked/x": ""})
+	env.Home.Fill(map[string]string{".ssh/id_ed25519": "SECRET", "dotfiles/skill.md": "The text."})
+	for name, target := range map[string]string{
+		"mine/alias": "api.key", "mine/same": "data", "mine/git": ".git/config", "stranger/SKILL.md": "../../../.ssh/id_ed25519", "linked/SKILL.md": "../../../dotfiles/skill.md",
+	} {
+		harness.Must(t, os.Symlink(target, skills.Join(name)))
+	}
+	use := func(name, file string) pt.Call { return pt.Tool("use_skill", pt.Args{"name": name, "file": file}) }
+	s := env.Serve().NewSession(nil)
+	callTools(env, s, use("mine", "api.key"), use("mine", "alias"), use("mine", ".git/config"), use("mine", "../linked/x"), use("stranger", "")).
+		WantCalls(t, slices.Repeat([]reinsv1.CallStatus{harness.Failed}, 5)...)
+	results := callTools(env, s, use("mine", "same"), use("linked", ""), use("mine", "")).WantCalls(t, harness.OK, harness.OK, harness.OK)
+	harness.Contains(t, results[0].GetOutput()+results[1].GetOutput(), "ran mine", "The text.")
+	if strings.Contains(results[2].GetOutput(), "/tmp/.skills/mine") {
+		harness.Contains(t, callTools(env, s, pt.Command("cd /tmp/.skills/mine; cat same alias git")).Results()[0].GetOutput(), "ran mine")
+	}
+	if env.Model.Last().Contains("SECRET") {
+		t.Errorf("the model got a secret:\n%s", env.Model.Last().Body)
+	}
+}
+
 func TestAProjectsSkillStandsInForNoOtherAndABrokenOneIsReported(t *testing.T) {
 	t.Parallel()
 	operators := harness.TempDir(t)

@@ -23,9 +23,13 @@ func (s *Service) ReadInstructions(ctx context.Context, req *internalv1.ReadInst
 	return resp, err
 }
 
-// ReadSkill returns one of the project's skills, or lists them.
+// ReadSkill returns one of the project's skills, or lists them. Of another skill, it judges a file.
 func (s *Service) ReadSkill(ctx context.Context, req *internalv1.ReadSkillRequest) (*internalv1.ReadSkillResponse, error) {
-	return s.project(ctx, req.GetAuthority()).Skill(req.GetName(), req.GetFile())
+	p := s.project(ctx, req.GetAuthority())
+	if req.GetSource() != "" {
+		return &internalv1.ReadSkillResponse{}, p.CheckSkillFile(req.GetSource(), req.GetFile())
+	}
+	return p.Skill(req.GetName(), req.GetFile())
 }
 
 // PlaceSkill puts files of one of the operator's skills where the session's commands can read them.

@@ -375,7 +375,10 @@ type ReadSkillRequest struct {
 	// Empty to list them only.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Relative to the skill's folder. Empty for the skill itself.
-	File          string `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	File string `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	// The folder, on session's host, of a skill that is not the project's. Session
+	// reads the file itself, so the answer is empty, or an error if it is prohibited.
+	Source        string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +430,13 @@ func (x *ReadSkillRequest) GetName() string {
 func (x *ReadSkillRequest) GetFile() string {
 	if x != nil {
 		return x.File
+	}
+	return ""
+}
+
+func (x *ReadSkillRequest) GetSource() string {
+	if x != nil {
+		return x.Source
 	}
 	return ""
 }
@@ -566,10 +576,12 @@ func (x *PlaceSkillRequest) GetPieces() []*SkillPiece {
 type SkillPiece struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Relative to the skill's folder.
-	Path          []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Executable    bool   `protobuf:"varint,2,opt,name=executable,proto3" json:"executable,omitempty"`
-	Offset        int64  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Data          []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	Path       []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Executable bool   `protobuf:"varint,2,opt,name=executable,proto3" json:"executable,omitempty"`
+	Offset     int64  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Data       []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	// The file that path leads to, likewise. It differs if path is a link.
+	Target        []byte `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +640,13 @@ func (x *SkillPiece) GetOffset() int64 {
 func (x *SkillPiece) GetData() []byte {
 	if x != nil {
 		return x.Data
+	}
+	return nil
+}
+
+func (x *SkillPiece) GetTarget() []byte {
+	if x != nil {
+		return x.Target
 	}
 	return nil
 }
@@ -716,11 +735,12 @@ const file_reins_internal_v1_instructions_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
 	"\x06folder\x18\x03 \x01(\tR\x06folder\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"v\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\"\x8e\x01\n" +
 	"\x10ReadSkillRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04file\x18\x03 \x01(\tR\x04file\"`\n" +
+	"\x04file\x18\x03 \x01(\tR\x04file\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\"`\n" +
 	"\x11ReadSkillResponse\x127\n" +
 	"\x06skills\x18\x01 \x03(\v2\x1f.reins.internal.v1.ProjectSkillR\x06skills\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"\xc8\x01\n" +
@@ -729,7 +749,7 @@ const file_reins_internal_v1_instructions_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06source\x18\x03 \x01(\tR\x06source\x12\x14\n" +
 	"\x05first\x18\x04 \x01(\bR\x05first\x125\n" +
-	"\x06pieces\x18\x05 \x03(\v2\x1d.reins.internal.v1.SkillPieceR\x06pieces\"l\n" +
+	"\x06pieces\x18\x05 \x03(\v2\x1d.reins.internal.v1.SkillPieceR\x06pieces\"\x84\x01\n" +
 	"\n" +
 	"SkillPiece\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1e\n" +
@@ -737,7 +757,8 @@ const file_reins_internal_v1_instructions_proto_rawDesc = "" +
 	"executable\x18\x02 \x01(\bR\n" +
 	"executable\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"G\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x16\n" +
+	"\x06target\x18\x05 \x01(\fR\x06target\"G\n" +
 	"\x12PlaceSkillResponse\x12\x16\n" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x19\n" +
 	"\bin_place\x18\x02 \x01(\bR\ainPlaceB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // The most that a skill's folder may hold for commands to be given a copy.
@@ -15,9 +17,10 @@ const (
 
 // A File is one of those that a skill's folder holds.
 type File struct {
-	Path       string
-	Executable bool
-	Data       []byte
+	// Path is relative to the folder. Target is the same without its links.
+	Path, Target string
+	Executable   bool
+	Data         []byte
 }
 
 // Files returns what lies in a skill's folder, or nothing if that is only the skill's own text.
@@ -47,9 +50,50 @@ func Files(dir string) (files []File, err error) {
 		return nil, err
 	}
 	for i := range files {
-		if files[i].Data, err = root.ReadFile(files[i].Path); err != nil {
+		if err := files[i].load(root); err != nil {
 			return nil, err
 		}
 	}
-	return files, nil
+	return slices.DeleteFunc(files, File.isGits), nil
+}
+
+func (f File) isGits() bool {
+	return slices.Contains(strings.Split(strings.ToLower(f.Target), "/"), ".git")
+}
+
+// ReadFile returns one of those that Files would. It cannot leave the skill's folder, by ".." or by a link.
+func ReadFile(dir, name string) (File, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return File{}, err
+	}
+	defer root.Close()
+	file := File{Path: filepath.Clean(name)}
+	if info, err := root.Stat(file.Path); err != nil {
+		return File{}, err
+	} else if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
+		return File{}, fmt.Errorf("%.200q is not a file of at most %d MiB", name, maxFileBytes>>20)
+	}
+	if err := file.load(root); err != nil {
+		return File{}, err
+	}
+	if file.isGits() {
+		return File{}, fmt.Errorf("%.200q is git's own, and no part of the skill", name)
+	}
+	return file, nil
+}
+
+func (f *File) load(root *os.Root) error {
+	dir, err := filepath.EvalSymlinks(root.Name())
+	if err != nil {
+		return err
+	}
+	target, err := filepath.EvalSymlinks(filepath.Join(dir, f.Path))
+	if err != nil {
+		return err
+	}
+	if f.Target, err = filepath.Rel(dir, target); err == nil {
+		f.Data, err = root.ReadFile(f.Target)
+	}
+	return err
 }

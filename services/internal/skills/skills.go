@@ -116,6 +116,10 @@ func absent(err error) bool {
 func read(dir, name string) (Skill, error) {
 	skill := Skill{Name: name, Dir: filepath.Join(dir, name)}
 	path := fileIn(skill.Dir)
+	// Skills are installed from strangers' repositories, where the file may be a link to a key.
+	if target, err := filepath.EvalSymlinks(path); err == nil && !strings.EqualFold(filepath.Ext(target), ".md") {
+		return Skill{}, fmt.Errorf("%s: it links to a file that is not Markdown", path)
+	}
 	text, err := textfile.Read(path)
 	if err != nil {
 		return Skill{}, err

@@ -24,12 +24,9 @@ type placing struct{ sync.Mutex }
 // Place copies files of a skill that is not the project's to where the session's commands find
 // them. A copy works when session runs on another host, and shows commands no more of this one.
 func (p *Project) Place(session *tool.Session, tmp view.Tmp, req *internalv1.PlaceSkillRequest) (*internalv1.PlaceSkillResponse, error) {
-	profile := p.permit(&internalv1.ToolRef{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND})
-	if profile == nil {
-		profile = p.permit(readFile())
-	}
-	if profile == nil {
-		return nil, errors.Join(p.silence, fault.New(fault.Forbidden, "the session may neither run commands nor read files"))
+	profile, err := p.skillProfile()
+	if err != nil {
+		return nil, err
 	}
 	source := nofollow.Resolve(req.GetSource())
 	direct := profile.GetUnsandboxed() || tmp.Inside == ""
@@ -39,13 +36,10 @@ func (p *Project) Place(session *tool.Session, tmp view.Tmp, req *internalv1.Pla
 	if !filepath.IsLocal(req.GetName()) || tmp.Host == "" {
 		return nil, fault.New(fault.InvalidArgument, "this host has no place for its files")
 	}
-	// What is prohibited or private within the skill stays behind. A skill that is so as a whole was put there on purpose.
-	closed := view.New(p.config, p.workspace, &internalv1.Profile{DeniedPaths: profile.GetDeniedPaths()})
-	hides := func(name string) bool { return closed.Hides(filepath.Join(source, name)) && !closed.Hides(source) }
 	turn, folder := tool.State[placing](session), filepath.Join(copies, req.GetName())
 	turn.Lock()
 	defer turn.Unlock()
-	if err := write(tmp.Host, folder, req, hides); err != nil {
+	if err := write(tmp.Host, folder, req, p.closedIn(source, profile)); err != nil {
 		if cause, ok := errors.AsType[*os.PathError](err); ok {
 			err = cause.Err // The path is the host's.
 		}
@@ -55,6 +49,30 @@ func (p *Project) Place(session *tool.Session, tmp view.Tmp, req *internalv1.Pla
 		tmp.Inside = tmp.Host
 	}
 	return &internalv1.PlaceSkillResponse{Folder: filepath.Join(tmp.Inside, folder)}, nil
+}
+
+// CheckSkillFile returns an error if a file of a skill that is not the project's must stay closed.
+func (p *Project) CheckSkillFile(source, name string) error {
+	profile, err := p.skillProfile()
+	if err == nil && p.closedIn(nofollow.Resolve(source), profile)(name) {
+		return fault.New(fault.Forbidden, "%.200q was not read: %v", name, errClosed)
+	}
+	return err
+}
+
+func (p *Project) skillProfile() (*internalv1.Profile, error) {
+	for _, ref := range []*internalv1.ToolRef{{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND}, readFile()} {
+		if profile := p.permit(ref); profile != nil {
+			return profile, nil
+		}
+	}
+	return nil, errors.Join(p.silence, fault.New(fault.Forbidden, "the session may neither run commands nor read files"))
+}
+
+// closedIn tells what is prohibited or private within a skill. A skill that is so as a whole was put there on purpose.
+func (p *Project) closedIn(source string, profile *internalv1.Profile) func(name string) bool {
+	closed := view.New(p.config, p.workspace, &internalv1.Profile{DeniedPaths: profile.GetDeniedPaths()})
+	return func(name string) bool { return closed.Hides(filepath.Join(source, name)) && !closed.Hides(source) }
 }
 
 // write stays within tmp, whatever links the session's commands have left there.
@@ -73,7 +91,7 @@ func write(tmp, folder string, req *internalv1.PlaceSkillRequest, hides func(nam
 		}
 	}
 	for _, piece := range req.GetPieces() {
-		if name := string(piece.GetPath()); filepath.IsLocal(name) && !hides(name) {
+		if name := string(piece.GetPath()); filepath.IsLocal(name) && !hides(name) && !hides(string(piece.GetTarget())) {
 			if err := writePiece(root, filepath.Join(folder, name), piece); err != nil {
 				return err
 			}

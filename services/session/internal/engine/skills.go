@@ -19,8 +19,9 @@ func (p *permit) WithSkills(use func(tools.SkillService) *reinsv1.ToolResult) (r
 	return result
 }
 
-func (s skillService) Read(name, file string) (*internalv1.ReadSkillResponse, error) {
-	return askDispatch(s.run.ctx, s.run.e, s.run.e.Dispatch.ReadSkill, &internalv1.ReadSkillRequest{Authority: s.authority, Name: name, File: file})
+func (s skillService) Read(request *internalv1.ReadSkillRequest) (*internalv1.ReadSkillResponse, error) {
+	request.Authority = s.authority
+	return askDispatch(s.run.ctx, s.run.e, s.run.e.Dispatch.ReadSkill, request)
 }
 
 func (s skillService) Place(request *internalv1.PlaceSkillRequest) (*internalv1.PlaceSkillResponse, error) {

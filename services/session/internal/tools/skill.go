@@ -24,7 +24,7 @@ const pieceBytes = 1 << 20
 
 // A SkillService is dispatch, which has the project's skills and the place where commands run.
 type SkillService interface {
-	Read(name, file string) (*internalv1.ReadSkillResponse, error)
+	Read(*internalv1.ReadSkillRequest) (*internalv1.ReadSkillResponse, error)
 	Place(*internalv1.PlaceSkillRequest) (*internalv1.PlaceSkillResponse, error)
 }
 
@@ -99,7 +99,7 @@ func (args useSkillArguments) read(folders []string, service SkillService) (stri
 		return "", err
 	}
 	if args.File != "" {
-		return readSkillFile(skill.Dir, args.File)
+		return readSkillFile(skill.Dir, args.File, service)
 	}
 	folder, err := place(skill, service)
 	switch {
@@ -116,7 +116,7 @@ func withFolder(body, folder string) string {
 }
 
 func (args useSkillArguments) readProjects(folders []string, service SkillService) (string, error) {
-	found, err := service.Read(args.Name, args.File)
+	found, err := service.Read(&internalv1.ReadSkillRequest{Name: args.Name, File: args.File})
 	switch {
 	case err != nil:
 		return "", err
@@ -165,7 +165,7 @@ func place(skill skills.Skill, service SkillService) (string, error) {
 				next, size = request(), 0
 			}
 			data := file.Data[offset:min(offset+pieceBytes, len(file.Data))]
-			next.Pieces = append(next.Pieces, &internalv1.SkillPiece{Path: []byte(file.Path), Executable: file.Executable, Offset: int64(offset), Data: data})
+			next.Pieces = append(next.Pieces, &internalv1.SkillPiece{Path: []byte(file.Path), Target: []byte(file.Target), Executable: file.Executable, Offset: int64(offset), Data: data})
 			size += len(file.Path) + len(data)
 		}
 	}
@@ -176,16 +176,16 @@ func place(skill skills.Skill, service SkillService) (string, error) {
 	return placed.GetFolder(), cmp.Or(err, failure)
 }
 
-// readSkillFile cannot leave the skill's folder, by ".." or by a link.
-func readSkillFile(dir, name string) (string, error) {
-	root, err := os.OpenRoot(dir)
+// readSkillFile gives no file that a copy of the skill would lack.
+func readSkillFile(dir, name string, service SkillService) (string, error) {
+	file, err := skills.ReadFile(dir, name)
 	if err != nil {
 		return "", err
 	}
-	defer root.Close()
-	data, err := root.ReadFile(name)
-	if err != nil {
-		return "", err
+	for _, path := range slices.Compact([]string{file.Path, file.Target}) {
+		if _, err := service.Read(&internalv1.ReadSkillRequest{Source: toolspec.Valid(dir), File: toolspec.Valid(path)}); err != nil {
+			return "", err
+		}
 	}
-	return textfile.Decode(data), nil
+	return textfile.Decode(file.Data), nil
 }
