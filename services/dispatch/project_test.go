@@ -83,6 +83,18 @@ func TestAnImportBringsInOnlyMarkdownOfTheProjectThatMayBeRead(t *testing.T) {
 	}
 }
 
+func TestOnlySoManyImportsAreLookedFor(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "")
+	for before, want := range map[string]int{strings.Repeat("@none.md ", 255): 2, strings.Repeat("@none.md ", 256): 1, "@/" + strings.Repeat("x/", 1000) + "y.md ": 2} {
+		d.write("CLAUDE.md", before+"@a.md", "a.md", "x")
+		resp, err := d.service.ReadInstructions(t.Context(), &internalv1.ReadInstructionsRequest{Authority: d.authority, MaxBytes: 100})
+		if err != nil || len(resp.GetFiles()) != want {
+			t.Errorf("after %d bytes: %.200v, %v", len(before), resp.String(), err)
+		}
+	}
+}
+
 func TestACallReportsTheFoldersWithInstructionsThatItTouches(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "[prohibit]\npaths = [\"**/.env\"]\n")

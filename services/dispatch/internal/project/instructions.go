@@ -21,6 +21,9 @@ const (
 	maxFileBytes   = 64 << 10
 	maxImports     = 32
 	maxImportDepth = 5
+	// maxMentions bounds the names that are looked up, since one that leads nowhere is no import.
+	maxMentions     = 256
+	maxMentionBytes = 1024
 )
 
 var (
@@ -37,8 +40,8 @@ type reading struct {
 	known *internalv1.Instructions
 	files []*internalv1.InstructionFile
 	// seen has the files that have been read, by their paths without links.
-	seen          map[string]bool
-	room, imports int
+	seen                    map[string]bool
+	room, imports, mentions int
 }
 
 // Instructions returns the files that apply, the most general first, with room bytes of text
@@ -106,8 +109,10 @@ func (r *reading) add(path, importedBy string, depth int) {
 		return
 	}
 	for _, name := range importsOf(text) {
-		imported := pathname.Absolute(filepath.Dir(resolved), name)
-		if r.imports < maxImports && r.mayExist(imported) {
+		if r.mentions++; r.mentions > maxMentions || r.imports == maxImports {
+			return
+		}
+		if imported := pathname.Absolute(filepath.Dir(resolved), name); len(name) <= maxMentionBytes && r.mayExist(imported) {
 			r.imports++
 			r.add(imported, file.Path, depth+1)
 		}

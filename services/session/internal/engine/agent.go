@@ -20,6 +20,8 @@ type agent struct {
 	narrowedAt uint64
 	// readers says which calls of the last reply cannot write, once that has been asked.
 	readers map[string]bool
+	// unanswered is the lookup of instructions that the last reply had to do without.
+	unanswered *lookup
 }
 
 // work is the turn loop. It returns why the agent is done, or nil if it has only

@@ -117,6 +117,9 @@ func (a *agent) runCall(call *internalv1.Call, besideOthers bool) report {
 	if call.CrewId == "" {
 		plan, own := a.prepare(call.Call)
 		if !own {
+			if done, held := a.holdBack(call); held {
+				return done
+			}
 			return a.execute(call, besideOthers)
 		}
 		if done := a.perform(call, plan); call.CrewId == "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/config"
+	"github.com/reins/reins/services/internal/toolspec"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/tools"
@@ -30,8 +31,8 @@ type lookup struct {
 	known     *internalv1.Instructions
 	prompt    *internalv1.Prompt
 	backend   *config.Backend
-	// first says that the conversation has not begun, and must not without them.
-	first bool
+	// needed says that nothing can go on without them, as at a conversation's start.
+	needed bool
 }
 
 // A briefing is what a lookup found that the agent does not know.
@@ -49,12 +50,12 @@ type briefing struct {
 func (d *draft) brief(ctx context.Context, e *Engine, backend *config.Backend) (err error) {
 	l := lookup{
 		tenant: d.tenant, authority: &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live},
-		known: d.instructions, prompt: d.current, backend: backend, first: d.current == nil,
+		known: d.instructions, prompt: d.current, backend: backend, needed: d.current == nil,
 	}
 	if d.next.Base != "" {
 		l.prompt = d.next
 	}
-	if d.briefing, err = l.run(ctx, e); err != nil && !l.first {
+	if d.briefing, err = l.run(ctx, e); err != nil && !l.needed {
 		d.missed, err = state.Due(d.instructions, nil), nil
 	} else if d.briefing != nil {
 		d.problems = append(d.problems, d.briefing.problems...)
@@ -72,7 +73,7 @@ func (l lookup) run(ctx context.Context, e *Engine) (*briefing, error) {
 	}
 	var found *internalv1.ReadInstructionsResponse
 	var err error
-	if l.first {
+	if l.needed {
 		found, err = askDispatch(ctx, e, e.Dispatch.ReadInstructions, request)
 	} else {
 		patience := changePatience
@@ -170,20 +171,50 @@ func (a *agent) lookup(backend *config.Backend) lookup {
 }
 
 // catchUp gives the agent the instructions of the folders that it has just touched, and those that an
-// earlier lookup missed. If dispatch does not answer, the agent goes on, and the next step tries again.
+// earlier lookup missed. If dispatch does not answer, the agent goes on as holdBack lets it, and the next step tries again.
 func (a *agent) catchUp(backend *config.Backend) error {
-	if !a.thread().Instructions.GetDue() {
+	told := a.unanswered != nil
+	if a.unanswered = nil; !a.thread().Instructions.GetDue() {
 		return nil
 	}
 	l := a.lookup(backend)
 	var b *briefing
 	var err error
-	if gone := a.outside(func() { b, err = l.run(a.ctx, a.e) }); gone != nil || err != nil {
+	if gone := a.outside(func() { b, err = l.run(a.ctx, a.e) }); gone != nil {
 		return gone
+	}
+	if err != nil {
+		if a.unanswered = &l; !told && a.ctx.Err() == nil {
+			a.notice("The project's instructions could not be read in time. Until they can, the agent only reads.")
+		}
+		return nil
 	}
 	a.recordBriefing(a.id, b, b.opening())
 	a.reportProblems(b.problems)
 	return nil
+}
+
+// holdBack keeps a call that does more than read from running, if the model made it without instructions that it should have had.
+func (a *agent) holdBack(call *internalv1.Call) (_ report, held bool) {
+	if a.unanswered == nil || findRef(a.thread().Prompt.Tools, call.Call.Name).Kind == reinsv1.ToolKind_TOOL_KIND_READ {
+		return nil, false
+	}
+	l := *a.unanswered
+	l.needed = true
+	var b *briefing
+	var err error
+	switch gone := a.outside(func() { b, err = l.run(a.ctx, a.e) }); {
+	case gone != nil:
+		return nil, true
+	case a.ctx.Err() != nil:
+		return a.result(call, toolspec.NotStarted(a.whyEnded())), true
+	case err != nil:
+		return a.result(call, toolspec.NotStarted("the project's instructions cannot be read, as the service that runs tools is down or failing. Try once more; if it happens again, stop and tell the user")), true
+	case b.opening() != "":
+		return a.result(call, toolspec.NotStarted("the project has instructions that you have not seen. Read them below, and repeat the call if it still fits")), true
+	}
+	a.unanswered = nil
+	return nil, false
 }
 
 // briefAfresh returns all of the agent's instructions, for a history that starts without them: its own
