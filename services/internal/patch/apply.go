@@ -20,7 +20,12 @@ type change struct {
 func Apply(content string, hunks []Hunk) (result string, at []int, err error) {
 	body, marked := strings.CutPrefix(content, bom)
 	lines, endings := cutLines(body)
-	starts, err := newFinder(lines, hunks).locate(hunks)
+	f := newFinder(lines, hunks)
+	hunks = slices.Clone(hunks)
+	for i := range hunks {
+		hunks[i] = f.withinFile(hunks[i])
+	}
+	starts, err := f.locate(hunks)
 	if err != nil {
 		return "", nil, err
 	}
@@ -33,8 +38,8 @@ func Apply(content string, hunks []Hunk) (result string, at []int, err error) {
 	if !ended {
 		endings[last] = cmp.Or(endings[max(last-1, 0)], "\n")
 	}
-	for _, h := range hunks {
-		if h.oldUnended != h.newUnended {
+	for i, h := range hunks {
+		if h.oldUnended != h.newUnended && starts[i]+len(h.old()) == len(lines) {
 			ended = h.oldUnended
 		}
 	}

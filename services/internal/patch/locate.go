@@ -75,41 +75,89 @@ func plainly(line string) string {
 	}, line), " \t\r")
 }
 
+// withinFile mends a hunk that takes the file's last line ending for the start of one more, empty line.
+func (f *finder) withinFile(h Hunk) Hunk {
+	old := h.old()
+	n := len(old) - 1
+	if n < 0 || old[n].Text != "" || n == 0 && len(f.lines) > 0 || h.oldUnended || h.newUnended ||
+		!f.fits(old[:n], len(f.lines)-n, false) || !h.AtEnd && len(f.matches(old, false)) > 0 {
+		return h
+	}
+	mended, last := h, len(h.Lines)-1
+	for h.Lines[last].Mark == Added {
+		last--
+	}
+	mended.Lines, mended.AtEnd = slices.Clone(h.Lines), true
+	if old[n].Mark == Kept && last < len(h.Lines)-1 && n > 0 {
+		mended.Lines[last].Mark = Added // It sets the new lines apart.
+	} else {
+		mended.Lines = slices.Delete(mended.Lines, last, last+1)
+	}
+	if !mended.changes() {
+		return h
+	}
+	return mended
+}
+
 // locate returns the line at which each hunk starts. There must be just one way to place them.
 func (f *finder) locate(hunks []Hunk) ([]int, error) {
-	places := make([][]int, len(hunks))
-	for i := range hunks {
-		var err error
-		if places[i], err = f.places(hunks, i); err != nil {
+	places, err := f.allPlaces(hunks, true)
+	if err != nil {
+		return nil, err
+	}
+	early, late, ordered := inOrder(hunks, places, len(f.lines))
+	if !ordered {
+		// An exact match that is out of order may be the twin of a near one that is meant.
+		if places, err = f.allPlaces(hunks, false); err != nil {
 			return nil, err
 		}
 	}
-	// Hunks come in the file's order, which often settles where one belongs. It does
-	// if putting each as early as it can go gives the same as putting each as late.
-	early, late := make([]int, len(hunks)), make([]int, len(hunks))
-	from, limit, ordered := 0, len(f.lines)+1, true
-	for i := 0; i < len(hunks) && ordered; i++ {
-		at, _ := slices.BinarySearch(places[i], from)
-		if ordered = at < len(places[i]); ordered {
-			early[i] = places[i][at]
-			from = early[i] + hunks[i].reach()
-		}
-	}
-	for i := len(hunks) - 1; i >= 0; i-- {
+	for i, hunk := range hunks {
 		if !ordered {
 			early[i], late[i] = places[i][0], places[i][len(places[i])-1]
-			continue
 		}
-		at, _ := slices.BinarySearch(places[i], limit-hunks[i].reach()+1)
-		late[i] = places[i][at-1]
-		limit = late[i]
-	}
-	for i, hunk := range hunks {
 		if early[i] != late[i] && hunk.changes() {
 			return nil, fmt.Errorf(`hunk %d fits more than one place, at lines %s. Add kept lines, or name the enclosing function after "@@"`, i+1, lineNumbers(places[i]))
 		}
 	}
 	return early, nil
+}
+
+// inOrder puts each hunk as early, and as late, as it can go if they come in the file's order. Where
+// the two are the same, the order has settled where it belongs.
+func inOrder(hunks []Hunk, places [][]int, lines int) (early, late []int, possible bool) {
+	early, late = make([]int, len(hunks)), make([]int, len(hunks))
+	from, limit := 0, lines+1
+	for i, hunk := range hunks {
+		at, _ := slices.BinarySearch(places[i], from)
+		if at == len(places[i]) {
+			return early, late, false
+		}
+		early[i], from = places[i][at], places[i][at]+hunk.reach()
+	}
+	for i, hunk := range slices.Backward(hunks) {
+		at, _ := slices.BinarySearch(places[i], limit-hunk.reach()+1)
+		late[i], limit = places[i][at-1], places[i][at-1]
+	}
+	return early, late, true
+}
+
+func (f *finder) allPlaces(hunks []Hunk, exactFirst bool) (all [][]int, _ error) {
+	var pointed []int
+	for i, hunk := range hunks {
+		places, err := f.places(hunks, i, pointed, exactFirst)
+		if err != nil {
+			return nil, err
+		}
+		// A hunk that changes nothing is there to say where the next one lies, as a line after "@@" does.
+		if all, pointed = append(all, places), nil; !hunk.changes() {
+			last := hunk.lastWritten()
+			for _, place := range places {
+				pointed = append(pointed, place+last)
+			}
+		}
+	}
+	return all, nil
 }
 
 // reach is how many lines after a hunk's start the next one may start. Neighbours may share kept lines.
@@ -139,9 +187,9 @@ func lineNumbers(places []int) string {
 }
 
 // places returns, in order, the lines at which hunk i may start. There is at least one.
-func (f *finder) places(hunks []Hunk, i int) ([]int, error) {
+func (f *finder) places(hunks []Hunk, i int, pointed []int, exactFirst bool) ([]int, error) {
 	h := hunks[i]
-	old := slices.DeleteFunc(slices.Clone(h.Lines), func(line Line) bool { return line.Mark == Added })
+	old := h.old()
 	anchors, missing := f.anchors(h.Anchors)
 	switch {
 	case f.work > maxComparisons:
@@ -154,13 +202,19 @@ func (f *finder) places(hunks []Hunk, i int) ([]int, error) {
 			anchors[j]++
 		}
 		return anchors, nil
-	case h.AtEnd, len(f.lines) == 0, i == len(hunks)-1 && (i == 0 || hunks[i-1].changes()):
+	case h.AtEnd, len(f.lines) == 0, i == len(hunks)-1 && pointed == nil && !h.numbered:
 		return []int{len(f.lines)}, nil
 	default:
 		return nil, fmt.Errorf("hunk %d has no kept line to say where it goes; add the lines around it", i+1)
 	}
-	var elsewhere []int
+	if len(anchors) == 0 {
+		anchors = pointed
+	}
+	var elsewhere, beyond []int
 	for _, exactly := range []bool{true, false} {
+		if exactly && !exactFirst {
+			continue
+		}
 		places := f.matches(old, exactly)
 		if f.work > maxComparisons {
 			return nil, errTooMuchWork
@@ -169,14 +223,20 @@ func (f *finder) places(hunks []Hunk, i int) ([]int, error) {
 			places = []int{last}
 		}
 		if elsewhere = places; len(anchors) > 0 {
-			places = f.under(anchors, places, len(old))
+			// A near match in the anchor's block comes before an exact one beyond it.
+			var after []int
+			places, after = f.under(anchors, places, len(old))
+			beyond = append(beyond, after...)
 		}
 		if len(places) > 0 {
 			return places, nil
 		}
 	}
+	if slices.Sort(beyond); len(beyond) > 0 {
+		return slices.Compact(beyond), nil
+	}
 	if len(elsewhere) > 0 {
-		return nil, fmt.Errorf(`hunk %d fits at line %s, but that is above the line which it names after "@@". Correct that line, or leave "@@" bare`, i+1, lineNumbers(elsewhere))
+		return nil, fmt.Errorf(`hunk %d fits at line %s, but that is above the line which is named before it. Correct that line, or leave it out`, i+1, lineNumbers(elsewhere))
 	}
 	var text strings.Builder
 	for _, line := range old {
@@ -241,7 +301,10 @@ func (f *finder) anchors(names []string) (lines []int, missing string) {
 		for _, find := range []func(string) []int{f.named, f.holding} {
 			found := find(name)
 			if i > 0 {
-				found = f.under(lines, found, 0)
+				var after []int
+				if found, after = f.under(lines, found, 0); len(found) == 0 {
+					found = after
+				}
 			}
 			if missing = name; len(found) > 0 {
 				lines, missing = found, ""
@@ -279,9 +342,8 @@ func holdsWords(line, name string) bool {
 }
 
 // under picks from places, each of so many lines, those that anchors may mean: the ones that
-// hold an anchor or lie in the block that it opens, or else the first after each anchor.
-func (f *finder) under(anchors, places []int, length int) []int {
-	var within, after []int
+// hold an anchor or lie in the block that it opens, and the first after each anchor.
+func (f *finder) under(anchors, places []int, length int) (within, after []int) {
 	for _, anchor := range anchors {
 		first, _ := slices.BinarySearch(places, anchor-length+1)
 		if first == len(places) || f.work > maxComparisons {
@@ -295,11 +357,8 @@ func (f *finder) under(anchors, places []int, length int) []int {
 		f.work += last - first
 		within, after = append(within, places[first:last]...), append(after, places[first])
 	}
-	if len(within) == 0 {
-		within = after
-	}
 	slices.Sort(within)
-	return slices.Compact(within)
+	return slices.Compact(within), slices.Compact(after)
 }
 
 // blockEnd returns the first line after start that is not indented further.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -33,14 +34,15 @@ var numbered = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(
 func Parse(text string) ([]Section, error) {
 	p := parser{lines: unwrap(splitLines(text))}
 	if last := len(p.lines) - 1; last >= 0 {
-		if p.lines[0] = strings.TrimSpace(p.lines[0]); p.lines[last] == "+*** End Patch" { // written as one more line of a new file
-			p.lines[last] = p.lines[last][1:]
+		// The end may be written as one more line of a new file or of a hunk.
+		if end := strings.TrimLeft(p.lines[last], "+ \t"); end == "*** End Patch" {
+			p.lines[last] = end
 		}
 	}
 	var sections []Section
 	var open bool
 	for p.more() {
-		switch name, path := marker(p.line()); name {
+		switch name, path := marker(strings.TrimSpace(p.line())); name {
 		case beginPatch, endPatch:
 			open = name == beginPatch
 			p.at++
@@ -179,7 +181,7 @@ func (p *parser) update(s *Section) error {
 		if err != nil {
 			return err
 		}
-		if len(hunk.Lines) > 0 {
+		if hunk.changes() || hunk.lastWritten() >= 0 {
 			s.Hunks, changes = append(s.Hunks, hunk), changes || hunk.changes()
 		}
 	}
@@ -195,10 +197,11 @@ func (p *parser) update(s *Section) error {
 
 func (p *parser) hunk() (h Hunk, _ error) {
 	for ; p.more() && isHunkHeader(p.line()); p.at++ {
-		if anchor := strings.TrimSpace(p.line()[2:]); !numbered().MatchString(anchor) {
-			if anchor = strings.TrimSpace(strings.TrimSuffix(anchor, "@@")); anchor != "" {
-				h.Anchors = append(h.Anchors, anchor)
-			}
+		anchor := strings.TrimSpace(p.line()[2:])
+		if numbered().MatchString(anchor) {
+			h.numbered = true
+		} else if anchor = strings.TrimSpace(strings.TrimSuffix(anchor, "@@")); anchor != "" {
+			h.Anchors = append(h.Anchors, anchor)
 		}
 	}
 	p.skipEmpty()
@@ -228,4 +231,19 @@ func (h Hunk) changes() bool {
 		}
 	}
 	return false
+}
+
+// old returns the lines that a hunk expects in the file.
+func (h Hunk) old() []Line {
+	return slices.DeleteFunc(slices.Clone(h.Lines), func(line Line) bool { return line.Mark == Added })
+}
+
+// lastWritten returns the index of the last line that is not blank, or -1.
+func (h Hunk) lastWritten() int {
+	for i, line := range slices.Backward(h.Lines) {
+		if strings.TrimSpace(line.Text) != "" {
+			return i
+		}
+	}
+	return -1
 }

@@ -40,6 +40,8 @@ type Hunk struct {
 	Lines   []Line
 	// AtEnd says that it reaches the end of the file.
 	AtEnd bool
+	// numbered says that its header has line numbers, which are not trusted.
+	numbered bool
 	// oldUnended and newUnended say that the file's last line has no ending, before and after.
 	oldUnended, newUnended bool
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +13,13 @@ import (
 
 const wellFormed = "*** Begin Patch\n*** Add File: new file.txt\n+one\n+\n+*** End Patch\n" +
 	"*** Update File: a.py\n*** Move to: b.py\n@@ class A:\n@@ def f():\n x\n \n-y\n+z\n*** End of File\n*** Delete File: old\n*** End Patch\n"
+
+func sameSection(a, b patch.Section) bool {
+	sameHunk := func(x, y patch.Hunk) bool {
+		return slices.Equal(x.Anchors, y.Anchors) && slices.Equal(x.Lines, y.Lines) && x.AtEnd == y.AtEnd
+	}
+	return a.Operation == b.Operation && a.Path == b.Path && a.MoveTo == b.MoveTo && a.Content == b.Content && slices.EqualFunc(a.Hunks, b.Hunks, sameHunk)
+}
 
 func TestSlipsWithOneMeaningReadAsTheWellFormedPatch(t *testing.T) {
 	t.Parallel()
@@ -41,9 +47,11 @@ func TestSlipsWithOneMeaningReadAsTheWellFormedPatch(t *testing.T) {
 		"end marked as a line": with("old\n*** End", "old\n+*** End"),
 		"blank lines":          with("\n***", "\n\n***", "\n+\n", "\n\n", "\n \n", "\n\n"),
 		"unified headers":      with("@@ class A:", "--- a/a.py\n+++ b/b.py\n@@ -1,3 +1,3 @@ cut of\n@@ class A: @@"),
+		"indented markers":     with("*** Add", "  *** Add", "old\n*** End", "old\n *** End"),
+		"a line of one space":  with("@@ class A:", " \n@@ class A:"),
 		"deleted lines listed": with("File: old\n", "File: old\n-gone\n"),
 	} {
-		if got, err := patch.Parse(text); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := patch.Parse(text); err != nil || !slices.EqualFunc(got, want, sameSection) {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
 	}
@@ -126,6 +134,13 @@ func TestHunksChangeOnlyTheLinesThatTheyMean(t *testing.T) {
 		"order settles it":        {"x\na\nx\n", "-a\n+A\n@@\n-x\n+X", "x\nA\nX\n"},
 		"a hunk for each twin":    {"x\na\nx\n", "-x\n+1\n@@\n-x\n+2", "1\na\n2\n"},
 		"a hunk only to point":    {"x\na\nx\n", " a\n@@\n-x", "x\na\n"},
+		"a hunk that points into": {twins, "@@\n   def get_all(self):\n@@\n" + change, nth(1)},
+		"near in the named block": {"def a():\n  x \ndef b():\n  x\n", "@@ def a():\n-  x\n+  y", "def a():\n  y\ndef b():\n  x\n"},
+		"a blank line past it":    {"a\nb\n", " a\n-b\n+c\n ", "a\nc\n"},
+		"appended after that":     {"a\r\n", " a\n \n+b", "a\r\n\r\nb\r\n"},
+		"that line removed":       {"a\n", "-a\n-\n+b", "b\n"},
+		"a real blank line first": {"a\n\na\n", "-a\n+b\n ", "b\n\na\n"},
+		"no ending, but not last": {"a\nb\n", "-a\n+A\n\\ No newline at end of file", "A\nb\n"},
 		"out of order":            {"a\nb\nc\n", "-c\n+C\n@@\n-a\n+A", "A\nb\nC\n"},
 		"shared kept lines":       {"a\nb\nc\n", "-a\n+A\n b\n@@\n b\n-c\n+C", "A\nb\nC\n"},
 		"invisible differences":   {"it’s \nb\u00a0c\t\n", " it's\n-b c\n+d", "it’s \nd\n"},
@@ -138,17 +153,21 @@ func TestHunksChangeOnlyTheLinesThatTheyMean(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct{ before, hunks, want string }{
-		"twins":                  {twins, change, "more than one place, at lines 3, 5, 8"},
-		"twins under an anchor":  {twins, "@@ class A:\n" + change, "at lines 3, 5."},
-		"twin anchors":           {twins, "@@ def get(self):\n" + change, "at lines 5, 8."},
-		"missing anchor":         {"a\n", "@@ def gone():\n-a", `"def gone():"`},
-		"above its anchor":       {"a\nb\n", "@@ b\n-a", "above the line"},
-		"other indentation":      {"    a\n", "-  a\n+  b", "not in the file"},
-		"half of a line":         {"ab\n", "-a", "not in the file"},
-		"overlap":                {"a\nb\n", "-a\n-b\n@@\n-b", "both change line 2"},
-		"the same hunk twice":    {"a\n", " a\n+b\n@@\n a\n+b", "both change"},
-		"nothing to place it by": {"a\n", "+import x\n@@\n-a", "no kept line"},
-		"unshown bytes":          {"caf\xe9\n", "-caf\uFFFD", "not in the file"},
+		"twins":                   {twins, change, "more than one place, at lines 3, 5, 8"},
+		"twins under an anchor":   {twins, "@@ class A:\n" + change, "at lines 3, 5."},
+		"twin anchors":            {twins, "@@ def get(self):\n" + change, "at lines 5, 8."},
+		"missing anchor":          {"a\n", "@@ def gone():\n-a", `"def gone():"`},
+		"above its anchor":        {"a\nb\n", "@@ b\n-a", "above the line"},
+		"above what points":       {"a\nb\n", " b\n@@\n-a", "above the line"},
+		"twins that it points at": {twins, " class A:\n@@\n" + change, "at lines 3, 5."},
+		"only line numbers":       {"a\n", "@@ -0,0 +1 @@\n+import x", "no kept line"},
+		"near, or out of order":   {"x\na\nx \n", "-a\n+A\n@@\n-x\n+X", "at lines 1, 3"},
+		"other indentation":       {"    a\n", "-  a\n+  b", "not in the file"},
+		"half of a line":          {"ab\n", "-a", "not in the file"},
+		"overlap":                 {"a\nb\n", "-a\n-b\n@@\n-b", "both change line 2"},
+		"the same hunk twice":     {"a\n", " a\n+b\n@@\n a\n+b", "both change"},
+		"nothing to place it by":  {"a\n", "+import x\n@@\n-a", "no kept line"},
+		"unshown bytes":           {"caf\xe9\n", "-caf\uFFFD", "not in the file"},
 	} {
 		if got, err := apply(c.before, c.hunks); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %q, %v; want an error with %q", name, got, err, c.want)
