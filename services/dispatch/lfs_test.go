@@ -47,3 +47,27 @@ func TestAFileOfLFSThatIsOnlyTouchedShowsNoChange(t *testing.T) {
 		t.Error("the repository's filter ran")
 	}
 }
+
+func TestATouchedFileShowsNoChangeOfLineEndingsAndIsNamedIfItHasAFilter(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "[prohibit]\npaths = [\"closed.up\"]\n")
+	d.needsSandbox()
+	d.git("init", "-q", "-b", "main")
+	d.git("config", "filter.upper.clean", "tr a-z A-Z")
+	files := []string{"sub/auto.txt", "sub/win.bat", "sub/a.up", "closed.up"}
+	d.write(".gitattributes", "* text=auto\n*.bat eol=crlf\n*.up filter=upper\n", "plain/edited", "old\n")
+	for _, name := range files {
+		d.write(name, "same\r\n")
+	}
+	d.commit("first")
+	for _, name := range files {
+		d.must(os.Chtimes(d.path(name), time.Time{}, time.Now().Add(time.Hour)))
+	}
+	d.write("plain/edited", "newer\n")
+	const note = "\n[Git's filters are not run here, so a change shown in [\"sub/a.up\"] may be none. Run git as a command to be sure.]"
+	d.shows("read_git", fields{"operation": "status"}, "## main\n M plain/edited\n M sub/a.up"+note)
+	d.shows("read_git", fields{"operation": "status", "path": "plain"}, "## main\n M plain/edited")
+	if diff := d.ok("read_git", fields{"operation": "diff", "path": "sub"}); !strings.HasSuffix(diff, note) || strings.Count(diff, "diff --git") != 1 {
+		t.Errorf("the diff is %s", diff)
+	}
+}

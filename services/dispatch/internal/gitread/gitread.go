@@ -94,6 +94,10 @@ type query struct {
 func (q query) run(ctx context.Context, repo repository, visible *view.View) (*reinsv1.ToolResult, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
+	repo, err := repo.withFilters(ctx)
+	if err != nil {
+		return nil, err
+	}
 	hides := func(name string) bool { return visible.Hides(filepath.Join(q.top, name)) }
 	words, name := q.words, pathname.Relative(q.top, q.path.Real)
 	if q.Operation == "blame" {
@@ -101,7 +105,7 @@ func (q query) run(ctx context.Context, repo repository, visible *view.View) (*r
 	} else if name != "." {
 		words = append(words, ":(literal)"+name)
 	}
-	untouched, err := q.untouched(ctx, repo, name, hides)
+	untouched, note, err := q.misjudged(ctx, repo, name, hides)
 	if err != nil {
 		return nil, err
 	}
@@ -118,16 +122,22 @@ func (q query) run(ctx context.Context, repo repository, visible *view.View) (*r
 	if err := repo.read(ctx, out, words); err != nil && !out.stopped {
 		return nil, err
 	}
-	return toolspec.OK(out.text()), nil
+	return toolspec.OK(out.text() + note), nil
 }
 
-// untouched returns the files that the query would wrongly show as changed in the working tree.
-func (q query) untouched(ctx context.Context, repo repository, below string, hides func(name string) bool) (map[string]bool, error) {
+// misjudged returns the files that the query would wrongly show as changed in the working tree, and a note on those that it may.
+func (q query) misjudged(ctx context.Context, repo repository, below string, hides func(name string) bool) (untouched map[string]bool, note string, err error) {
 	if q.Operation != "status" && (q.Operation != "diff" || q.Staged || strings.Contains(q.Revision, "..")) {
-		return nil, nil
+		return nil, "", nil
+	}
+	if below == "." {
+		below = ""
 	}
 	base, _ := commits(q.Revision, false) // gitWords has checked it.
-	return repo.untouchedLFS(ctx, below, base, hides)
+	if untouched, err = repo.untouchedLFS(ctx, below, base, hides); err == nil {
+		note, err = repo.unfilteredNote(ctx, below, hides)
+	}
+	return untouched, note, err
 }
 
 // gitWords returns git's arguments, up to the "--" that a path may follow. They fix

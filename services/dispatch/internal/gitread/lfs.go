@@ -29,9 +29,6 @@ func (r repository) untouchedLFS(ctx context.Context, below string, base []strin
 	if len(base) > 0 {
 		command = "diff-index"
 	}
-	if below == "." {
-		below = ""
-	}
 	words := slices.Concat([]string{command, "--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules"}, base, []string{"--", ":(attr:filter=lfs,literal,top)" + below})
 	if err := r.read(ctx, &suspects, words); err != nil {
 		return nil, err

@@ -27,6 +27,8 @@ type repository struct {
 	pool *sandbox.Pool
 	spec sandbox.Spec
 	top  string
+	// filters has the names of the settings of git's filters, such as filter.lfs.clean.
+	filters []string
 }
 
 func newRepository(pool *sandbox.Pool, call *tool.Call, permit *tool.Permit, top string) repository {
@@ -36,25 +38,29 @@ func newRepository(pool *sandbox.Pool, call *tool.Call, permit *tool.Permit, top
 	spec.Read = append(spec.Read, filepath.Join(top, ".git"))
 	spec.Unconfined = spec.Unconfined || runtime.GOOS != "linux"
 	spec.Keep = func(end func()) func() { return permit.Keep(tool.Resident{Stop: end}) }
-	return repository{pool, spec, top}
+	return repository{pool: pool, spec: spec, top: top}
+}
+
+// withFilters returns the repository, ready to be read.
+func (r repository) withFilters(ctx context.Context) (repository, error) {
+	names := clip.Buffer{Limit: maxConfigBytes}
+	if err := r.git(ctx, &names, "config", "--null", "--name-only", "--list"); err != nil {
+		return r, err
+	}
+	if names.Cut {
+		return r, errors.New("the repository's config is too large to be made safe")
+	}
+	r.filters = slices.DeleteFunc(strings.Split(string(names.Data), "\x00"), func(name string) bool { return !strings.HasPrefix(name, "filter.") })
+	return r, nil
 }
 
 // read runs git with the repository's means of running programs switched off.
 // Those of diff and log are switched off by their own options.
 func (r repository) read(ctx context.Context, out io.Writer, words []string) error {
 	// Filters have no switch of their own, so each one is emptied by name.
-	filters := clip.Buffer{Limit: maxConfigBytes}
-	if err := r.git(ctx, &filters, "config", "--null", "--name-only", "--list"); err != nil {
-		return err
-	}
-	if filters.Cut {
-		return errors.New("the repository's config is too large to be made safe")
-	}
 	var settings []string
-	for name := range strings.SplitSeq(string(filters.Data), "\x00") {
-		if strings.HasPrefix(name, "filter.") {
-			settings = append(settings, "--config-env="+name+"=REINS_EMPTY")
-		}
+	for _, name := range r.filters {
+		settings = append(settings, "--config-env="+name+"=REINS_EMPTY")
 	}
 	return r.git(ctx, out, append(settings, words...)...)
 }
