@@ -1,10 +1,12 @@
 package tests
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
@@ -42,6 +44,39 @@ func TestTheCommandLineShowsAPatchAndUndoesIt(t *testing.T) {
 	}
 	env.Model.Enqueue(pt.Use("apply_patch", pt.Args{"patch": samplePatch}), pt.Say("Done."))
 	env.CLI("run", "go").Want(0, "apply_patch a.txt new/b.txt c.txt d.txt e.txt", "modified a.txt", "-one", "+$two", "+fresh", "moved c.txt → d.txt", "-gone")
+}
+
+func TestAKillAmongAPatchsRenamesLosesNoFileAndCanBeUndone(t *testing.T) {
+	t.Parallel()
+	const count = 250
+	env := harness.NewFunc(t, "", saysDone)
+	env.Backend += patchBackend
+	var text strings.Builder
+	for i := range count {
+		env.Workspace.Write(fmt.Sprint("old", i), "one\n")
+		fmt.Fprintf(&text, "*** Update File: old%d\n*** Move to: new%[1]d\n-one\n+two\n", i)
+	}
+	before, srv := env.Workspace.Snapshot(), env.Serve()
+	s := srv.NewSession(nil)
+	env.Model.Enqueue(pt.Use("apply_patch", pt.Args{"patch": text.String()}))
+	s.Start("go")
+	for ctx := harness.Context(t); ctx.Err() == nil && !env.Workspace.Has("new0"); {
+		time.Sleep(50 * time.Microsecond)
+	}
+	srv.Kill()
+	left := env.Workspace.Snapshot()
+	t.Logf("the kill left %d names", len(left))
+	for i := range count {
+		if !strings.HasSuffix(left[fmt.Sprint("old", i)], " one\n") && !strings.HasSuffix(left[fmt.Sprint("new", i)], " two\n") {
+			t.Errorf("file %d is whole under neither name", i)
+		}
+	}
+	env.CLI("sessions", "undo", s.ID).Want(0)
+	after := env.Workspace.Snapshot()
+	maps.DeleteFunc(after, func(name, _ string) bool { return strings.HasPrefix(name, ".reins-") })
+	if !maps.Equal(before, after) {
+		t.Errorf("the undo left %q", after)
+	}
 }
 
 func TestAPatchSentThroughTheShellIsJudgedAndRunAsTheTool(t *testing.T) {

@@ -173,3 +173,16 @@ func TestPatchesThatCrossInTwoFoldersLoseNoChange(t *testing.T) {
 		t.Errorf("x/f holds %q, %v", x, err)
 	}
 }
+
+// Hard links stand in for a file system that ignores case.
+func TestAPatchTakesNoTwoSpellingsOfANameForTwoFiles(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, "")
+	d.write("readme", "a\n")
+	d.must(os.Link(d.path("readme"), d.path("README")))
+	d.must(os.Link(d.path("readme"), d.path("other")))
+	d.refused("apply_patch", patchOf("Delete File: README", "Update File: readme\n*** Move to: README"), "are one file here")
+	d.holds("readme", "a\n")
+	d.ok("apply_patch", patchOf("Delete File: other", "Update File: readme\n*** Move to: Readme"))
+	d.holds("Readme", "a\n")
+}

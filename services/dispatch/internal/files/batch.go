@@ -104,11 +104,20 @@ func (b *batch) open(ctx context.Context) error {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return m.explain(err)
 		}
+		if i := slices.IndexFunc(b.members, m.isSpellingOf); i >= 0 {
+			return fmt.Errorf("%s and %s are one file here; use one spelling, and change a name's letter case with a command", b.members[i].Shown, m.Shown)
+		}
 		if m.present, m.next, size = m.exists, m.content, size+len(m.content); size > maxBatchBytes {
 			return fmt.Errorf("the files together are larger than %d MiB; change fewer at once", maxBatchBytes>>20)
 		}
 	}
 	return nil
+}
+
+// isSpellingOf reports whether a file system that ignores case has given two members the same
+// file. To change both would undo one of the changes, or delete the file that is to stay.
+func (m *member) isSpellingOf(other *member) bool {
+	return other != m && m.exists && other.exists && m.stat.Dev == other.stat.Dev && m.stat.Ino == other.stat.Ino && look(strings.ToLower(m.Real)) == look(strings.ToLower(other.Real))
 }
 
 func (b *batch) changed() []*member {
@@ -186,9 +195,15 @@ func swapAll(members []*member) error {
 			return changedMeanwhile(m.Shown)
 		}
 	}
-	for _, m := range members {
-		if err := m.swap(); err != nil {
-			return putBack(members, explain(err, m.Shown))
+	// Files go last, so that a crash leaves a moved one under both names and never under neither.
+	for _, present := range []bool{true, false} {
+		for _, m := range members {
+			if m.present != present {
+				continue
+			}
+			if err := m.swap(); err != nil {
+				return putBack(members, explain(err, m.Shown))
+			}
 		}
 	}
 	for _, m := range members {
@@ -209,6 +224,8 @@ func (m *member) swap() error {
 			m.replaced = true
 		}
 		m.backup = backup
+	} else if m.slot.changed() { // Another member may have made it, under another spelling.
+		return unix.EEXIST
 	}
 	if m.present {
 		if err := unix.Renameat(dir, m.temp, dir, m.slot.name); err != nil {

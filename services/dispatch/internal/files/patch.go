@@ -81,7 +81,6 @@ func preparePatch(call *tool.Call, args patchArguments) (p tool.Plan, _ error) {
 			p.StandsFor = append(p.StandsFor, "write_file", "delete_file")
 		}
 	}
-	p.OnlyDeletes = !slices.ContainsFunc(sections, func(s patch.Section) bool { return s.Operation != patch.Delete })
 	slices.Sort(p.StandsFor)
 	p.StandsFor = slices.Compact(p.StandsFor)
 	p.OnlyDeletes = !slices.ContainsFunc(steps, func(s step) bool { return s.Operation != patch.Delete })

@@ -50,7 +50,7 @@ func (p *pulse) touch() {
 	}
 }
 
-// recoverFromCrash finds what the session's commands wrote before the process that ran them died.
+// recoverFromCrash finds what the session's commands and file tools wrote before the process that ran them died.
 // A file that was written after that is someone else's.
 func (s *Session) recoverFromCrash(state journal.State) {
 	died := s.journal.Touched().Add(beat + beat/2)

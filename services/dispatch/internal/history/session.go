@@ -183,7 +183,7 @@ func (s *Session) covers(path string) bool {
 }
 
 func (s *Session) writing() bool {
-	return slices.ContainsFunc(s.windows, func(w *Window) bool { return w.Session == s && w.Process })
+	return slices.ContainsFunc(s.windows, func(w *Window) bool { return w.Session == s && w.unrecorded() })
 }
 
 // append adds a record that says where the session stands.

@@ -46,7 +46,12 @@ type Window struct {
 	jobs   atomic.Int32
 	// called says that the call has ended. The History's lock guards it.
 	called bool
+	// replacing says that a file tool's change is under way. The same lock guards it.
+	replacing bool
 }
+
+// unrecorded reports whether files may be changing that no record has yet, and a crash would leave so.
+func (w *Window) unrecorded() bool { return w.Process || w.replacing }
 
 // A Warning says that a call did not start, because its writes could not be undone
 // and the user has not been told.
@@ -145,11 +150,16 @@ func (w *Window) step(change func()) {
 	}
 	// The record of the changes says, too, whether the session can still write.
 	h.attribute(changes, writers, claim{})
+	w.noteWriting()
+	h.makeRoom()
+}
+
+// noteWriting brings the journal, and other processes, up to date on whether the session can write.
+func (w *Window) noteWriting() {
 	if w.journal.State().Writing != w.writing() {
 		_ = w.append(func(*journal.Record) {})
 	}
-	h.announce()
-	h.makeRoom()
+	w.announce()
 }
 
 // Replace runs a file tool's change to some paths, which is then the session's and nobody else's.
@@ -161,7 +171,11 @@ func (w *Window) Replace(ctx context.Context, change func() error, paths ...stri
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
+		w.replacing = true
+		w.noteWriting()
+		defer w.noteWriting()
 		err, claimed := change(), map[string]bool{}
+		w.replacing = false
 		for _, path := range paths {
 			if claimed[path] = err == nil; w.index != nil {
 				w.index.Doubt(path)
@@ -178,7 +192,7 @@ func (h *History) announce() {
 	h.lock.set(working, slices.ContainsFunc(h.windows, func(w *Window) bool { return w.called }))
 	var journals []*journal.Journal
 	for _, w := range h.windows {
-		if w.Process && !slices.Contains(journals, w.journal) {
+		if w.unrecorded() && !slices.Contains(journals, w.journal) {
 			journals = append(journals, w.journal)
 		}
 	}
