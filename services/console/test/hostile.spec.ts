@@ -27,6 +27,7 @@ test("what a model, a tool or a file wrote stays text on every screen", async ({
     `![picture](${elsewhere.url}/markdown) ![inline](data:image/svg+xml,x)`,
     `[one](javascript:window.ran=1) [two](JaVa&#x53;cript:window.ran=1) [three](data:text/html,x) [four](/#signin=x)`,
     `[five](${reins.url}/#signin=x) [https://bank.example](${elsewhere.url}/link)`,
+    "[unused]: /words-that-markdown-would-hide",
     "abc&#x202e;def \u202eghi \u001b]0;title\u0007",
   ].join("\n\n");
   const id = await reins.create({ title: html.slice(0, 200), labels: { note: html } });
@@ -39,6 +40,7 @@ test("what a model, a tool or a file wrote stays text on every screen", async ({
   );
   await open(`/sessions/${id}`);
   const log = page.getByRole("log");
+  await expect(log).toContainText("words-that-markdown-would-hide");
   await expect(log).toContainText("Image not loaded: picture");
   await expect(log).toContainText("abc‹U+202E›def ‹U+202E›ghi ‹U+001B›]0;title‹U+0007›");
   await expect(log.locator(".output")).toContainText("red‹U+001B›[2J");
@@ -53,7 +55,11 @@ test("what a model, a tool or a file wrote stays text on every screen", async ({
   await expect(page.locator(".patch summary")).toContainText("<img src=x onerror=ran=1>‹U+202E›txt.sh");
   await expectOnlyText(page);
 
+  // Parsed, these would overflow the stack, and make a table of nine million cells.
   const nested = "> ".repeat(5000) + "deep";
+  const table = `${"|a".repeat(3000)}\n${"|-".repeat(3000)}\n${"a\n".repeat(3000)}`;
+  await reins.send(id, "Tabulate", say(table));
+  await expect(page.locator(".markdown > .prewrap")).toContainText("|a|a");
   await reins.send(id, "Go on", use("ask_user", { question: markdown, options: [html] }, nested));
   for (const [path, shows] of [
     [`/sessions/${id}`, nested],

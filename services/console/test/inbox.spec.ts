@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { Role } from "../src/gen/reins/v1/admin_pb";
+import { PermissionAnswer } from "../src/gen/reins/v1/interaction_pb";
 import { button, expect, inspect, link, say, test } from "./harness";
 import { fixed, permission, plan, question, stalledGoal } from "./harness/scenes";
 
@@ -23,7 +24,7 @@ test("the inbox shows and answers a question, a permission request and a plan, a
   const before = await place();
   reins.model.will(say("Written."));
   await button(request, "Allow for session").click();
-  await expect(request).toContainText("No longer waiting");
+  await expect(request).toContainText("You answered");
   expect(await place(), "an answer moves no other request").toBe(before);
   await reins.settle(granted);
   expect((await reins.state(granted))?.humanGrants.map(({ once }) => once)).toEqual([false, false]);
@@ -41,11 +42,28 @@ test("the inbox shows and answers a question, a permission request and a plan, a
 
   reins.model.will(say("Stored."));
   await button(page, "PostgreSQL").click();
-  await expect(page.getByText("No longer waiting")).toHaveCount(4);
+  await expect(page.getByText("You answered")).toHaveCount(4);
   await button(page, "Clear the answered").click();
   await expect(page.getByText("Nothing waits for you")).toBeVisible();
   await page.goto(`${reins.url}/#/sessions/${asked}`);
   await expect(page.getByRole("log")).toContainText("Answered: PostgreSQL");
+});
+
+test("an answer that comes too late does not pass for the one that counted", async ({ page, reins, open }) => {
+  const sessionId = await permission(reins);
+  const interactionId = (await reins.state(sessionId))?.pending?.id;
+  await open();
+  reins.model.will(say("Written."));
+  await page.route("**/AnswerInteraction", async (route) => {
+    const answer = { kind: { case: "permission", value: PermissionAnswer.SESSION } } as const;
+    await reins.as().sessions.answerInteraction({ sessionId, interactionId, answer });
+    await route.continue();
+  });
+  await button(page, "Deny").click();
+  await expect(page.getByText("No longer waiting.")).toBeVisible();
+  await expect(page.getByRole("alert")).toBeVisible();
+  await expect(page.getByText("You answered")).toHaveCount(0);
+  await inspect(page, "inbox-late");
 });
 
 test("the list of sessions is live, filtered and paged", async ({ page, reins, open }) => {

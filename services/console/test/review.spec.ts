@@ -44,6 +44,29 @@ test("review sets the claim beside the facts, shows each turn's diff, and undoes
   expect(read("greet.sh")).toContain("Goodbye");
 });
 
+test("a diff tells of binary files, links, modes, moves and line endings", async ({ page, reins, open }) => {
+  const files = { crlf: "a\r\nb\r\n", ending: "a\n", gone: "-- x\n", mode: "m\n", old: "same\n" };
+  const script = String.raw`printf '\0\1' > binary; printf 'a\r\nB\r\n' > crlf; printf 'a\r\n' > ending; rm gone
+    ln -s crlf link; chmod +x mode; mv old 'né w'; seq 5000 > zlong`;
+  const id = await reins.send(
+    await reins.create({ workspace: reins.folder("odd", files) }),
+    "Go",
+    run(script),
+    say("Done."),
+  );
+  await open(`/sessions/${id}/review`);
+  await expect(page.locator(".patch")).toContainText([
+    /^binarycreatedIts content is binary/,
+    /^crlf.*-b.*\+B$/,
+    /^ending.*\+a‹U\+000D›$/,
+    /^gonedeleted.*--- x$/,
+    /^linkcreated, a symbolic link/,
+    /^modeexecutable/,
+    /né w/,
+    /^zlongcreated\+5,000.*4,900 lines left$/,
+  ]);
+});
+
 test("a session starts on a git URL, and pushes only the files that were shown", async ({ page, reins, open }) => {
   const remote = await gitServer(reins, project);
   await open("/sessions");

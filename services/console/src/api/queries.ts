@@ -98,6 +98,8 @@ export function watchTenant(): () => void {
   );
 }
 
+export type Change = ReturnType<typeof useChange>;
+
 /** A change to a session. The state that the server answers with is shown at once. */
 export function useChange(sessionId: string) {
   return useMutation({

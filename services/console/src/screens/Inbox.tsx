@@ -2,7 +2,7 @@ import { useQueries, useQuery } from "@tanstack/react-query";
 import { Check, Inbox as InboxIcon } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { sessionQuery, waitingQuery } from "../api/queries";
+import { sessionQuery, useChange, waitingQuery } from "../api/queries";
 import type { Interaction } from "../gen/reins/v1/interaction_pb";
 import type { SessionSummary } from "../gen/reins/v1/session_pb";
 import { Ago, Button } from "../ui/basics";
@@ -74,6 +74,7 @@ function Items({ summaries }: { summaries: SessionSummary[] }) {
 }
 
 function Card({ item: { summary, interaction }, open }: { item: Item; open: boolean }) {
+  const change = useChange(summary.id);
   return (
     <article className={`card stack ${open ? "" : "answered"}`} aria-label={titleOf(summary)}>
       <header>
@@ -89,16 +90,20 @@ function Card({ item: { summary, interaction }, open }: { item: Item; open: bool
       <Request interaction={interaction} />
       <div className="overlay">
         <div className="stack" inert={!open}>
-          <Answers sessionId={summary.id} interaction={interaction} />
+          <Answers sessionId={summary.id} interaction={interaction} change={change} />
         </div>
-        <p role="status">
-          {!open && (
-            <>
-              <Check /> No longer waiting
-            </>
-          )}
+        <p role="status" className={change.isSuccess ? "text-good" : "muted"}>
+          {!open &&
+            (change.isSuccess ? (
+              <>
+                <Check /> You answered
+              </>
+            ) : (
+              "No longer waiting. The session shows what became of it."
+            ))}
         </p>
       </div>
+      <Problem error={change.error} />
     </article>
   );
 }

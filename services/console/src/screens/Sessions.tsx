@@ -6,6 +6,7 @@ import { sessionRpc, sessions } from "../api/client";
 import { paged, sessionQuery } from "../api/queries";
 import { Store, useStore } from "../api/store";
 import { useCan } from "../auth/caller";
+import { signIns } from "../auth/credential";
 import { Outcome, SessionStatus } from "../gen/reins/v1/events_pb";
 import { StepStatus } from "../gen/reins/v1/facts_pb";
 import { GoalPhase } from "../gen/reins/v1/goal_pb";
@@ -32,6 +33,7 @@ const unfiltered = { title: "", createdBy: "", state: "Any state", mine: false }
 
 /** Outside the screen, so that it is still there on the way back from a session. */
 const filters = new Store(unfiltered);
+signIns.subscribe(() => filters.set(unfiltered));
 
 export function Sessions() {
   const can = useCan();

@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ClipboardList, MessageCircleQuestion, Plug, ShieldQuestion } from "lucide-react";
 import { lazy, Suspense, useState, type ReactNode } from "react";
 import { sessionRpc, sessions } from "../api/client";
-import { useChange } from "../api/queries";
+import type { Change } from "../api/queries";
 import { useCan } from "../auth/caller";
 import {
   PermissionAnswer,
@@ -14,7 +14,7 @@ import {
 import { ActionLine, describe } from "../ui/authority";
 import { Button, Form } from "../ui/basics";
 import { Steps } from "../ui/facts";
-import { Boundary, Problem } from "../ui/states";
+import { Boundary } from "../ui/states";
 import { clean, pieces, reveal } from "../ui/text";
 
 const Markdown = lazy(() => import("../ui/Markdown"));
@@ -101,10 +101,10 @@ export function Request({ interaction: { kind }, brief }: { interaction: Interac
   }
 }
 
-/** The ways to answer an interaction. Key it by the interaction's id, so that no draft outlives its question. */
-export function Answers({ sessionId, interaction }: { sessionId: string; interaction: Interaction }) {
+/** The ways to answer an interaction. The caller shows how `change` went, which matters most once nothing waits. */
+export function Answers(props: { sessionId: string; interaction: Interaction; change: Change }) {
+  const { sessionId, interaction, change } = props;
   const can = useCan();
-  const change = useChange(sessionId);
   const [text, setText] = useState("");
   const { kind } = interaction;
   if (kind.case === "clientTool" || kind.case === undefined) return null;
@@ -165,7 +165,6 @@ export function Answers({ sessionId, interaction }: { sessionId: string; interac
           </Button>
         </Form>
       )}
-      <Problem error={change.error} />
     </>
   );
 }

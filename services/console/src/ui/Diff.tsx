@@ -1,7 +1,7 @@
 import { diffWordsWithSpace, parsePatch, type StructuredPatch, type StructuredPatchHunk } from "diff";
 import { memo, useMemo, useState, type ReactNode } from "react";
 import { Button } from "./basics";
-import { count } from "./format";
+import { count, number } from "./format";
 import { reveal } from "./text";
 
 interface Line {
@@ -15,8 +15,10 @@ interface Line {
 
 function linesOf(hunk: StructuredPatchHunk, index: number): Line[] {
   let { oldStart: before, newStart: after } = hunk;
+  // A carriage return is news only where some lines lack it.
+  const crlf = hunk.lines.every((line) => line.endsWith("\r") || line.startsWith("\\"));
   const lines = hunk.lines.map((line): Line => {
-    const [sign, text] = [line.charAt(0) || " ", line.slice(1)];
+    const [sign, text] = [line.charAt(0) || " ", crlf ? line.slice(1).replace(/\r$/, "") : line.slice(1)];
     if (sign === "\\") return { sign: "@", text };
     return { sign, text, before: sign === "+" ? undefined : before++, after: sign === "-" ? undefined : after++ };
   });
@@ -31,10 +33,14 @@ function linesOf(hunk: StructuredPatchHunk, index: number): Line[] {
 
 /** A diff that was cut short does not parse, and still has its signs. */
 function unparsed(patch: string): Line[] {
-  return patch.split("\n").map((line) => {
-    const signed = /^[-+ ]/.test(line);
-    return { sign: signed ? line.charAt(0) : "@", text: signed ? line.slice(1) : line };
-  });
+  return patch
+    .slice(Math.max(patch.search(/^@@/m), 0))
+    .trimEnd()
+    .split("\n")
+    .map((line) => {
+      const signed = /^[-+ ]/.test(line);
+      return { sign: signed ? line.charAt(0) : "@", text: signed ? line.slice(1) : line };
+    });
 }
 
 function parse(patch: string): StructuredPatch[] | undefined {
@@ -45,13 +51,12 @@ function parse(patch: string): StructuredPatch[] | undefined {
   }
 }
 
-const shown = (text: string) => reveal(text.replace(/\r$/, "␍"));
-
 function words({ text, twin }: Line): ReactNode {
   const changes = twin && text.length + twin.length < 600 ? diffWordsWithSpace(twin, text) : undefined;
-  if (!changes) return shown(text);
+  if (!changes) return reveal(text);
   return changes.map(
-    (change, i) => !change.removed && (change.added ? <mark key={i}>{shown(change.value)}</mark> : shown(change.value)),
+    (change, i) =>
+      !change.removed && (change.added ? <mark key={i}>{reveal(change.value)}</mark> : reveal(change.value)),
   );
 }
 
@@ -94,30 +99,42 @@ function nameOf({ oldFileName, newFileName }: StructuredPatch): string {
 
 const modes: Record<string, string> = { 100644: "now a plain file", 100755: "executable", 120000: "a symbolic link" };
 
-function FilePatch({ file, startOpen }: { file: StructuredPatch; startOpen: boolean }) {
+function remarks(file: StructuredPatch): string {
+  const { isCreate, isDelete, newMode, oldMode = "100644" } = file;
+  const mode = newMode && newMode !== oldMode && (modes[newMode] ?? `mode ${newMode}`);
+  return [isCreate && "created", isDelete && "deleted", mode].filter(Boolean).join(", ");
+}
+
+function FilePatch({ patch, startOpen }: { patch: string; startOpen: boolean }) {
   const [open, setOpen] = useState(startOpen);
-  const lines = useMemo(() => file.hunks.flatMap(linesOf), [file]);
-  const total = (sign: string) => lines.filter((line) => line.sign === sign).length;
+  const { file, lines, binary } = useMemo(() => {
+    const file = parse(patch)?.[0];
+    const lines = file ? file.hunks.flatMap(linesOf) : unparsed(patch);
+    return { file, lines, binary: patch.includes("\nGIT binary patch\n") || file?.isBinary };
+  }, [patch]);
+  const total = (sign: string) => number(lines.filter((line) => line.sign === sign).length);
   return (
     <details className="patch" open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
       <summary>
-        <code>{reveal(nameOf(file))}</code>
-        {file.newMode && file.newMode !== (file.oldMode ?? "100644") && (
-          <span className="muted">{modes[file.newMode] ?? `mode ${file.newMode}`}</span>
+        <code>{reveal((file && nameOf(file)) || (patch.split("\n", 1)[0] ?? ""))}</code>
+        <span className="muted">{file && remarks(file)}</span>
+        {lines.length > 0 && (
+          <>
+            <span className="text-good">+{total("+")}</span>
+            <span className="text-bad">−{total("-")}</span>
+          </>
         )}
-        <span className="text-good">+{total("+")}</span>
-        <span className="text-bad">−{total("-")}</span>
       </summary>
-      {open && lines.length > 0 && <Lines lines={lines} first={300} />}
-      {open && lines.length === 0 && <p className="hint">{file.isBinary ? "A binary file." : "No lines changed."}</p>}
+      {open && lines.length > 0 && <Lines lines={lines} first={100} />}
+      {open && lines.length === 0 && (
+        <p className="hint">{binary ? "Its content is binary, and is not shown." : "No lines changed."}</p>
+      )}
     </details>
   );
 }
 
 /** A patch of any number of files, of which the first few start open. */
 export const Patch = memo(function Patch({ patch }: { patch: string }) {
-  const files = useMemo(() => parse(patch), [patch]);
-  if (patch === "") return null;
-  if (!files) return <Lines lines={unparsed(patch)} first={300} />;
-  return files.map((file, i) => <FilePatch key={`${i} ${nameOf(file)}`} file={file} startOpen={i < 10} />);
+  const files = patch.split(/(?<=\n)(?=diff --git )/).filter(Boolean);
+  return files.map((file, i) => <FilePatch key={i} patch={file} startOpen={i < 20} />);
 });

@@ -2,12 +2,25 @@ import type { Nodes } from "hast";
 import { memo, type ReactNode } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
 import remarkGfm from "remark-gfm";
+import type {} from "remark-parse";
+import type { Processor } from "unified";
 import { Boundary } from "./states";
 import { clean, webAddress } from "./text";
 
-/** Parsing can take time that grows with the square of a text's length or nesting, so these are shown as typed. */
+/**
+ * Whether a text could freeze the page, and so is shown as typed. Parsing time grows with the square of the markup and
+ * of the nesting, and a table has a cell for each column of each row, however little was written.
+ */
 function tooHard(text: string): boolean {
-  return text.length > 50_000 || /^[ \t>*+-]{200}/m.test(text) || text.split(/[*_[\]]/).length > 4000;
+  if (text.length > 50_000 || /^[ \t>*+\-\d.)]{200}/m.test(text)) return true;
+  if (text.split(/[*_[\]~|<\n]/).length > 4000 || /\S{2000}/.test(text)) return true;
+  const lines = text.split("\n");
+  return lines.some((line) => line.split("|").length * lines.length > 10_000);
+}
+
+/** The definition of a link or a footnote can hold words that would never be shown, so definitions stay text. */
+function withoutDefinitions(this: Processor): undefined {
+  (this.data().micromarkExtensions ??= []).push({ disable: { null: ["definition", "gfmFootnoteDefinition"] } });
 }
 
 /** Cleans the text again once it is parsed, because "&#x202e;" has only then become a character. */
@@ -19,7 +32,13 @@ function cleanTree(node: Nodes): void {
 /** A link shows where it leads, whatever its words say. */
 function WebLink({ href, children }: { href?: string; children?: ReactNode }) {
   const url = webAddress(href);
-  if (!url) return <span>{children}</span>;
+  if (!url)
+    return (
+      <span>
+        {children}
+        {href && href !== children && <span className="host"> ({clean(href)})</span>}
+      </span>
+    );
   return (
     <a href={url.href} target="_blank" rel="noopener noreferrer nofollow">
       {children}
@@ -46,7 +65,7 @@ const components: Components = {
   h5: Heading,
   h6: Heading,
 };
-const remarkPlugins = [remarkGfm];
+const remarkPlugins = [remarkGfm, withoutDefinitions];
 const rehypePlugins = [() => cleanTree];
 
 /** The model's words. HTML in them stays text, and nothing in them is fetched. */

@@ -23,6 +23,7 @@ const Review = lazy(() => import("../review/Review"));
 export default function Session({ id, tab, turn }: { id: string; tab?: string; turn?: string }) {
   const query = useQuery(sessionQuery(id));
   const followed = useTranscript(id);
+  const answering = useChange(id);
   const draft = useDraft(id);
   const can = useCan();
   useTitle(titleOf(query.data?.summary));
@@ -43,9 +44,10 @@ export default function Session({ id, tab, turn }: { id: string; tab?: string; t
                   {session.pending && (
                     <section className="card asking stack" aria-label="Waiting for an answer" key={session.pending.id}>
                       <Request interaction={session.pending} brief />
-                      <Answers sessionId={id} interaction={session.pending} />
+                      <Answers sessionId={id} interaction={session.pending} change={answering} />
                     </section>
                   )}
+                  <Problem error={answering.error} />
                   {can(sessionRpc.sendInput) && <Composer session={session} draft={draft} />}
                 </div>
               </div>

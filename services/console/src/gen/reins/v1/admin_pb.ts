@@ -628,8 +628,9 @@ export const GetQuotasRequestSchema: GenMessage<GetQuotasRequest> = /*@__PURE__*
 export type Quota = Message<"reins.v1.Quota"> & {
   /**
    * Its key under `quotas` in the config: "tokens", "cost", "session_tokens",
-   * "session_cost", "sessions", "running_turns", "workspaces", "disk_bytes" or
-   * "memory_bytes". Turns and memory are counted on the replica that answers.
+   * "session_cost", "sessions", "running_turns", "workspaces", "disk_bytes",
+   * "memory_bytes" or "part_bytes". Turns and memory are counted on the replica
+   * that answers.
    *
    * @generated from field: string name = 1;
    */
