@@ -37,7 +37,20 @@ func ownersRequests(t *testing.T, m accessMethod, ids accessIDs, hash string) (a
 
 func TestEveryRPCTreatsAPrivateSessionAndItsWorkspaceAsUnknown(t *testing.T) {
 	t.Parallel()
-	_, srv := ownersServer(t, "")
+	t.Run("one server", func(t *testing.T) {
+		t.Parallel()
+		_, srv := ownersServer(t, "")
+		walkPrivate(t, srv, srv)
+	})
+	t.Run("another replica over Connect", func(t *testing.T) {
+		t.Parallel()
+		replicas := ownersEnv(t, "").Cluster(harness.Replicas{Session: 2}).Session
+		walkPrivate(t, replicas[0], replicas[1].Over(harness.Wire{Protocol: "connect-json", HTTP: "1"}))
+	})
+}
+
+// walkPrivate makes a private session on srv, and has outsiders call every method on front.
+func walkPrivate(t *testing.T, srv, front *harness.Server) {
 	ann, boss := adminKey(t, srv, "ann", ownersMember), adminKey(t, srv, "boss", ownersAdmin)
 	tags := map[string]string{"about": "confidential"}
 	ids := accessIDs{key: "none", workspace: harness.Call(t, ann.Workspaces.CreateWorkspace, &reinsv1.CreateWorkspaceRequest{Labels: tags}).GetWorkspace().GetId()}
@@ -63,8 +76,8 @@ func TestEveryRPCTreatsAPrivateSessionAndItsWorkspaceAsUnknown(t *testing.T) {
 	unknown := accessIDs{session: "ses_" + strings.Repeat("a", 20), workspace: "ws_" + strings.Repeat("a", 24), key: "none"}
 	sameIDs := strings.NewReplacer(unknown.session, ids.session, unknown.workspace, ids.workspace)
 	outsiders := map[string]*harness.Client{
-		"a member": adminKey(t, srv, "bob", ownersMember), "a viewer": adminKey(t, srv, "eve", ownersViewer),
-		"a new key of the creator's name": adminKey(t, srv, "ann", ownersMember), "an operator": srv.As("local", reinsv1.Role_ROLE_OPERATOR),
+		"a member": adminKey(t, front, "bob", ownersMember), "a viewer": adminKey(t, front, "eve", ownersViewer),
+		"a new key of the creator's name": adminKey(t, front, "ann", ownersMember), "an operator": front.As("local", reinsv1.Role_ROLE_OPERATOR),
 	}
 	// The second round finds the session in the database, and not in memory.
 	for range 2 {
@@ -207,7 +220,7 @@ func TestAWorkspaceIsPrivateWithItsSessionsAndSoAreTheirCopies(t *testing.T) {
 	harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE")
 
 	s := ann.Session(fork(ann, &reinsv1.ForkSessionRequest{SessionId: open.ID, Private: true, CopyWorkspace: true}).GetId()).Skip()
-	s.Send("$ echo confidential | tee notes.txt ~/.cache/note").WantCalls(t, harness.OK)
+	s.Send("$ echo confidential | tee notes.txt ~/.cache/pip/note").WantCalls(t, harness.OK)
 	own := s.Get().GetSummary().GetWorkspace()
 	refused(ann, own, false, "is private")
 	refused(boss, own, false, "is private")
@@ -220,8 +233,8 @@ func TestAWorkspaceIsPrivateWithItsSessionsAndSoAreTheirCopies(t *testing.T) {
 	harness.Call(t, ann.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: beside.GetId()})
 
 	// The tenant's sessions share caches, and a private one has its own.
-	open.Send("$ echo common > ~/.cache/common").WantCalls(t, harness.OK)
-	if seen := adminSession(bob).Send("$ cat ~/.cache/common ~/.cache/note").Results()[0].String(); !strings.Contains(seen, "common") || strings.Contains(seen, "confidential") {
+	open.Send("$ echo common > ~/.cache/pip/common").WantCalls(t, harness.OK)
+	if seen := adminSession(bob).Send("$ cat ~/.cache/pip/common ~/.cache/pip/note").Results()[0].String(); !strings.Contains(seen, "common") || strings.Contains(seen, "confidential") {
 		t.Errorf("another's session finds in its cache: %s", seen)
 	}
 	bobs := harness.Call(t, bob.Sessions.ListSessions, &reinsv1.ListSessionsRequest{Filter: &reinsv1.SessionFilter{Mine: true}}).GetSessions()[0].GetWorkspace()

@@ -46,12 +46,14 @@ func plantCanary(t *testing.T, c *harness.Client, s *harness.Session) (canary st
 	canary = "canary" + rand.Text()
 	var picture bytes.Buffer
 	harness.Must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 40))))
-	script := `$ echo C | tee gone.txt C.txt ~/home.txt /tmp/tmp.txt; yes C | head -20000`
+	script := `$ echo C | tee gone.txt C.txt ~/home.txt ~/.cache/cached.txt /tmp/tmp.txt; yes C | head -20000`
 	harness.ToResult(t, harness.Call(t, c.Sessions.Run, &reinsv1.RunRequest{
 		RequestId: canary, SessionId: s.ID, Prompt: strings.ReplaceAll(script, "C", canary),
 		Attachments: []*reinsv1.Attachment{{Name: "a.png", Data: append(picture.Bytes(), canary...)}, {Name: "a.txt", Data: []byte(canary)}},
 	})).WantCalls(t, harness.OK)
 	s.Skip().Send("$ mv gone.txt left.txt; rm canary*.txt").WantCalls(t, harness.OK)
+	harness.Call(t, c.Sessions.SetProhibitions, &reinsv1.SetProhibitionsRequest{SessionId: s.ID, Prohibitions: &reinsv1.Prohibitions{Commands: []string{"curl"}}})
+	s.Skip().Send("$ curl --version "+canary).WantCalls(t, harness.Denied)
 	harness.ToResult(t, harness.Call(t, c.Sessions.RunCommand, &reinsv1.RunCommandRequest{
 		SessionId: s.ID, Command: "yes " + canary + " | head -20000", Options: &reinsv1.CommandOptions{Background: true},
 	}))
@@ -63,7 +65,7 @@ func plantCanary(t *testing.T, c *harness.Client, s *harness.Session) (canary st
 
 func wantCanaryEverywhere(t *testing.T, env *harness.Env, canary string) {
 	t.Helper()
-	harness.Contains(t, strings.Join(canaryPlaces(env.DataDir.Path, canary), "\n")+"\n", "/reins.db", "/home.txt", "/tmp.txt", "/left.txt", ".log\n", "/objects\n", "/output/")
+	harness.Contains(t, strings.Join(canaryPlaces(env.DataDir.Path, canary), "\n")+"\n", "/reins.db", "/home.txt", "/cached.txt", "/tmp.txt", "/left.txt", ".log\n", "/objects\n", "/output/")
 }
 
 func TestADeletedSessionIsNowhereInTheDataFolder(t *testing.T) {
@@ -94,6 +96,11 @@ func TestADeletedSessionIsNowhereInTheDataFolder(t *testing.T) {
 	wantCanaryEverywhere(t, env, canary)
 	_, err := ann.Sessions.ForkSession(harness.Context(t), &reinsv1.ForkSessionRequest{SessionId: s.ID, Private: true})
 	harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE") // A fork that is refused keeps nothing either.
+	_, err = harness.Call(t, ann.Sessions.Run, &reinsv1.RunRequest{
+		Session: &reinsv1.SessionOptions{Workspace: workspace, Private: true, Controls: s.Get().GetControls()}, Prompt: "$ touch new.txt",
+	}).Recv()
+	harness.WantReason(t, err, "WORKSPACE_UNAVAILABLE") // Nor does a new session.
+	harness.ToResult(t, harness.Call(t, ann.Sessions.RunCommand, &reinsv1.RunCommandRequest{SessionId: s.ID, Command: "sleep 0.1"}))
 	harness.Must(t, os.Remove(filepath.Join(s.Get().GetWorkspacePath(), "left.txt")))
 	remove(s)
 	wantNowhere(canary)

@@ -28,9 +28,9 @@ func TestASessionBehindTheGateChangesNothingForAnother(t *testing.T) {
 	gated, other := srv.NewSession(nil), srv.NewSession(nil)
 	gated.SetPermission(readOnlyLevel)
 	gated.SetPlanGate(true)
-	printed(env, other, "echo kept > ~/.cache/shared")
-	harness.Contains(t, printed(env, gated, "git config --global user.name X; cat ~/.cache/shared; echo X > ~/.cache/shared; git config user.name"), "kept\nX\n")
-	harness.Contains(t, printed(env, other, "git commit -q --allow-empty -m m; git log -1 --format=%an; cat ~/.cache/shared"), "Test\nkept\n")
+	printed(env, other, "echo kept > ~/.cache/pip/shared")
+	harness.Contains(t, printed(env, gated, "git config --global user.name X; cat ~/.cache/pip/shared; echo X > ~/.cache/pip/shared; git config user.name"), "kept\nX\n")
+	harness.Contains(t, printed(env, other, "git commit -q --allow-empty -m m; git log -1 --format=%an; cat ~/.cache/pip/shared"), "Test\nkept\n")
 
 	homes := func() (found int) {
 		_ = filepath.WalkDir(env.DataDir.Path, func(_ string, entry fs.DirEntry, err error) error {

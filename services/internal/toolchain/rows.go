@@ -18,6 +18,18 @@ var All = sync.OnceValue(func() []Toolchain {
 				{Variable: "MISE_DATA_DIR", Place: "$XDG_DATA_HOME/mise"},
 				{Variable: "PLAYWRIGHT_BROWSERS_PATH", Place: "$XDG_CACHE_HOME/ms-playwright"},
 			},
+			Caches: []Cache{
+				{Home: ".cache/ccache"},
+				{Home: ".cache/composer"},
+				{Home: ".cache/Cypress"},
+				{Home: ".cache/deno"},
+				{Home: ".cache/golangci-lint"},
+				{Home: ".cache/ms-playwright"},
+				{Home: ".cache/node-gyp"},
+				{Home: ".cache/puppeteer"},
+				{Home: ".cache/pypoetry"},
+				{Home: ".cache/zig"},
+			},
 		},
 		{ // Go
 			Programs: "go",

@@ -92,9 +92,10 @@ const (
 	TenantLayer
 )
 
-// SharedCaches names the folders in a home that a tenant's sessions share.
+// SharedCaches names the folders in a home that a tenant's sessions share. The rest of
+// ~/.cache is not among them: programs also keep tokens, answers and copies of their input there.
 func SharedCaches() []string {
-	shared := []string{".cache"} // which holds nothing else, by convention
+	var shared []string
 	for _, t := range All() {
 		for _, c := range t.Caches {
 			if !pathname.WithinAny(c.Home, shared) {

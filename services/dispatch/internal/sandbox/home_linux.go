@@ -43,6 +43,7 @@ func (l *layout) placeScratch(dataDir string) error {
 	if err := errors.Join(os.MkdirAll(l.tmp, 0o700), os.MkdirAll(l.home, 0o700), os.MkdirAll(l.caches, 0o700)); err != nil {
 		return fmt.Errorf("the sandbox needs scratch space in the data folder: %w", err)
 	}
+	makeCache(filepath.Join(l.caches, ".cache"), "") // A read-only sandbox mounts there.
 	for _, name := range toolchain.SharedCaches() {
 		makeCache(filepath.Join(l.caches, name), filepath.Join(tenant, "home"+suffix, name))
 	}
@@ -135,7 +136,11 @@ func (l *layout) linkCaches(shared string) {
 // layer over the shared one. Compilers fail without a cache that they can write.
 func (l *layout) ownCache() string {
 	dir := filepath.Join(l.layers, "cache")
-	_ = os.MkdirAll(filepath.Join(dir, "go-build"), 0o700) // the sandbox says if it is missing
+	for _, name := range toolchain.SharedCaches() {
+		if name, within := strings.CutPrefix(name, ".cache/"); within {
+			makeCache(filepath.Join(dir, name), "")
+		}
+	}
 	return dir
 }
 

@@ -113,16 +113,17 @@ func TestOnlyASessionThatMayWriteChangesTheTenantsCaches(t *testing.T) {
 		}
 		// A compiler can still keep its work, in the session.
 		reader.expect(`d=${XDG_CACHE_HOME:-~/.cache}/tool; mkdir $d && echo own > $d/f && cat $d/f`, "own")
-		reader.run(`rm -rf ~/.cache/ ~/go/pkg/`)
-		other.expect("cat ~/.cache/f ~/go/pkg/f; ls ~/.cache/ | grep -x tool; true", "shared\nshared")
+		reader.run(`rm -rf ~/.cache/pip/ ~/go/pkg/`)
+		r.mustRun("mkdir ~/.cache/tool")
+		other.expect("cat ~/.cache/pip/f ~/go/pkg/f; ls ~/.cache/ | grep -x tool; true", "shared\nshared")
 	})
 }
 
 func TestASessionCannotBreakAnothersSandboxThroughTheCaches(t *testing.T) {
 	r := namespacesRig(t)
 	r.mustRun(`cd /sandbox/caches && rm -rf .cache go && ln -s ` + r.home + ` .cache && ln -s ` + r.home + ` go`)
-	r.inSession("reader").readOnly().expect("echo x > ~/.cache/f && cat ~/.cache/f", "x")
-	if exists(filepath.Join(r.home, "f")) || exists(filepath.Join(r.home, "pkg")) {
+	r.inSession("reader").readOnly().expect("echo x > ~/.cache/pip/f && cat ~/.cache/pip/f", "x")
+	if exists(filepath.Join(r.home, "pip")) || exists(filepath.Join(r.home, "pkg")) {
 		t.Error("the server followed a command's link")
 	}
 }

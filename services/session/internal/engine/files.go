@@ -12,6 +12,7 @@ import (
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
 	"github.com/reins/reins/services/session/internal/valid"
 )
 
@@ -24,7 +25,20 @@ const (
 // readyHistory has dispatch take in the files while the model thinks. A call that writes waits for that in any case.
 func (s *session) readyHistory(authority *internalv1.Authority) {
 	request := &internalv1.ReadyHistoryRequest{Authority: authority, Place: s.st.Place()}
-	s.e.spawn(func(ctx context.Context) { _, _ = askOnce(ctx, s.e.Dispatch.ReadyHistory, request) })
+	ready := func(ctx context.Context) { _, _ = askOnce(ctx, s.e.Dispatch.ReadyHistory, request) }
+	insert := s.insert
+	if insert == nil {
+		s.e.spawn(ready)
+		return
+	}
+	// A new session may yet be refused, and then nobody could delete its checkpoint.
+	s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
+		lease, err := insert(ctx, batch)
+		if err == nil {
+			s.e.spawn(ready)
+		}
+		return lease, err
+	}
 }
 
 // namedTurn returns the turn with an id or at a place from 1, or nil if neither is given.

@@ -82,8 +82,8 @@ func (w *write) addAudit(record *reinsv1.AuditRecord, tiebreak int64) error {
 	if err != nil {
 		return err
 	}
-	w.exec(`INSERT INTO audit (tenant, at, session, seq, kind, record) VALUES ($1, $2, $3, $4, $5, $6)`,
-		w.tenant, micros(record.GetTime()), record.GetSessionId(), tiebreak, int64(record.GetKind()), data)
+	w.exec(`INSERT INTO audit (tenant, at, session, seq, kind, record, quotes) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		w.tenant, micros(record.GetTime()), record.GetSessionId(), tiebreak, int64(record.GetKind()), data, flag(quotes(record)))
 	return nil
 }
 

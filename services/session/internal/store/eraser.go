@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -27,7 +28,7 @@ func (s *Store) startEraser() {
 	s.eraser = &eraser{log: s.opts.Log, closing: make(chan struct{}), paidUntil: time.Now(), run: func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 		defer cancel()
-		if err := s.dropRemains(ctx); err != nil {
+		if err := errors.Join(s.dropRemains(ctx), s.unlabelFeeds(ctx)); err != nil {
 			return err
 		}
 		return s.db.erase()

@@ -26,16 +26,20 @@ const (
 // addChange gives a session's summary to its tenant's feed, before it replaces the last one. A
 // tenant's writes commit one after another, so positions appear in order and without gaps.
 func (w *write) addChange(id string, summary *reinsv1.SessionSummary, deleted bool) error {
-	// The feed outlasts the session, so it keeps none of its words.
-	summary = proto.CloneOf(summary)
-	summary.Title, summary.Labels = "", nil
-	data, err := proto.Marshal(summary)
+	data, err := encodeForFeed(summary)
 	w.feeds = true
 	w.exec(`UPDATE tenants SET changes = changes + 1 WHERE name = $1`, w.tenant)
 	w.exec(`INSERT INTO changes (tenant, position, deleted, summary, session, was)
 		VALUES ($1, (SELECT changes FROM tenants WHERE name = $1), $2, $3, $4, (SELECT since FROM sessions WHERE id = $4))`, w.tenant, flag(deleted), data, id)
 	w.exec(`DELETE FROM changes WHERE tenant = $1 AND position <= (SELECT changes FROM tenants WHERE name = $1) - $2`, w.tenant, feedLength)
 	return err
+}
+
+// encodeForFeed leaves out a session's words, since the feed outlasts it.
+func encodeForFeed(summary *reinsv1.SessionSummary) ([]byte, error) {
+	summary = proto.CloneOf(summary)
+	summary.Title, summary.Labels = "", nil
+	return proto.Marshal(summary)
 }
 
 // Feed is a place in the changes to one tenant's sessions.

@@ -141,7 +141,8 @@ func (l *sessionList) moved(ctx context.Context) (map[int64]place, error) {
 			WHERE tenant = $1 AND position > $2 ORDER BY position DESC`, []any{tenant, mark}, func(rows *sql.Rows) error {
 			var at place
 			err := rows.Scan(&oldest, &at.number, &at.time)
-			if at.number != 0 {
+			// The first version did not note where a session was.
+			if at.number != 0 && at.time != 0 {
 				moved[at.number] = at
 			}
 			return err

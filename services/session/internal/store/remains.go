@@ -10,16 +10,18 @@ import (
 // all that it frees, so a large session at once would hold up every turn, and need its size in free space.
 const remainsBytes = 512 << 10
 
-// remains are the events and parts of a deleted session. No new session gets its number while it has any.
+// remains are the events, parts and quoted words of a deleted session. No new session gets its number while it has any.
 type remains struct {
-	tenant string
-	number int64
+	tenant, session string
+	number          int64
 }
 
 func (s *Store) listRemains(ctx context.Context) (all []remains, err error) {
-	err = s.each(ctx, `SELECT tenant, number FROM remains`, nil, func(rows *sql.Rows) error {
-		all = append(all, remains{})
-		return rows.Scan(&all[len(all)-1].tenant, &all[len(all)-1].number)
+	err = s.each(ctx, `SELECT tenant, session, number FROM remains`, nil, func(rows *sql.Rows) error {
+		var r remains
+		err := rows.Scan(&r.tenant, &r.session, &r.number)
+		all = append(all, r)
+		return err
 	})
 	return all, err
 }
@@ -28,6 +30,9 @@ func (s *Store) listRemains(ctx context.Context) (all []remains, err error) {
 func (s *Store) dropRemains(ctx context.Context) error {
 	all, err := s.listRemains(ctx)
 	for _, r := range all {
+		if err == nil {
+			err = s.unquoteAudit(ctx, r)
+		}
 		for done := false; !done && err == nil; {
 			done, err = s.dropSome(ctx, r)
 		}

@@ -134,7 +134,7 @@ func (s *Store) Delete(ctx context.Context, lease Lease, order *Order, notices .
 	if err := s.addOrder(w, order); err != nil {
 		return failed(ctx, err)
 	}
-	w.exec(`INSERT INTO remains (number, tenant) VALUES (`+numberOf+`, $2)`, lease.Session, w.tenant)
+	w.exec(`INSERT INTO remains (number, tenant, session) VALUES (`+numberOf+`, $2, $1)`, lease.Session, w.tenant)
 	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
 	for _, table := range []string{"snapshots", "requests", "turn_names", "labels", "sessions"} {
 		w.exec(`DELETE FROM `+table+` WHERE number = `+numberOf, lease.Session)

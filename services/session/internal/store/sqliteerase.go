@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reins/reins/services/internal/space"
 	"github.com/reins/reins/services/internal/suspend"
 )
 
@@ -30,7 +32,13 @@ const (
 	vacuumed = 1
 )
 
-var errLogInUse = errors.New("a read keeps the write-ahead log in use")
+// pagesAreKnown holds if a page's first byte tells a b-tree's from all others. Its argument is maxErasablePages.
+const pagesAreKnown = `(SELECT page_count < $1 AND auto_vacuum = 0 FROM pragma_page_count, pragma_auto_vacuum)`
+
+var (
+	errLogInUse     = errors.New("a read keeps the write-ahead log in use")
+	errPagesUnknown = errors.New("the database has grown too large, or been given auto_vacuum")
+)
 
 func (d *sqliteDB) oweErasure(w *write) { w.exec(`INSERT INTO erasures DEFAULT VALUES`) }
 
@@ -74,7 +82,8 @@ func unusedPart(page []byte) []byte {
 	default:
 		return nil
 	}
-	start, end := header+2*int(binary.BigEndian.Uint16(page[3:])), int(binary.BigEndian.Uint16(page[5:]))
+	// An end of 0 stands for 65,536.
+	start, end := header+2*int(binary.BigEndian.Uint16(page[3:])), cmp.Or(int(binary.BigEndian.Uint16(page[5:])), 1<<16)
 	if start > end || end > len(page) {
 		return nil
 	}
@@ -83,10 +92,11 @@ func unusedPart(page []byte) []byte {
 
 // pagesWithLeftovers reads the file itself, with no lock, so its answer is only a list of pages to look at.
 func (d *sqliteDB) pagesWithLeftovers() (numbers []int64, err error) {
-	var size, count, autoVacuum int64
-	if err := d.db.QueryRow(`SELECT * FROM pragma_page_size, pragma_page_count, pragma_auto_vacuum`).Scan(&size, &count, &autoVacuum); err != nil {
+	var size int64
+	var known bool
+	if err := d.db.QueryRow(`SELECT page_size, `+pagesAreKnown+` FROM pragma_page_size`, maxErasablePages).Scan(&size, &known); err != nil {
 		return nil, err
-	} else if autoVacuum != 0 || count >= maxErasablePages {
+	} else if !known {
 		d.wal.log.Warn("the database has auto_vacuum or is too large, so only VACUUM clears its pages of the last copies of deleted rows")
 		return nil, nil
 	}
@@ -115,6 +125,10 @@ func (d *sqliteDB) pagesWithLeftovers() (numbers []int64, err error) {
 
 func (d *sqliteDB) zeroLeftovers(numbers []int64) error {
 	return d.transact(func() error {
+		// Again, under the lock: a page that is mistaken for a b-tree's would lose its data.
+		if err := d.run(statement{sql: pagesAreKnown, args: []any{maxErasablePages}, refusal: errPagesUnknown}); err != nil {
+			return err
+		}
 		for _, number := range numbers {
 			var page []byte
 			err := d.writer.QueryRowContext(context.Background(), `SELECT data FROM sqlite_dbpage WHERE pgno = $1`, number).Scan(&page)
@@ -171,8 +185,17 @@ func (d *sqliteDB) vacuumOnce(ctx context.Context) error {
 	if err := d.writer.QueryRowContext(ctx, `PRAGMA user_version`).Scan(&version); err != nil || version >= vacuumed {
 		return err
 	}
+	// The copy passes through a temporary file and the write-ahead log. Running out of room would fail others' writes too.
+	var size int64
+	if err := d.writer.QueryRowContext(ctx, `SELECT page_size * (page_count - freelist_count) FROM pragma_page_size, pragma_page_count, pragma_freelist_count`).Scan(&size); err != nil {
+		return err
+	}
+	if disk, need := space.Of(d.waiter.path), 2*size+size/10; disk.Size > 0 && disk.FreeBytes < need {
+		return fmt.Errorf("that needs %s free, and its disk has %s", space.Show(need), space.Show(disk.FreeBytes))
+	}
 	// The copy may be larger than memory.
 	_, err := d.writer.ExecContext(ctx, fmt.Sprint(`PRAGMA temp_store = FILE; VACUUM; INSERT INTO erasures DEFAULT VALUES; PRAGMA user_version = `, vacuumed))
-	_, restoring := d.writer.ExecContext(ctx, `PRAGMA temp_store = MEMORY`)
+	// Even a rewrite that failed leaves the log as large as it got.
+	_, restoring := d.writer.ExecContext(context.WithoutCancel(ctx), `PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE)`)
 	return errors.Join(err, restoring)
 }

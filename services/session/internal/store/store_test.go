@@ -31,6 +31,8 @@ var suite = []func(*testing.T, Options){
 	requestIDsBelongToTheirSession,
 	aForkCopiesEventsButNotTheirRecords,
 	deletingKeepsOnlyAuditAndUsage,
+	aDeletedSessionsAuditRecordsKeepDecisionsAndNoWords,
+	theFirstVersionsFeedLosesTheLabelsOfDeletedSessions,
 	aLargeSessionIsRemovedInSmallCommitsAcrossACrash,
 	aPartLastsAsLongAsASessionOfItsTenantNamesIt,
 	aDamagedPartIsReportedAndMendedByItsNextUse,
