@@ -14,8 +14,8 @@ import (
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/textfile"
 )
@@ -66,7 +66,7 @@ type pipedChat struct {
 	flags   *sessionFlags
 	pending *reinsv1.Interaction
 	// waiting is the input that is queued behind a turn which needs an answer.
-	waiting []console.Work
+	waiting []repl.Work
 	// last is how the last turn ended, and refused the first line that could not be taken.
 	last, refused exitStatus
 }
@@ -108,7 +108,7 @@ func (p *pipedChat) run(interrupted context.Context, opening string) error {
 		}
 	}
 	if err := readErr(); err != nil {
-		return console.Usagef("read a line of at most %d MiB from stdin: %w", textfile.MaxBytes>>20, err)
+		return repl.Usagef("read a line of at most %d MiB from stdin: %w", textfile.MaxBytes>>20, err)
 	}
 	return cmp.Or(p.refused, p.last)
 }
@@ -133,11 +133,11 @@ func (p *pipedChat) join(interrupted context.Context, session *reinsv1.Session) 
 	p.order, p.waiting = render.Order{}, nil
 	p.ports.Follow(p.session)
 	if p.pending != nil {
-		p.waiting = console.Queued(session)
+		p.waiting = repl.Queued(session)
 		p.progress(render.Lines(p.stderr.Interaction(p.pending), p.stderr.HowToAnswer(p.pending)))
 		return nil
 	}
-	return p.finish(interrupted, console.Work{})
+	return p.finish(interrupted, repl.Work{})
 }
 
 // take returns an error only if the chat cannot go on.
@@ -145,10 +145,10 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 	if strings.TrimSpace(line) == "" {
 		return nil
 	}
-	if p.flags.goal && p.pending == nil && !console.IsCommand(line) && !console.IsShell(line) {
+	if p.flags.goal && p.pending == nil && !repl.IsCommand(line) && !repl.IsShell(line) {
 		line, p.flags.goal = "/goal "+line, false
 	}
-	con := console.Console{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets, Ports: p.ports}
+	con := repl.Chat{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets, Ports: p.ports}
 	reply, err := con.Submit(context.WithoutCancel(interrupted), line)
 	switch {
 	case err != nil:
@@ -170,7 +170,7 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 		err = p.finish(interrupted, *reply.Work)
 	case p.pending != nil:
 		// A command such as /cancel may have ended what waited.
-		err = p.finish(interrupted, console.Work{})
+		err = p.finish(interrupted, repl.Work{})
 	default:
 		err = p.catchUp(interrupted)
 	}
@@ -202,7 +202,7 @@ func (p *pipedChat) catchUp(ctx context.Context) error {
 }
 
 // finish follows work to its result, and shows that.
-func (p *pipedChat) finish(interrupted context.Context, work console.Work) error {
+func (p *pipedChat) finish(interrupted context.Context, work repl.Work) error {
 	result, err := p.await(interrupted, work, false)
 	if err != nil {
 		return err

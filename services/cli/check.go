@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -156,7 +156,7 @@ runs. It exits 0 whatever the answer; --json has the decision.`,
 }
 
 func (f *controlFlags) explain(ctx context.Context, c call) error {
-	request, err := console.ParseAction(strings.Join(c.args, " "))
+	request, err := repl.ParseAction(strings.Join(c.args, " "))
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (f *controlFlags) explain(ctx context.Context, c call) error {
 	case !f.existing():
 		request.Session = options
 	case f.setsControls():
-		err = console.Usagef("an existing session is judged under its own controls; leave out --continue and --session to try others")
+		err = repl.Usagef("an existing session is judged under its own controls; leave out --continue and --session to try others")
 	default:
 		request.SessionId, err = f.existingID(ctx, c.Client, options.GetWorkspace())
 	}

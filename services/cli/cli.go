@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -41,7 +41,7 @@ func Main(opts Options) int {
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 	cmd, err := root.ExecuteC()
 	if err != nil && !parsed {
-		err = console.Usagef("%w\nSee `%s --help`.", err, cmd.CommandPath())
+		err = repl.Usagef("%w\nSee `%s --help`.", err, cmd.CommandPath())
 	}
 	if _, silent := errors.AsType[exitStatus](err); err != nil && !silent {
 		fmt.Fprintln(os.Stderr, "reins:", describe(err))

@@ -13,7 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/reins/reins/client"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/certs"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
@@ -33,7 +33,7 @@ type link struct {
 	plaintext bool
 	json      bool
 	onRetry   func(error)
-	publish   []console.Mapping
+	publish   []repl.Mapping
 }
 
 // add gives a command the flags that all clients of the services have.
@@ -58,7 +58,7 @@ func (l *link) addNetwork(cmd *cobra.Command) {
 // addPublish gives --publish to a command that follows a session's work.
 func (l *link) addPublish(cmd *cobra.Command) {
 	cmd.Flags().Func("publish", "bring the session's `PORT`, or LOCAL:PORT, to this machine's loopback; may be repeated", func(text string) error {
-		m, err := console.ParseMapping(text)
+		m, err := repl.ParseMapping(text)
 		l.publish = append(l.publish, m)
 		return err
 	})
@@ -96,7 +96,7 @@ type call struct {
 	*client.Client
 	output
 	args  []string
-	ports *console.Ports
+	ports *repl.Ports
 }
 
 // action is the body of a command that needs the services.
@@ -142,11 +142,11 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 
 // withPorts opens the published ports first, so that one which is taken starts no work.
 func (l *link) withPorts(ctx context.Context, c call, act action) error {
-	c.ports = console.NewPorts(c.Client, l.server == "", func(text string) { c.progress(c.stderr.Warning(text)) })
+	c.ports = repl.NewPorts(c.Client, l.server == "", func(text string) { c.progress(c.stderr.Warning(text)) })
 	defer c.ports.Close()
 	for _, m := range l.publish {
 		if err := c.ports.Publish(m); err != nil {
-			return console.Usagef("--publish %v: %w", m, err)
+			return repl.Usagef("--publish %v: %w", m, err)
 		}
 		c.progress(c.stderr.Note(m.Describe()))
 	}
@@ -155,10 +155,10 @@ func (l *link) withPorts(ctx context.Context, c call, act action) error {
 
 func (l *link) dial(out output) (*client.Client, error) {
 	if len(l.local.AllowHosts) > 0 {
-		return nil, console.Usagef("--allow-host does not reach a running server; list the host under [network] allow in the server's config")
+		return nil, repl.Usagef("--allow-host does not reach a running server; list the host under [network] allow in the server's config")
 	}
 	if len(l.local.AllowPorts) > 0 {
-		return nil, console.Usagef("--allow-port does not reach a running server; give it to `reins serve`, or list the port under [network] host_ports in the server's config")
+		return nil, repl.Usagef("--allow-port does not reach a running server; give it to `reins serve`, or list the port under [network] host_ports in the server's config")
 	}
 	if l.local.Path != "" {
 		out.progress(out.stderr.Note("--config is not read with --server: the server's own config applies."))
@@ -170,15 +170,15 @@ func (l *link) dial(out output) (*client.Client, error) {
 	opts := client.Options{APIKey: key, Plaintext: l.plaintext, Patience: restartPatience, OnRetry: l.onRetry}
 	if l.tls != (config.TLS{}) {
 		if l.plaintext || (l.tls.Cert == "") != (l.tls.Key == "") {
-			return nil, console.Usagef("--tls-cert and --tls-key go together, and no --tls flag goes with --plaintext")
+			return nil, repl.Usagef("--tls-cert and --tls-key go together, and no --tls flag goes with --plaintext")
 		}
 		if opts.TLS, err = certs.Client(l.tls); err != nil {
-			return nil, console.Usagef("%w", err)
+			return nil, repl.Usagef("%w", err)
 		}
 	}
 	c, err := client.Dial(l.server, opts)
 	if err != nil {
-		return nil, console.Usagef("--server: %w", err)
+		return nil, repl.Usagef("--server: %w", err)
 	}
 	return c, nil
 }
@@ -200,11 +200,11 @@ func (l *link) key() (string, error) {
 			return key, nil
 		}
 		if fromEnv == "" {
-			return "", console.Usagef("there is no key for the server (%w); start `reins serve` first, %s", err, hint)
+			return "", repl.Usagef("there is no key for the server (%w); start `reins serve` first, %s", err, hint)
 		}
 	}
 	if fromEnv == "" {
-		return "", console.Usagef("there is no key for the server; %s", hint)
+		return "", repl.Usagef("there is no key for the server; %s", hint)
 	}
 	return fromEnv, nil
 }

@@ -12,8 +12,8 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 func sessionsExec(start Start) *cobra.Command {
@@ -43,9 +43,9 @@ One that was refused, timed out or cut off gives 1, and one that was cancelled 1
 		case err != nil:
 			return err
 		case *timeout < 0 || *timeout > math.MaxInt32*time.Second:
-			return console.Usagef("--timeout is out of range; write a time such as 90s or 1h30m")
+			return repl.Usagef("--timeout is out of range; write a time such as 90s or 1h30m")
 		case *background && l.server == "":
-			return console.Usagef("a job would end with this command; start `reins serve`, and add --server")
+			return repl.Usagef("a job would end with this command; start `reins serve`, and add --server")
 		}
 		request := &reinsv1.RunCommandRequest{
 			SessionId: args[0], Command: line,
@@ -66,13 +66,13 @@ func commandLine(args []string) (string, error) {
 	if len(args) == 1 && strings.ToValidUTF8(args[0], "") == args[0] {
 		return args[0], nil
 	} else if len(args) == 1 {
-		return "", console.Usagef("the command line is not valid UTF-8; give the program and its arguments one by one")
+		return "", repl.Usagef("the command line is not valid UTF-8; give the program and its arguments one by one")
 	}
 	words := make([]string, len(args))
 	for i, arg := range args {
 		var err error
 		if words[i], err = syntax.Quote(arg, syntax.LangBash); err != nil {
-			return "", console.Usagef("argument %d: %w", i+1, err)
+			return "", repl.Usagef("argument %d: %w", i+1, err)
 		}
 	}
 	return strings.Join(words, " "), nil

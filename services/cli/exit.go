@@ -6,8 +6,8 @@ import (
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -50,7 +50,7 @@ func statusOf(err error) exitStatus {
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return status
 	}
-	if errors.As(err, new(console.UsageError)) || errors.As(err, new(*config.Error)) {
+	if errors.As(err, new(repl.UsageError)) || errors.As(err, new(*config.Error)) {
 		return exitUsage
 	}
 	switch client.Reason(err) {

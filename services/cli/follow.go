@@ -12,8 +12,8 @@ import (
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 // interruptible returns a context that ends at the first Ctrl-C, SIGTERM or
@@ -65,10 +65,10 @@ func (f *follower) run(interrupted context.Context, request *reinsv1.RunRequest)
 }
 
 // await follows work from the last event that was printed to its result.
-func (f *follower) await(interrupted context.Context, work console.Work, deltas bool) (*reinsv1.Result, error) {
+func (f *follower) await(interrupted context.Context, work repl.Work, deltas bool) (*reinsv1.Result, error) {
 	request := work.Watch(f.session, f.cursor)
 	request.CommandOutput = f.commandOutput
-	request.Deltas, f.input, f.worked = deltas, work.InputID, work != console.Work{}
+	request.Deltas, f.input, f.worked = deltas, work.InputID, work != repl.Work{}
 	return f.follow(interrupted, f.Watch(context.WithoutCancel(interrupted), request))
 }
 
@@ -113,7 +113,7 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 // cancelWhen cancels the input that is followed, or with none the turn, once interrupted
 // ends. After disarm, which is for when the work's end is known, it has nothing more to say.
 func (f *follower) cancelWhen(interrupted context.Context) (disarm func()) {
-	con, input := console.Console{Client: f.Client, Screen: f.stderr, Session: f.session}, f.input
+	con, input := repl.Chat{Client: f.Client, Screen: f.stderr, Session: f.session}, f.input
 	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
 	stop := context.AfterFunc(interrupted, func() {
 		switch reply, err := con.CancelInput(ctx, input); {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/names"
 )
 
@@ -42,7 +42,7 @@ func (f *controlFlags) add(cmd *cobra.Command, l *link) {
 
 func permissionFlag(cmd *cobra.Command, level *reinsv1.PermissionLevel) {
 	cmd.Flags().Var(parsed(func(text string) (err error) {
-		*level, err = console.ParsePermission(text)
+		*level, err = repl.ParsePermission(text)
 		return err
 	}), "permission", "permission `LEVEL`: read-only, workspace-write (default), full-access or yolo")
 	completeFlag(cmd, "permission", names.Words[reinsv1.PermissionLevel]())
@@ -62,11 +62,11 @@ func (f *controlFlags) options(ctx context.Context, c *client.Client) (*reinsv1.
 	}
 	controls := &reinsv1.Controls{Permission: f.permission, PlanGateClosed: f.plan}
 	if f.mode != "" {
-		if controls.Mode, err = console.ParseMode(ctx, c, "--", f.mode); err != nil {
+		if controls.Mode, err = repl.ParseMode(ctx, c, "--", f.mode); err != nil {
 			return nil, err
 		}
 	}
-	if controls.Posture, err = console.ParsePosture(ctx, c, "--", f.posture); err != nil {
+	if controls.Posture, err = repl.ParsePosture(ctx, c, "--", f.posture); err != nil {
 		return nil, err
 	}
 	return &reinsv1.SessionOptions{Workspace: workspace, Controls: controls}, nil
@@ -76,7 +76,7 @@ func (f *controlFlags) existingID(ctx context.Context, c *client.Client, workspa
 	if f.session != "" {
 		return f.session, nil
 	}
-	return console.Latest(ctx, c, workspace, "")
+	return repl.Latest(ctx, c, workspace, "")
 }
 
 // sessionFlags are the flags that run and chat share.
@@ -162,13 +162,13 @@ func (f *sessionFlags) open(ctx context.Context, c *client.Client) (*reinsv1.Ses
 		return r.GetSession(), err
 	}
 	if f.title != "" || f.private || len(f.labels) > 0 || f.caps.GetMaxTokens() > 0 || f.caps.GetMaxCostMicros() > 0 {
-		return nil, console.Usagef("--title, --private, --label, --cap-tokens and --cap-cost are for a new session only")
+		return nil, repl.Usagef("--title, --private, --label, --cap-tokens and --cap-cost are for a new session only")
 	}
 	id, err := f.existingID(ctx, c, options.GetWorkspace())
 	if err != nil {
 		return nil, err
 	}
-	session, err := console.Resume(ctx, c, id)
+	session, err := repl.Resume(ctx, c, id)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 func sessionsPublish(start Start) *cobra.Command {
@@ -24,12 +24,12 @@ func sessionsPublish(start Start) *cobra.Command {
 		}
 		c.ports.Follow(c.args[0])
 		for _, arg := range c.args[1:] {
-			m, err := console.ParseMapping(arg)
+			m, err := repl.ParseMapping(arg)
 			if err == nil {
 				err = c.ports.Publish(m)
 			}
 			if err != nil {
-				return console.Usagef("publish %s: %w", arg, err)
+				return repl.Usagef("publish %s: %w", arg, err)
 			}
 			c.progress(c.stderr.Note(m.Describe()))
 		}

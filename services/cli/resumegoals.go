@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 func sessionsResumeGoals(start Start) *cobra.Command {
@@ -28,7 +28,7 @@ It exits 1 if any could not be armed. Repeating it is harmless.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// Services in this process would end with it, and disarm the Goals again.
 		if l.server == "" {
-			return console.Usagef("the Goals need a server to go on in; name it with --server HOST:PORT, or finish one here with: reins run --goal --session SESSION")
+			return repl.Usagef("the Goals need a server to go on in; name it with --server HOST:PORT, or finish one here with: reins run --goal --session SESSION")
 		}
 		return l.do(cmd.Context(), args, func(ctx context.Context, c call) error { return resumeGoals(ctx, c, *tenant) })
 	}

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/textfile"
 )
 
@@ -54,13 +54,13 @@ exit code 3 and the question waits in the session.
 	}), "output-schema", "make the answer match the JSON Schema in `FILE`, or given in its place")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if !r.goal && proto.Size(&r.budgets) > 0 {
-			return console.Usagef("the --max flags are budgets of a Goal; add --goal, or use --cap-tokens or --cap-cost for one turn")
+			return repl.Usagef("the --max flags are budgets of a Goal; add --goal, or use --cap-tokens or --cap-cost for one turn")
 		}
 		if r.prompt, err = readPrompt(args); err != nil {
 			return err
 		}
 		if r.prompt == "" && (!r.goal || !r.existing() || len(r.files) > 0) {
-			return console.Usagef("there is no prompt; give one as an argument or on stdin, as in: reins run \"Fix the failing test\"")
+			return repl.Usagef("there is no prompt; give one as an argument or on stdin, as in: reins run \"Fix the failing test\"")
 		}
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
@@ -83,10 +83,10 @@ func readPrompt(args []string) (string, error) {
 		}
 		data, err := io.ReadAll(io.LimitReader(os.Stdin, textfile.MaxBytes+1))
 		if err != nil {
-			return "", console.Usagef("read the prompt: %w", err)
+			return "", repl.Usagef("read the prompt: %w", err)
 		}
 		if len(data) > textfile.MaxBytes {
-			return "", console.Usagef("stdin holds more than %d MiB; save it in the workspace and name the file in the prompt", textfile.MaxBytes>>20)
+			return "", repl.Usagef("stdin holds more than %d MiB; save it in the workspace and name the file in the prompt", textfile.MaxBytes>>20)
 		}
 		prompt.WriteString("\n\n" + textfile.Decode(data) + "\n\n")
 	}
@@ -122,7 +122,7 @@ func (r *runner) run(interrupted context.Context, c call) error {
 func (r *runner) finishQueue(interrupted context.Context, f *follower) {
 	f.json, f.bystander = false, true
 	f.progress(f.stderr.Note("Input that was queued behind the question runs now, in this process. Ctrl-C cancels it."))
-	if result, err := f.await(interrupted, console.Work{}, false); err != nil {
+	if result, err := f.await(interrupted, repl.Work{}, false); err != nil {
 		f.progress(f.stderr.Failure(describe(err)))
 	} else {
 		f.progress(r.link.nextStep(f.stderr.Unwrapped(), f.session, result))
@@ -147,7 +147,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 			if err != nil {
 				return nil, err
 			}
-			r.inherited = len(console.Queued(session)) > 0
+			r.inherited = len(repl.Queued(session)) > 0
 			return f.await(interrupted, *reply.Work, request.GetDeltas())
 		}
 	} else {
@@ -156,13 +156,13 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 		}
 		f.ports.MakeWay(interrupted, "", request.Session)
 	}
-	if request.Attachments, err = console.Attach(interrupted, f.Client, request.SessionId, request.Session, r.files); err != nil {
+	if request.Attachments, err = repl.Attach(interrupted, f.Client, request.SessionId, request.Session, r.files); err != nil {
 		return nil, err
 	}
 	if err := interrupted.Err(); err != nil {
 		return nil, err
 	}
-	if command, ok := console.Lookup(r.prompt); ok {
+	if command, ok := repl.Lookup(r.prompt); ok {
 		f.progress(f.stderr.Warning(command.Name + " is a command of `reins chat`. Here it changes nothing, and goes to the model as text; the flags of `reins run` set the controls."))
 	}
 	return f.run(interrupted, request)
@@ -170,24 +170,24 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 
 // carryOn takes up a session that has unfinished business. The prompt answers a
 // question or revises a plan; a permission request it can only refuse.
-func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (console.Reply, error) {
-	con := console.Console{Client: f.Client, Session: f.session, Pending: pending, Verbatim: true, Files: r.files}
-	answer, _ := console.PermissionAnswer(r.prompt)
+func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (repl.Reply, error) {
+	con := repl.Chat{Client: f.Client, Session: f.session, Pending: pending, Verbatim: true, Files: r.files}
+	answer, _ := repl.PermissionAnswer(r.prompt)
 	switch {
 	case r.prompt == "" && proto.Size(&r.budgets) > 0:
 		if _, err := f.Sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: f.session, Budgets: &r.budgets, Edit: true}); err != nil {
-			return console.Reply{}, err
+			return repl.Reply{}, err
 		}
 		fallthrough
 	case r.prompt == "":
 		return con.ResumeGoal(ctx)
-	case console.IsCommand(r.prompt), console.IsShell(r.prompt), pending.GetClientTool() != nil,
+	case repl.IsCommand(r.prompt), repl.IsShell(r.prompt), pending.GetClientTool() != nil,
 		pending.GetPermission() != nil && answer != reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY:
 		f.progress(render.Lines(f.stderr.Interaction(pending),
 			f.stderr.Unwrapped().Warning("`reins run` approves nothing, and sent nothing. To answer: "+r.link.command("chat", f.session))))
-		return console.Reply{}, exitHeld
+		return repl.Reply{}, exitHeld
 	case r.schema != "":
-		return console.Reply{}, console.Usagef("the session waits for an answer, which --output-schema cannot go with; answer first")
+		return repl.Reply{}, repl.Usagef("the session waits for an answer, which --output-schema cannot go with; answer first")
 	default:
 		return con.Submit(ctx, r.prompt)
 	}

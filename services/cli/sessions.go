@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/names"
 )
@@ -170,7 +170,7 @@ func sessionsFork(start Start) *cobra.Command {
 	private := cmd.Flags().Bool("private", false, "hide it from all but you and the tenant's admins")
 	labels := labelFlag(cmd, "in place of the parent's labels, tag the copy with")
 	return connected(cmd, start, func(ctx context.Context, c call) error {
-		id, err := console.Console{Client: c.Client, Session: c.args[0]}.TurnID(ctx, *turn)
+		id, err := repl.Chat{Client: c.Client, Session: c.args[0]}.TurnID(ctx, *turn)
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/cli/internal/tui"
 )
 
@@ -34,7 +34,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 		return err
 	}
 	if len(choices.GetBackends()) == 0 {
-		return console.Usagef("no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --backend ollama, " +
+		return repl.Usagef("no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --backend ollama, " +
 			"or add [backends.NAME] to the config\n`reins tour` needs no model.")
 	}
 	session, err := t.open(interrupted, c.Client)
@@ -71,7 +71,7 @@ func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Sessi
 	case working && t.link.server != "":
 		note = "The agent goes on working on the server. " + note
 	case working:
-		if _, err := (console.Console{Client: c.Client, Session: session.GetId()}).Cancel(ctx); err == nil {
+		if _, err := (repl.Chat{Client: c.Client, Session: session.GetId()}).Cancel(ctx); err == nil {
 			note = "The turn was cancelled. " + note
 		}
 	}

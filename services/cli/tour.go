@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 )
 
@@ -40,7 +40,7 @@ needs git, open the web console on scripted sessions in every state.`, Args: cob
 		case *inConsole:
 			return web.tour(cmd.Context(), level)
 		case web.listen != "" || web.noBrowser:
-			return console.Usagef("--listen and --no-browser are for the web console; add --console")
+			return repl.Usagef("--listen and --no-browser are for the web console; add --console")
 		}
 		return tour(cmd.Context(), start, level)
 	}
@@ -102,7 +102,7 @@ func copyTour(dir string) error {
 func playTour(interrupted context.Context, f *follower) error {
 	s := f.stdout
 	caption := func(text string) string { return "\n" + s.Hang("", render.Warn, text) + "\n" }
-	con := console.Console{Client: f.Client, Screen: s, Session: f.session}
+	con := repl.Chat{Client: f.Client, Screen: s, Session: f.session}
 	for _, step := range []struct{ caption, line string }{
 		{tourIntro + "\n\n1. In plan mode the host refuses every write, whatever the model tries.", "/mode plan"},
 		{"", "Plan a fix for the failing test."},
@@ -114,14 +114,14 @@ func playTour(interrupted context.Context, f *follower) error {
 		if step.caption != "" {
 			before = caption(step.caption)
 		}
-		if console.IsCommand(step.line) {
+		if repl.IsCommand(step.line) {
 			before = render.Lines(before, s.Input(step.line))
 		}
 		reply, err := con.Submit(context.WithoutCancel(interrupted), step.line)
 		if err = errors.Join(err, f.print(render.Lines(before, reply.Text))); err != nil {
 			return err
 		}
-		result, err := f.await(interrupted, console.Work{}, false)
+		result, err := f.await(interrupted, repl.Work{}, false)
 		switch {
 		case interrupted.Err() != nil:
 			return exitCancelled

@@ -6,16 +6,16 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 // turnFlag adds --turn. An empty value is refused, since a script's unset variable must not choose another turn.
 func turnFlag(cmd *cobra.Command, id *string, number *uint32, usage string) {
 	cmd.Flags().Var(parsed(func(text string) (err error) {
 		if text == "" {
-			return console.Usagef("give a turn's number or id")
+			return repl.Usagef("give a turn's number or id")
 		}
-		*id, *number, err = console.ParseTurn(text)
+		*id, *number, err = repl.ParseTurn(text)
 		return err
 	}), "turn", usage+": its number, from 1, or its id")
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 func sessionsRename(start Start) *cobra.Command {
@@ -40,7 +40,7 @@ func sessionsLabel(start Start) *cobra.Command {
 		request := &reinsv1.UpdateSessionRequest{SessionId: c.args[0], Labels: map[string]string{}, RemoveLabels: *remove}
 		for _, pair := range c.args[1:] {
 			if err := setLabel(request.Labels, pair); err != nil {
-				return console.Usagef("label %q: %w", pair, err)
+				return repl.Usagef("label %q: %w", pair, err)
 			}
 		}
 		r, err := c.Sessions.UpdateSession(ctx, request)

@@ -16,7 +16,7 @@ import (
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/browser"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/running"
 )
@@ -38,7 +38,7 @@ func newWebConsole(cmd *cobra.Command, host Host) *webConsole {
 	w := &webConsole{}
 	w.start = func(ctx context.Context, cfg *config.Source) (conn grpc.ClientConnInterface, stop func(), err error) {
 		if w.listen != "" && !client.IsLoopback(w.listen) {
-			return nil, nil, console.Usagef("--listen takes a loopback HOST:PORT, such as 127.0.0.1:7070; for any other, set up `reins serve` with TLS")
+			return nil, nil, repl.Usagef("--listen takes a loopback HOST:PORT, such as 127.0.0.1:7070; for any other, set up `reins serve` with TLS")
 		}
 		w.dataDir = cfg.Current().DataDir
 		conn, w.address, stop, err = host(ctx, cfg, withHost(cmp.Or(w.listen, ":0")))
@@ -81,7 +81,7 @@ With neither, it runs the services itself until Ctrl-C.`,
 		// These ask for services of this command's own.
 		own := w.listen != "" || w.local.Backend != "" || w.local.Model != ""
 		if own && w.server != "" {
-			return console.Usagef("--listen, --backend and --model do not reach a running server; leave them out, or --server")
+			return repl.Usagef("--listen, --backend and --model do not reach a running server; leave them out, or --server")
 		}
 		if !own && w.server == "" && len(w.local.AllowHosts)+len(w.local.AllowPorts) == 0 {
 			if err := w.findServer(); err != nil {

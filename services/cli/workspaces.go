@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/names"
 )
 
@@ -58,7 +58,7 @@ func workspacesCreate(start Start) *cobra.Command {
 		request := &reinsv1.CreateWorkspaceRequest{Labels: labels}
 		switch {
 		case git.GetUrl() != "" && *archive != "", git.GetUrl() == "" && (git.GetRef() != "" || git.GetDepth() > 0):
-			return console.Usagef("give --git or --archive, not both; --ref and --depth go with --git")
+			return repl.Usagef("give --git or --archive, not both; --ref and --depth go with --git")
 		case *archive != "":
 			created, err = upload(ctx, c, *archive, labels)
 		case git.GetUrl() != "":
@@ -78,7 +78,7 @@ func upload(ctx context.Context, c call, path string, labels map[string]string) 
 	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {
-			return nil, console.Usagef("--archive: %w", err)
+			return nil, repl.Usagef("--archive: %w", err)
 		}
 		defer file.Close()
 	}
@@ -93,7 +93,7 @@ func upload(ctx context.Context, c call, path string, labels map[string]string) 
 		n, err := io.ReadFull(file, chunk)
 		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !last {
-			return nil, console.Usagef("--archive: %w", err)
+			return nil, repl.Usagef("--archive: %w", err)
 		}
 		// If the server has given up, CloseAndRecv says why.
 		if stream.Send(&reinsv1.UploadWorkspaceRequest{Labels: labels, Chunk: chunk[:n]}) != nil || last {
@@ -182,7 +182,7 @@ func workspacesWrite(start Start) *cobra.Command {
 		// One byte past the limit is enough for the server to refuse it.
 		data, err := io.ReadAll(io.LimitReader(os.Stdin, maxWrittenFile+1))
 		if err != nil {
-			return console.Usagef("stdin: %w", err)
+			return repl.Usagef("stdin: %w", err)
 		}
 		request := &reinsv1.WriteFileRequest{WorkspaceId: c.args[0], Path: c.args[1], Content: &reinsv1.WriteFileRequest_Data{Data: data}}
 		if cmd.Flags().Changed("executable") {

@@ -9,8 +9,8 @@ import (
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/textfile"
 )
 
@@ -62,7 +62,7 @@ func (c *composer) set(text string) { c.area.SetValue(c.fold(text)) }
 func (c *composer) paste(text string) {
 	text = textfile.Decode([]byte(text))
 	// Whether it is cleaned depends on its length, here and when it is recalled.
-	c.pasted = slices.Concat(c.pasted, console.Naming(text), console.Naming(render.Clean(text)))
+	c.pasted = slices.Concat(c.pasted, repl.Naming(text), repl.Naming(render.Clean(text)))
 	c.area.InsertString(c.fold(text))
 }
 

@@ -8,7 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/suspend"
 )
 
@@ -56,7 +56,7 @@ func (m *model) key(key tea.KeyPressMsg) tea.Cmd {
 		// A second Ctrl-C must get out even if the server never answers the cancel.
 		m.leaving = name == "ctrl+c"
 		if m.session.cancellable() {
-			return m.send(request{send: console.Console.Cancel}, false)
+			return m.send(request{send: repl.Chat.Cancel}, false)
 		}
 	case name == "ctrl+z" && suspend.Possible():
 		return tea.Suspend
@@ -71,14 +71,14 @@ func (m *model) submit() tea.Cmd {
 	if strings.TrimSpace(text) == "" {
 		return nil
 	}
-	r := request{text: text, send: func(c console.Console, ctx context.Context) (console.Reply, error) {
+	r := request{text: text, send: func(c repl.Chat, ctx context.Context) (repl.Reply, error) {
 		reply, err := c.Submit(ctx, text)
 		if strings.EqualFold(strings.TrimSpace(text), "/help") {
 			reply.Text += "\n\n" + c.Screen.Table(keyHelp())
 		}
 		return reply, err
 	}}
-	if console.IsCommand(text) {
+	if repl.IsCommand(text) {
 		// A message is shown when its turn starts; a command has no such event.
 		m.scrollback.add(blockAlone, m.screen.Input(text))
 		r.text = ""
@@ -87,12 +87,12 @@ func (m *model) submit() tea.Cmd {
 }
 
 func (m *model) steer() tea.Cmd {
-	if text := m.composer.text(); !m.session.working() || console.IsCommand(text) || console.IsShell(text) || strings.TrimSpace(text) == "" {
+	if text := m.composer.text(); !m.session.working() || repl.IsCommand(text) || repl.IsShell(text) || strings.TrimSpace(text) == "" {
 		return m.submit()
 	}
 	text := m.composer.take()
-	return m.enqueue(request{text: text, send: func(c console.Console, ctx context.Context) (console.Reply, error) {
-		return console.Reply{}, c.Steer(ctx, text)
+	return m.enqueue(request{text: text, send: func(c repl.Chat, ctx context.Context) (repl.Reply, error) {
+		return repl.Reply{}, c.Steer(ctx, text)
 	}})
 }
 
@@ -109,7 +109,7 @@ func (m *model) choose(it item) tea.Cmd {
 		m.composer.set(it.label)
 		return m.submit()
 	}
-	return m.enqueue(request{send: func(c console.Console, ctx context.Context) (console.Reply, error) {
+	return m.enqueue(request{send: func(c repl.Chat, ctx context.Context) (repl.Reply, error) {
 		return c.Answer(ctx, it.answer)
 	}})
 }
@@ -118,7 +118,7 @@ func (m *model) menu() (items []item) {
 	if m.composer.browsing() {
 		return nil
 	}
-	for _, line := range console.Complete(m.opts.Choices, m.composer.area.Value()) {
+	for _, line := range repl.Complete(m.opts.Choices, m.composer.area.Value()) {
 		items = append(items, item{label: line.GetName(), description: line.GetDescription()})
 	}
 	if m.composer.empty() {

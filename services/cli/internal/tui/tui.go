@@ -11,8 +11,8 @@ import (
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/cli/internal/console"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 // Options say what to show.
@@ -23,7 +23,7 @@ type Options struct {
 	Budgets *reinsv1.GoalBudgets
 	Choices *reinsv1.ListChoicesResponse
 	Version string
-	Ports   *console.Ports
+	Ports   *repl.Ports
 	// Opening is put in the composer, and sent at once if Send is set.
 	Opening string
 	Send    bool
@@ -69,7 +69,7 @@ const none = -1
 
 // request is something that the human asked for.
 type request struct {
-	send func(console.Console, context.Context) (console.Reply, error)
+	send func(repl.Chat, context.Context) (repl.Reply, error)
 	// pending is the interaction that was on the screen at the time.
 	pending *reinsv1.Interaction
 	// text goes back to the composer if the request fails.
@@ -78,7 +78,7 @@ type request struct {
 
 type (
 	repliedMsg struct {
-		console.Reply
+		repl.Reply
 		err error
 		// queued is false for a cancel, which waits for nothing.
 		queued bool
@@ -174,7 +174,7 @@ func (m *model) enqueue(r request) tea.Cmd {
 }
 
 func (m *model) send(r request, queued bool) tea.Cmd {
-	con := console.Console{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets, Ports: m.opts.Ports}
+	con := repl.Chat{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets, Ports: m.opts.Ports}
 	con.Pasted = m.composer.pasted
 	return func() tea.Msg {
 		reply, err := r.send(con, m.ctx)

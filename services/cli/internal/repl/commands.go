@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -16,35 +16,35 @@ type Command struct {
 	Arguments string
 	Summary   string
 
-	run func(Console, context.Context, string) (Reply, error)
+	run func(Chat, context.Context, string) (Reply, error)
 }
 
 // Commands lists the slash commands, in the order of /help.
 func Commands() []Command {
 	return []Command{
-		{"/mode", "[NAME]", "How the agent works", Console.mode},
-		{"/posture", "[NAME|off]", "A configured skill, framing and permission floor", Console.posture},
-		{"/permission", "[LEVEL]", "What the agent may touch", Console.permission},
-		{"/plan", "[approve|revise|reject|off]", "Write nothing until a plan is approved", Console.plan},
-		{"/goal", "[OBJECTIVE|pause|resume|clear]", "Keep working until an objective is met", Console.goal},
-		{"/new", "", "Start a new conversation, and keep the controls", Console.newConversation},
-		{"/resume", "[SESSION]", "Go back to an earlier session", Console.resume},
-		{"/fork", "[TURN]", "Go on in a copy of this session, or of its first turns", Console.fork},
-		{"/rename", "TITLE", "Give the session another title", Console.rename},
-		{"/persona", "[NAME]", "The base prompt and tool set", Console.persona},
-		{"/backend", "[NAME [MODEL]]", "The model", Console.backend},
-		{"/compact", "[WHAT TO KEEP]", "Replace the history with a summary", Console.compact},
-		{"/facts", "", "Checks, changed files and todos, as the host saw them", Console.facts},
-		{"/diff", "[TURN]", "What the session, or one turn, changed in the files", Console.diff},
-		{"/undo", "[TURN]", "Take back the last turn's changes, or all from a turn on", Console.undo},
-		{"/redo", "", "Take back the last undo", Console.redo},
-		{"/publish", "[PORT|off]", "Bring a job's port to this machine", Console.publish},
-		{"/why", "[ACTION]", "Whether an action is allowed, and which layer decides", Console.why},
-		{"/usage", "", "Tokens, cache hit rate and cost", Console.usage},
-		{"/status", "", "The session and all its controls", Console.status},
-		{"/cancel", "", "End the turn, and withdraw what it asks", Console.cancel},
-		{"/help", "", "These commands", Console.help},
-		{"/quit", "", "Leave; the session is kept", Console.quit},
+		{"/mode", "[NAME]", "How the agent works", Chat.mode},
+		{"/posture", "[NAME|off]", "A configured skill, framing and permission floor", Chat.posture},
+		{"/permission", "[LEVEL]", "What the agent may touch", Chat.permission},
+		{"/plan", "[approve|revise|reject|off]", "Write nothing until a plan is approved", Chat.plan},
+		{"/goal", "[OBJECTIVE|pause|resume|clear]", "Keep working until an objective is met", Chat.goal},
+		{"/new", "", "Start a new conversation, and keep the controls", Chat.newConversation},
+		{"/resume", "[SESSION]", "Go back to an earlier session", Chat.resume},
+		{"/fork", "[TURN]", "Go on in a copy of this session, or of its first turns", Chat.fork},
+		{"/rename", "TITLE", "Give the session another title", Chat.rename},
+		{"/persona", "[NAME]", "The base prompt and tool set", Chat.persona},
+		{"/backend", "[NAME [MODEL]]", "The model", Chat.backend},
+		{"/compact", "[WHAT TO KEEP]", "Replace the history with a summary", Chat.compact},
+		{"/facts", "", "Checks, changed files and todos, as the host saw them", Chat.facts},
+		{"/diff", "[TURN]", "What the session, or one turn, changed in the files", Chat.diff},
+		{"/undo", "[TURN]", "Take back the last turn's changes, or all from a turn on", Chat.undo},
+		{"/redo", "", "Take back the last undo", Chat.redo},
+		{"/publish", "[PORT|off]", "Bring a job's port to this machine", Chat.publish},
+		{"/why", "[ACTION]", "Whether an action is allowed, and which layer decides", Chat.why},
+		{"/usage", "", "Tokens, cache hit rate and cost", Chat.usage},
+		{"/status", "", "The session and all its controls", Chat.status},
+		{"/cancel", "", "End the turn, and withdraw what it asks", Chat.cancel},
+		{"/help", "", "These commands", Chat.help},
+		{"/quit", "", "Leave; the session is kept", Chat.quit},
 	}
 }
 
@@ -71,7 +71,7 @@ func noSuchCommand(name string) error {
 	return Usagef("there is no command %s; /help lists them, and a message that starts with it needs it in quotes", name)
 }
 
-func (c Console) help(context.Context, string) (Reply, error) {
+func (c Chat) help(context.Context, string) (Reply, error) {
 	var rows [][]string
 	for _, command := range Commands() {
 		usage := c.Screen.Paint(render.Accent, command.Name) + " " + command.Arguments
@@ -81,11 +81,11 @@ func (c Console) help(context.Context, string) (Reply, error) {
 	return Reply{Text: c.Screen.Table(rows)}, nil
 }
 
-func (Console) quit(context.Context, string) (Reply, error) { return Reply{Quit: true}, nil }
+func (Chat) quit(context.Context, string) (Reply, error) { return Reply{Quit: true}, nil }
 
-func (c Console) cancel(ctx context.Context, _ string) (Reply, error) { return c.Cancel(ctx) }
+func (c Chat) cancel(ctx context.Context, _ string) (Reply, error) { return c.Cancel(ctx) }
 
-func (c Console) status(ctx context.Context, _ string) (Reply, error) {
+func (c Chat) status(ctx context.Context, _ string) (Reply, error) {
 	session, err := c.state(ctx)
 	if err != nil {
 		return Reply{}, err
@@ -93,7 +93,7 @@ func (c Console) status(ctx context.Context, _ string) (Reply, error) {
 	return Reply{Text: c.Screen.Session(session)}, nil
 }
 
-func (c Console) facts(ctx context.Context, _ string) (Reply, error) {
+func (c Chat) facts(ctx context.Context, _ string) (Reply, error) {
 	r, err := c.Client.Sessions.GetFacts(ctx, &reinsv1.GetFactsRequest{SessionId: c.Session})
 	if err != nil {
 		return Reply{}, err
@@ -105,7 +105,7 @@ func (c Console) facts(ctx context.Context, _ string) (Reply, error) {
 	return Reply{Text: render.Lines(goal, c.Screen.Facts(r.GetFacts()))}, nil
 }
 
-func (c Console) usage(ctx context.Context, _ string) (Reply, error) {
+func (c Chat) usage(ctx context.Context, _ string) (Reply, error) {
 	r, err := c.Client.Sessions.GetUsage(ctx, &reinsv1.GetUsageRequest{SessionId: c.Session})
 	if err != nil {
 		return Reply{}, err
@@ -113,11 +113,11 @@ func (c Console) usage(ctx context.Context, _ string) (Reply, error) {
 	return Reply{Text: c.Screen.Usage(r)}, nil
 }
 
-func (c Console) newConversation(ctx context.Context, _ string) (Reply, error) {
+func (c Chat) newConversation(ctx context.Context, _ string) (Reply, error) {
 	return done(c.Client.Sessions.NewConversation(ctx, &reinsv1.NewConversationRequest{SessionId: c.Session}))
 }
 
-func (c Console) rename(ctx context.Context, title string) (Reply, error) {
+func (c Chat) rename(ctx context.Context, title string) (Reply, error) {
 	if title == "" {
 		return Reply{}, Usagef("give the title, as in /rename Fix the overflow")
 	}
@@ -128,7 +128,7 @@ func (c Console) rename(ctx context.Context, title string) (Reply, error) {
 	return Reply{Text: c.Screen.Note("The title is now: " + r.GetSession().GetSummary().GetTitle())}, nil
 }
 
-func (c Console) compact(ctx context.Context, keep string) (Reply, error) {
+func (c Chat) compact(ctx context.Context, keep string) (Reply, error) {
 	if _, err := c.Client.Sessions.Compact(ctx, &reinsv1.CompactRequest{SessionId: c.Session, Instructions: keep}); err != nil {
 		return Reply{}, err
 	}

@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ func IsShell(line string) bool {
 }
 
 // shell returns as soon as the command is stored.
-func (c Console) shell(ctx context.Context, line string) (Reply, error) {
+func (c Chat) shell(ctx context.Context, line string) (Reply, error) {
 	for e, err := range c.Client.RunCommand(ctx, &reinsv1.RunCommandRequest{SessionId: c.Session, Command: strings.TrimSpace(line)}) {
 		if err != nil {
 			return Reply{}, err

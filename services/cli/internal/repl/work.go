@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -40,12 +40,12 @@ func goalStarted(r interface{ GetSession() *reinsv1.Session }, err error) (Reply
 }
 
 // ResumeGoal arms the Goal again.
-func (c Console) ResumeGoal(ctx context.Context) (Reply, error) {
+func (c Chat) ResumeGoal(ctx context.Context) (Reply, error) {
 	return goalStarted(c.Client.Sessions.ResumeGoal(ctx, &reinsv1.ResumeGoalRequest{SessionId: c.Session}))
 }
 
 // turn returns the turn with an id, or with none the latest.
-func (c Console) turn(ctx context.Context, id string) (*reinsv1.Turn, error) {
+func (c Chat) turn(ctx context.Context, id string) (*reinsv1.Turn, error) {
 	r, err := c.Client.Sessions.GetTurn(ctx, &reinsv1.GetTurnRequest{SessionId: c.Session, TurnId: id})
 	return r.GetTurn(), err
 }

@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -218,7 +218,7 @@ func (p *Ports) describe() (lines []string) {
 	return lines
 }
 
-func (c Console) publish(ctx context.Context, argument string) (Reply, error) {
+func (c Chat) publish(ctx context.Context, argument string) (Reply, error) {
 	var lines []string
 	shared := c.Ports.sharesLoopback(ctx, c.Session, nil)
 	for _, word := range strings.Fields(argument) {

@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -15,7 +15,7 @@ func Resume(ctx context.Context, c *client.Client, id string) (*reinsv1.Session,
 	r, err := c.Sessions.ResumeSession(ctx, &reinsv1.ResumeSessionRequest{SessionId: id})
 	// A session whose process is suspended is busy too, and can be read but not joined.
 	if busy, ok := errors.AsType[*client.Error](err); ok && busy.Reason == reinsv1.ErrorReason_ERROR_REASON_SESSION_BUSY && busy.Metadata["process"] == "" {
-		return Console{Client: c, Session: id}.state(ctx)
+		return Chat{Client: c, Session: id}.state(ctx)
 	}
 	return r.GetSession(), err
 }
@@ -34,7 +34,7 @@ func Latest(ctx context.Context, c *client.Client, workspace, except string) (st
 	return "", Usagef("there is no earlier session in %s; `reins sessions list` shows those of other workspaces", workspace)
 }
 
-func (c Console) resume(ctx context.Context, id string) (Reply, error) {
+func (c Chat) resume(ctx context.Context, id string) (Reply, error) {
 	if id == "" {
 		current, err := c.state(ctx)
 		if err != nil {
@@ -51,7 +51,7 @@ func (c Console) resume(ctx context.Context, id string) (Reply, error) {
 	return Reply{Text: c.Screen.Note("Resumed session " + id + "."), Switched: session}, nil
 }
 
-func (c Console) fork(ctx context.Context, turn string) (Reply, error) {
+func (c Chat) fork(ctx context.Context, turn string) (Reply, error) {
 	turn, err := c.TurnID(ctx, turn)
 	if err != nil {
 		return Reply{}, err
@@ -68,7 +68,7 @@ const maxTurnsPage = 500
 
 // TurnID returns the id of a finished turn that is given by its number, as `reins
 // sessions turns` shows it. Any other name is returned as it is.
-func (c Console) TurnID(ctx context.Context, turn string) (string, error) {
+func (c Chat) TurnID(ctx context.Context, turn string) (string, error) {
 	number, notNumber := strconv.Atoi(turn)
 	if notNumber != nil {
 		return turn, nil //nolint:nilerr // The server judges an id.

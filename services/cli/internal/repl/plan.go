@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"github.com/reins/reins/services/internal/names"
 )
 
-func (c Console) plan(ctx context.Context, argument string) (Reply, error) {
+func (c Chat) plan(ctx context.Context, argument string) (Reply, error) {
 	word, feedback := cutWord(argument)
 	waiting := c.Pending.GetPlan()
 	switch {
@@ -34,7 +34,7 @@ func (c Console) plan(ctx context.Context, argument string) (Reply, error) {
 	return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}})
 }
 
-func (c Console) goal(ctx context.Context, argument string) (Reply, error) {
+func (c Chat) goal(ctx context.Context, argument string) (Reply, error) {
 	sessions := c.Client.Sessions
 	switch strings.ToLower(argument) {
 	case "", "status":

@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func ParseTurn(text string) (id string, number uint32, err error) {
 	return "", uint32(n), nil
 }
 
-func (c Console) undo(ctx context.Context, turn string) (Reply, error) {
+func (c Chat) undo(ctx context.Context, turn string) (Reply, error) {
 	id, number, err := ParseTurn(turn)
 	if err != nil {
 		return Reply{}, err
@@ -30,11 +30,11 @@ func (c Console) undo(ctx context.Context, turn string) (Reply, error) {
 	return done(c.Client.Sessions.RestoreFiles(ctx, &reinsv1.RestoreFilesRequest{SessionId: c.Session, TurnId: id, Turn: number}))
 }
 
-func (c Console) redo(ctx context.Context, _ string) (Reply, error) {
+func (c Chat) redo(ctx context.Context, _ string) (Reply, error) {
 	return done(c.Client.Sessions.RestoreFiles(ctx, &reinsv1.RestoreFilesRequest{SessionId: c.Session, Redo: true}))
 }
 
-func (c Console) diff(ctx context.Context, turn string) (Reply, error) {
+func (c Chat) diff(ctx context.Context, turn string) (Reply, error) {
 	id, number, err := ParseTurn(turn)
 	if err != nil {
 		return Reply{}, err

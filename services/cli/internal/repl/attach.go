@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -52,7 +52,7 @@ func mentioned(text string) (paths []string) {
 	return paths
 }
 
-// Naming returns the lines of a pasted text that could be taken to name a file, for Console.Pasted.
+// Naming returns the lines of a pasted text that could be taken to name a file, for Chat.Pasted.
 // A paste that is nothing but @FILE does mean the file.
 func Naming(paste string) (lines []string) {
 	if paste = strings.TrimSpace(paste); paste != "" && paste[0] == '@' && mention().FindString(paste) == paste {
@@ -171,11 +171,11 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 }
 
 // attachments returns the files that go with a message.
-func (c Console) attachments(ctx context.Context, text string) ([]*reinsv1.Attachment, error) {
+func (c Chat) attachments(ctx context.Context, text string) ([]*reinsv1.Attachment, error) {
 	return Attach(ctx, c.Client, c.Session, nil, c.attached(text))
 }
 
-func (c Console) attached(text string) []string {
+func (c Chat) attached(text string) []string {
 	if c.Verbatim {
 		return c.Files
 	}

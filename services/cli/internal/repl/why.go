@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -42,7 +42,7 @@ func ParseAction(text string) (*reinsv1.ExplainRequest, error) {
 	return &reinsv1.ExplainRequest{Action: action}, nil
 }
 
-func (c Console) why(ctx context.Context, argument string) (Reply, error) {
+func (c Chat) why(ctx context.Context, argument string) (Reply, error) {
 	if argument == "" {
 		return c.whyLast(ctx)
 	}
@@ -59,7 +59,7 @@ func (c Console) why(ctx context.Context, argument string) (Reply, error) {
 }
 
 // whyLast explains what policy last denied. The controls may have changed since.
-func (c Console) whyLast(ctx context.Context) (Reply, error) {
+func (c Chat) whyLast(ctx context.Context) (Reply, error) {
 	tool, then, err := c.lastRefusal(ctx)
 	if err != nil {
 		return Reply{}, err
@@ -78,7 +78,7 @@ func (c Console) whyLast(ctx context.Context) (Reply, error) {
 	return Reply{Text: render.Lines(c.Screen.Note(head), c.Screen.Explanation(r.GetExplanation()))}, nil
 }
 
-func (c Console) lastRefusal(ctx context.Context) (tool string, refusal *reinsv1.Verdict, err error) {
+func (c Chat) lastRefusal(ctx context.Context) (tool string, refusal *reinsv1.Verdict, err error) {
 	session, err := c.state(ctx)
 	if err != nil {
 		return "", nil, err

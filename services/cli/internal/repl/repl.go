@@ -1,6 +1,6 @@
-// Package console acts on what a human types: a prompt, an answer or a slash
+// Package repl acts on what a human types: a prompt, an answer or a slash
 // command. The terminal client and the piped one share it.
-package console
+package repl
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 	"github.com/reins/reins/services/cli/internal/render"
 )
 
-// Console is one session as its human last saw it.
-type Console struct {
+// Chat is one session as its human last saw it.
+type Chat struct {
 	Client *client.Client
 	Screen render.Screen
 	// Session is the session's id.
@@ -53,7 +53,7 @@ type UsageError struct{ error }
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
 // Submit acts on one line, and does not wait for the work that it starts.
-func (c Console) Submit(ctx context.Context, line string) (Reply, error) {
+func (c Chat) Submit(ctx context.Context, line string) (Reply, error) {
 	if IsShell(line) {
 		return c.shell(ctx, line[1:])
 	}
@@ -86,7 +86,7 @@ func cutWord(text string) (word, rest string) {
 	return strings.ToLower(word), rest
 }
 
-func (c Console) state(ctx context.Context) (*reinsv1.Session, error) {
+func (c Chat) state(ctx context.Context) (*reinsv1.Session, error) {
 	r, err := c.Client.Sessions.GetSession(ctx, &reinsv1.GetSessionRequest{SessionId: c.Session})
 	return r.GetSession(), err
 }
@@ -95,7 +95,7 @@ func (c Console) state(ctx context.Context) (*reinsv1.Session, error) {
 func done[R any](_ R, err error) (Reply, error) { return Reply{}, err }
 
 // events yields the stored events after cursor.
-func (c Console) events(ctx context.Context, cursor uint64) iter.Seq2[*reinsv1.Event, error] {
+func (c Chat) events(ctx context.Context, cursor uint64) iter.Seq2[*reinsv1.Event, error] {
 	return func(yield func(*reinsv1.Event, error) bool) {
 		for more := true; more; more = cursor > 0 {
 			page, err := c.Client.Sessions.ListEvents(ctx, &reinsv1.ListEventsRequest{SessionId: c.Session, Cursor: cursor})

@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"cmp"
@@ -86,7 +86,7 @@ func find(choices []*reinsv1.Choice, name string) string {
 }
 
 // list shows one kind of choice, with the session's own marked.
-func (c Console) list(ctx context.Context, title string, pick func(*reinsv1.ListChoicesResponse, *reinsv1.Session) ([]*reinsv1.Choice, string)) (Reply, error) {
+func (c Chat) list(ctx context.Context, title string, pick func(*reinsv1.ListChoicesResponse, *reinsv1.Session) ([]*reinsv1.Choice, string)) (Reply, error) {
 	all, err := c.Client.Sessions.ListChoices(ctx, &reinsv1.ListChoicesRequest{})
 	if err != nil {
 		return Reply{}, err
@@ -100,7 +100,7 @@ func (c Console) list(ctx context.Context, title string, pick func(*reinsv1.List
 	return Reply{Text: render.Lines(head, c.Screen.Choices(choices, active))}, nil
 }
 
-func (c Console) mode(ctx context.Context, name string) (Reply, error) {
+func (c Chat) mode(ctx context.Context, name string) (Reply, error) {
 	if name == "" {
 		return c.list(ctx, "Mode", func(all *reinsv1.ListChoicesResponse, s *reinsv1.Session) ([]*reinsv1.Choice, string) {
 			return all.GetModes(), names.Of(s.GetControls().GetMode())
@@ -113,7 +113,7 @@ func (c Console) mode(ctx context.Context, name string) (Reply, error) {
 	return done(c.Client.Sessions.SetMode(ctx, &reinsv1.SetModeRequest{SessionId: c.Session, Mode: mode}))
 }
 
-func (c Console) posture(ctx context.Context, name string) (Reply, error) {
+func (c Chat) posture(ctx context.Context, name string) (Reply, error) {
 	if name == "" {
 		return c.list(ctx, "Posture", func(all *reinsv1.ListChoicesResponse, s *reinsv1.Session) ([]*reinsv1.Choice, string) {
 			return postures(all), cmp.Or(s.GetControls().GetPosture(), "off")
@@ -126,7 +126,7 @@ func (c Console) posture(ctx context.Context, name string) (Reply, error) {
 	return done(c.Client.Sessions.SetPosture(ctx, &reinsv1.SetPostureRequest{SessionId: c.Session, Posture: posture}))
 }
 
-func (c Console) permission(ctx context.Context, name string) (Reply, error) {
+func (c Chat) permission(ctx context.Context, name string) (Reply, error) {
 	if name == "" {
 		return c.list(ctx, "Permission", func(_ *reinsv1.ListChoicesResponse, s *reinsv1.Session) ([]*reinsv1.Choice, string) {
 			return levels(), names.Of(s.GetControls().GetPermission())
@@ -139,7 +139,7 @@ func (c Console) permission(ctx context.Context, name string) (Reply, error) {
 	return done(c.Client.Sessions.SetPermission(ctx, &reinsv1.SetPermissionRequest{SessionId: c.Session, Permission: level}))
 }
 
-func (c Console) persona(ctx context.Context, name string) (Reply, error) {
+func (c Chat) persona(ctx context.Context, name string) (Reply, error) {
 	if name == "" {
 		return c.list(ctx, "Persona", func(all *reinsv1.ListChoicesResponse, s *reinsv1.Session) ([]*reinsv1.Choice, string) {
 			return all.GetPersonas(), cmp.Or(s.GetSettings().GetPersona(), "default")
@@ -148,7 +148,7 @@ func (c Console) persona(ctx context.Context, name string) (Reply, error) {
 	return done(c.Client.Sessions.SetPersona(ctx, &reinsv1.SetPersonaRequest{SessionId: c.Session, Persona: name}))
 }
 
-func (c Console) backend(ctx context.Context, argument string) (Reply, error) {
+func (c Chat) backend(ctx context.Context, argument string) (Reply, error) {
 	if argument == "" {
 		return c.list(ctx, "Backend", func(all *reinsv1.ListChoicesResponse, s *reinsv1.Session) ([]*reinsv1.Choice, string) {
 			return all.GetBackends(), cmp.Or(s.GetSettings().GetBackend(), "the default")

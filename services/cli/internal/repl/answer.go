@@ -1,4 +1,4 @@
-package console
+package repl
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 )
 
 // say sends a plain message, which answers a question or a permission request if one waits.
-func (c Console) say(ctx context.Context, text string) (Reply, error) {
+func (c Chat) say(ctx context.Context, text string) (Reply, error) {
 	switch {
 	case c.Pending.GetQuestion() != nil:
 		// An answer is only text, so its files go as steering, which the model reads along with it.
@@ -75,7 +75,7 @@ func PermissionAnswer(text string) (answer reinsv1.PermissionAnswer, ok bool) {
 }
 
 // Answer answers the interaction that the human was shown.
-func (c Console) Answer(ctx context.Context, answer *reinsv1.Answer) (_ Reply, err error) {
+func (c Chat) Answer(ctx context.Context, answer *reinsv1.Answer) (_ Reply, err error) {
 	// A question's turn is the latest only until it is answered. A plan's has yet to start.
 	var turn *reinsv1.Turn
 	if c.Pending.GetPlan() == nil {
@@ -96,10 +96,10 @@ func (c Console) Answer(ctx context.Context, answer *reinsv1.Answer) (_ Reply, e
 }
 
 // Steer gives text to the running turn at its next step.
-func (c Console) Steer(ctx context.Context, text string) error { return c.steer(ctx, text, text) }
+func (c Chat) Steer(ctx context.Context, text string) error { return c.steer(ctx, text, text) }
 
 // steer sends text with the files of a message.
-func (c Console) steer(ctx context.Context, text, message string) error {
+func (c Chat) steer(ctx context.Context, text, message string) error {
 	files, err := c.attachments(ctx, message)
 	if err != nil {
 		return err
@@ -110,11 +110,11 @@ func (c Console) steer(ctx context.Context, text, message string) error {
 
 // Cancel ends the running turn. It succeeds once the cancel is stored, which can be
 // before the turn's end; the reply then says so.
-func (c Console) Cancel(ctx context.Context) (Reply, error) { return c.CancelInput(ctx, "") }
+func (c Chat) Cancel(ctx context.Context) (Reply, error) { return c.CancelInput(ctx, "") }
 
 // CancelInput is Cancel for one input's work, which leaves another's turn alone.
 // With no id it is Cancel.
-func (c Console) CancelInput(ctx context.Context, id string) (Reply, error) {
+func (c Chat) CancelInput(ctx context.Context, id string) (Reply, error) {
 	_, err := c.Client.Sessions.CancelTurn(ctx, &reinsv1.CancelTurnRequest{SessionId: c.Session, InputId: id})
 	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED {
 		return Reply{Text: c.Screen.Note("The cancel is stored. Commands may run on until it reaches them.")}, nil
