@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// An agent is a running harness: Reins, Codex or the bare loop.
+// An agent is a running harness: Reins, a peer or the bare loop.
 type agent interface {
 	// open starts a session in a folder.
 	open(workspace string) (session string, err error)
@@ -25,39 +24,6 @@ type server interface {
 	// pursue sets a goal and lets it run for at least so many rounds.
 	pursue(session, objective string, rounds int) error
 	memory() (mib float64)
-}
-
-// onServers measures Reins and then Codex. Without Codex, its figure is NaN.
-func (l *lab) onServers(measure func(server) (float64, error)) (ours, theirs float64, err error) {
-	r, err := l.serveReins("")
-	if err != nil {
-		return 0, 0, err
-	}
-	ours, err = measure(r)
-	r.stop()
-	if err != nil || l.codex == "" {
-		return ours, math.NaN(), err
-	}
-	c, err := l.serveCodex()
-	if err == nil {
-		defer c.stop()
-		theirs, err = measure(c)
-	}
-	if err != nil {
-		err = fmt.Errorf("codex: %w", err)
-	}
-	return ours, theirs, err
-}
-
-// onAll is onServers and then the bare loop.
-func (l *lab) onAll(measure func(agent) (float64, error)) (ours, theirs, limit float64, err error) {
-	if ours, theirs, err = l.onServers(func(s server) (float64, error) { return measure(s) }); err != nil {
-		return 0, 0, 0, err
-	}
-	b := &bare{lab: l}
-	defer b.stop()
-	limit, err = measure(b)
-	return ours, theirs, limit, err
 }
 
 // A task is a job with a session and a workspace of its own.

@@ -2,15 +2,10 @@ package main
 
 import (
 	_ "embed"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 )
 
 //go:embed codex.toml
@@ -29,93 +24,23 @@ func (l *lab) codexCommand() (func(args ...string) *exec.Cmd, error) {
 	}, err
 }
 
-// codex is "codex app-server", which speaks JSON-RPC on its standard streams.
-type codex struct {
-	*process
-	stdin io.Writer
-	calls atomic.Int64
-
-	mu    sync.Mutex
-	boxes map[string]chan codexMessage // answers by call id, and ends of turns by thread id
-}
-
-type codexMessage struct {
-	ID     json.RawMessage
-	Method string
-	Error  json.RawMessage
-	Result struct{ Thread struct{ ID string } }
-	Params struct {
-		ThreadID string
-		Turn     struct{ Status string }
-	}
-}
+// codex is "codex app-server".
+type codex struct{ *peer }
 
 func (l *lab) serveCodex() (*codex, error) {
 	command, err := l.codexCommand()
 	if err != nil {
 		return nil, err
 	}
-	cmd := command("app-server", "--strict-config")
-	stdin, stdout, err := pipes(cmd)
+	p, err := l.startPeer(command("app-server", "--strict-config"))
 	if err != nil {
 		return nil, err
 	}
-	c := &codex{stdin: stdin, boxes: map[string]chan codexMessage{}}
-	if c.process, err = l.start(cmd); err != nil {
+	if _, err := p.call("initialize", `{"clientInfo":{"name":"bench","version":"1"},"capabilities":{"experimentalApi":true}}`); err != nil {
 		return nil, err
 	}
-	go c.sort(stdout)
-	if _, err := c.call("initialize", `{"clientInfo":{"name":"bench","version":"1"},"capabilities":{"experimentalApi":true}}`); err != nil {
-		return nil, err
-	}
-	_, err = fmt.Fprintln(stdin, `{"method":"initialized"}`)
-	return c, err
-}
-
-func (c *codex) sort(stdout io.Reader) {
-	for messages := json.NewDecoder(stdout); ; {
-		var m codexMessage
-		// Notices that are not read here may have fields of other types.
-		if err := messages.Decode(&m); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
-			return
-		}
-		switch m.Method {
-		case "":
-			c.box(string(m.ID)) <- m
-		case "turn/completed":
-			c.box(m.Params.ThreadID) <- m
-		}
-	}
-}
-
-func (c *codex) box(key string) chan codexMessage {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.boxes[key] == nil {
-		c.boxes[key] = make(chan codexMessage, 64)
-	}
-	return c.boxes[key]
-}
-
-func (c *codex) await(key string) (codexMessage, error) {
-	select {
-	case m := <-c.box(key):
-		return m, nil
-	case <-c.exited:
-		return codexMessage{}, errors.New("the server ended")
-	}
-}
-
-func (c *codex) call(method, params string) (codexMessage, error) {
-	id := fmt.Sprint(c.calls.Add(1))
-	if _, err := fmt.Fprintf(c.stdin, `{"id":%s,"method":%q,"params":%s}`+"\n", id, method, params); err != nil {
-		return codexMessage{}, err
-	}
-	answer, err := c.await(id)
-	if answer.Error != nil {
-		err = fmt.Errorf("%s: %s", method, answer.Error)
-	}
-	return answer, err
+	_, err = fmt.Fprintln(p.stdin, `{"method":"initialized"}`)
+	return &codex{p}, err
 }
 
 func (c *codex) open(workspace string) (string, error) {

@@ -41,7 +41,7 @@ func isolate(ctx context.Context) (inside bool, err error) {
 		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
 	}
 	if err := cmd.Start(); err != nil {
-		return false, fmt.Errorf("-codex needs a network namespace: %w", err)
+		return false, fmt.Errorf("a peer needs a network namespace: %w", err)
 	}
 	return false, cmd.Wait()
 }

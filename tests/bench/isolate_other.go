@@ -8,5 +8,5 @@ import (
 )
 
 func isolate(context.Context) (inside bool, err error) {
-	return false, errors.New("-codex needs Linux, for a network namespace")
+	return false, errors.New("a peer needs Linux, for a network namespace")
 }

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -34,8 +36,10 @@ func (l *lab) repository(count int) (string, error) {
 }
 
 // timeTurns returns the time of a session's first turn of three shell steps, and the median of its later ones.
-func (l *lab) timeTurns(a agent, workspace string) (first, later float64, err error) {
-	t := task{job: l.model.add(&job{steps: 3}), agent: a, workspace: workspace}
+// The model's very first reply comes after the pause.
+func (l *lab) timeTurns(a agent, workspace string, pause time.Duration) (first, later float64, err error) {
+	think := sync.OnceFunc(func() { time.Sleep(pause) })
+	t := task{job: l.model.add(&job{steps: 3, before: func(int, *http.Request) { think() }}), agent: a, workspace: workspace}
 	if t.session, err = a.open(workspace); err != nil {
 		return 0, 0, err
 	}
@@ -48,7 +52,7 @@ func (l *lab) timeTurns(a agent, workspace string) (first, later float64, err er
 		times = append(times, ms(time.Since(start)))
 		l.sleep(time.Duration(l.size(100, 0)) * time.Millisecond)
 	}
-	return times[0], median(times[1:]), t.verify(3 * len(times))
+	return times[0], median(times[1:]), errors.Join(t.verify(3*len(times)), os.Remove(filepath.Join(workspace, proofFile)))
 }
 
 // largeTurns times turns and an undo in a large repository.
@@ -58,20 +62,37 @@ func largeTurns(l *lab) ([]finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	firsts := []float64{math.NaN(), math.NaN()}
+	first := figures{grokBuild: math.NaN(), codexServer: math.NaN()}
 	var undo, status float64
-	ours, theirs, err := l.onServers(func(s server) (later float64, err error) {
-		r, isOurs := s.(*reins)
-		if !isOurs {
-			firsts[1], later, err = l.timeTurns(s, workspace)
-		} else if firsts[0], later, err = l.timeTurns(s, workspace); err == nil {
-			undo, status, err = l.timeUndo(r, workspace)
+	later, err := l.on(func(a agent, c contender) (later float64, err error) {
+		if first[c], later, err = l.timeTurns(a, workspace, 0); err == nil && c == reinsOnChat {
+			undo, status, err = l.timeUndo(a.(*reins), workspace)
 		}
-		return later, errors.Join(err, os.Remove(filepath.Join(workspace, proofFile)))
-	})
+		return later, err
+	}, reinsOnChat, reinsApart, grokBuild, reinsOnResponses, codexServer)
+	if err != nil {
+		return nil, err
+	}
+	empty, err := l.workspace()
+	if err != nil {
+		return nil, err
+	}
+	pause := time.Duration(l.size(1000, 10)) * time.Millisecond
+	var paused [2]float64
+	for i, dir := range []string{workspace, empty} {
+		err = errors.Join(err, l.with(reinsOnChat, func(a agent) (err error) {
+			paused[i], _, err = l.timeTurns(a, dir, pause)
+			return err
+		}))
+	}
+	measure := fmt.Sprintf("A later turn of 3 shell steps on %d files", count)
 	return []finding{
-		{fmt.Sprintf("The first turn of 3 shell steps on %d files", count), "ms", firsts[0], "Codex", firsts[1], atMost(1)},
-		{"A later such turn", "ms", ours, "Codex", theirs, atMost(1.0 / 15)},
+		later.versus(grokBuild, measure, "ms", atMost(1.0/3)),
+		later.versus(codexServer, measure, "ms", atMost(1.0/15)),
+		{"The same with the services apart, on PostgreSQL", "ms", later[reinsApart], string(grokBuild), later[grokBuild], target{}},
+		first.versus(grokBuild, "The first such turn", "ms", target{}),
+		first.versus(codexServer, "The first such turn", "ms", atMost(1)),
+		{"The same if the model's first reply takes a second", "ms", paused[0], "an empty repository", paused[1], atMost(1.02)},
 		{"Undo of a turn that changed 10 of them", "ms", undo, "`git status`", status, atMost(0.5)},
 	}, err
 }
@@ -132,7 +153,7 @@ func hugeTurns(l *lab) ([]finding, error) {
 			workspace, err = l.repository(files)
 		}
 		if err == nil {
-			first[i], later[i], err = l.timeTurns(r, workspace)
+			first[i], later[i], err = l.timeTurns(r, workspace, 0)
 		}
 		if err == nil {
 			undo[i], _, err = l.timeUndo(r, workspace)

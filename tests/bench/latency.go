@@ -10,15 +10,17 @@ import (
 )
 
 func shellStep(l *lab) ([]finding, error) {
-	ours, theirs, limit, err := l.onAll(func(a agent) (float64, error) {
+	took, err := l.on(func(a agent, _ contender) (float64, error) {
 		t, err := l.perform(a, l.size(50, 3))
 		steps, _ := t.gaps()
 		return median(steps), err
-	})
+	}, reinsOnChat, reinsApart, grokBuild, reinsOnResponses, codexServer, noHarness)
 	const measure = "Shell step, median"
 	return []finding{
-		{measure, "ms", ours, "Codex", theirs, atMost(1.0 / 20)},
-		{measure, "ms", ours, "no harness", limit, atMost(2)},
+		took.versus(grokBuild, measure, "ms", atMost(1.0/8)),
+		took.versus(codexServer, measure, "ms", atMost(1.0/20)),
+		took.versus(noHarness, measure, "ms", atMost(1)),
+		{"The same with the services apart, on PostgreSQL", "ms", took[reinsApart], string(grokBuild), took[grokBuild], atMost(1.0 / 5)},
 	}, err
 }
 
@@ -44,11 +46,14 @@ func longTurn(l *lab) (found []finding, _ error) {
 
 func throughput(l *lab) ([]finding, error) {
 	sessions, steps := l.size(32, 2), l.size(20, 2)
-	ours, theirs, limit, err := l.onAll(func(a agent) (rate float64, err error) {
+	rates, err := l.on(func(a agent, _ contender) (rate float64, err error) {
 		tasks := make([]task, sessions)
 		_, err = l.perform(a, 1)
 		for i := 0; i < sessions && err == nil; i++ {
-			tasks[i], err = l.newTask(a, &job{steps: steps})
+			// A first turn without calls takes each harness past what it does only once.
+			if tasks[i], err = l.perform(a, 0); err == nil {
+				tasks[i].job = l.model.add(&job{steps: steps})
+			}
 		}
 		if err != nil {
 			return 0, err
@@ -57,17 +62,19 @@ func throughput(l *lab) ([]finding, error) {
 		start := time.Now()
 		err = each(sessions, sessions, func(i int) error { return tasks[i].run() })
 		return float64(sessions*steps) / time.Since(start).Seconds(), err
-	})
+	}, reinsOnChat, reinsApart, grokBuild, reinsOnResponses, codexServer, noHarness)
 	measure := fmt.Sprintf("%d sessions × %d shell steps", sessions, steps)
 	return []finding{
-		{measure, "steps/s", ours, "Codex", theirs, atLeast(20)},
-		{measure, "steps/s", ours, "no harness", limit, target{}},
+		rates.versus(grokBuild, measure, "steps/s", atLeast(8)),
+		rates.versus(codexServer, measure, "steps/s", atLeast(20)),
+		rates.versus(noHarness, measure, "steps/s", target{}),
+		{"The same with the services apart, on PostgreSQL", "steps/s", rates[reinsApart], string(grokBuild), rates[grokBuild], target{}},
 	}, err
 }
 
 func goalRound(l *lab) ([]finding, error) {
 	rounds := l.size(21, 3)
-	ours, theirs, err := l.onServers(func(s server) (float64, error) {
+	found, err := l.onServers(func(s server) (float64, error) {
 		t, err := l.newTask(s, &job{steps: 1})
 		if err == nil {
 			err = s.pursue(t.session, t.prompt(), rounds)
@@ -75,7 +82,7 @@ func goalRound(l *lab) ([]finding, error) {
 		_, turns := t.gaps()
 		return median(turns), errors.Join(err, t.verify(rounds))
 	})
-	return []finding{{"Goal: final reply to the next round's request", "ms", ours, "Codex", theirs, atMost(1.0 / 15)}}, err
+	return []finding{found.versus(codexServer, "Goal: final reply to the next round's request", "ms", atMost(1.0/15))}, err
 }
 
 // timeToRequest returns the median time from calling send to the model's first
@@ -102,7 +109,7 @@ func (l *lab) timeToRequest(send func(workspace, prompt string) error) (float64,
 }
 
 func newSession(l *lab) ([]finding, error) {
-	ours, theirs, err := l.onServers(func(s server) (float64, error) {
+	found, err := l.onServers(func(s server) (float64, error) {
 		return l.timeToRequest(func(workspace, prompt string) error {
 			session, err := s.open(workspace)
 			if err != nil {
@@ -111,7 +118,7 @@ func newSession(l *lab) ([]finding, error) {
 			return s.turn(session, prompt)
 		})
 	})
-	return []finding{{"New session to first request", "ms", ours, "Codex", theirs, atMost(1.0 / 10)}}, err
+	return []finding{found.versus(codexServer, "New session to first request", "ms", atMost(1.0/10))}, err
 }
 
 func processStart(l *lab) ([]finding, error) {

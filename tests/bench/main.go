@@ -1,9 +1,9 @@
 // Bench measures what Reins adds to an agent's work, through the public API of
 // the built binary, with the sandbox, fsync and policy on. The model is scripted
 // and answers at once. Each figure is set against another from the same run: a
-// bare loop with no harness, ripgrep, or Codex if its path is given.
+// bare loop with no harness, ripgrep, or Grok Build and Codex if their paths are given.
 //
-//	go run ./tests/bench -reins bin/reins [-codex PATH] [-rows step,goal]
+//	go run ./tests/bench -reins bin/reins [-grok PATH] [-codex PATH] [-rows step,goal]
 //	go run ./tests/bench -reins bin/reins -rows soak -duration 15m
 //	go run ./tests/bench -reins bin/reins -rows wide -runs 1
 //
@@ -26,10 +26,10 @@ import (
 )
 
 type options struct {
-	reins, codex string
-	runs         int
-	quick        bool
-	duration     time.Duration
+	reins, codex, grok string
+	runs               int
+	quick              bool
+	duration           time.Duration
 }
 
 // A row is one experiment, which may yield several findings.
@@ -68,6 +68,7 @@ func run() error {
 	var o options
 	flag.StringVar(&o.reins, "reins", "bin/reins", "the `path` of the binary to measure")
 	flag.StringVar(&o.codex, "codex", "", "the `path` of Codex's native binary, to measure it too")
+	flag.StringVar(&o.grok, "grok", "", "the `path` of Grok Build's native binary, to measure it too; it needs bubblewrap")
 	flag.IntVar(&o.runs, "runs", 3, "how often to measure each speed row; the table has the medians")
 	flag.BoolVar(&o.quick, "quick", false, "use tiny sizes, which shows only that the rows run")
 	flag.DurationVar(&o.duration, "duration", 15*time.Minute, "how long the leaks row keeps up its load")
@@ -77,15 +78,20 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if o.reins, err = filepath.Abs(o.reins); err != nil {
+	for _, path := range []*string{&o.reins, &o.codex, &o.grok} {
+		if *path == "" {
+			continue
+		}
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
+	}
+	if err := os.Setenv("REINS_BIN", o.reins); err != nil { // for the tests' harness
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if o.codex != "" {
-		if o.codex, err = filepath.Abs(o.codex); err != nil {
-			return err
-		}
+	if o.codex != "" || o.grok != "" {
 		if inside, err := isolate(ctx); !inside || err != nil {
 			return err
 		}

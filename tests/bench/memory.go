@@ -13,7 +13,7 @@ const coolDown = 35 * time.Second
 
 func idleMemory(l *lab) ([]finding, error) {
 	sessions := l.size(50, 3)
-	ours, theirs, err := l.onServers(func(s server) (float64, error) {
+	found, err := l.onServers(func(s server) (float64, error) {
 		after := func(n int) (float64, error) {
 			err := each(n, 1, func(int) error { _, err := l.perform(s, 1); return err })
 			if !l.quick {
@@ -28,7 +28,7 @@ func idleMemory(l *lab) ([]finding, error) {
 		all, err := after(sessions - 1)
 		return (all - one) / float64(sessions-1) * 1024, err
 	})
-	return []finding{{"Memory for an idle session, after one step", "KiB", ours, "Codex", theirs, atMost(1.0 / 10)}}, err
+	return []finding{found.versus(codexServer, "Memory for an idle session, after one step", "KiB", atMost(1.0/10))}, err
 }
 
 // A gate holds the model's replies at one step of each turn.

@@ -44,7 +44,7 @@ type job struct {
 	exchanges []exchange
 }
 
-// A call names a tool of Reins. For Codex, only shell commands are scripted.
+// A call names a tool of Reins. For a peer, only shell commands are scripted.
 type call struct {
 	tool string
 	args map[string]string
@@ -62,7 +62,8 @@ type exchange struct {
 func newModel() *model {
 	m := &model{jobs: map[int]*job{}}
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", m.handler(chatStream))
+	mux.Handle("POST /v1/chat/completions", m.handler(chatStream(ownCall)))
+	mux.Handle("POST /grok/v1/chat/completions", m.handler(chatStream(grokCall)))
 	mux.Handle("POST /v1/responses", m.handler(responsesStream(codexCall)))
 	mux.Handle("POST /own/v1/responses", m.handler(responsesStream(ownCall)))
 	mux.Handle("POST /own/v1/messages", m.handler(messagesStream))
@@ -71,6 +72,8 @@ func newModel() *model {
 }
 
 func (m *model) url() string { return m.server.URL + "/v1" }
+
+func (m *model) grokURL() string { return m.server.URL + "/grok/v1" }
 
 // backend returns the settings by which Reins reaches the model over an API.
 func (m *model) backend(api string) string {

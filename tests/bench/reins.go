@@ -28,10 +28,13 @@ type reins struct {
 	ctx      context.Context // carries the key
 }
 
+// wholeHistory is a context window that no row fills.
+const wholeHistory = 1_000_000
+
 // reinsHome makes a fresh home. In its config, a backend's table comes last and settings follow it.
 func (l *lab) reinsHome(settings string) (string, error) {
 	if !strings.Contains(settings, "context_window") {
-		settings = "context_window = 1000000\n" + settings
+		settings = fmt.Sprintln("context_window =", wholeHistory) + settings
 	}
 	if !strings.Contains(settings, "base_url") {
 		settings = l.model.backend("openai-chat") + settings

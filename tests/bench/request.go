@@ -4,7 +4,7 @@ import "errors"
 
 // requestSize measures what every conversation pays for before its first word: the prompt and the tools.
 func requestSize(l *lab) ([]finding, error) {
-	ours, theirs, err := l.onServers(func(s server) (float64, error) {
+	found, err := l.onServers(func(s server) (float64, error) {
 		t, err := l.newTask(s, &job{keep: true})
 		if err == nil {
 			err = t.run()
@@ -14,5 +14,5 @@ func requestSize(l *lab) ([]finding, error) {
 		}
 		return 0, errors.Join(err, errors.New("the model got no request"))
 	})
-	return []finding{{"Size of the first request", "bytes", ours, "Codex", theirs, atMost(0.5)}}, err
+	return []finding{found.versus(codexServer, "Size of the first request", "bytes", atMost(0.5))}, err
 }

@@ -11,53 +11,64 @@ func encode[T any](v T) string {
 	return string(text)
 }
 
-func chatStream(r reply) []byte {
-	delta, finish := `"content":`+encode(r.text), "stop"
-	if len(r.calls) > 0 {
-		var calls []json.RawMessage
-		for i, c := range r.calls {
-			calls = append(calls, fmt.Appendf(nil, `{"index":%d,"id":"call_%s_%[1]d","type":"function","function":{"name":%[3]q,"arguments":%s}}`,
-				i, r.id, c.tool, encode(encode(c.args))))
-		}
-		delta, finish = `"tool_calls":`+encode(calls), "tool_calls"
-	}
-	return fmt.Appendf(nil, `data: {"choices":[{"index":0,"delta":{"role":"assistant",%s}}]}
-
-data: {"choices":[{"index":0,"delta":{},"finish_reason":%q}],"usage":{"prompt_tokens":%d,"completion_tokens":10}}
-
-data: [DONE]
-
-`, delta, finish, r.tokens)
-}
-
 func ownCall(c call) call { return c }
 
 func codexCall(c call) call {
 	return call{"exec_command", map[string]string{"cmd": c.args["command"]}}
 }
 
-// responsesStream sends a reply's first call only, in the form that its reader knows.
-func responsesStream(translate func(call) call) func(reply) []byte {
+func grokCall(c call) call {
+	return call{"run_terminal_command", map[string]string{"command": c.args["command"], "description": "A step"}}
+}
+
+// chatStream sends a reply's calls in the form that its reader knows.
+func chatStream(translate func(call) call) func(reply) []byte {
 	return func(r reply) []byte {
-		item := fmt.Sprintf(`{"type":"message","id":"msg_%s","role":"assistant","content":[{"type":"output_text","text":%s}]}`, r.id, encode(r.text))
+		delta, finish := `"content":`+encode(r.text), "stop"
 		if len(r.calls) > 0 {
-			c := translate(r.calls[0])
-			item = fmt.Sprintf(`{"type":"function_call","id":"fc_%s","call_id":"call_%[1]s","name":%q,"arguments":%s}`, r.id, c.tool, encode(encode(c.args)))
+			var calls []json.RawMessage
+			for i, c := range r.calls {
+				c = translate(c)
+				calls = append(calls, fmt.Appendf(nil, `{"index":%d,"id":"call_%s_%[1]d","type":"function","function":{"name":%[3]q,"arguments":%s}}`,
+					i, r.id, c.tool, encode(encode(c.args))))
+			}
+			delta, finish = `"tool_calls":`+encode(calls), "tool_calls"
 		}
-		return fmt.Appendf(nil, `event: response.created
-data: {"type":"response.created","response":{"id":"resp_%s"}}
+		head := fmt.Sprintf(`"id":"chat_%s","object":"chat.completion.chunk","created":1,"model":"scripted"`, r.id)
+		return fmt.Appendf(nil, `data: {%s,"choices":[{"index":0,"delta":{"role":"assistant",%s}}]}
 
-event: response.output_item.done
-data: {"type":"response.output_item.done","output_index":0,"item":%s}
+data: {%[1]s,"choices":[{"index":0,"delta":{},"finish_reason":%[3]q}],"usage":{"prompt_tokens":%d,"completion_tokens":10,"total_tokens":%d}}
 
-event: response.completed
-data: {"type":"response.completed","response":{"id":"resp_%[1]s","usage":{"input_tokens":%[3]d,"output_tokens":10,"total_tokens":%d}}}
+data: [DONE]
 
-`, r.id, item, r.tokens, r.tokens+10)
+`, head, delta, finish, r.tokens, r.tokens+10)
 	}
 }
 
-// messagesStream also sends a reply's first call only.
+func responsesStream(translate func(call) call) func(reply) []byte {
+	return func(r reply) []byte {
+		var items []string
+		for i, c := range r.calls {
+			c = translate(c)
+			items = append(items, fmt.Sprintf(`{"type":"function_call","id":"fc_%s_%d","call_id":"call_%[1]s_%d","name":%q,"arguments":%s}`, r.id, i, c.tool, encode(encode(c.args))))
+		}
+		if len(items) == 0 {
+			items = append(items, fmt.Sprintf(`{"type":"message","id":"msg_%s","role":"assistant","content":[{"type":"output_text","text":%s}]}`, r.id, encode(r.text)))
+		}
+		var stream []byte
+		event := func(name, fields string) {
+			stream = fmt.Appendf(stream, "event: response.%s\ndata: {\"type\":\"response.%[1]s\",%s}\n\n", name, fields)
+		}
+		event("created", fmt.Sprintf(`"response":{"id":"resp_%s"}`, r.id))
+		for i, item := range items {
+			event("output_item.done", fmt.Sprintf(`"output_index":%d,"item":%s`, i, item))
+		}
+		event("completed", fmt.Sprintf(`"response":{"id":"resp_%s","usage":{"input_tokens":%d,"output_tokens":10,"total_tokens":%d}}`, r.id, r.tokens, r.tokens+10))
+		return stream
+	}
+}
+
+// messagesStream sends a reply's first call only.
 func messagesStream(r reply) []byte {
 	block, delta, stop := `"type":"text","text":""`, `"type":"text_delta","text":`+encode(r.text), "end_turn"
 	if len(r.calls) > 0 {

@@ -1,27 +1,42 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 )
 
-// batch times a reply of eight commands that only wait, against the wait itself.
+// batch times a new session's first reply, of eight commands that only wait, and takes the wait off.
 func batch(l *lab) ([]finding, error) {
 	const wait = 250 * time.Millisecond
-	r, err := l.serveReins("")
-	if err != nil {
-		return nil, err
+	var commands []call
+	for i := range 8 {
+		commands = append(commands, shell(fmt.Sprintf("sleep %v; echo waited-$((100 + %d))", wait.Seconds(), i)))
 	}
-	commands := slices.Repeat([]call{shell(fmt.Sprint("sleep ", wait.Seconds()))}, 8)
-	t, err := l.newTask(r, &job{steps: l.size(5, 1), calls: func(int) []call { return commands }})
-	if err != nil {
-		return nil, err
-	}
-	err = r.turn(t.session, t.prompt())
-	steps, _ := t.gaps()
-	return []finding{{"One reply with 8 commands that wait 250 ms", "ms", median(steps), "one wait", ms(wait), atMost(1.1)}}, err
+	over, err := l.on(func(a agent, _ contender) (float64, error) {
+		var times []float64
+		for range l.size(5, 1) {
+			t, err := l.newTask(a, &job{steps: 1, keep: true, calls: func(int) []call { return commands }})
+			if err == nil {
+				err = a.turn(t.session, t.prompt())
+			}
+			if err != nil {
+				return 0, err
+			}
+			for i := range commands {
+				if !bytes.Contains(t.record()[1].body, fmt.Append(nil, "waited-", 100+i)) {
+					return 0, fmt.Errorf("the model did not get the output of command %d", i+1)
+				}
+			}
+			steps, _ := t.gaps()
+			times = append(times, steps[0]-ms(wait))
+		}
+		return median(times), nil
+	}, reinsOnChat, grokBuild, reinsOnResponses, codexServer)
+	const measure = "One reply with 8 commands that wait 250 ms, less the wait"
+	return []finding{over.versus(grokBuild, measure, "ms", atMost(0.5)), over.versus(codexServer, measure, "ms", target{})}, err
 }
 
 // crews times four read-only crews against one, with a model that makes each wait.

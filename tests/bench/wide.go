@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,9 +41,6 @@ const (
 )
 
 func compareSizes(l *lab, layout string, play func(*stage)) ([]finding, error) {
-	if err := os.Setenv("REINS_BIN", l.reins); err != nil {
-		return nil, err
-	}
 	usual, tenfold := &stage{lab: l, split: layout == "split", scale: 1}, &stage{lab: l, split: layout == "split", scale: 10}
 	for _, s := range []*stage{usual, tenfold} {
 		if err := s.perform(play); err != nil {
@@ -63,6 +61,7 @@ type stage struct {
 	lab        *lab
 	split      bool
 	scale      int
+	window     int // the model's, in tokens; by default a small one, so that long histories are compacted
 
 	env *harness.Env
 	*harness.Server
@@ -109,7 +108,7 @@ func (s *stage) size(usual int) int { return s.scale * s.lab.size(usual, max(usu
 // "main" is the strict one, whose calls may have any arguments.
 func (s *stage) serve(config string) {
 	s.env = harness.New(s, "default_backend = \"cheap\"\n"+config)
-	s.env.Backend += "\n[backends.cheap]\nmodel = \"scripted\"\ncontext_window = 32000\n" + s.lab.model.backend("openai-chat")
+	s.env.Backend += fmt.Sprintf("\n[backends.cheap]\nmodel = \"scripted\"\ncontext_window = %d\n", cmp.Or(s.window, 32000)) + s.lab.model.backend("openai-chat")
 	if s.split {
 		s.database = pgtest.Start(s).Database(s)
 		s.env.Backend += fmt.Sprintf("[storage]\npostgres_url = %q\n", s.database)
