@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -103,7 +104,9 @@ func (c *chaosClient) persist(call func(context.Context, reinsv1.SessionServiceC
 		if err == nil {
 			return true
 		}
-		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded || time.Now().After(deadline) {
+		// Connect's client has no other word for a server that died in the middle of a stream.
+		cutOff := strings.HasSuffix(err.Error(), "unexpected EOF")
+		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && !cutOff || time.Now().After(deadline) {
 			c.t.Errorf("%s: %v", c.name, err)
 			return false
 		}
@@ -214,6 +217,34 @@ func (s *chaosSession) verify(t *testing.T, srv *harness.Server, epochs []int64,
 		}
 	}
 	tally.Sessions, tally.Events, tally.Ran = tally.Sessions+1, tally.Events+len(log), tally.Ran+len(ran)
+}
+
+// verifyWebhooks waits for a post about each turn that the client saw end.
+func (s *chaosSession) verifyWebhooks(t *testing.T, receiver *hookReceiver) {
+	for _, event := range s.seen {
+		if event.GetTurnEnded() != nil {
+			testkit.Eventually(t, "the webhook of "+event.GetTurnId(), func() bool {
+				return slices.ContainsFunc(receiver.all(), func(post hookPost) bool { return post.Data.SessionID == s.id && post.Data.TurnID == event.GetTurnId() })
+			})
+		}
+	}
+}
+
+// verifyUndo takes back every turn, the interrupted ones too, and then the undo.
+func (s *chaosSession) verifyUndo(t *testing.T, srv *harness.Server) {
+	written := s.workspace.Read("ran")
+	if written == "" {
+		return
+	}
+	for _, step := range []struct {
+		request *reinsv1.RestoreFilesRequest
+		want    string
+	}{{&reinsv1.RestoreFilesRequest{SessionId: s.id, Turn: 1}, ""}, {&reinsv1.RestoreFilesRequest{SessionId: s.id, Redo: true}, written}} {
+		done := harness.Call(t, srv.Sessions.RestoreFiles, step.request)
+		if got := s.workspace.Read("ran"); got != step.want {
+			t.Fatalf("%v gave %v, and left %q of %q; the log:\n%s", step.request, done, got, written, srv.Session(s.id).History())
+		}
+	}
 }
 
 // addHandovers checks that each handover was taken up, and that only the loss of a

@@ -44,10 +44,13 @@ const (
 		CREATE TRIGGER witness AFTER INSERT ON events FOR EACH ROW EXECUTE FUNCTION witness()`
 )
 
+var chaosWires = []harness.Wire{{}, {Protocol: "connect-json", HTTP: "1"}, {Protocol: "grpc-web", HTTP: "2"}}
+
 func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Start(t).Database(t)
-	env := harness.NewFunc(t, failoverConfig(url, chaosLease.String()), func(r *providertest.Request) providertest.Reply {
+	receiver := newHookReceiver(t).start(nil)
+	env := harness.NewFunc(t, failoverConfig(url, chaosLease.String())+receiver.table("webhooks.bot"), func(r *providertest.Request) providertest.Reply {
 		reply := providertest.Say("Done.")
 		if r.Step() < 2 {
 			reply = providertest.Run(fmt.Sprintf("echo %d >> ran; sleep 0.15", r.N))
@@ -60,6 +63,7 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 		reply.Delay = 30 * time.Millisecond
 		return reply
 	})
+	env.Vars = append(env.Vars, "HOOK_SECRET="+hookSecret)
 	c := env.Cluster(harness.Replicas{Session: 2, Policy: 2, Dispatch: 2, Driver: 2, NATS: 3})
 	db, err := pgx.Connect(t.Context(), url)
 	harness.Must(t, err)
@@ -74,7 +78,10 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 	var turns atomic.Int64
 	var clients []*chaosClient
 	for i := range chaosClients {
-		client := &chaosClient{t: t, name: fmt.Sprint("client", i), goals: i%2 == 0, replicas: c.Session, workspace: env.Workspace, turns: &turns}
+		client := &chaosClient{t: t, name: fmt.Sprint("client", i), goals: i%2 == 0, workspace: env.Workspace, turns: &turns}
+		for _, replica := range c.Session {
+			client.replicas = append(client.replicas, replica.Over(chaosWires[i%len(chaosWires)]))
+		}
 		clients = append(clients, client)
 		running.Go(func() { client.work(load) })
 	}
@@ -112,6 +119,8 @@ func TestChaosLosesNothingAndRunsNothingTwice(t *testing.T) {
 			harness.Must(t, db.QueryRow(t.Context(), `SELECT array_agg(e.epoch ORDER BY position) FROM events e
 				JOIN sessions s ON number = position >> 32 WHERE s.id = $1`, session.id).Scan(&epochs))
 			session.verify(t, c.Session[0], epochs, &total)
+			session.verifyWebhooks(t, receiver)
+			session.verifyUndo(t, c.Session[0])
 		}
 	}
 	var trespasses, takeovers int

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -21,12 +22,11 @@ func overJSON(l *lab) ([]finding, error) {
 		return nil, err
 	}
 	defer r.stop()
-	base, transport := "http://"+r.conn.Target()[len("passthrough:///"):], &http.Client{Transport: &http.Transport{}}
+	transport := &http.Client{Transport: &http.Transport{}}
 	defer transport.CloseIdleConnections()
-	web := *r
-	web.sessions = jsonRuns{r.sessions, connect.NewClient[reinsv1.RunRequest, reinsv1.RunResponse](transport, base+reinsv1.SessionService_Run_FullMethodName, connect.WithProtoJSON())}
+	web := r.overJSON(transport)
 	nativeHealth := grpc_health_v1.NewHealthClient(r.conn)
-	webHealth := connect.NewClient[grpc_health_v1.HealthCheckRequest, grpc_health_v1.HealthCheckResponse](transport, base+grpc_health_v1.Health_Check_FullMethodName, connect.WithProtoJSON())
+	webHealth := connect.NewClient[grpc_health_v1.HealthCheckRequest, grpc_health_v1.HealthCheckResponse](transport, r.url()+grpc_health_v1.Health_Check_FullMethodName, connect.WithProtoJSON())
 	emptyCalls := []func() error{
 		func() error {
 			_, err := webHealth.CallUnary(l.ctx, connect.NewRequest(&grpc_health_v1.HealthCheckRequest{}))
@@ -36,7 +36,7 @@ func overJSON(l *lab) ([]finding, error) {
 	}
 	var steps, calls [2][]float64
 	for range l.size(5, 1) {
-		for i, client := range []*reins{&web, r} {
+		for i, client := range []*reins{web, r} {
 			t, err := l.perform(client, l.size(50, 3))
 			if err != nil {
 				return nil, err
@@ -56,6 +56,16 @@ func overJSON(l *lab) ([]finding, error) {
 		{"Shell step, followed over Connect JSON", "ms", median(steps[0]), "gRPC", median(steps[1]), atMost(1.2)},
 		{"An empty call over Connect JSON", "ms", median(calls[0]), "gRPC", median(calls[1]), atMost(3)},
 	}, nil
+}
+
+func (r *reins) url() string {
+	return "http://" + strings.TrimPrefix(r.conn.Target(), "passthrough:///")
+}
+
+// overJSON returns a client of the same server whose turns use Connect.
+func (r reins) overJSON(transport *http.Client) *reins {
+	r.sessions = jsonRuns{r.sessions, connect.NewClient[reinsv1.RunRequest, reinsv1.RunResponse](transport, r.url()+reinsv1.SessionService_Run_FullMethodName, connect.WithProtoJSON())}
+	return &r
 }
 
 // jsonRuns is a client whose Run uses Connect.

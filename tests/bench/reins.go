@@ -51,8 +51,8 @@ func (l *lab) serveReins(settings string) (*reins, error) {
 	return r, r.start()
 }
 
-func (r *reins) start() error {
-	if err := r.launch("serve"); err != nil {
+func (r *reins) start(flags ...string) error {
+	if err := r.launch(append([]string{"serve"}, flags...)...); err != nil {
 		return err
 	}
 	key, err := r.secret("local.key")

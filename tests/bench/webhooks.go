@@ -8,6 +8,12 @@ import (
 	"time"
 )
 
+// webhookTo returns the settings of a webhook.
+func (l *lab) webhookTo(url string) (string, error) {
+	keys, err := l.folder(map[string]string{"secret": "whsec_ZHVtbXkta2V5LWZvci10aGUtYmVuY2g="})
+	return fmt.Sprintf("[webhooks.bot]\nurl = %q\nsecret_file = %q\n", url, keys+"/secret"), err
+}
+
 // webhooks times a turn of one reply beside a receiver that works and one that is down,
 // and then how fast the second catches up.
 func webhooks(l *lab) ([]finding, error) {
@@ -25,17 +31,17 @@ func webhooks(l *lab) ([]finding, error) {
 		}
 	}))
 	defer receiver.Close()
-	keys, err := l.folder(map[string]string{"secret": "whsec_ZHVtbXkta2V5LWZvci10aGUtYmVuY2g="})
-	if err != nil {
-		return nil, err
-	}
 	kinds, servers := []string{"none", "works", "down"}, map[string]*reins{}
 	for _, kind := range kinds {
 		var settings string
+		var err error
 		if kind != "none" {
-			settings = fmt.Sprintf("[webhooks.bot]\nurl = \"%s/%s\"\nsecret_file = \"%s/secret\"", receiver.URL, kind, keys)
+			settings, err = l.webhookTo(receiver.URL + "/" + kind)
 		}
-		if servers[kind], err = l.serveReins(settings); err != nil {
+		if err == nil {
+			servers[kind], err = l.serveReins(settings)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
