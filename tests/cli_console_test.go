@@ -55,19 +55,26 @@ func pageAt(t *testing.T, address string) (status int, policy string) {
 // followLink does what a browser does, and returns its client and the server's address.
 func followLink(t *testing.T, link string) (*client.Client, string) {
 	t.Helper()
+	token, address := tokenFor(t, link)
+	return dialConsole(t, address, token), address
+}
+
+func dialConsole(t *testing.T, address, token string) *client.Client {
+	c, err := client.Dial(address, client.Options{APIKey: token})
+	harness.Must(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func tokenFor(t *testing.T, link string) (token, address string) {
+	t.Helper()
 	u, err := url.Parse(strings.TrimSpace(link))
 	harness.Must(t, err)
 	if status, policy := pageAt(t, u.Host); status != http.StatusOK || !strings.Contains(policy, "frame-ancestors 'none'") || u.RequestURI() != "/" {
 		t.Fatalf("%s: %d, %q", link, status, policy)
 	}
-	dial := func(token string) *client.Client {
-		c, err := client.Dial(u.Host, client.Options{APIKey: token})
-		harness.Must(t, err)
-		t.Cleanup(func() { c.Close() })
-		return c
-	}
-	redeemed := harness.Call(t, dial("").Auth.RedeemSignInLink, &reinsv1.RedeemSignInLinkRequest{Code: strings.TrimPrefix(u.Fragment, "signin=")})
-	return dial(redeemed.GetCredential().GetToken()), u.Host
+	redeemed := harness.Call(t, dialConsole(t, u.Host, "").Auth.RedeemSignInLink, &reinsv1.RedeemSignInLinkRequest{Code: strings.TrimPrefix(u.Fragment, "signin=")})
+	return redeemed.GetCredential().GetToken(), u.Host
 }
 
 func TestConsoleUsesTheServerOnItsDataFolderOnlyWhileThatRuns(t *testing.T) {
@@ -100,6 +107,23 @@ func TestConsoleUsesTheServerOnItsDataFolderOnlyWhileThatRuns(t *testing.T) {
 		t.Errorf("the consoles are at %s and %s, and the run ended with %v", address, second, last)
 	}
 	harness.Contains(t, stop(), "until Ctrl-C")
+}
+
+func TestASignInEndsWithTheConsoleCommandAndOutlastsAServer(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	srv := env.Serve()
+	ofServer, _ := tokenFor(t, env.CLI("console").Want(0).Stdout)
+	link, stop := hostingConsole(env, "console", "--listen", "127.0.0.1:0")
+	ofCommand, _ := tokenFor(t, link)
+	harness.Call(t, dialConsole(t, srv.Addr, ofCommand).Auth.GetCaller, &reinsv1.GetCallerRequest{})
+	stop()
+	srv.Stop()
+
+	srv = env.Serve()
+	harness.Call(t, dialConsole(t, srv.Addr, ofServer).Auth.GetCaller, &reinsv1.GetCallerRequest{})
+	_, err := dialConsole(t, srv.Addr, ofCommand).Auth.GetCaller(harness.Context(t), &reinsv1.GetCallerRequest{})
+	harness.WantReason(t, err, "UNAUTHENTICATED", "has ended")
 }
 
 func TestABrowserIsNotGivenTheLinkWhereOthersCanSeeIt(t *testing.T) {

@@ -4,6 +4,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"google.golang.org/grpc"
@@ -54,6 +55,9 @@ type Service struct {
 	workspaces *workspaces.Front
 	guard      *access.Guard
 	webhooks   *webhook.Deliverer
+	inClient   bool
+	// auth is nil until RegisterAuth.
+	auth *auth.Server
 	// stopExpiry ends retention's work, and waits for that.
 	stopExpiry func()
 }
@@ -85,6 +89,7 @@ func New(ctx context.Context, opts Options) (*Service, error) {
 	s := &Service{
 		config:   opts.Config,
 		store:    db,
+		inClient: opts.InClient,
 		dispatch: cluster.NewRouter(opts.Dispatch, opts.Dial, cfg.Server.DrainTimeout.Duration+cfg.Storage.Lease.Duration),
 	}
 	s.workspaces = workspaces.New(reinsv1.NewWorkspaceServiceClient(s.dispatch), db)
@@ -127,7 +132,8 @@ func (s *Service) Register(r grpc.ServiceRegistrar) {
 // RegisterAuth adds the service that signs browsers in, and has gate accept them.
 func (s *Service) RegisterAuth(r grpc.ServiceRegistrar, gate *identity.Gate, log *slog.Logger) {
 	gate.AcceptSignIns(s.store.LookupSignIn)
-	reinsv1.RegisterAuthServiceServer(r, auth.New(gate, s.store, log))
+	s.auth = auth.New(gate, s.store, log, s.inClient)
+	reinsv1.RegisterAuthServiceServer(r, s.auth)
 }
 
 // UnaryInterceptor passes a call on to the replica that owns its session, and hides what is
@@ -175,11 +181,14 @@ func (s *Service) Drain(ctx context.Context, handOver bool) {
 }
 
 // Close ends whatever still runs, and gives up every lease.
-func (s *Service) Close() error {
+func (s *Service) Close() (err error) {
+	if s.auth != nil {
+		err = s.auth.Close()
+	}
 	s.stopExpiry()
 	s.engine.Close()
 	s.webhooks.Close()
 	s.forwarder.Close()
 	s.dispatch.Close()
-	return s.store.Close()
+	return errors.Join(err, s.store.Close())
 }

@@ -3,8 +3,10 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,8 +21,9 @@ import (
 )
 
 const (
-	linkLife   = 5 * time.Minute
-	signInLife = 12 * time.Hour
+	linkLife     = 5 * time.Minute
+	signInLife   = 12 * time.Hour
+	closeTimeout = 5 * time.Second
 	// maxOIDCBytes bounds what is passed on to the issuer.
 	maxOIDCBytes = 16 << 10
 )
@@ -31,11 +34,30 @@ type Server struct {
 	gate  *identity.Gate
 	store *store.Store
 	log   *slog.Logger
+
+	temporary bool
+	mu        sync.Mutex
+	// signIns are those that a temporary Server has made.
+	signIns []identity.Credential
 }
 
-// New returns a Server.
-func New(gate *identity.Gate, s *store.Store, log *slog.Logger) *Server {
-	return &Server{gate: gate, store: s, log: log}
+// New returns a Server. A temporary one is part of a command such as `reins console`.
+func New(gate *identity.Gate, s *store.Store, log *slog.Logger, temporary bool) *Server {
+	return &Server{gate: gate, store: s, log: log, temporary: temporary}
+}
+
+// Close ends the sign-ins of a temporary Server. A page that is left open keeps sending
+// its token to the port, which any user of the machine can listen on next.
+func (s *Server) Close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.signIns {
+		err = errors.Join(err, s.store.SignOut(identity.With(ctx, c.Principal), c))
+	}
+	s.signIns = nil
+	return err
 }
 
 func (s *Server) GetCaller(ctx context.Context, _ *reinsv1.GetCallerRequest) (*reinsv1.GetCallerResponse, error) {
@@ -123,6 +145,11 @@ func (s *Server) redeem(ctx context.Context, link []byte) (*reinsv1.Credential, 
 	c.SignIn, c.Expires = identity.HashKey(token), within(signInLife, *c)
 	if first, err := s.store.RedeemLink(identity.With(ctx, c.Principal), link, *c); !first || err != nil {
 		return nil, err
+	}
+	if s.temporary {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.signIns = append(s.signIns, *c)
 	}
 	return &reinsv1.Credential{Token: token, ExpiresAt: timestamppb.New(c.Expires)}, nil
 }
