@@ -105,6 +105,8 @@ const (
 	ErrorReason_ERROR_REASON_CHECKPOINT_UNAVAILABLE ErrorReason = 36
 	// FAILED_PRECONDITION: the session has no change to take back.
 	ErrorReason_ERROR_REASON_NOTHING_TO_UNDO ErrorReason = 37
+	// FAILED_PRECONDITION: the session has events after expected_cursor.
+	ErrorReason_ERROR_REASON_SESSION_CHANGED ErrorReason = 38
 	// RESOURCE_EXHAUSTED: the server's disk is nearly full. Reading, stopping and deleting still work.
 	ErrorReason_ERROR_REASON_DISK_FULL ErrorReason = 44
 )
@@ -151,6 +153,7 @@ var (
 		35: "ERROR_REASON_SYNC_UNFINISHED",
 		36: "ERROR_REASON_CHECKPOINT_UNAVAILABLE",
 		37: "ERROR_REASON_NOTHING_TO_UNDO",
+		38: "ERROR_REASON_SESSION_CHANGED",
 		44: "ERROR_REASON_DISK_FULL",
 	}
 	ErrorReason_value = map[string]int32{
@@ -193,6 +196,7 @@ var (
 		"ERROR_REASON_SYNC_UNFINISHED":          35,
 		"ERROR_REASON_CHECKPOINT_UNAVAILABLE":   36,
 		"ERROR_REASON_NOTHING_TO_UNDO":          37,
+		"ERROR_REASON_SESSION_CHANGED":          38,
 		"ERROR_REASON_DISK_FULL":                44,
 	}
 )
@@ -228,7 +232,7 @@ var File_reins_v1_errors_proto protoreflect.FileDescriptor
 
 const file_reins_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x15reins/v1/errors.proto\x12\breins.v1*\xc5\n" +
+	"\x15reins/v1/errors.proto\x12\breins.v1*\xe7\n" +
 	"\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12!\n" +
@@ -270,7 +274,8 @@ const file_reins_v1_errors_proto_rawDesc = "" +
 	"\x1bERROR_REASON_WORKSPACE_BUSY\x10\"\x12 \n" +
 	"\x1cERROR_REASON_SYNC_UNFINISHED\x10#\x12'\n" +
 	"#ERROR_REASON_CHECKPOINT_UNAVAILABLE\x10$\x12 \n" +
-	"\x1cERROR_REASON_NOTHING_TO_UNDO\x10%\x12\x1a\n" +
+	"\x1cERROR_REASON_NOTHING_TO_UNDO\x10%\x12 \n" +
+	"\x1cERROR_REASON_SESSION_CHANGED\x10&\x12\x1a\n" +
 	"\x16ERROR_REASON_DISK_FULL\x10,B5Z3github.com/reins/reins/gen/reins/v1;reinsv1b\x06proto3"
 
 var (

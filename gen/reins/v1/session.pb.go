@@ -4465,9 +4465,12 @@ type RestoreFilesRequest struct {
 	// Take back the last undo instead.
 	Redo bool `protobuf:"varint,5,opt,name=redo,proto3" json:"redo,omitempty"`
 	// Only say what would happen.
-	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Act only if the session is still as it was at this cursor, from a dry run. Otherwise
+	// the call fails with SESSION_CHANGED. 0 for whatever has happened since.
+	ExpectedCursor uint64 `protobuf:"varint,7,opt,name=expected_cursor,json=expectedCursor,proto3" json:"expected_cursor,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RestoreFilesRequest) Reset() {
@@ -4542,10 +4545,19 @@ func (x *RestoreFilesRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *RestoreFilesRequest) GetExpectedCursor() uint64 {
+	if x != nil {
+		return x.ExpectedCursor
+	}
+	return 0
+}
+
 type RestoreFilesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What was done.
-	Result        *FilesRestored `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	Result *FilesRestored `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	// For a dry run, the session's cursor at that time.
+	Cursor        uint64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4585,6 +4597,13 @@ func (x *RestoreFilesResponse) GetResult() *FilesRestored {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *RestoreFilesResponse) GetCursor() uint64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
 }
 
 type GetPartRequest struct {
@@ -5948,7 +5967,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"patch_data\x18\x03 \x01(\fH\x00R\tpatchData\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncatedB\t\n" +
-	"\acontent\"\xad\x01\n" +
+	"\acontent\"\xd6\x01\n" +
 	"\x13RestoreFilesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x1d\n" +
@@ -5957,9 +5976,11 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\aturn_id\x18\x03 \x01(\tR\x06turnId\x12\x12\n" +
 	"\x04turn\x18\x04 \x01(\rR\x04turn\x12\x12\n" +
 	"\x04redo\x18\x05 \x01(\bR\x04redo\x12\x17\n" +
-	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"G\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12'\n" +
+	"\x0fexpected_cursor\x18\a \x01(\x04R\x0eexpectedCursor\"_\n" +
 	"\x14RestoreFilesResponse\x12/\n" +
-	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\"[\n" +
+	"\x06result\x18\x01 \x01(\v2\x17.reins.v1.FilesRestoredR\x06result\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\"[\n" +
 	"\x0eGetPartRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x12\n" +

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Role } from "../src/gen/reins/v1/admin_pb";
 import { PermissionAnswer } from "../src/gen/reins/v1/interaction_pb";
-import { button, expect, inspect, link, say, test } from "./harness";
+import { button, expect, inspect, link, say, test, use } from "./harness";
 import { fixed, permission, plan, question, stalledGoal } from "./harness/scenes";
 
 test("the inbox shows and answers a question, a permission request and a plan, as they come", async ({
@@ -64,6 +64,29 @@ test("an answer that comes too late does not pass for the one that counted", asy
   await expect(page.getByRole("alert")).toBeVisible();
   await expect(page.getByText("You answered")).toHaveCount(0);
   await inspect(page, "inbox-late");
+});
+
+test("a click that lands on a request as it appears allows nothing", async ({ page, reins, open }) => {
+  const sessionId = await reins.create();
+  await open(`/sessions/${sessionId}`);
+  await page.getByLabel("Message").waitFor();
+  let answers = 0;
+  page.on("request", (request) => request.url().endsWith("/AnswerInteraction") && answers++);
+  await page.evaluate(() => {
+    new MutationObserver((_, observer) => {
+      const allow = document.querySelector<HTMLElement>(".asking .primary");
+      if (!allow) return;
+      observer.disconnect();
+      allow.click();
+    }).observe(document.body, { childList: true, subtree: true });
+  });
+  await reins.send(sessionId, "Look", use("request_permissions", { write_paths: [reins.folder("other")], reason: "To write." }));
+  await expect(button(page, "Allow once")).toBeEnabled();
+  expect(answers).toBe(0);
+  reins.model.will(say("Looked."));
+  await button(page, "Allow once").click();
+  await expect(page.getByRole("log")).toContainText("Allowed once");
+  expect(answers).toBe(1);
 });
 
 test("the list of sessions is live, filtered and paged", async ({ page, reins, open }) => {

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { button, expect, inspect, link, run, say, test } from "./harness";
 import { gitServer } from "./harness/git";
@@ -42,6 +42,30 @@ test("review sets the claim beside the facts, shows each turn's diff, and undoes
   await button(page, "Redo the changes").click();
   await button(page, "Done").click();
   expect(read("greet.sh")).toContain("Goodbye");
+});
+
+test("an undo takes back only the turn that was shown, and only once", async ({ page, reins, open }) => {
+  const workspace = reins.folder("counted");
+  const id = await reins.send(await reins.create({ workspace }), "One", run("echo 1 > one"), say("Done."));
+  await open(`/sessions/${id}/review`);
+  await button(page, "Undo").click();
+  await page.getByRole("dialog", { name: "Undo turn 1" }).waitFor();
+  await page.route(
+    "**/RestoreFiles",
+    (route) => reins.send(id, "Two", run("echo 2 > two"), say("Done.")).then(() => route.continue()),
+    { times: 1 },
+  );
+  await button(page, "Undo the changes").click();
+  await button(page, "Show what would change now").click();
+  await expect(page.getByRole("dialog", { name: "Undo turn 2" })).toContainText("two");
+  expect(readdirSync(workspace)).toEqual(["one", "two"]);
+
+  await page.route("**/RestoreFiles", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await button(page, "Undo the changes").click();
+  await expect(page.getByRole("alert")).toContainText("The server did not answer");
+  await button(page, "Undo the changes").click();
+  await expect(page.getByRole("dialog", { name: "Undo turn 2" })).toContainText("This was done");
+  expect(readdirSync(workspace)).toEqual(["one"]);
 });
 
 test("a diff tells of binary files, links, modes, moves and line endings", async ({ page, reins, open }) => {

@@ -186,6 +186,7 @@ test("a request is found, answered and followed up from the keyboard alone", asy
   reins.model.will(say("Then I will not."), say("You are welcome."));
   await tabTo(page, button(page, "Deny"));
   await expect(button(page, "Deny")).toHaveCSS("outline-style", "solid");
+  await expect(button(page, "Deny")).toBeEnabled();
   await page.keyboard.press("Space");
   await expect(page.getByRole("log")).toContainText(/Denied.*Then I will not/);
   await tabTo(page, page.getByLabel("Message"));

@@ -68,6 +68,7 @@ const (
 	SyncUnfinished        = reinsv1.ErrorReason_ERROR_REASON_SYNC_UNFINISHED
 	CheckpointUnavailable = reinsv1.ErrorReason_ERROR_REASON_CHECKPOINT_UNAVAILABLE
 	NothingToUndo         = reinsv1.ErrorReason_ERROR_REASON_NOTHING_TO_UNDO
+	SessionChanged        = reinsv1.ErrorReason_ERROR_REASON_SESSION_CHANGED
 )
 
 func code(r Reason) codes.Code {
@@ -84,7 +85,7 @@ func code(r Reason) codes.Code {
 		return codes.ResourceExhausted
 	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
 		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
-		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished, CheckpointUnavailable, NothingToUndo:
+		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished, CheckpointUnavailable, NothingToUndo, SessionChanged:
 		return codes.FailedPrecondition
 	case PortClosed:
 		return codes.FailedPrecondition

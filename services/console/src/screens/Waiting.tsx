@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ClipboardList, MessageCircleQuestion, Plug, ShieldQuestion } from "lucide-react";
-import { lazy, Suspense, useState, type ReactNode } from "react";
+import { lazy, Suspense, useEffect, useState, type ReactNode } from "react";
 import { sessionRpc, sessions } from "../api/client";
 import type { Change } from "../api/queries";
 import { useCan } from "../auth/caller";
@@ -101,11 +101,19 @@ export function Request({ interaction: { kind }, brief }: { interaction: Interac
   }
 }
 
+/** A request can appear under a pointer that was aimed at something else, such as the request before it. */
+const ignoreClicksForMs = 700;
+
 /** The ways to answer an interaction. The caller shows how `change` went, which matters most once nothing waits. */
 export function Answers(props: { sessionId: string; interaction: Interaction; change: Change }) {
   const { sessionId, interaction, change } = props;
   const can = useCan();
   const [text, setText] = useState("");
+  const [justShown, setJustShown] = useState(true);
+  useEffect(() => {
+    const timer = setTimeout(() => setJustShown(false), ignoreClicksForMs);
+    return () => clearTimeout(timer);
+  }, []);
   const { kind } = interaction;
   if (kind.case === "clientTool" || kind.case === undefined) return null;
   if (!can(sessionRpc.answerInteraction)) {
@@ -118,7 +126,7 @@ export function Answers(props: { sessionId: string; interaction: Interaction; ch
       sessions.answerInteraction({ sessionId, interactionId: interaction.id, answer: { kind: answer } }),
     );
   const choice = (label: string, answer: Kind, className?: string) => (
-    <Button key={label} className={className} busy={change.isPending} onClick={() => send(answer)}>
+    <Button key={label} className={className} busy={justShown || change.isPending} onClick={() => send(answer)}>
       {label}
     </Button>
   );

@@ -39,8 +39,7 @@ func (s *Sessions) AnswerInteraction(ctx context.Context, req *reinsv1.AnswerInt
 }
 
 func (s *Sessions) RestoreFiles(ctx context.Context, req *reinsv1.RestoreFilesRequest) (*reinsv1.RestoreFilesResponse, error) {
-	result, err := s.engine.Restore(ctx, mutation(ctx, req), req)
-	return &reinsv1.RestoreFilesResponse{Result: result}, err
+	return s.engine.Restore(ctx, mutation(ctx, req), req)
 }
 
 func (s *Sessions) Compact(ctx context.Context, req *reinsv1.CompactRequest) (*reinsv1.CompactResponse, error) {

@@ -96,7 +96,7 @@ func (e *Engine) Diff(ctx context.Context, call Call, req *reinsv1.GetTurnDiffRe
 }
 
 // Restore takes back changes to the files.
-func (e *Engine) Restore(ctx context.Context, call Call, req *reinsv1.RestoreFilesRequest) (*reinsv1.FilesRestored, error) {
+func (e *Engine) Restore(ctx context.Context, call Call, req *reinsv1.RestoreFilesRequest) (*reinsv1.RestoreFilesResponse, error) {
 	turn, err := e.namedTurn(ctx, call, req.TurnId, req.Turn)
 	if err != nil {
 		return nil, err
@@ -104,24 +104,26 @@ func (e *Engine) Restore(ctx context.Context, call Call, req *reinsv1.RestoreFil
 		return nil, fault.New(fault.InvalidArgument, "redo takes back the last undo, and so takes no turn")
 	}
 	request := &internalv1.UndoRequest{FromSeq: turn.GetFirstSeq(), Redo: req.Redo, DryRun: req.DryRun, RequestId: call.requestDigest()}
-	return with(ctx, e, call, changing, func(s *session) (result *reinsv1.FilesRestored, err error) {
+	return with(ctx, e, call, changing, func(s *session) (*reinsv1.RestoreFilesResponse, error) {
 		if req.DryRun {
-			done, err := s.undo(ctx, request)
-			return done.GetResult(), err
+			asOf := s.st.Seq
+			done, err := s.undo(ctx, request, req.ExpectedCursor)
+			return &reinsv1.RestoreFilesResponse{Result: done.GetResult(), Cursor: asOf}, err
 		}
-		cursor, err := s.apply(ctx, call, func(s *session) error { return s.restore(ctx, call, request) })
+		cursor, err := s.apply(ctx, call, func(s *session) error { return s.restore(ctx, call, request, req.ExpectedCursor) })
 		if err != nil {
 			return nil, err
 		}
+		resp := &reinsv1.RestoreFilesResponse{}
 		err = s.since(ctx, cursor, func(event *reinsv1.Event) bool {
-			result = event.GetFilesRestored()
-			return result == nil
+			resp.Result = event.GetFilesRestored()
+			return resp.Result == nil
 		})
-		return result, err
+		return resp, err
 	})
 }
 
-func (s *session) restore(ctx context.Context, call Call, request *internalv1.UndoRequest) error {
+func (s *session) restore(ctx context.Context, call Call, request *internalv1.UndoRequest, expectedCursor uint64) error {
 	// Dispatch takes an undo that the log does not have for an earlier try of the next, so only one is under way.
 	if running := s.undoing; running != nil {
 		_ = s.outside(func() { <-running })
@@ -136,7 +138,7 @@ func (s *session) restore(ctx context.Context, call Call, request *internalv1.Un
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
 	asOf := s.st.Seq
-	done, err := s.undo(ctx, request)
+	done, err := s.undo(ctx, request, expectedCursor)
 	if err != nil {
 		return err
 	}
@@ -148,9 +150,11 @@ func (s *session) restore(ctx context.Context, call Call, request *internalv1.Un
 	return nil
 }
 
-func (s *session) undo(ctx context.Context, request *internalv1.UndoRequest) (done *internalv1.UndoResponse, err error) {
+func (s *session) undo(ctx context.Context, request *internalv1.UndoRequest, expectedCursor uint64) (done *internalv1.UndoResponse, err error) {
 	unrecorded := s.st.Files.UnrecordedAt
 	switch {
+	case expectedCursor != 0 && expectedCursor != s.st.Seq:
+		return nil, fault.New(fault.SessionChanged, "the session has changed since the preview, so nothing was done; look again")
 	case s.st.Busy() || goal.Runnable(s.st.Goal()):
 		return nil, fault.New(fault.SessionBusy, "the session is at work; wait for its turn or Goal to end, or cancel it")
 	case request.FromSeq > 0 && request.FromSeq < unrecorded:

@@ -1,7 +1,7 @@
 import { useMutation, useQuery } from "@tanstack/react-query";
-import { useState } from "react";
 import { sessions } from "../../api/client";
-import { present, refresh } from "../../api/queries";
+import { reasonOf } from "../../api/errors";
+import { refresh } from "../../api/queries";
 import type { FilesRestored, Turn } from "../../gen/reins/v1/events_pb";
 import { KeptReason } from "../../gen/reins/v1/facts_pb";
 import { Button, Dialog } from "../../ui/basics";
@@ -21,30 +21,24 @@ const keptBecause: Partial<Record<KeptReason, string>> = {
   [KeptReason.FAILED]: "it could not be written, so try again",
 };
 
-/** Shows what the server says an undo would do, and then what it did. */
+/** Shows what an undo would do, and then what it did. The server refuses it if the session has changed in between. */
 export function Undo(props: { sessionId: string; undoing: Undoing; turns: Turn[]; close: () => void }) {
   const { sessionId, undoing, turns, close } = props;
-  const restore = async (request: Undoing & { dryRun?: boolean }) =>
-    present((await sessions.restoreFiles({ sessionId, ...request })).result);
   const preview = useQuery({
     queryKey: ["undo", sessionId, undoing],
-    queryFn: () => restore({ ...undoing, dryRun: true }),
+    queryFn: () => sessions.restoreFiles({ sessionId, ...undoing, dryRun: true }),
     staleTime: "static",
     gcTime: 0,
   });
-  const real = useMutation({ mutationFn: restore, onSettled: () => refresh("review", sessionId) });
-  const [moved, setMoved] = useState(false);
-  const shown = real.data ?? preview.data;
-  const numbers = turns.flatMap(({ id }, i) => (shown?.turnIds.includes(id) ? i + 1 : []));
+  const real = useMutation({
+    mutationFn: (expectedCursor: bigint) => sessions.restoreFiles({ sessionId, ...undoing, expectedCursor }),
+    onSettled: () => refresh("review", sessionId),
+  });
+  const shown = real.data ?? (preview.isSuccess ? preview.data : undefined);
+  const numbers = turns.flatMap(({ id }, i) => (shown?.result?.turnIds.includes(id) ? i + 1 : []));
   const name = undoing.redo ? "Redo" : "Undo";
   const error = real.error ?? preview.error;
-
-  async function confirm(seen: FilesRestored) {
-    // Another turn may have run since the preview, and would be taken back unseen.
-    const now = (await preview.refetch()).data;
-    if (now?.turnIds.join() === seen.turnIds.join()) real.mutate(undoing);
-    else setMoved(true);
-  }
+  const outdated = reasonOf(real.error) === "SESSION_CHANGED";
 
   return (
     <Dialog
@@ -52,14 +46,14 @@ export function Undo(props: { sessionId: string; undoing: Undoing; turns: Turn[]
       onClose={close}
     >
       {!shown && !error && <Loading what="what would change" />}
-      {moved && real.isIdle && (
-        <p className="callout warn">The session has moved on, so nothing was done. Look again.</p>
-      )}
-      {shown && <Effect result={shown} done={real.isSuccess} />}
+      {shown?.result && <Effect result={shown.result} done={real.isSuccess} />}
       <Problem error={error} />
       <div className="row">
-        {shown && !real.isSuccess && (
-          <Button className="primary" busy={real.isPending || preview.isFetching} onClick={() => void confirm(shown)}>
+        {outdated && (
+          <Button onClick={() => void preview.refetch().then(() => real.reset())}>Show what would change now</Button>
+        )}
+        {shown && !outdated && !real.isSuccess && (
+          <Button className="primary" busy={real.isPending} onClick={() => real.mutate(shown.cursor)}>
             {name} the changes
           </Button>
         )}

@@ -40,6 +40,7 @@ export function useTranscript(sessionId: string): Followed {
         fold.dropDrafts();
         show();
         refresh("session", sessionId);
+        refresh("review", sessionId);
         const request = { sessionId, cursor: fold.transcript.cursor, deltas: true, commandOutput: true };
         for await (const { event } of sessions.watchSession(request, { signal })) {
           if (!event) continue;
