@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -31,8 +32,34 @@ func describe(call *reinsv1.ToolCall) (subject string, locations []*reinsv1.Loca
 	for _, path := range paths {
 		locations = append(locations, &reinsv1.Location{Path: path, Line: line})
 	}
-	words := slices.DeleteFunc(append([]string{text("action"), text("command"), text("pattern")}, paths...), func(word string) bool { return word == "" })
-	return cmp.Or(strings.Join(words, " "), text("url"), text("name"), text("mode"), text("status"), text("prompt")), locations
+	// A number or a boolean may come in quotes.
+	literal := func(name string) string { return strings.Trim(string(arguments[name]), `"`) }
+	number := func(label, name string) string {
+		if n, err := strconv.ParseUint(literal(name), 10, 32); err == nil && n > 0 {
+			return label + strconv.FormatUint(n, 10)
+		}
+		return ""
+	}
+	labelled := func(label, name string) string {
+		if value := text(name); value != "" {
+			return label + value
+		}
+		return ""
+	}
+	var staged, otherwise string
+	if literal("staged") == "true" {
+		staged = "--staged"
+	}
+	switch call.GetName() {
+	case "job", "use_skill", "use_capability":
+		otherwise = "list"
+	}
+	words := slices.Concat(
+		[]string{text("operation"), text("action"), number("", "id"), number("step ", "step"), staged, text("revision"), text("command"), text("pattern")},
+		paths,
+		[]string{text("glob"), labelled("until ", "until"), labelled("grep ", "grep")})
+	named := strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+	return cmp.Or(named, text("url"), text("name"), text("mode"), text("status"), text("prompt"), text("objective"), otherwise), locations
 }
 
 // patchedPaths reads only a patch's headers, such as "*** Add File: a.txt", so it names the files of a malformed one too.

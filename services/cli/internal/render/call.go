@@ -34,10 +34,10 @@ func (s Screen) callStarted(call *reinsv1.CallEntry) string {
 	return s.Hang(s.Paint(Accent, "● "), Plain, join(" ", s.Paint(Bold, OneLine(call.GetCall().GetName())), subject(call)))
 }
 
-// callFinished shows what a human needs: exit codes, diffs and why a call
-// failed. What the model merely read is left out.
-func (s Screen) callFinished(r *reinsv1.ToolResult) string {
-	body := s.inset(4)
+// callFinished shows what a human needs: exit codes, diffs, what a search found and why a call
+// failed. The text of a file that the model merely read is left out.
+func (s Screen) callFinished(call *reinsv1.CallEntry) string {
+	r, body := call.GetResult(), s.inset(4)
 	switch {
 	case r.ExitCode != nil:
 		return Lines(s.outcome(s.exit(r), s.Paint(Dim, body.excerpt(Printed(r), 1))), s.changedBy(r))
@@ -48,7 +48,7 @@ func (s Screen) callFinished(r *reinsv1.ToolResult) string {
 	case len(r.GetChanges()) > 1 && !slices.ContainsFunc(r.GetChanges(), func(c *reinsv1.FileChange) bool { return c.GetDiff() != "" }):
 		return s.changedBy(r)
 	}
-	changes := []string{s.parts(r.GetParts())}
+	changes := []string{s.found(call), s.parts(r.GetParts())}
 	for _, c := range r.GetChanges() {
 		kind := c.GetKind()
 		if c.GetFromPath() != "" {
@@ -120,17 +120,24 @@ func (s Screen) outcome(head, body string) string {
 func (s Screen) excerpt(output string, rows int) string {
 	lines := strings.Split(strings.TrimRight(Clean(output), "\n\t "), "\n")
 	if skipped := len(lines) - outputLines; skipped > 1 {
-		lines = append([]string{lines[0], lines[1], "… " + Count(skipped, "line")}, lines[2+skipped:]...)
+		lines = append([]string{lines[0], lines[1], s.More(skipped)}, lines[2+skipped:]...)
 	}
 	for i, line := range lines {
-		room := Screen{Width: s.Width * rows}
 		if strings.HasPrefix(line, "[") {
-			room.Width = s.Width * sentenceRows
+			lines[i] = s.wrap(s.clipRows(line, sentenceRows))
+		} else {
+			lines[i] = s.wrap(s.clipRows(line, rows))
 		}
-		lines[i] = s.wrap(room.clip(line))
 	}
 	return strings.Join(lines, "\n")
 }
+
+func (s Screen) clipRows(line string, rows int) string {
+	return Screen{Width: s.Width * rows}.clip(line)
+}
+
+// More stands for lines that are left out.
+func (s Screen) More(lines int) string { return join(" ", "…", Count(lines, "line"), s.Opener) }
 
 // Diff colours a unified diff and keeps all of it.
 func (s Screen) Diff(unified string) string {
@@ -145,9 +152,14 @@ func (s Screen) diff(unified string) string {
 	if _, hunks, ok := strings.Cut("\n"+unified, "\n@@"); ok {
 		unified = "@@" + hunks
 	}
+	return s.Preview(unified, diffLines)
+}
+
+// Preview colours the first lines of a diff, and gives each one row.
+func (s Screen) Preview(unified string, most int) string {
 	lines := strings.Split(strings.TrimRight(Clean(unified), "\n"), "\n")
-	if skipped := len(lines) - diffLines; skipped > 1 {
-		lines = append(lines[:diffLines], "… "+Count(skipped, "line"))
+	if skipped := len(lines) - most; skipped > 1 {
+		lines = append(lines[:most], s.More(skipped))
 	}
 	for i, line := range lines {
 		lines[i] = s.Paint(diffStyle(line), s.clip(line))
@@ -157,6 +169,8 @@ func (s Screen) diff(unified string) string {
 
 func diffStyle(line string) Style {
 	switch {
+	case strings.HasPrefix(line, "diff --git "):
+		return Bold
 	case strings.HasPrefix(line, "+"):
 		return Good
 	case strings.HasPrefix(line, "-"):

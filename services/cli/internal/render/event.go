@@ -63,7 +63,7 @@ func (s Screen) change(c transcript.Change) string {
 		if call.GetByClient() {
 			return s.commandFinished(call.GetResult())
 		}
-		return s.callFinished(call.GetResult())
+		return s.callFinished(call)
 	case transcript.CrewEnded:
 		return s.stopped("The crew", call.GetCrew().GetEnded().GetStopReason(), call.GetCrew().GetEnded().GetDetail())
 	case transcript.Closed:

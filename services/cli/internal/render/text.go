@@ -94,6 +94,8 @@ type Screen struct {
 	Color bool
 	// Width is in cells; 0 never wraps.
 	Width int
+	// Opener says how to see the lines that are left out, where there is a way.
+	Opener string
 }
 
 // Paint styles clean text, line by line so that no style runs into a margin.
