@@ -85,21 +85,8 @@ func expandHome(path string) string {
 func Attach(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, paths []string) (files []*reinsv1.Attachment, _ error) {
 	size := 0
 	for _, path := range paths {
-		for _, spelling := range spellings(expandHome(path)) {
-			// Pasted text can name one of these, and nobody means to send it to a provider.
-			if isCredential(spelling) {
-				return nil, Usagef("%q is among the credentials in your home folder, so nothing was sent; attach a copy if you mean it", path)
-			}
-			r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
-				SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
-			})
-			if err != nil {
-				return nil, err
-			}
-			// The level is about what the agent may fetch, and does not keep its human from handing over a file.
-			if v := r.GetExplanation().GetVerdict(); v.GetDecision() == reinsv1.Decision_DECISION_DENY && v.GetLayer() == reinsv1.Layer_LAYER_PROHIBITION {
-				return nil, Usagef("%q cannot be attached, so nothing was sent. %s", path, v.GetReason())
-			}
+		if err := MayAttach(ctx, c, session, options, path); err != nil {
+			return nil, err
 		}
 		data, err := readAtMost(expandHome(path), media.MaxBytes+1)
 		if err != nil {
@@ -113,6 +100,27 @@ func Attach(ctx context.Context, c *client.Client, session string, options *rein
 		}
 	}
 	return files, nil
+}
+
+// MayAttach refuses a file that is prohibited in the session, or is one of the user's credentials.
+func MayAttach(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, path string) error {
+	for _, spelling := range spellings(expandHome(path)) {
+		// Pasted text can name one of these, and nobody means to send it to a provider.
+		if isCredential(spelling) {
+			return Usagef("%q is among the credentials in your home folder, so nothing was sent; attach a copy if you mean it", path)
+		}
+		r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
+			SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
+		})
+		if err != nil {
+			return err
+		}
+		// The level is about what the agent may fetch, and does not keep its human from handing over a file.
+		if v := r.GetExplanation().GetVerdict(); v.GetDecision() == reinsv1.Decision_DECISION_DENY && v.GetLayer() == reinsv1.Layer_LAYER_PROHIBITION {
+			return Usagef("%q cannot be attached, so nothing was sent. %s", path, v.GetReason())
+		}
+	}
+	return nil
 }
 
 func isCredential(path string) bool {
@@ -172,8 +180,11 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 
 // attachments returns the files that go with a message.
 func (c Chat) attachments(ctx context.Context, text string) ([]*reinsv1.Attachment, error) {
-	return Attach(ctx, c.Client, c.Session, nil, c.attached(text))
+	files, err := Attach(ctx, c.Client, c.Session, nil, c.attached(text))
+	return slices.Concat(c.Given, files), err
 }
+
+func (c Chat) hasFiles(text string) bool { return len(c.Given)+len(c.attached(text)) > 0 }
 
 func (c Chat) attached(text string) []string {
 	if c.Verbatim {

@@ -48,6 +48,11 @@ func Commands() []Command {
 	}
 }
 
+// Offered lists the slash commands that this client can act on.
+func (c Chat) Offered() []Command {
+	return slices.DeleteFunc(Commands(), func(command Command) bool { return slices.Contains(c.Omitted, command.Name) })
+}
+
 // Lookup returns the command that a line starts with.
 func Lookup(line string) (Command, bool) {
 	name, _ := cutWord(line)
@@ -73,7 +78,7 @@ func noSuchCommand(name string) error {
 
 func (c Chat) help(context.Context, string) (Reply, error) {
 	var rows [][]string
-	for _, command := range Commands() {
+	for _, command := range c.Offered() {
 		usage := c.Screen.Paint(render.Accent, command.Name) + " " + command.Arguments
 		rows = append(rows, []string{strings.TrimSpace(usage), command.Summary})
 	}

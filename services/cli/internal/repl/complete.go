@@ -23,13 +23,14 @@ func Complete(choices *reinsv1.ListChoicesResponse, start string) (lines []*rein
 		}
 		return lines
 	}
-	for _, argument := range arguments(choices, name) {
+	for _, argument := range Arguments(choices, name) {
 		offer(name+" "+argument.GetName(), argument.GetDescription())
 	}
 	return lines
 }
 
-func arguments(choices *reinsv1.ListChoicesResponse, command string) []*reinsv1.Choice {
+// Arguments lists the words that may follow a slash command.
+func Arguments(choices *reinsv1.ListChoicesResponse, command string) []*reinsv1.Choice {
 	switch command {
 	case "/mode":
 		return choices.GetModes()

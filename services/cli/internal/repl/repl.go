@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -32,6 +33,10 @@ type Chat struct {
 	Files    []string
 	// Pasted is the lines that the human pasted, in which @ means nothing.
 	Pasted []string
+	// Given is the files that came with the line, already read.
+	Given []*reinsv1.Attachment
+	// Omitted names the slash commands that this client cannot act on.
+	Omitted []string
 }
 
 // Reply is what a line gives back directly. What it changed, the session's events tell.
@@ -65,6 +70,8 @@ func (c Chat) Submit(ctx context.Context, line string) (Reply, error) {
 	switch {
 	case !ok:
 		return Reply{}, noSuchCommand(name)
+	case slices.Contains(c.Omitted, name):
+		return Reply{}, Usagef("%s works only in `reins chat`", name)
 	case argument != "" && command.Arguments == "":
 		return Reply{}, Usagef("%s takes no argument", name)
 	}
