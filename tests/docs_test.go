@@ -24,16 +24,22 @@ func docsRead(t *testing.T, name string) string {
 	return string(text)
 }
 
-// docsCode returns a page's code blocks of one language.
-func docsCode(t *testing.T, page, language string) (code string) {
+// docsBlocks returns a page's code blocks of one language.
+func docsBlocks(t *testing.T, page, language string) (blocks []string) {
 	t.Helper()
 	for _, block := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(docsRead(t, page), -1) {
-		code += block[1]
+		blocks = append(blocks, block[1])
 	}
-	if code == "" {
+	if blocks == nil {
 		t.Fatalf("%s has no %s block", page, language)
 	}
-	return code
+	return blocks
+}
+
+// docsCode is docsBlocks as one text.
+func docsCode(t *testing.T, page, language string) string {
+	t.Helper()
+	return strings.Join(docsBlocks(t, page, language), "")
 }
 
 // docsEnv is a project with a failing test, and a model that can do what the docs ask of it.
@@ -67,12 +73,21 @@ func docsEnv(t *testing.T) *harness.Env {
 // docsRun runs a page's shell commands against a server that it starts.
 func docsRun(t *testing.T, env *harness.Env, script string) harness.Output {
 	t.Helper()
-	bin := env.Workspace.Sub("bin")
-	for name, path := range map[string]string{"reins": harness.Binary(t), "grpcurl": harness.Program(t, "grpcurl"), "buf": harness.Program(t, "buf")} {
-		harness.Must(t, os.Symlink(path, bin.Join(name)))
+	return docsShell(t, env, strings.ReplaceAll(script, docsAddress, env.Serve().Addr))
+}
+
+// docsShell runs shell commands in the workspace, and stops at the first that fails.
+func docsShell(t *testing.T, env *harness.Env, script string) harness.Output {
+	t.Helper()
+	env.WriteConfig()
+	bin := harness.TempDir(t)
+	harness.Must(t, os.Symlink(harness.Binary(t), bin.Join("reins")))
+	for _, name := range []string{"grpcurl", "buf", "curl", "jq"} {
+		if regexp.MustCompile(`\b` + name + ` `).MatchString(script) {
+			harness.Must(t, os.Symlink(harness.Program(t, name), bin.Join(name)))
+		}
 	}
-	script = strings.ReplaceAll(script, docsAddress, env.Serve().Addr)
-	cmd := exec.Command(harness.Program(t, "bash"), "-euo", "pipefail", "-c", `PATH="$PWD/bin:$PATH"`+"\n"+script)
+	cmd := exec.Command(harness.Program(t, "bash"), "-euo", "pipefail", "-c", `PATH="$0:$PATH"`+"\n"+script, bin.Path)
 	cmd.Dir, cmd.Env = env.Workspace.Path, env.Vars
 	return harness.Run(t, cmd)
 }
@@ -90,7 +105,6 @@ func TestTheCookbooksCommandsWork(t *testing.T) {
 
 func TestTheCommandsForHTTPWork(t *testing.T) {
 	t.Parallel()
-	harness.Program(t, "curl")
 	docsRun(t, docsEnv(t), docsCode(t, "docs/http.md", "sh")).Want(0, "{}", "Fixed.", "CHECK_STATUS_PASSED")
 }
 
@@ -138,7 +152,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	pages, err := fs.Glob(root, "docs/*.md")
 	harness.Must(t, err)
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
 		for _, m := range link.FindAllStringSubmatch(docsRead(t, page), -1) {
 			target, anchor := filepath.Join(filepath.Dir(page), cmp.Or(m[1], filepath.Base(page))), m[2]
 			heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(regexp.QuoteMeta(anchor), "-", `\W+`) + `$`)
