@@ -19,7 +19,7 @@ const presence = time.Minute
 // A Gate has places, which it gives to the tenant that has had the least time for its weight.
 // Set the fields before its first use.
 type Gate struct {
-	// Places is how many pieces of work run at once. A tenant with no other work never waits.
+	// Places is how many pieces of work run at once. A tenant with no other work never waits, and may make it more.
 	Places int
 	// Lease is how long work keeps its place. Work that takes longer is most likely waiting for
 	// something else, and goes on without one.
@@ -50,6 +50,9 @@ type Place struct {
 	gate    *Gate
 	tenant  *tenant
 	granted chan struct{}
+	// extra says that it was given although none was free, and so is not among those taken.
+	// Otherwise a stream of tenants that never wait would keep out all those that do.
+	extra bool
 	// The gate's lock guards these.
 	since time.Time
 	lease *time.Timer // nil unless it is held
@@ -83,7 +86,7 @@ func (g *Gate) ask(name string, weight int) (_ *Place, waits bool) {
 		if p.tenant = (&tenant{name: name, weight: float64(weight), service: g.clock}); g.tenants == nil {
 			g.tenants = map[string]*tenant{}
 		}
-		g.tenants[name] = p.tenant
+		g.tenants[name], p.extra = p.tenant, g.taken >= g.Places
 		g.grant(p)
 		return p, false
 	}
@@ -132,7 +135,9 @@ func (g *Gate) fill() {
 
 // grant charges for the whole lease. Leave gives back what was not used.
 func (g *Gate) grant(p *Place) {
-	g.taken++
+	if !p.extra {
+		g.taken++
+	}
 	p.tenant.holds++
 	p.tenant.service += g.Lease.Seconds() / p.tenant.weight
 	p.since, p.lease = time.Now(), time.AfterFunc(g.Lease, p.Leave)
@@ -160,7 +165,9 @@ func (p *Place) Leave() {
 	if p.lease != nil {
 		p.lease.Stop()
 		p.lease = nil
-		g.taken--
+		if !p.extra {
+			g.taken--
+		}
 		t.holds--
 		t.service -= max(g.Lease-time.Since(p.since), 0).Seconds() / t.weight
 	} else if i := slices.Index(t.waiting, p); i >= 0 {

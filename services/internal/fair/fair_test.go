@@ -78,6 +78,24 @@ func TestAQuietTenantPassesACrowd(t *testing.T) {
 	})
 }
 
+func TestTenantsThatNeverWaitDoNotStarveOneThatDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &Gate{Places: 2, Lease: 10 * piece}
+		g.Announce("nobody")
+		ctx, stop := context.WithTimeout(t.Context(), 200*piece)
+		defer stop()
+		var wg sync.WaitGroup
+		busy := crowd(ctx, g, &wg, "busy", 100, 4)
+		for _, name := range []string{"a", "b", "c", "d", "e", "f"} {
+			time.Sleep(piece / 7)
+			crowd(ctx, g, &wg, name, 100, 1)
+		}
+		if wg.Wait(); busy() < 150 {
+			t.Errorf("it did %d pieces while each of the others did 200", busy())
+		}
+	})
+}
+
 func TestTimeFollowsTheWeightsAndNotTheSessions(t *testing.T) {
 	for _, weight := range []int{100, 300, 1000} {
 		synctest.Test(t, func(t *testing.T) {
@@ -131,7 +149,12 @@ func TestNoOrderOfCallsLosesAPlaceOrStrandsAWaiter(t *testing.T) {
 					t.Fatalf("%s waits beside a free place", tenant.name)
 				}
 			}
-			if held != g.taken {
+			for _, p := range places {
+				if p.extra && p.Held() {
+					held--
+				}
+			}
+			if held != g.taken || held > g.Places {
 				t.Fatalf("tenants hold %d places, and %d are taken", held, g.taken)
 			}
 		}
