@@ -77,6 +77,63 @@ func TestATenantsCommandsShareItsQuotaOfMemory(t *testing.T) {
 	})
 }
 
+func TestACheckThatLostAProcessToTheKernelHasNotPassed(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]string{
+		"in a tenant's cgroup": "[tenants.capped]\nquotas.memory_bytes = 67_108_864",
+		"in the server's":      "[limits]\ncgroups = false\nmemory_reserve_bytes = 0\n[tenants.capped]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := sharesEnv(t, config)
+			if inOwnCgroups(t, env, 256) == nil {
+				t.Skip("no version 1 cgroup can be made here")
+			}
+			capped := newTeam(t, env.Serve(), "capped")
+			const hog = "head -c 300M /dev/zero | tail -n 1 >/dev/null"
+			capped.do(`printf 'build:\n\t@true\ntest:\n\t@(%s) & wait\n' '`+hog+`' > Makefile`, harness.OK)
+			checks := capped.do("make build && sleep .2 && make test", harness.OK).Results()[0].GetChecks()
+			if len(checks) != 2 || checks[0].GetStatus() != reinsv1.CheckStatus_CHECK_STATUS_PASSED || !strings.Contains(checks[1].GetWhyUnknown(), "killed") {
+				t.Errorf("the checks are %v", checks)
+			}
+			if checks := capped.do("make build", harness.OK).Results()[0].GetChecks(); checks[0].GetStatus() != reinsv1.CheckStatus_CHECK_STATUS_PASSED {
+				t.Errorf("afterwards they are %v", checks)
+			}
+		})
+	}
+}
+
+func TestOneUsersCommandMayGoIntoTheReserveOfMemory(t *testing.T) {
+	t.Parallel()
+	harness.Program(t, "python3")
+	env := sharesEnv(t, "")
+	own := inOwnCgroups(t, env, 512) // so the reserve is 128 MiB, of which 32 are kept
+	if own == nil {
+		t.Skip("no version 1 cgroup can be made here")
+	}
+	srv := env.Serve()
+	user := &team{Client: srv.Client, t: t, session: srv.NewSession(nil)}
+	user.works()
+	stat, err := os.ReadFile(own["memory"] + "/memory.stat")
+	harness.Must(t, err)
+	var used int
+	_, rest, _ := strings.Cut(string(stat), "total_rss ")
+	_, err = fmt.Sscan(rest, &used)
+	harness.Must(t, err)
+	user.do(fmt.Sprintf(`python3 -c 'import time; x = b"x" * %d; time.sleep(.5)'`, (512-90)*mebibyte-used), harness.OK)
+}
+
+func TestTheModelHearsWhyAJobWasKilled(t *testing.T) {
+	t.Parallel()
+	env := harness.NewFunc(t, "[limits]\nmemory_bytes = 67_108_864", modelSaysDone)
+	env.Model.Enqueue(startJob("(head -c 96M /dev/zero; sleep 300) | tail"))
+	s := env.Serve().NewSession(nil)
+	testkit.Eventually(t, "word of the job", func() bool { s.Send("go"); return timesTold(env, "has ended") > 0 })
+	if timesTold(env, "exit code 137. The command was killed for using more than 64 MiB") != 1 {
+		t.Errorf("the model was told %v", env.Model.Last().Messages)
+	}
+}
+
 func TestEachTenantHasACgroupThatGoesWithTheServer(t *testing.T) {
 	t.Parallel()
 	env := sharesEnv(t, "[tenants.light]\n[tenants.heavy]\nquotas = { cpu_weight = 300, memory_bytes = 134_217_728 }")

@@ -31,6 +31,7 @@ type trial struct {
 // Why a check is unknown. Each is a clause.
 const (
 	whyUnfinished = "it has not run to its end"
+	whyKilled     = "while it ran, the kernel killed a process for want of memory"
 	whyHidden     = "its own exit status could not be seen; run it as a plain command"
 	whyImpostor   = "another program may have run under its name"
 	whySkipping   = "a flag or variable may have told it to skip work or ignore errors"

@@ -25,6 +25,8 @@ type Watch struct {
 	Prepared []string
 	// ByClient says that the line is a client's own. It is set before Start.
 	ByClient bool
+	// Killed reports whether the kernel has killed a process that may be the line's. If it is set, that is before Start.
+	Killed func() bool
 
 	command, workspace string
 	cfg                config.Checks
@@ -41,6 +43,8 @@ type Watch struct {
 	listening bool // some process may still report
 	code      int
 	output    string
+	// spared says, of each run that has ended, that no process had been killed by then.
+	spared map[*shell.Run]bool
 }
 
 // NewWatch returns nil if the line, which starts in workspace, has no check.
@@ -51,6 +55,7 @@ func NewWatch(command, workspace string, cfg config.Checks) *Watch {
 		return nil
 	}
 	w := &Watch{Prepared: prepared(command, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks}
+	w.spared = map[*shell.Run]bool{}
 	w.EditsBefore, w.EditsAfter = edits(command, parsed, checks)
 	return w
 }
@@ -106,6 +111,7 @@ func (w *Watch) listen(ours *os.File) {
 		} else if record != "" {
 			w.mu.Lock()
 			w.log.Add(record)
+			w.noteEnds()
 			w.mu.Unlock()
 		}
 	}
@@ -128,6 +134,24 @@ func (w *Watch) End(code int, output string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.ended, w.code, w.output = true, code, output
+	w.noteEnds()
+}
+
+// codeOf returns a run's exit status, or -1. It needs the lock.
+func (w *Watch) codeOf(run *shell.Run) int {
+	if w.ended && run.Site == w.script.Final && run.Traps == w.log.Start.Traps {
+		return w.code
+	}
+	return run.Status
+}
+
+// noteEnds asks about kills as each run ends, since a later one is nothing to it. It needs the lock.
+func (w *Watch) noteEnds() {
+	for _, run := range w.log.Runs {
+		if _, noted := w.spared[run]; !noted && w.codeOf(run) >= 0 {
+			w.spared[run] = w.Killed == nil || !w.Killed()
+		}
+	}
 }
 
 // results returns the latest run of each check so far, and whether there can be no more.
@@ -148,16 +172,15 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 		if t.checks = find(t.line.Programs, w.cfg, shell.Yes); len(t.checks) == 0 {
 			continue
 		}
-		code := run.Status
-		if w.ended && run.Site == w.script.Final && run.Traps == t.start.Traps {
-			code = w.code
-		}
-		status, why := t.status(code, w.output, w.printsAlone(t))
-		// A check that is asked to stop may answer with any status.
-		if status == passed && w.ended && w.code < 0 {
+		status, why := t.status(w.codeOf(run), w.output, w.printsAlone(t))
+		switch {
+		case status != passed:
+		case w.ended && w.code < 0: // A check that is asked to stop may answer with any status.
 			status, why = unknown, whyUnfinished
-		} else if status == passed && (w.log.Damaged || !slices.Contains(w.script.Sites, run.Site)) {
+		case w.log.Damaged || !slices.Contains(w.script.Sites, run.Site):
 			status, why = unknown, whyHidden
+		case !w.spared[run]: // A runner may not notice that it has lost a worker.
+			status, why = unknown, whyKilled
 		}
 		add(t.label(w.command, w.workspace), t.checks[0].kind, status, why)
 	}

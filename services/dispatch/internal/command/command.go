@@ -83,7 +83,7 @@ func (r *runner) prepare(call *tool.Call, args runArguments) (tool.Plan, error) 
 		OnlyReads:  func() bool { return args.ReadOnly || shell.ReadsOnly(args.Command) },
 		Run: func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
 			if w := watch(); w != nil {
-				w.ByClient = permit.Profile.GetForClient()
+				w.ByClient, w.Killed = permit.Profile.GetForClient(), r.shares.KillsFromNow(call.Tenant.Name, !permit.Profile.GetUnsandboxed())
 			}
 			return run(ctx, call, permit, &job{callID: call.ID, started: time.Now(), line: args.Command, timeout: timeout, watch: watch()})
 		},

@@ -209,6 +209,9 @@ func Jobs(session *tool.Session) (all []*internalv1.Job, serial uint64) {
 		job := &internalv1.Job{Id: uint32(j.id), CallId: j.callID, Started: j.started.UnixNano(), Command: clip.Head(j.line, lineBytes), EndShown: j.endShown}
 		if !j.running() {
 			job.Ending, job.HasUnreadOutput = strings.TrimPrefix(j.status(), "ended, with "), j.output.size() > j.seen
+			if j.exit.Note != "" {
+				job.Ending += ". " + strings.TrimSuffix(j.exit.Note, ".")
+			}
 		}
 		all = append(all, job)
 	}

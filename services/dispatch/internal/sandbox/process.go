@@ -129,7 +129,7 @@ func (p *Process) read(pipe *os.File, w, later io.Writer) {
 func (p *Process) finish(exit Exit) {
 	exit.Stopped = exit.Stopped || p.stopped.Load()
 	if !exit.Stopped && (exit.Note == "" || exit.Code < 0) {
-		exit.Note = strings.TrimSpace(exit.Note + " " + p.terms.Note(exit.Code != 0))
+		exit.Note = strings.TrimSpace(exit.Note + " " + p.terms.Note())
 	}
 	p.exit = exit
 	for _, pipe := range p.outputs {

@@ -65,7 +65,8 @@ const pastMemoryReserve = "the server was running out of memory, of which it kee
 // keepMemoryReserve ends the largest command of the tenant that has the most, if memory is short.
 // It returns how long the next look can wait.
 func (k *Keeper) keepMemoryReserve() time.Duration {
-	configured := k.config.Current().Local().Limits.MemoryReserveBytes
+	cfg := k.config.Current()
+	configured := cfg.Local().Limits.MemoryReserveBytes
 	var heaviest holding
 	for _, t := range k.all() {
 		if h := t.holding(); h.total > heaviest.total {
@@ -78,10 +79,15 @@ func (k *Keeper) keepMemoryReserve() time.Duration {
 		return relaxed
 	}
 	capacity, available := cgroup.Memory()
-	switch reserve := reserveOf(configured, capacity); {
+	reserve := reserveOf(configured, capacity)
+	least := reserve
+	if !cfg.MultiTenant() { // The user's own programs may well keep the machine this full.
+		least /= floorPart
+	}
+	switch {
 	case available >= 4*reserve:
 		return relaxed
-	case available < reserve:
+	case available < least:
 		heaviest.seat.end(heaviest.command, memoryReserve, pastMemoryReserve)
 	}
 	return hurried
@@ -95,16 +101,36 @@ func (t *tenant) kernelCause() (_ cause, reason string) {
 	return memoryReserve, pastMemoryReserve
 }
 
-// Note says if the kernel has killed a process of the tenant's for memory since the command
-// began. After a failure it asks the kernel, and otherwise it goes by the last look.
-func (c Terms) Note(failed bool) string {
+// KillsFromNow returns a function that reports whether the kernel has since killed, for want of
+// memory, a process that may be of a tenant's command. The kernel counts kills only by cgroup.
+func (k *Keeper) KillsFromNow(tenant string, sandboxed bool) func() bool {
+	t := k.tenant(tenant)
+	inGroup := func() (kills uint64, grouped bool) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.group.Group == nil || !sandboxed {
+			return 0, false
+		}
+		return t.group.Kills(), true
+	}
+	// The tenant's group may be made only when the command starts.
+	before, _ := inGroup()
+	ownBefore := cgroup.OwnKills()
+	return func() bool {
+		if kills, grouped := inGroup(); grouped {
+			return kills > before
+		}
+		return cgroup.OwnKills() > ownBefore
+	}
+}
+
+// Note says if the kernel has killed a process of the tenant's for memory since the command began.
+func (c Terms) Note() string {
 	if c.seat == nil || !c.seat.Grouped {
 		return ""
 	}
 	t := c.seat.t
-	if failed {
-		t.tuneGroup()
-	}
+	t.tuneGroup()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.group.kills == c.kills {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
@@ -110,12 +111,14 @@ func (t *Tree) delegate(own Group) error {
 	} else if !lists("cgroup.controllers") {
 		return fmt.Errorf("%s lacks the controllers cpu and memory", own.cpu)
 	}
-	inside, err := cgroups.GetPids(own.cpu)
-	if err != nil {
+	before, errBefore := cgroups.GetPids(own.cpu)
+	ours := append(procs.Beneath(os.Getpid()), os.Getpid())
+	// A child that has ended meanwhile is not among ours, and is no stranger either.
+	after, errAfter := cgroups.GetPids(own.cpu)
+	if err := cmp.Or(errBefore, errAfter); err != nil {
 		return err
 	}
-	ours := procs.Beneath(os.Getpid())
-	if slices.ContainsFunc(inside, func(pid int) bool { return pid != os.Getpid() && !slices.Contains(ours, pid) }) {
+	if slices.ContainsFunc(before, func(pid int) bool { return slices.Contains(after, pid) && !slices.Contains(ours, pid) }) {
 		return fmt.Errorf("other programs run in %s too", own.cpu)
 	}
 	leaf := own.child(servicesGroup).cpu
@@ -129,14 +132,21 @@ func (t *Tree) delegate(own Group) error {
 	return cmp.Or(moveAll(own.cpu, leaf), cgroups.WriteFile(own.cpu, "cgroup.subtree_control", controllers))
 }
 
+// moveAll lists the group again until it is empty, since a process may fork before it is moved.
 func moveAll(from, to string) error {
-	pids, err := cgroups.GetPids(from)
-	for _, pid := range pids {
-		if failure := cgroups.WriteCgroupProc(to, pid); !errors.Is(failure, unix.ESRCH) {
-			err = cmp.Or(err, failure)
+	for range 100 {
+		pids, err := cgroups.GetPids(from)
+		for _, pid := range pids {
+			if failure := cgroups.WriteCgroupProc(to, pid); !errors.Is(failure, unix.ESRCH) {
+				err = cmp.Or(err, failure)
+			}
 		}
+		if err != nil || len(pids) == 0 {
+			return err
+		}
+		time.Sleep(time.Millisecond) // One that is exiting cannot be moved.
 	}
-	return err
+	return fmt.Errorf("%s cannot be emptied", from)
 }
 
 func lock(dir string, how int) (*os.File, error) {
@@ -239,8 +249,8 @@ func (g *Group) Weigh(weight int) error {
 	return cgroups.WriteFile(g.cpu, g.name("cpu.shares", "cpu.weight"), g.name(strconv.Itoa(weight*1024/100), strconv.Itoa(weight)))
 }
 
-// LimitMemory bounds the group, which then cannot turn to swap either. 0 is no limit. In version 1
-// it fails if the group already has more.
+// LimitMemory bounds the group, and keeps it from swap. 0 is no limit. If the group already has
+// more, version 1 fails and version 2 kills.
 func (g *Group) LimitMemory(bytes int64) error {
 	limit := strconv.FormatInt(bytes, 10)
 	if bytes == 0 {

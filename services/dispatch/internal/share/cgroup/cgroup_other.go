@@ -25,3 +25,6 @@ func (*Group) Kills() uint64                { return 0 }
 
 // Memory is unknown here.
 func Memory() (capacity, available int64) { return 0, 0 }
+
+// OwnKills is unknown here.
+func OwnKills() uint64 { return 0 }

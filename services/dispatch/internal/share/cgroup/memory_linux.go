@@ -20,6 +20,14 @@ var enclosing = sync.OnceValue(func() (groups []Group) {
 	return groups
 })
 
+// OwnKills is [Group.Kills] for the group that the process was started in.
+func OwnKills() uint64 {
+	if groups := enclosing(); len(groups) > 0 {
+		return groups[0].Kills()
+	}
+	return 0
+}
+
 // Memory returns how much the process and all that it starts may have, and how much of that is
 // left: on the machine, or under the limit of a container. It needs no right to write a cgroup.
 // Both are 0 if they are unknown.
