@@ -68,6 +68,58 @@ func TestFillingTheDiskFailsOnlyThatCommand(t *testing.T) {
 	quiet.works()
 }
 
+// leaveFree fills the small disk from outside, or frees some of what it has filled.
+func leaveFree(t *testing.T, env *harness.Env, free func() int64, mebibytes int64) {
+	t.Helper()
+	filler, err := os.Create(env.DataDir.Join("filler"))
+	harness.Must(t, err)
+	defer filler.Close()
+	harness.Must(t, syscall.Fallocate(int(filler.Fd()), 0, 0, free()-mebibytes*mebibyte))
+}
+
+func TestARepackWaitsForRoomOnTheDisk(t *testing.T) {
+	t.Parallel()
+	env := sharesEnv(t, "")
+	free := onSmallDisk(t, env, 128)
+	srv := env.Serve()
+	user := func() *team { return &team{Client: srv.Client, t: t, session: srv.NewSession(nil)} }
+	remove := func(m *team) {
+		harness.Call(t, srv.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: m.session.ID})
+	}
+	stays, first, second := user(), user(), user()
+	stays.do("for i in 1 2 3; do head -c 4M /dev/urandom > kept$i; done", harness.OK)
+	first.do("head -c 4M /dev/urandom > gone", harness.OK)
+	first.do("rm gone", harness.OK)
+	second.works()
+
+	// The copy of what stays would not fit, and what git had written of it would be left behind.
+	leaveFree(t, env, free, 10)
+	if remove(first); free() < 8*mebibyte {
+		t.Fatalf("only %d bytes are left", free())
+	}
+	leaveFree(t, env, free, 50)
+	if remove(second); free() < 52*mebibyte {
+		t.Errorf("with room, the deleted session's file is still held: %d bytes are free", free())
+	}
+}
+
+func TestOneUserGoesOnWorkingOnANearlyFullDisk(t *testing.T) {
+	t.Parallel()
+	env := sharesEnv(t, "")
+	free := onSmallDisk(t, env, 256) // so the reserve is 64 MiB
+	env.Workspace.Fill(map[string]string{"source": "words\n", "large": strings.Repeat("x", 16*mebibyte)})
+	srv := env.Serve()
+	user := &team{Client: srv.Client, t: t, session: srv.NewSession(nil)}
+	user.works()
+
+	leaveFree(t, env, free, 24)
+	user.do("echo more >> large", harness.OK)
+	leaveFree(t, env, free, 7)
+	user.do(`text=$(tr a-z A-Z < source); echo "$text" > source; cat source`, harness.OK, "WORDS")
+	user.do(`write_file {"path": "new", "content": "new"}`, harness.OK)
+	user.do("while head -c 50000 /dev/zero; do sleep .01; done > /tmp/fill", harness.Failed, "was killed", diskReserveKey)
+}
+
 func TestOnAFullDiskStopDeleteAndRevokeWork(t *testing.T) {
 	t.Parallel()
 	env := sharesEnv(t, "[limits]\ndisk_reserve_bytes = 0\n[tenants.quiet]\n[tenants.greedy]")

@@ -64,7 +64,7 @@ func New(opts Options) *Service {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	s := &Service{config: opts.Config, shares: share.New(opts.Config, log, sandbox.Scratch(opts.Config)), reads: newReadGate()}
 	s.pool, s.history = sandbox.NewPool(opts.Config, s.shares), history.New(opts.Config, log, workspace.BaseFiles(opts.Config))
-	s.history.Shares = history.Shares{Room: s.roomForHistory, Turn: s.awaitTurn}
+	s.history.Shares = history.Shares{Room: s.roomForHistory, Scratch: s.shares.Scratch, Turn: s.awaitTurn}
 	s.workspaces = workspace.New(opts.Config, s.history, s.shares)
 	s.portsOpen, s.closePorts = context.WithCancel(context.Background())
 	tools := slices.Concat(

@@ -30,7 +30,7 @@ func (s *Service) awaitTurn(ctx context.Context, tenant *config.Tenant) (done fu
 
 func (s *Service) roomForHistory(tenant *config.Tenant, folder string) (int64, error) {
 	room := s.shares.Writes(tenant.Name, folder)
-	return room.Bytes, room.Shortage()
+	return room.Spare, room.Shortage()
 }
 
 // withinShares returns a tool that records its facts, and keeps to its tenant's shares. The

@@ -41,7 +41,7 @@ func expiryIsDue(dir string, settings config.History) bool {
 
 // tidy does the upkeep that follows a turn. It runs without the lock.
 func (h *History) tidy() {
-	if err := h.store.Merge(h.ctx); err != nil && h.ctx.Err() == nil {
+	if err := h.store.Merge(h.ctx, h.roomToRepack); err != nil && h.ctx.Err() == nil {
 		h.keeper.log.Warn("the packs of a workspace's history could not be merged", "folder", h.dir, "error", err)
 	}
 }
@@ -72,7 +72,7 @@ func (h *History) collect() (err error) {
 			wanted, times := h.wanted(journals, horizon.UnixNano())
 			// The horizon is stored first, so that a turn is never half gone and still on offer.
 			if err = cmp.Or(h.ctx.Err(), h.store.Seal(), h.storeHorizon(horizon)); err == nil && wanted != nil {
-				err = h.store.Keep(h.ctx, wanted)
+				err = h.store.Keep(h.ctx, wanted, h.roomToRepack)
 			}
 			if err != nil || len(times) == 0 || h.store.Size() <= h.settings().MaxBytes/4*3 {
 				return

@@ -2,16 +2,19 @@ package history
 
 import (
 	"context"
+	"math"
 	"os"
 	"sync"
 
 	"github.com/reins/reins/services/internal/config"
 )
 
-// Shares keep a tenant's histories to its part of the server. Either function may be nil.
+// Shares keep a tenant's histories to its part of the server. Each function may be nil.
 type Shares struct {
 	// Room says that a history's folder is about to grow, and returns by how much it may, and what stops it there.
 	Room func(tenant *config.Tenant, folder string) (bytes int64, limit error)
+	// Scratch returns how much may be written beside a folder by work that then frees about as much.
+	Scratch func(folder string) int64
 	// Turn waits for the tenant's turn at long work.
 	Turn func(ctx context.Context, tenant *config.Tenant) (done func())
 }
@@ -39,6 +42,13 @@ func (h *History) fits() func(path string) bool {
 		}
 		return true
 	}
+}
+
+func (h *History) roomToRepack() int64 {
+	if h.keeper.Shares.Scratch == nil {
+		return math.MaxInt64
+	}
+	return h.keeper.Shares.Scratch(h.dir)
 }
 
 // awaitTurn precedes a walk of all the files.

@@ -12,9 +12,14 @@ import (
 // The reserve of a disk has two parts. The last quarter is the services' own, and no command may
 // write there. With several tenants the rest is for those that did not fill the disk: once it
 // has been reached, each tenant may add an allowance to what it then has.
+//
+// One user alone has most likely filled the disk with something else, and must be able to go on
+// working there. The kernel limits no file then, since a program that rewrites one in place would
+// leave it empty. In the last eighth, a command that writes much is ended.
 const (
 	floorPart     = 4
 	allowancePart = 8
+	lonePart      = 8
 
 	// tight is the room below which a file could outgrow it between two looks, so that the kernel
 	// has to limit files. With more, that would only hinder programs that make large sparse ones.
@@ -29,6 +34,8 @@ type Room struct {
 	Bytes int64
 	// MaxFile is the length that the kernel lets a command's file reach, or negative for any.
 	MaxFile int64
+	// Spare is how much of Bytes may go to the history's copies, which must not take the last of it from a user who is alone.
+	Spare int64
 
 	cause cause
 	// counted is Bytes as far as it rests on a count of the tenant's files, and MaxInt64 if it does not.
@@ -59,7 +66,7 @@ func (s standing) pressed() bool {
 }
 
 func (s standing) room() Room {
-	r := Room{Bytes: math.MaxInt64, MaxFile: math.MaxInt64, counted: math.MaxInt64, used: s.used, quota: s.quota}
+	r := Room{Bytes: math.MaxInt64, MaxFile: math.MaxInt64, Spare: math.MaxInt64, counted: math.MaxInt64, used: s.used, quota: s.quota}
 	bound := func(why cause, bytes, maxFile int64) {
 		if r.MaxFile = min(r.MaxFile, maxFile); bytes < r.Bytes {
 			r.Bytes, r.cause = bytes, why
@@ -76,11 +83,16 @@ func (s standing) room() Room {
 			continue
 		}
 		aboveFloor, allowance := free-reserve/floorPart, reserve/allowancePart
-		bound(diskReserve, aboveFloor, aboveFloor)
-		if s.shared {
-			bound(diskReserve, max(free-reserve, allowance), max(free-reserve, allowance))
+		if r.Spare = min(r.Spare, aboveFloor); !s.shared {
+			above := free - reserve/lonePart
+			if bound(diskReserve, max(above, min(free/2, slack)), math.MaxInt64); above <= 0 {
+				r.heavy = slack
+			}
+			continue
 		}
-		if s.shared && free < reserve {
+		bound(diskReserve, aboveFloor, aboveFloor)
+		bound(diskReserve, max(free-reserve, allowance), max(free-reserve, allowance))
+		if free < reserve {
 			r.counted, r.heavy = min(r.counted, s.base+allowance-s.used), allowance
 			bound(diskReserve, s.base+allowance-s.used, allowance)
 		}
@@ -88,13 +100,23 @@ func (s standing) room() Room {
 			r.heavy = slack
 		}
 	}
-	switch {
+	switch r.Spare = min(r.Spare, r.Bytes); {
 	case r.Bytes <= 0:
 		r.MaxFile = 0
 	case r.MaxFile >= tight:
 		r.MaxFile = -1
 	}
 	return r
+}
+
+// Scratch returns how much may be written beside a path by work that then frees about as much, such
+// as a repack. No quota holds that back, but it leaves the reserve, or half of what there is.
+func (k *Keeper) Scratch(path string) int64 {
+	disk := space.Of(path)
+	if disk.Size == 0 {
+		return math.MaxInt64
+	}
+	return max(disk.Free()-reserveOf(k.config.Current().Local().Limits.DiskReserveBytes, disk.Size), disk.Free()/2)
 }
 
 // patience is how long it would take at least to use the room up, within the bounds of a look.
@@ -115,7 +137,7 @@ func (r Room) Err() error {
 
 // Shortage is Err without the figures, for a warning that is given once.
 func (r Room) Shortage() error {
-	if r.cause == diskQuota {
+	if r.cause == diskQuota && r.Spare == r.Bytes {
 		return errors.New("the tenant has too little left of its quota of disk (quotas.disk_bytes)")
 	}
 	return errors.New("the server's disk is nearly full (limits.disk_reserve_bytes)")

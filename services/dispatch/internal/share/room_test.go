@@ -29,7 +29,7 @@ func TestRoom(t *testing.T) {
 		"part of the allowance used":   {free: 900, used: 5100, base: 5000, bytes: 28, maxFile: 128, why: fault.DiskFull},
 		"all of the allowance used":    {free: 900, used: 5128, base: 5000, why: fault.DiskFull},
 		"the services' part is left":   {free: 256, why: fault.DiskFull},
-		"one tenant needs no more":     {free: 900, alone: true, bytes: 644, maxFile: 644, why: fault.DiskFull},
+		"one tenant needs no more":     {free: 900, alone: true, bytes: 772, maxFile: -1, why: fault.DiskFull},
 		"a small quota":                {free: 50_000, quota: 100, used: 70, bytes: 30, maxFile: 100, why: fault.QuotaExceeded},
 		"a large quota":                {free: 50_000, quota: 9000, used: 8990, bytes: 10, maxFile: -1, why: fault.QuotaExceeded},
 		"past the quota":               {free: 50_000, quota: 100, used: 170, bytes: -70, why: fault.QuotaExceeded},
@@ -47,7 +47,7 @@ func TestRoom(t *testing.T) {
 
 func TestADiskWithNoFilesLeftIsFull(t *testing.T) {
 	disk := space.Disk{Size: 1 << 40, FreeBytes: 1 << 39, Files: 1_000_000, FreeFiles: 100}
-	if r := (standing{disks: []space.Disk{disk}, reserve: 1 << 30}).room(); r.Bytes > 0 {
+	if r := (standing{disks: []space.Disk{disk}, reserve: 1 << 30, shared: true}).room(); r.Bytes > 0 {
 		t.Errorf("there is room for %d bytes", r.Bytes)
 	}
 }

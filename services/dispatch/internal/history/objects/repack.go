@@ -7,7 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/reins/reins/services/internal/space"
 )
 
 const (
@@ -17,8 +20,8 @@ const (
 )
 
 // Merge makes one pack of the small ones, if there are many. No object is ever
-// missing meanwhile, so other processes may use the store.
-func (s *Store) Merge(ctx context.Context) error {
+// missing meanwhile, so other processes may use the store. The new pack must fit in room.
+func (s *Store) Merge(ctx context.Context, room func() int64) error {
 	var names []string
 	var list bytes.Buffer
 	s.mu.RLock()
@@ -37,12 +40,12 @@ func (s *Store) Merge(ctx context.Context) error {
 		return nil
 	}
 	// It takes milliseconds, and would leave files behind if it were cut off.
-	return s.replace(context.WithoutCancel(ctx), &list, func(name string) bool { return slices.Contains(names, name) })
+	return s.replace(context.WithoutCancel(ctx), &list, room, func(name string) bool { return slices.Contains(names, name) })
 }
 
 // Keep deletes all but the objects and adopted packs with the given ids. Nobody
-// else may use the store meanwhile, and the draft must have been sealed.
-func (s *Store) Keep(ctx context.Context, wanted map[ID]struct{}) error {
+// else may use the store meanwhile, and the draft must have been sealed. A copy of what stays must fit in room.
+func (s *Store) Keep(ctx context.Context, wanted map[ID]struct{}, room func() int64) error {
 	s.load()
 	stays := func(name string) bool {
 		id, adopted := ParseID(strings.TrimPrefix(strings.TrimPrefix(name, adoptedPrefix), untrustedPrefix))
@@ -63,14 +66,19 @@ func (s *Store) Keep(ctx context.Context, wanted map[ID]struct{}) error {
 		}
 	}
 	s.mu.RUnlock()
-	return s.replace(ctx, &list, func(name string) bool { return !stays(name) })
+	return s.replace(ctx, &list, room, func(name string) bool { return !stays(name) })
 }
 
 // replace packs the listed objects, and then deletes the files that goes names.
-func (s *Store) replace(ctx context.Context, list *bytes.Buffer, goes func(name string) bool) error {
+func (s *Store) replace(ctx context.Context, list *bytes.Buffer, room func() int64, goes func(name string) bool) error {
 	defer s.load()
 	var made string
 	if list.Len() > 0 {
+		if needs, err := s.packedSize(ctx, list.Bytes()); err != nil {
+			return err
+		} else if needs > room() {
+			return fmt.Errorf("that takes %s for a while, and the disk has too little to spare (limits.disk_reserve_bytes)", space.Show(needs))
+		}
 		cmd := s.repository().git(ctx, "-c", "pack.writeReverseIndex=false", "pack-objects", "--quiet", "--threads=1", "--window=0", s.path("pack"))
 		cmd.Stdin = list
 		out, err := cmd.Output()
@@ -86,4 +94,19 @@ func (s *Store) replace(ctx context.Context, list *bytes.Buffer, goes func(name 
 		}
 	}
 	return err
+}
+
+// packedSize returns the space that the listed objects take in their packs.
+func (s *Store) packedSize(ctx context.Context, list []byte) (total int64, _ error) {
+	cmd := s.repository().git(ctx, "cat-file", "--buffer", "--batch-check=%(objectsize:disk)")
+	cmd.Stdin = bytes.NewReader(list)
+	out, err := cmd.Output()
+	if err != nil {
+		return 0, fmt.Errorf("git cat-file: %w", err)
+	}
+	for line := range strings.Lines(string(out)) {
+		size, _ := strconv.ParseInt(strings.TrimSpace(line), 10, 64) // One that is missing takes none.
+		total += size
+	}
+	return total, nil
 }
