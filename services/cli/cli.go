@@ -73,7 +73,7 @@ whatever the model says. Commands start the services in this process, unless
 		}
 	}
 	start := opts.Start
-	add("Work", chatCommand(start), runCommand(start), consoleCommand(opts.Host), tourCommand(start, opts.Host), sessionsCommand(start), workspacesCommand(start))
+	add("Work", chatCommand(start), runCommand(start), acpCommand(start), consoleCommand(opts.Host), tourCommand(start, opts.Host), sessionsCommand(start), workspacesCommand(start))
 	add("Check", doctorCommand(start), configCommand(), policyCommand(start))
 	add("Operate", append(opts.Commands, keysCommand(start), auditCommand(start), usageCommand(start), quotasCommand(start))...)
 	return root

@@ -56,10 +56,15 @@ func (c Chat) goal(ctx context.Context, argument string) (Reply, error) {
 		// Taken as an objective, each would do the opposite of what was meant.
 		return Reply{}, Usagef("to stop a Goal, use /goal pause or /goal clear")
 	default:
-		files, err := c.attachments(ctx, argument)
-		if err != nil {
-			return Reply{}, err
-		}
-		return goalStarted(sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: argument, Budgets: c.Budgets, Attachments: files}))
+		return c.SetGoal(ctx, argument)
 	}
+}
+
+// SetGoal takes any text as the objective.
+func (c Chat) SetGoal(ctx context.Context, objective string) (Reply, error) {
+	files, err := c.attachments(ctx, objective)
+	if err != nil {
+		return Reply{}, err
+	}
+	return goalStarted(c.Client.Sessions.SetGoal(ctx, &reinsv1.SetGoalRequest{SessionId: c.Session, Objective: objective, Budgets: c.Budgets, Attachments: files}))
 }
