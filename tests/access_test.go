@@ -49,6 +49,8 @@ const (
 	accessOperator = `AdminService\.(ListAllSessions|StopAnySession|ResumeInterruptedGoals)`
 	accessOpen     = `AuthService\.(GetSignInOptions|RedeemSignInLink|ExchangeOidcCode)`
 	accessReads    = `(Session|Workspace)Service\.(Get|List|Watch|Read|Explain).*`
+	// accessNeedsMore are the reads for which the usual request names nothing that exists.
+	accessNeedsMore = `WorkspaceService\.ListFiles|SessionService\.ReadCommandOutput`
 )
 
 // accessAttached is the content of the part that a request names.
@@ -221,7 +223,7 @@ func walkAsAStranger(t *testing.T, route accessRoute) {
 		if got != other || status.Convert(err).Message() != sameIDs.Replace(status.Convert(otherErr).Message()) {
 			t.Errorf("%s tells another tenant's id from an unknown one:\n%s %v\n%s %v", m.FullName(), got, err, other, otherErr)
 		}
-		if m.is(accessReads) && !m.is(`WorkspaceService\.ListFiles`) {
+		if m.is(accessReads) && !m.is(accessNeedsMore) {
 			if _, err := m.call(t, viewer, ids); err != nil {
 				t.Errorf("%s fails for the tenant's own viewer too: %v", m.FullName(), err)
 			}

@@ -64,7 +64,7 @@ func walkPrivate(t *testing.T, srv, front *harness.Server) {
 	for _, m := range accessMethods() {
 		requests, names := ownersRequests(t, m, ids, hash)
 		for _, insider := range []*harness.Client{ann, boss} {
-			if names && m.is(accessReads) && !m.is(`WorkspaceService\.ListFiles`) {
+			if names && m.is(accessReads) && !m.is(accessNeedsMore) {
 				if _, err := m.send(t, insider, requests[0]); err != nil {
 					t.Errorf("%s fails for the creator or an admin: %v", m.Name(), err)
 				}
@@ -116,7 +116,7 @@ func walkPrivate(t *testing.T, srv, front *harness.Server) {
 // the guard filters a stream by the summary that each message has as "session".
 func TestEveryRPCNamesSessionsAndWorkspacesAsTheGuardExpects(t *testing.T) {
 	t.Parallel()
-	known := []protoreflect.Name{"request_id", "session_id", "workspace_id", "turn_id", "input_id", "interaction_id", "key_id"}
+	known := []protoreflect.Name{"request_id", "session_id", "workspace_id", "turn_id", "input_id", "interaction_id", "key_id", "job_id", "call_id"}
 	for _, m := range accessMethods() {
 		for i := 0; i < m.Input().Fields().Len() && !m.is(accessInternal); i++ {
 			name := m.Input().Fields().Get(i).Name()

@@ -32,7 +32,7 @@ func (s *Service) ReadyHistory(ctx context.Context, req *internalv1.ReadyHistory
 	return inHistory(s, req.GetAuthority().GetScope(), req.GetPlace(), func(files *history.Session, at history.Place) (*internalv1.ReadyHistoryResponse, error) {
 		err := files.Ready(ctx, at, profile)
 		if err == nil && !files.ReadyToTellUncommitted() {
-			s.describeGit(ctx, req.GetAuthority().GetScope(), profile) // so that the next turn's header need not wait
+			s.describeGit(ctx, req.GetAuthority().GetScope(), profile, false) // so that the next turn's header need not wait
 		}
 		return &internalv1.ReadyHistoryResponse{}, err
 	})

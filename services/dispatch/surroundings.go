@@ -53,7 +53,7 @@ func (s *Service) Describe(ctx context.Context, req *internalv1.DescribeRequest)
 	}
 	ctx, cancel := context.WithTimeout(ctx, gitStatusWait)
 	defer cancel()
-	resp.Git = s.describeGit(ctx, authority.GetScope(), profile)
+	resp.Git = s.describeGit(ctx, authority.GetScope(), profile, req.GetHeadOnly())
 	return resp, nil
 }
 
@@ -65,7 +65,7 @@ func (s *Service) jobs(session *tool.Session) *internalv1.Jobs {
 }
 
 // describeGit returns nil if the profile does not let the repository be read.
-func (s *Service) describeGit(ctx context.Context, scope *internalv1.Scope, profile *internalv1.Profile) *internalv1.GitStatus {
+func (s *Service) describeGit(ctx context.Context, scope *internalv1.Scope, profile *internalv1.Profile, headOnly bool) *internalv1.GitStatus {
 	cfg, workspace := s.config.Current(), scope.GetWorkspacePath()
 	tenant, known := cfg.Tenant(scope.GetTenant())
 	top := cmp.Or(scope.GetRepositoryPath(), workspace)
@@ -86,6 +86,9 @@ func (s *Service) describeGit(ctx context.Context, scope *internalv1.Scope, prof
 		status.DetachedAt = commit.String()[:12]
 	} else if branch == "" {
 		return nil
+	}
+	if headOnly {
+		return status
 	}
 	h, release := s.history.Open(tenant, workspace)
 	defer release()

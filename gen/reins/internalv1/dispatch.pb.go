@@ -1010,17 +1010,428 @@ func (x *ReadOutputResponse) GetPiece() *v1.CommandOutput {
 	return nil
 }
 
-type DescribeRequest struct {
+type EndJobRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Id            uint32                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndJobRequest) Reset() {
+	*x = EndJobRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndJobRequest) ProtoMessage() {}
+
+func (x *EndJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndJobRequest.ProtoReflect.Descriptor instead.
+func (*EndJobRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *EndJobRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *EndJobRequest) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+type EndJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its command line, cut short if long. Empty if it had already ended.
+	Command       string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndJobResponse) Reset() {
+	*x = EndJobResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndJobResponse) ProtoMessage() {}
+
+func (x *EndJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndJobResponse.ProtoReflect.Descriptor instead.
+func (*EndJobResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *EndJobResponse) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+type ReadKeptOutputRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Scope         *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	CallId        string                 `protobuf:"bytes,2,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadKeptOutputRequest) Reset() {
+	*x = ReadKeptOutputRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadKeptOutputRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadKeptOutputRequest) ProtoMessage() {}
+
+func (x *ReadKeptOutputRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadKeptOutputRequest.ProtoReflect.Descriptor instead.
+func (*ReadKeptOutputRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReadKeptOutputRequest) GetScope() *Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *ReadKeptOutputRequest) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *ReadKeptOutputRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadKeptOutputResponse struct {
+	state         protoimpl.MessageState        `protogen:"open.v1"`
+	Output        *v1.ReadCommandOutputResponse `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadKeptOutputResponse) Reset() {
+	*x = ReadKeptOutputResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadKeptOutputResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadKeptOutputResponse) ProtoMessage() {}
+
+func (x *ReadKeptOutputResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadKeptOutputResponse.ProtoReflect.Descriptor instead.
+func (*ReadKeptOutputResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReadKeptOutputResponse) GetOutput() *v1.ReadCommandOutputResponse {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+type MatchFilesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
-	Callable      []*ToolRef             `protobuf:"bytes,2,rep,name=callable,proto3" json:"callable,omitempty"`
+	Query         string                 `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
+	Limit         uint32                 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MatchFilesRequest) Reset() {
+	*x = MatchFilesRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MatchFilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MatchFilesRequest) ProtoMessage() {}
+
+func (x *MatchFilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MatchFilesRequest.ProtoReflect.Descriptor instead.
+func (*MatchFilesRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *MatchFilesRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *MatchFilesRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *MatchFilesRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type MatchFilesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Found         *v1.FindFilesResponse  `protobuf:"bytes,1,opt,name=found,proto3" json:"found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MatchFilesResponse) Reset() {
+	*x = MatchFilesResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MatchFilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MatchFilesResponse) ProtoMessage() {}
+
+func (x *MatchFilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MatchFilesResponse.ProtoReflect.Descriptor instead.
+func (*MatchFilesResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *MatchFilesResponse) GetFound() *v1.FindFilesResponse {
+	if x != nil {
+		return x.Found
+	}
+	return nil
+}
+
+type FetchFileRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Authority     *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchFileRequest) Reset() {
+	*x = FetchFileRequest{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchFileRequest) ProtoMessage() {}
+
+func (x *FetchFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchFileRequest.ProtoReflect.Descriptor instead.
+func (*FetchFileRequest) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *FetchFileRequest) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *FetchFileRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FetchFileRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type FetchFileResponse struct {
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	File          *v1.FetchSessionFileResponse `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchFileResponse) Reset() {
+	*x = FetchFileResponse{}
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchFileResponse) ProtoMessage() {}
+
+func (x *FetchFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchFileResponse.ProtoReflect.Descriptor instead.
+func (*FetchFileResponse) Descriptor() ([]byte, []int) {
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *FetchFileResponse) GetFile() *v1.FetchSessionFileResponse {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+type DescribeRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Authority *Authority             `protobuf:"bytes,1,opt,name=authority,proto3" json:"authority,omitempty"`
+	Callable  []*ToolRef             `protobuf:"bytes,2,rep,name=callable,proto3" json:"callable,omitempty"`
+	// Leave out whether the files are committed, which takes a look at all of them.
+	HeadOnly      bool `protobuf:"varint,3,opt,name=head_only,json=headOnly,proto3" json:"head_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1443,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[17]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1456,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{17}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DescribeRequest) GetAuthority() *Authority {
@@ -1062,6 +1473,13 @@ func (x *DescribeRequest) GetCallable() []*ToolRef {
 	return nil
 }
 
+func (x *DescribeRequest) GetHeadOnly() bool {
+	if x != nil {
+		return x.HeadOnly
+	}
+	return false
+}
+
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent if it is not known, or may not be.
@@ -1075,7 +1493,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1505,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[18]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1518,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{18}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DescribeResponse) GetGit() *GitStatus {
@@ -1139,7 +1557,7 @@ type GitStatus struct {
 
 func (x *GitStatus) Reset() {
 	*x = GitStatus{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1569,7 @@ func (x *GitStatus) String() string {
 func (*GitStatus) ProtoMessage() {}
 
 func (x *GitStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[19]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1582,7 @@ func (x *GitStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitStatus.ProtoReflect.Descriptor instead.
 func (*GitStatus) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{19}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GitStatus) GetNoRepository() bool {
@@ -1214,7 +1632,7 @@ type Network struct {
 
 func (x *Network) Reset() {
 	*x = Network{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1644,7 @@ func (x *Network) String() string {
 func (*Network) ProtoMessage() {}
 
 func (x *Network) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[20]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1657,7 @@ func (x *Network) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Network.ProtoReflect.Descriptor instead.
 func (*Network) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{20}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Network) GetHosts() []string {
@@ -1279,7 +1697,7 @@ type ExecuteRequest struct {
 
 func (x *ExecuteRequest) Reset() {
 	*x = ExecuteRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1709,7 @@ func (x *ExecuteRequest) String() string {
 func (*ExecuteRequest) ProtoMessage() {}
 
 func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[21]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1722,7 @@ func (x *ExecuteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteRequest.ProtoReflect.Descriptor instead.
 func (*ExecuteRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{21}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExecuteRequest) GetAuthority() *Authority {
@@ -1385,7 +1803,7 @@ type Place struct {
 
 func (x *Place) Reset() {
 	*x = Place{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1815,7 @@ func (x *Place) String() string {
 func (*Place) ProtoMessage() {}
 
 func (x *Place) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[22]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1828,7 @@ func (x *Place) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Place.ProtoReflect.Descriptor instead.
 func (*Place) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{22}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Place) GetCursor() uint64 {
@@ -1452,7 +1870,7 @@ type Changed struct {
 
 func (x *Changed) Reset() {
 	*x = Changed{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1882,7 @@ func (x *Changed) String() string {
 func (*Changed) ProtoMessage() {}
 
 func (x *Changed) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[23]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1895,7 @@ func (x *Changed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changed.ProtoReflect.Descriptor instead.
 func (*Changed) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{23}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Changed) GetAfter() uint64 {
@@ -1539,7 +1957,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1551,7 +1969,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[24]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1564,7 +1982,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{24}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ExecuteResponse) GetResult() *v1.ToolResult {
@@ -1645,7 +2063,7 @@ type EnforceRequest struct {
 
 func (x *EnforceRequest) Reset() {
 	*x = EnforceRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +2075,7 @@ func (x *EnforceRequest) String() string {
 func (*EnforceRequest) ProtoMessage() {}
 
 func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[25]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +2088,7 @@ func (x *EnforceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceRequest.ProtoReflect.Descriptor instead.
 func (*EnforceRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{25}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EnforceRequest) GetScope() *Scope {
@@ -1721,7 +2139,7 @@ type EnforceResponse struct {
 
 func (x *EnforceResponse) Reset() {
 	*x = EnforceResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +2151,7 @@ func (x *EnforceResponse) String() string {
 func (*EnforceResponse) ProtoMessage() {}
 
 func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[26]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +2164,7 @@ func (x *EnforceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnforceResponse.ProtoReflect.Descriptor instead.
 func (*EnforceResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{26}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *EnforceResponse) GetJobs() *Jobs {
@@ -1782,7 +2200,7 @@ type SurveyRequest struct {
 
 func (x *SurveyRequest) Reset() {
 	*x = SurveyRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2212,7 @@ func (x *SurveyRequest) String() string {
 func (*SurveyRequest) ProtoMessage() {}
 
 func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[27]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2225,7 @@ func (x *SurveyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyRequest.ProtoReflect.Descriptor instead.
 func (*SurveyRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{27}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SurveyRequest) GetScope() *Scope {
@@ -1852,7 +2270,7 @@ type SurveyResponse struct {
 
 func (x *SurveyResponse) Reset() {
 	*x = SurveyResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +2282,7 @@ func (x *SurveyResponse) String() string {
 func (*SurveyResponse) ProtoMessage() {}
 
 func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[28]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +2295,7 @@ func (x *SurveyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SurveyResponse.ProtoReflect.Descriptor instead.
 func (*SurveyResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{28}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SurveyResponse) GetChanges() []*v1.FileChange {
@@ -1946,7 +2364,7 @@ type ReadyHistoryRequest struct {
 
 func (x *ReadyHistoryRequest) Reset() {
 	*x = ReadyHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2376,7 @@ func (x *ReadyHistoryRequest) String() string {
 func (*ReadyHistoryRequest) ProtoMessage() {}
 
 func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[29]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2389,7 @@ func (x *ReadyHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{29}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReadyHistoryRequest) GetAuthority() *Authority {
@@ -1996,7 +2414,7 @@ type ReadyHistoryResponse struct {
 
 func (x *ReadyHistoryResponse) Reset() {
 	*x = ReadyHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2426,7 @@ func (x *ReadyHistoryResponse) String() string {
 func (*ReadyHistoryResponse) ProtoMessage() {}
 
 func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[30]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2439,7 @@ func (x *ReadyHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ReadyHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{30}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{38}
 }
 
 type InheritHistoryRequest struct {
@@ -2037,7 +2455,7 @@ type InheritHistoryRequest struct {
 
 func (x *InheritHistoryRequest) Reset() {
 	*x = InheritHistoryRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2467,7 @@ func (x *InheritHistoryRequest) String() string {
 func (*InheritHistoryRequest) ProtoMessage() {}
 
 func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[31]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2480,7 @@ func (x *InheritHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryRequest.ProtoReflect.Descriptor instead.
 func (*InheritHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{31}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *InheritHistoryRequest) GetScope() *Scope {
@@ -2094,7 +2512,7 @@ type InheritHistoryResponse struct {
 
 func (x *InheritHistoryResponse) Reset() {
 	*x = InheritHistoryResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2524,7 @@ func (x *InheritHistoryResponse) String() string {
 func (*InheritHistoryResponse) ProtoMessage() {}
 
 func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[32]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2537,7 @@ func (x *InheritHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InheritHistoryResponse.ProtoReflect.Descriptor instead.
 func (*InheritHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{32}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{40}
 }
 
 type UndoRequest struct {
@@ -2138,7 +2556,7 @@ type UndoRequest struct {
 
 func (x *UndoRequest) Reset() {
 	*x = UndoRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2150,7 +2568,7 @@ func (x *UndoRequest) String() string {
 func (*UndoRequest) ProtoMessage() {}
 
 func (x *UndoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[33]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2163,7 +2581,7 @@ func (x *UndoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRequest.ProtoReflect.Descriptor instead.
 func (*UndoRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{33}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UndoRequest) GetScope() *Scope {
@@ -2219,7 +2637,7 @@ type UndoResponse struct {
 
 func (x *UndoResponse) Reset() {
 	*x = UndoResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2649,7 @@ func (x *UndoResponse) String() string {
 func (*UndoResponse) ProtoMessage() {}
 
 func (x *UndoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[34]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2662,7 @@ func (x *UndoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoResponse.ProtoReflect.Descriptor instead.
 func (*UndoResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{34}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *UndoResponse) GetResult() *v1.FilesRestored {
@@ -2276,7 +2694,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2706,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[35]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2719,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{35}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DiffRequest) GetScope() *Scope {
@@ -2348,7 +2766,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2778,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[36]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2791,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{36}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DiffResponse) GetDiff() *v1.GetTurnDiffResponse {
@@ -2392,7 +2810,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +2822,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[37]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +2835,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{37}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *InspectRequest) GetTenant() string {
@@ -2436,7 +2854,7 @@ type GetUseRequest struct {
 
 func (x *GetUseRequest) Reset() {
 	*x = GetUseRequest{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2448,7 +2866,7 @@ func (x *GetUseRequest) String() string {
 func (*GetUseRequest) ProtoMessage() {}
 
 func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[38]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2461,7 +2879,7 @@ func (x *GetUseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseRequest.ProtoReflect.Descriptor instead.
 func (*GetUseRequest) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{38}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GetUseRequest) GetTenant() string {
@@ -2484,7 +2902,7 @@ type GetUseResponse struct {
 
 func (x *GetUseResponse) Reset() {
 	*x = GetUseResponse{}
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2496,7 +2914,7 @@ func (x *GetUseResponse) String() string {
 func (*GetUseResponse) ProtoMessage() {}
 
 func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[39]
+	mi := &file_reins_internal_v1_dispatch_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2509,7 +2927,7 @@ func (x *GetUseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUseResponse.ProtoReflect.Descriptor instead.
 func (*GetUseResponse) Descriptor() ([]byte, []int) {
-	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{39}
+	return file_reins_internal_v1_dispatch_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetUseResponse) GetDiskBytes() int64 {
@@ -2537,7 +2955,7 @@ var File_reins_internal_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x16reins/v1/session.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
+	" reins/internal/v1/dispatch.proto\x12\x11reins.internal.v1\x1a!reins/internal/v1/authority.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x16reins/v1/session.proto\x1a\x1breins/v1/surroundings.proto\x1a\x18reins/v1/workspace.proto\"l\n" +
 	"\x12ForwardPortRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12\x12\n" +
@@ -2597,10 +3015,34 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x04R\x06offset\"C\n" +
 	"\x12ReadOutputResponse\x12-\n" +
-	"\x05piece\x18\x01 \x01(\v2\x17.reins.v1.CommandOutputR\x05piece\"\x85\x01\n" +
+	"\x05piece\x18\x01 \x01(\v2\x17.reins.v1.CommandOutputR\x05piece\"O\n" +
+	"\rEndJobRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\rR\x02id\"*\n" +
+	"\x0eEndJobResponse\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\tR\acommand\"x\n" +
+	"\x15ReadKeptOutputRequest\x12.\n" +
+	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x17\n" +
+	"\acall_id\x18\x02 \x01(\tR\x06callId\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"U\n" +
+	"\x16ReadKeptOutputResponse\x12;\n" +
+	"\x06output\x18\x01 \x01(\v2#.reins.v1.ReadCommandOutputResponseR\x06output\"{\n" +
+	"\x11MatchFilesRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12\x14\n" +
+	"\x05query\x18\x02 \x01(\tR\x05query\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"G\n" +
+	"\x12MatchFilesResponse\x121\n" +
+	"\x05found\x18\x01 \x01(\v2\x1b.reins.v1.FindFilesResponseR\x05found\"z\n" +
+	"\x10FetchFileRequest\x12:\n" +
+	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"K\n" +
+	"\x11FetchFileResponse\x126\n" +
+	"\x04file\x18\x01 \x01(\v2\".reins.v1.FetchSessionFileResponseR\x04file\"\xa2\x01\n" +
 	"\x0fDescribeRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x126\n" +
-	"\bcallable\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\bcallable\"\xa5\x01\n" +
+	"\bcallable\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\bcallable\x12\x1b\n" +
+	"\thead_only\x18\x03 \x01(\bR\bheadOnly\"\xa5\x01\n" +
 	"\x10DescribeResponse\x12.\n" +
 	"\x03git\x18\x01 \x01(\v2\x1c.reins.internal.v1.GitStatusR\x03git\x124\n" +
 	"\anetwork\x18\x02 \x01(\v2\x1a.reins.internal.v1.NetworkR\anetwork\x12+\n" +
@@ -2718,7 +3160,7 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1e\n" +
 	"\n" +
 	"workspaces\x18\x03 \x01(\rR\n" +
-	"workspaces2\xfe\r\n" +
+	"workspaces2\xe7\x10\n" +
 	"\x0fDispatchService\x12V\n" +
 	"\tListTools\x12#.reins.internal.v1.ListToolsRequest\x1a$.reins.internal.v1.ListToolsResponse\x12b\n" +
 	"\rOpenWorkspace\x12'.reins.internal.v1.OpenWorkspaceRequest\x1a(.reins.internal.v1.OpenWorkspaceResponse\x12b\n" +
@@ -2734,6 +3176,11 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
 	"ReadOutput\x12$.reins.internal.v1.ReadOutputRequest\x1a%.reins.internal.v1.ReadOutputResponse\x12S\n" +
 	"\bDescribe\x12\".reins.internal.v1.DescribeRequest\x1a#.reins.internal.v1.DescribeResponse\x12M\n" +
+	"\x06EndJob\x12 .reins.internal.v1.EndJobRequest\x1a!.reins.internal.v1.EndJobResponse\x12e\n" +
+	"\x0eReadKeptOutput\x12(.reins.internal.v1.ReadKeptOutputRequest\x1a).reins.internal.v1.ReadKeptOutputResponse\x12Y\n" +
+	"\n" +
+	"MatchFiles\x12$.reins.internal.v1.MatchFilesRequest\x1a%.reins.internal.v1.MatchFilesResponse\x12V\n" +
+	"\tFetchFile\x12#.reins.internal.v1.FetchFileRequest\x1a$.reins.internal.v1.FetchFileResponse\x12M\n" +
 	"\x06Survey\x12 .reins.internal.v1.SurveyRequest\x1a!.reins.internal.v1.SurveyResponse\x12_\n" +
 	"\fReadyHistory\x12&.reins.internal.v1.ReadyHistoryRequest\x1a'.reins.internal.v1.ReadyHistoryResponse\x12e\n" +
 	"\x0eInheritHistory\x12(.reins.internal.v1.InheritHistoryRequest\x1a).reins.internal.v1.InheritHistoryResponse\x12G\n" +
@@ -2755,166 +3202,192 @@ func file_reins_internal_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_reins_internal_v1_dispatch_proto_rawDescData
 }
 
-var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_reins_internal_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_reins_internal_v1_dispatch_proto_goTypes = []any{
-	(*ForwardPortRequest)(nil),       // 0: reins.internal.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),      // 1: reins.internal.v1.ForwardPortResponse
-	(*ListToolsRequest)(nil),         // 2: reins.internal.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),        // 3: reins.internal.v1.ListToolsResponse
-	(*OpenWorkspaceRequest)(nil),     // 4: reins.internal.v1.OpenWorkspaceRequest
-	(*OpenWorkspaceResponse)(nil),    // 5: reins.internal.v1.OpenWorkspaceResponse
-	(*ForkWorkspaceRequest)(nil),     // 6: reins.internal.v1.ForkWorkspaceRequest
-	(*ForkWorkspaceResponse)(nil),    // 7: reins.internal.v1.ForkWorkspaceResponse
-	(*FindObstacleRequest)(nil),      // 8: reins.internal.v1.FindObstacleRequest
-	(*FindObstacleResponse)(nil),     // 9: reins.internal.v1.FindObstacleResponse
-	(*ClassifyRequest)(nil),          // 10: reins.internal.v1.ClassifyRequest
-	(*ClassifyResponse)(nil),         // 11: reins.internal.v1.ClassifyResponse
-	(*Fence)(nil),                    // 12: reins.internal.v1.Fence
-	(*Jobs)(nil),                     // 13: reins.internal.v1.Jobs
-	(*Job)(nil),                      // 14: reins.internal.v1.Job
-	(*ReadOutputRequest)(nil),        // 15: reins.internal.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),       // 16: reins.internal.v1.ReadOutputResponse
-	(*DescribeRequest)(nil),          // 17: reins.internal.v1.DescribeRequest
-	(*DescribeResponse)(nil),         // 18: reins.internal.v1.DescribeResponse
-	(*GitStatus)(nil),                // 19: reins.internal.v1.GitStatus
-	(*Network)(nil),                  // 20: reins.internal.v1.Network
-	(*ExecuteRequest)(nil),           // 21: reins.internal.v1.ExecuteRequest
-	(*Place)(nil),                    // 22: reins.internal.v1.Place
-	(*Changed)(nil),                  // 23: reins.internal.v1.Changed
-	(*ExecuteResponse)(nil),          // 24: reins.internal.v1.ExecuteResponse
-	(*EnforceRequest)(nil),           // 25: reins.internal.v1.EnforceRequest
-	(*EnforceResponse)(nil),          // 26: reins.internal.v1.EnforceResponse
-	(*SurveyRequest)(nil),            // 27: reins.internal.v1.SurveyRequest
-	(*SurveyResponse)(nil),           // 28: reins.internal.v1.SurveyResponse
-	(*ReadyHistoryRequest)(nil),      // 29: reins.internal.v1.ReadyHistoryRequest
-	(*ReadyHistoryResponse)(nil),     // 30: reins.internal.v1.ReadyHistoryResponse
-	(*InheritHistoryRequest)(nil),    // 31: reins.internal.v1.InheritHistoryRequest
-	(*InheritHistoryResponse)(nil),   // 32: reins.internal.v1.InheritHistoryResponse
-	(*UndoRequest)(nil),              // 33: reins.internal.v1.UndoRequest
-	(*UndoResponse)(nil),             // 34: reins.internal.v1.UndoResponse
-	(*DiffRequest)(nil),              // 35: reins.internal.v1.DiffRequest
-	(*DiffResponse)(nil),             // 36: reins.internal.v1.DiffResponse
-	(*InspectRequest)(nil),           // 37: reins.internal.v1.InspectRequest
-	(*GetUseRequest)(nil),            // 38: reins.internal.v1.GetUseRequest
-	(*GetUseResponse)(nil),           // 39: reins.internal.v1.GetUseResponse
-	(*Scope)(nil),                    // 40: reins.internal.v1.Scope
-	(*v1.ToolSpec)(nil),              // 41: reins.v1.ToolSpec
-	(*Authority)(nil),                // 42: reins.internal.v1.Authority
-	(*ToolRef)(nil),                  // 43: reins.internal.v1.ToolRef
-	(*v1.Workspace)(nil),             // 44: reins.v1.Workspace
-	(*v1.Action)(nil),                // 45: reins.v1.Action
-	(*v1.ToolCall)(nil),              // 46: reins.v1.ToolCall
-	(*v1.CommandOutput)(nil),         // 47: reins.v1.CommandOutput
-	(*v1.ToolResult)(nil),            // 48: reins.v1.ToolResult
-	(*v1.Verdict)(nil),               // 49: reins.v1.Verdict
-	(*LiveControls)(nil),             // 50: reins.internal.v1.LiveControls
-	(*v1.FileChange)(nil),            // 51: reins.v1.FileChange
-	(*v1.Check)(nil),                 // 52: reins.v1.Check
-	(*v1.FilesRestored)(nil),         // 53: reins.v1.FilesRestored
-	(*v1.GetTurnDiffResponse)(nil),   // 54: reins.v1.GetTurnDiffResponse
-	(*ReadInstructionsRequest)(nil),  // 55: reins.internal.v1.ReadInstructionsRequest
-	(*ReadSkillRequest)(nil),         // 56: reins.internal.v1.ReadSkillRequest
-	(*PlaceSkillRequest)(nil),        // 57: reins.internal.v1.PlaceSkillRequest
-	(*ReadInstructionsResponse)(nil), // 58: reins.internal.v1.ReadInstructionsResponse
-	(*ReadSkillResponse)(nil),        // 59: reins.internal.v1.ReadSkillResponse
-	(*PlaceSkillResponse)(nil),       // 60: reins.internal.v1.PlaceSkillResponse
-	(*v1.InspectResponse)(nil),       // 61: reins.v1.InspectResponse
+	(*ForwardPortRequest)(nil),           // 0: reins.internal.v1.ForwardPortRequest
+	(*ForwardPortResponse)(nil),          // 1: reins.internal.v1.ForwardPortResponse
+	(*ListToolsRequest)(nil),             // 2: reins.internal.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),            // 3: reins.internal.v1.ListToolsResponse
+	(*OpenWorkspaceRequest)(nil),         // 4: reins.internal.v1.OpenWorkspaceRequest
+	(*OpenWorkspaceResponse)(nil),        // 5: reins.internal.v1.OpenWorkspaceResponse
+	(*ForkWorkspaceRequest)(nil),         // 6: reins.internal.v1.ForkWorkspaceRequest
+	(*ForkWorkspaceResponse)(nil),        // 7: reins.internal.v1.ForkWorkspaceResponse
+	(*FindObstacleRequest)(nil),          // 8: reins.internal.v1.FindObstacleRequest
+	(*FindObstacleResponse)(nil),         // 9: reins.internal.v1.FindObstacleResponse
+	(*ClassifyRequest)(nil),              // 10: reins.internal.v1.ClassifyRequest
+	(*ClassifyResponse)(nil),             // 11: reins.internal.v1.ClassifyResponse
+	(*Fence)(nil),                        // 12: reins.internal.v1.Fence
+	(*Jobs)(nil),                         // 13: reins.internal.v1.Jobs
+	(*Job)(nil),                          // 14: reins.internal.v1.Job
+	(*ReadOutputRequest)(nil),            // 15: reins.internal.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),           // 16: reins.internal.v1.ReadOutputResponse
+	(*EndJobRequest)(nil),                // 17: reins.internal.v1.EndJobRequest
+	(*EndJobResponse)(nil),               // 18: reins.internal.v1.EndJobResponse
+	(*ReadKeptOutputRequest)(nil),        // 19: reins.internal.v1.ReadKeptOutputRequest
+	(*ReadKeptOutputResponse)(nil),       // 20: reins.internal.v1.ReadKeptOutputResponse
+	(*MatchFilesRequest)(nil),            // 21: reins.internal.v1.MatchFilesRequest
+	(*MatchFilesResponse)(nil),           // 22: reins.internal.v1.MatchFilesResponse
+	(*FetchFileRequest)(nil),             // 23: reins.internal.v1.FetchFileRequest
+	(*FetchFileResponse)(nil),            // 24: reins.internal.v1.FetchFileResponse
+	(*DescribeRequest)(nil),              // 25: reins.internal.v1.DescribeRequest
+	(*DescribeResponse)(nil),             // 26: reins.internal.v1.DescribeResponse
+	(*GitStatus)(nil),                    // 27: reins.internal.v1.GitStatus
+	(*Network)(nil),                      // 28: reins.internal.v1.Network
+	(*ExecuteRequest)(nil),               // 29: reins.internal.v1.ExecuteRequest
+	(*Place)(nil),                        // 30: reins.internal.v1.Place
+	(*Changed)(nil),                      // 31: reins.internal.v1.Changed
+	(*ExecuteResponse)(nil),              // 32: reins.internal.v1.ExecuteResponse
+	(*EnforceRequest)(nil),               // 33: reins.internal.v1.EnforceRequest
+	(*EnforceResponse)(nil),              // 34: reins.internal.v1.EnforceResponse
+	(*SurveyRequest)(nil),                // 35: reins.internal.v1.SurveyRequest
+	(*SurveyResponse)(nil),               // 36: reins.internal.v1.SurveyResponse
+	(*ReadyHistoryRequest)(nil),          // 37: reins.internal.v1.ReadyHistoryRequest
+	(*ReadyHistoryResponse)(nil),         // 38: reins.internal.v1.ReadyHistoryResponse
+	(*InheritHistoryRequest)(nil),        // 39: reins.internal.v1.InheritHistoryRequest
+	(*InheritHistoryResponse)(nil),       // 40: reins.internal.v1.InheritHistoryResponse
+	(*UndoRequest)(nil),                  // 41: reins.internal.v1.UndoRequest
+	(*UndoResponse)(nil),                 // 42: reins.internal.v1.UndoResponse
+	(*DiffRequest)(nil),                  // 43: reins.internal.v1.DiffRequest
+	(*DiffResponse)(nil),                 // 44: reins.internal.v1.DiffResponse
+	(*InspectRequest)(nil),               // 45: reins.internal.v1.InspectRequest
+	(*GetUseRequest)(nil),                // 46: reins.internal.v1.GetUseRequest
+	(*GetUseResponse)(nil),               // 47: reins.internal.v1.GetUseResponse
+	(*Scope)(nil),                        // 48: reins.internal.v1.Scope
+	(*v1.ToolSpec)(nil),                  // 49: reins.v1.ToolSpec
+	(*Authority)(nil),                    // 50: reins.internal.v1.Authority
+	(*ToolRef)(nil),                      // 51: reins.internal.v1.ToolRef
+	(*v1.Workspace)(nil),                 // 52: reins.v1.Workspace
+	(*v1.Action)(nil),                    // 53: reins.v1.Action
+	(*v1.ToolCall)(nil),                  // 54: reins.v1.ToolCall
+	(*v1.CommandOutput)(nil),             // 55: reins.v1.CommandOutput
+	(*v1.ReadCommandOutputResponse)(nil), // 56: reins.v1.ReadCommandOutputResponse
+	(*v1.FindFilesResponse)(nil),         // 57: reins.v1.FindFilesResponse
+	(*v1.FetchSessionFileResponse)(nil),  // 58: reins.v1.FetchSessionFileResponse
+	(*v1.ToolResult)(nil),                // 59: reins.v1.ToolResult
+	(*v1.Verdict)(nil),                   // 60: reins.v1.Verdict
+	(*LiveControls)(nil),                 // 61: reins.internal.v1.LiveControls
+	(*v1.FileChange)(nil),                // 62: reins.v1.FileChange
+	(*v1.Check)(nil),                     // 63: reins.v1.Check
+	(*v1.FilesRestored)(nil),             // 64: reins.v1.FilesRestored
+	(*v1.GetTurnDiffResponse)(nil),       // 65: reins.v1.GetTurnDiffResponse
+	(*ReadInstructionsRequest)(nil),      // 66: reins.internal.v1.ReadInstructionsRequest
+	(*ReadSkillRequest)(nil),             // 67: reins.internal.v1.ReadSkillRequest
+	(*PlaceSkillRequest)(nil),            // 68: reins.internal.v1.PlaceSkillRequest
+	(*ReadInstructionsResponse)(nil),     // 69: reins.internal.v1.ReadInstructionsResponse
+	(*ReadSkillResponse)(nil),            // 70: reins.internal.v1.ReadSkillResponse
+	(*PlaceSkillResponse)(nil),           // 71: reins.internal.v1.PlaceSkillResponse
+	(*v1.InspectResponse)(nil),           // 72: reins.v1.InspectResponse
 }
 var file_reins_internal_v1_dispatch_proto_depIdxs = []int32{
-	40, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
-	41, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
-	42, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
-	43, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
-	22, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
-	44, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
-	42, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
-	45, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
-	42, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
-	46, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
+	48, // 0: reins.internal.v1.ForwardPortRequest.scope:type_name -> reins.internal.v1.Scope
+	49, // 1: reins.internal.v1.ListToolsResponse.tools:type_name -> reins.v1.ToolSpec
+	50, // 2: reins.internal.v1.ForkWorkspaceRequest.authority:type_name -> reins.internal.v1.Authority
+	51, // 3: reins.internal.v1.ForkWorkspaceRequest.tool:type_name -> reins.internal.v1.ToolRef
+	30, // 4: reins.internal.v1.ForkWorkspaceRequest.place:type_name -> reins.internal.v1.Place
+	52, // 5: reins.internal.v1.ForkWorkspaceResponse.workspace:type_name -> reins.v1.Workspace
+	50, // 6: reins.internal.v1.FindObstacleRequest.authority:type_name -> reins.internal.v1.Authority
+	53, // 7: reins.internal.v1.FindObstacleRequest.actions:type_name -> reins.v1.Action
+	50, // 8: reins.internal.v1.ClassifyRequest.authority:type_name -> reins.internal.v1.Authority
+	54, // 9: reins.internal.v1.ClassifyRequest.calls:type_name -> reins.v1.ToolCall
 	14, // 10: reins.internal.v1.Jobs.known:type_name -> reins.internal.v1.Job
-	40, // 11: reins.internal.v1.ReadOutputRequest.scope:type_name -> reins.internal.v1.Scope
-	47, // 12: reins.internal.v1.ReadOutputResponse.piece:type_name -> reins.v1.CommandOutput
-	42, // 13: reins.internal.v1.DescribeRequest.authority:type_name -> reins.internal.v1.Authority
-	43, // 14: reins.internal.v1.DescribeRequest.callable:type_name -> reins.internal.v1.ToolRef
-	19, // 15: reins.internal.v1.DescribeResponse.git:type_name -> reins.internal.v1.GitStatus
-	20, // 16: reins.internal.v1.DescribeResponse.network:type_name -> reins.internal.v1.Network
-	13, // 17: reins.internal.v1.DescribeResponse.jobs:type_name -> reins.internal.v1.Jobs
-	42, // 18: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
-	46, // 19: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
-	12, // 20: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
-	22, // 21: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
-	48, // 22: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
-	49, // 23: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
-	13, // 24: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
-	23, // 25: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
-	40, // 26: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
-	50, // 27: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
-	12, // 28: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
-	13, // 29: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
-	49, // 30: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
-	40, // 31: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
-	22, // 32: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
-	51, // 33: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
-	13, // 34: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
-	52, // 35: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
-	23, // 36: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
-	49, // 37: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
-	42, // 38: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
-	22, // 39: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
-	40, // 40: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
-	22, // 41: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
-	40, // 42: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
-	22, // 43: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
-	53, // 44: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
-	28, // 45: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
-	40, // 46: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
-	22, // 47: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
-	54, // 48: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
-	2,  // 49: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
-	4,  // 50: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
-	6,  // 51: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
-	55, // 52: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
-	56, // 53: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
-	57, // 54: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
-	10, // 55: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
-	8,  // 56: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
-	21, // 57: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
-	25, // 58: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
-	15, // 59: reins.internal.v1.DispatchService.ReadOutput:input_type -> reins.internal.v1.ReadOutputRequest
-	17, // 60: reins.internal.v1.DispatchService.Describe:input_type -> reins.internal.v1.DescribeRequest
-	27, // 61: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
-	29, // 62: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
-	31, // 63: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
-	33, // 64: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
-	35, // 65: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
-	37, // 66: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
-	38, // 67: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
-	0,  // 68: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
-	3,  // 69: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
-	5,  // 70: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
-	7,  // 71: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
-	58, // 72: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
-	59, // 73: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
-	60, // 74: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
-	11, // 75: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
-	9,  // 76: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
-	24, // 77: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
-	26, // 78: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
-	16, // 79: reins.internal.v1.DispatchService.ReadOutput:output_type -> reins.internal.v1.ReadOutputResponse
-	18, // 80: reins.internal.v1.DispatchService.Describe:output_type -> reins.internal.v1.DescribeResponse
-	28, // 81: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
-	30, // 82: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
-	32, // 83: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
-	34, // 84: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
-	36, // 85: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
-	61, // 86: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
-	39, // 87: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
-	1,  // 88: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
-	69, // [69:89] is the sub-list for method output_type
-	49, // [49:69] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	48, // 11: reins.internal.v1.ReadOutputRequest.scope:type_name -> reins.internal.v1.Scope
+	55, // 12: reins.internal.v1.ReadOutputResponse.piece:type_name -> reins.v1.CommandOutput
+	48, // 13: reins.internal.v1.EndJobRequest.scope:type_name -> reins.internal.v1.Scope
+	48, // 14: reins.internal.v1.ReadKeptOutputRequest.scope:type_name -> reins.internal.v1.Scope
+	56, // 15: reins.internal.v1.ReadKeptOutputResponse.output:type_name -> reins.v1.ReadCommandOutputResponse
+	50, // 16: reins.internal.v1.MatchFilesRequest.authority:type_name -> reins.internal.v1.Authority
+	57, // 17: reins.internal.v1.MatchFilesResponse.found:type_name -> reins.v1.FindFilesResponse
+	50, // 18: reins.internal.v1.FetchFileRequest.authority:type_name -> reins.internal.v1.Authority
+	58, // 19: reins.internal.v1.FetchFileResponse.file:type_name -> reins.v1.FetchSessionFileResponse
+	50, // 20: reins.internal.v1.DescribeRequest.authority:type_name -> reins.internal.v1.Authority
+	51, // 21: reins.internal.v1.DescribeRequest.callable:type_name -> reins.internal.v1.ToolRef
+	27, // 22: reins.internal.v1.DescribeResponse.git:type_name -> reins.internal.v1.GitStatus
+	28, // 23: reins.internal.v1.DescribeResponse.network:type_name -> reins.internal.v1.Network
+	13, // 24: reins.internal.v1.DescribeResponse.jobs:type_name -> reins.internal.v1.Jobs
+	50, // 25: reins.internal.v1.ExecuteRequest.authority:type_name -> reins.internal.v1.Authority
+	54, // 26: reins.internal.v1.ExecuteRequest.call:type_name -> reins.v1.ToolCall
+	12, // 27: reins.internal.v1.ExecuteRequest.fence:type_name -> reins.internal.v1.Fence
+	30, // 28: reins.internal.v1.ExecuteRequest.place:type_name -> reins.internal.v1.Place
+	59, // 29: reins.internal.v1.ExecuteResponse.result:type_name -> reins.v1.ToolResult
+	60, // 30: reins.internal.v1.ExecuteResponse.verdicts:type_name -> reins.v1.Verdict
+	13, // 31: reins.internal.v1.ExecuteResponse.jobs:type_name -> reins.internal.v1.Jobs
+	31, // 32: reins.internal.v1.ExecuteResponse.changed:type_name -> reins.internal.v1.Changed
+	48, // 33: reins.internal.v1.EnforceRequest.scope:type_name -> reins.internal.v1.Scope
+	61, // 34: reins.internal.v1.EnforceRequest.live:type_name -> reins.internal.v1.LiveControls
+	12, // 35: reins.internal.v1.EnforceRequest.fence:type_name -> reins.internal.v1.Fence
+	13, // 36: reins.internal.v1.EnforceResponse.jobs:type_name -> reins.internal.v1.Jobs
+	60, // 37: reins.internal.v1.EnforceResponse.secret_uses:type_name -> reins.v1.Verdict
+	48, // 38: reins.internal.v1.SurveyRequest.scope:type_name -> reins.internal.v1.Scope
+	30, // 39: reins.internal.v1.SurveyRequest.place:type_name -> reins.internal.v1.Place
+	62, // 40: reins.internal.v1.SurveyResponse.changes:type_name -> reins.v1.FileChange
+	13, // 41: reins.internal.v1.SurveyResponse.jobs:type_name -> reins.internal.v1.Jobs
+	63, // 42: reins.internal.v1.SurveyResponse.checks:type_name -> reins.v1.Check
+	31, // 43: reins.internal.v1.SurveyResponse.changed:type_name -> reins.internal.v1.Changed
+	60, // 44: reins.internal.v1.SurveyResponse.secret_uses:type_name -> reins.v1.Verdict
+	50, // 45: reins.internal.v1.ReadyHistoryRequest.authority:type_name -> reins.internal.v1.Authority
+	30, // 46: reins.internal.v1.ReadyHistoryRequest.place:type_name -> reins.internal.v1.Place
+	48, // 47: reins.internal.v1.InheritHistoryRequest.scope:type_name -> reins.internal.v1.Scope
+	30, // 48: reins.internal.v1.InheritHistoryRequest.place:type_name -> reins.internal.v1.Place
+	48, // 49: reins.internal.v1.UndoRequest.scope:type_name -> reins.internal.v1.Scope
+	30, // 50: reins.internal.v1.UndoRequest.place:type_name -> reins.internal.v1.Place
+	64, // 51: reins.internal.v1.UndoResponse.result:type_name -> reins.v1.FilesRestored
+	36, // 52: reins.internal.v1.UndoResponse.survey:type_name -> reins.internal.v1.SurveyResponse
+	48, // 53: reins.internal.v1.DiffRequest.scope:type_name -> reins.internal.v1.Scope
+	30, // 54: reins.internal.v1.DiffRequest.place:type_name -> reins.internal.v1.Place
+	65, // 55: reins.internal.v1.DiffResponse.diff:type_name -> reins.v1.GetTurnDiffResponse
+	2,  // 56: reins.internal.v1.DispatchService.ListTools:input_type -> reins.internal.v1.ListToolsRequest
+	4,  // 57: reins.internal.v1.DispatchService.OpenWorkspace:input_type -> reins.internal.v1.OpenWorkspaceRequest
+	6,  // 58: reins.internal.v1.DispatchService.ForkWorkspace:input_type -> reins.internal.v1.ForkWorkspaceRequest
+	66, // 59: reins.internal.v1.DispatchService.ReadInstructions:input_type -> reins.internal.v1.ReadInstructionsRequest
+	67, // 60: reins.internal.v1.DispatchService.ReadSkill:input_type -> reins.internal.v1.ReadSkillRequest
+	68, // 61: reins.internal.v1.DispatchService.PlaceSkill:input_type -> reins.internal.v1.PlaceSkillRequest
+	10, // 62: reins.internal.v1.DispatchService.Classify:input_type -> reins.internal.v1.ClassifyRequest
+	8,  // 63: reins.internal.v1.DispatchService.FindObstacle:input_type -> reins.internal.v1.FindObstacleRequest
+	29, // 64: reins.internal.v1.DispatchService.Execute:input_type -> reins.internal.v1.ExecuteRequest
+	33, // 65: reins.internal.v1.DispatchService.Enforce:input_type -> reins.internal.v1.EnforceRequest
+	15, // 66: reins.internal.v1.DispatchService.ReadOutput:input_type -> reins.internal.v1.ReadOutputRequest
+	25, // 67: reins.internal.v1.DispatchService.Describe:input_type -> reins.internal.v1.DescribeRequest
+	17, // 68: reins.internal.v1.DispatchService.EndJob:input_type -> reins.internal.v1.EndJobRequest
+	19, // 69: reins.internal.v1.DispatchService.ReadKeptOutput:input_type -> reins.internal.v1.ReadKeptOutputRequest
+	21, // 70: reins.internal.v1.DispatchService.MatchFiles:input_type -> reins.internal.v1.MatchFilesRequest
+	23, // 71: reins.internal.v1.DispatchService.FetchFile:input_type -> reins.internal.v1.FetchFileRequest
+	35, // 72: reins.internal.v1.DispatchService.Survey:input_type -> reins.internal.v1.SurveyRequest
+	37, // 73: reins.internal.v1.DispatchService.ReadyHistory:input_type -> reins.internal.v1.ReadyHistoryRequest
+	39, // 74: reins.internal.v1.DispatchService.InheritHistory:input_type -> reins.internal.v1.InheritHistoryRequest
+	41, // 75: reins.internal.v1.DispatchService.Undo:input_type -> reins.internal.v1.UndoRequest
+	43, // 76: reins.internal.v1.DispatchService.Diff:input_type -> reins.internal.v1.DiffRequest
+	45, // 77: reins.internal.v1.DispatchService.Inspect:input_type -> reins.internal.v1.InspectRequest
+	46, // 78: reins.internal.v1.DispatchService.GetUse:input_type -> reins.internal.v1.GetUseRequest
+	0,  // 79: reins.internal.v1.DispatchService.ForwardPort:input_type -> reins.internal.v1.ForwardPortRequest
+	3,  // 80: reins.internal.v1.DispatchService.ListTools:output_type -> reins.internal.v1.ListToolsResponse
+	5,  // 81: reins.internal.v1.DispatchService.OpenWorkspace:output_type -> reins.internal.v1.OpenWorkspaceResponse
+	7,  // 82: reins.internal.v1.DispatchService.ForkWorkspace:output_type -> reins.internal.v1.ForkWorkspaceResponse
+	69, // 83: reins.internal.v1.DispatchService.ReadInstructions:output_type -> reins.internal.v1.ReadInstructionsResponse
+	70, // 84: reins.internal.v1.DispatchService.ReadSkill:output_type -> reins.internal.v1.ReadSkillResponse
+	71, // 85: reins.internal.v1.DispatchService.PlaceSkill:output_type -> reins.internal.v1.PlaceSkillResponse
+	11, // 86: reins.internal.v1.DispatchService.Classify:output_type -> reins.internal.v1.ClassifyResponse
+	9,  // 87: reins.internal.v1.DispatchService.FindObstacle:output_type -> reins.internal.v1.FindObstacleResponse
+	32, // 88: reins.internal.v1.DispatchService.Execute:output_type -> reins.internal.v1.ExecuteResponse
+	34, // 89: reins.internal.v1.DispatchService.Enforce:output_type -> reins.internal.v1.EnforceResponse
+	16, // 90: reins.internal.v1.DispatchService.ReadOutput:output_type -> reins.internal.v1.ReadOutputResponse
+	26, // 91: reins.internal.v1.DispatchService.Describe:output_type -> reins.internal.v1.DescribeResponse
+	18, // 92: reins.internal.v1.DispatchService.EndJob:output_type -> reins.internal.v1.EndJobResponse
+	20, // 93: reins.internal.v1.DispatchService.ReadKeptOutput:output_type -> reins.internal.v1.ReadKeptOutputResponse
+	22, // 94: reins.internal.v1.DispatchService.MatchFiles:output_type -> reins.internal.v1.MatchFilesResponse
+	24, // 95: reins.internal.v1.DispatchService.FetchFile:output_type -> reins.internal.v1.FetchFileResponse
+	36, // 96: reins.internal.v1.DispatchService.Survey:output_type -> reins.internal.v1.SurveyResponse
+	38, // 97: reins.internal.v1.DispatchService.ReadyHistory:output_type -> reins.internal.v1.ReadyHistoryResponse
+	40, // 98: reins.internal.v1.DispatchService.InheritHistory:output_type -> reins.internal.v1.InheritHistoryResponse
+	42, // 99: reins.internal.v1.DispatchService.Undo:output_type -> reins.internal.v1.UndoResponse
+	44, // 100: reins.internal.v1.DispatchService.Diff:output_type -> reins.internal.v1.DiffResponse
+	72, // 101: reins.internal.v1.DispatchService.Inspect:output_type -> reins.v1.InspectResponse
+	47, // 102: reins.internal.v1.DispatchService.GetUse:output_type -> reins.internal.v1.GetUseResponse
+	1,  // 103: reins.internal.v1.DispatchService.ForwardPort:output_type -> reins.internal.v1.ForwardPortResponse
+	80, // [80:104] is the sub-list for method output_type
+	56, // [56:80] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_dispatch_proto_init() }
@@ -2930,7 +3403,7 @@ func file_reins_internal_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_internal_v1_dispatch_proto_rawDesc), len(file_reins_internal_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -32,6 +32,10 @@ const (
 	DispatchService_Enforce_FullMethodName          = "/reins.internal.v1.DispatchService/Enforce"
 	DispatchService_ReadOutput_FullMethodName       = "/reins.internal.v1.DispatchService/ReadOutput"
 	DispatchService_Describe_FullMethodName         = "/reins.internal.v1.DispatchService/Describe"
+	DispatchService_EndJob_FullMethodName           = "/reins.internal.v1.DispatchService/EndJob"
+	DispatchService_ReadKeptOutput_FullMethodName   = "/reins.internal.v1.DispatchService/ReadKeptOutput"
+	DispatchService_MatchFiles_FullMethodName       = "/reins.internal.v1.DispatchService/MatchFiles"
+	DispatchService_FetchFile_FullMethodName        = "/reins.internal.v1.DispatchService/FetchFile"
 	DispatchService_Survey_FullMethodName           = "/reins.internal.v1.DispatchService/Survey"
 	DispatchService_ReadyHistory_FullMethodName     = "/reins.internal.v1.DispatchService/ReadyHistory"
 	DispatchService_InheritHistory_FullMethodName   = "/reins.internal.v1.DispatchService/InheritHistory"
@@ -75,6 +79,14 @@ type DispatchServiceClient interface {
 	ReadOutput(ctx context.Context, in *ReadOutputRequest, opts ...grpc.CallOption) (*ReadOutputResponse, error)
 	// Describe says what a turn's header tells of the workspace. It runs nothing of the workspace's.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// EndJob stops one job, and returns when it is gone.
+	EndJob(ctx context.Context, in *EndJobRequest, opts ...grpc.CallOption) (*EndJobResponse, error)
+	// ReadKeptOutput is SessionService's ReadCommandOutput.
+	ReadKeptOutput(ctx context.Context, in *ReadKeptOutputRequest, opts ...grpc.CallOption) (*ReadKeptOutputResponse, error)
+	// MatchFiles is SessionService's FindFiles.
+	MatchFiles(ctx context.Context, in *MatchFilesRequest, opts ...grpc.CallOption) (*MatchFilesResponse, error)
+	// FetchFile is SessionService's FetchSessionFile.
+	FetchFile(ctx context.Context, in *FetchFileRequest, opts ...grpc.CallOption) (*FetchFileResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error)
 	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
@@ -221,6 +233,46 @@ func (c *dispatchServiceClient) Describe(ctx context.Context, in *DescribeReques
 	return out, nil
 }
 
+func (c *dispatchServiceClient) EndJob(ctx context.Context, in *EndJobRequest, opts ...grpc.CallOption) (*EndJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndJobResponse)
+	err := c.cc.Invoke(ctx, DispatchService_EndJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) ReadKeptOutput(ctx context.Context, in *ReadKeptOutputRequest, opts ...grpc.CallOption) (*ReadKeptOutputResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadKeptOutputResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ReadKeptOutput_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) MatchFiles(ctx context.Context, in *MatchFilesRequest, opts ...grpc.CallOption) (*MatchFilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MatchFilesResponse)
+	err := c.cc.Invoke(ctx, DispatchService_MatchFiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) FetchFile(ctx context.Context, in *FetchFileRequest, opts ...grpc.CallOption) (*FetchFileResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FetchFileResponse)
+	err := c.cc.Invoke(ctx, DispatchService_FetchFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dispatchServiceClient) Survey(ctx context.Context, in *SurveyRequest, opts ...grpc.CallOption) (*SurveyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SurveyResponse)
@@ -337,6 +389,14 @@ type DispatchServiceServer interface {
 	ReadOutput(context.Context, *ReadOutputRequest) (*ReadOutputResponse, error)
 	// Describe says what a turn's header tells of the workspace. It runs nothing of the workspace's.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// EndJob stops one job, and returns when it is gone.
+	EndJob(context.Context, *EndJobRequest) (*EndJobResponse, error)
+	// ReadKeptOutput is SessionService's ReadCommandOutput.
+	ReadKeptOutput(context.Context, *ReadKeptOutputRequest) (*ReadKeptOutputResponse, error)
+	// MatchFiles is SessionService's FindFiles.
+	MatchFiles(context.Context, *MatchFilesRequest) (*MatchFilesResponse, error)
+	// FetchFile is SessionService's FetchSessionFile.
+	FetchFile(context.Context, *FetchFileRequest) (*FetchFileResponse, error)
 	// Survey says what has changed in the workspace.
 	Survey(context.Context, *SurveyRequest) (*SurveyResponse, error)
 	// ReadyHistory takes in the workspace's files ahead of a turn's first write.
@@ -398,6 +458,18 @@ func (UnimplementedDispatchServiceServer) ReadOutput(context.Context, *ReadOutpu
 }
 func (UnimplementedDispatchServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedDispatchServiceServer) EndJob(context.Context, *EndJobRequest) (*EndJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndJob not implemented")
+}
+func (UnimplementedDispatchServiceServer) ReadKeptOutput(context.Context, *ReadKeptOutputRequest) (*ReadKeptOutputResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadKeptOutput not implemented")
+}
+func (UnimplementedDispatchServiceServer) MatchFiles(context.Context, *MatchFilesRequest) (*MatchFilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MatchFiles not implemented")
+}
+func (UnimplementedDispatchServiceServer) FetchFile(context.Context, *FetchFileRequest) (*FetchFileResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FetchFile not implemented")
 }
 func (UnimplementedDispatchServiceServer) Survey(context.Context, *SurveyRequest) (*SurveyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Survey not implemented")
@@ -660,6 +732,78 @@ func _DispatchService_Describe_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DispatchService_EndJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).EndJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_EndJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).EndJob(ctx, req.(*EndJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_ReadKeptOutput_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadKeptOutputRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ReadKeptOutput(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ReadKeptOutput_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ReadKeptOutput(ctx, req.(*ReadKeptOutputRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_MatchFiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MatchFilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).MatchFiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_MatchFiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).MatchFiles(ctx, req.(*MatchFilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_FetchFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FetchFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).FetchFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_FetchFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).FetchFile(ctx, req.(*FetchFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DispatchService_Survey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SurveyRequest)
 	if err := dec(in); err != nil {
@@ -847,6 +991,22 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _DispatchService_Describe_Handler,
+		},
+		{
+			MethodName: "EndJob",
+			Handler:    _DispatchService_EndJob_Handler,
+		},
+		{
+			MethodName: "ReadKeptOutput",
+			Handler:    _DispatchService_ReadKeptOutput_Handler,
+		},
+		{
+			MethodName: "MatchFiles",
+			Handler:    _DispatchService_MatchFiles_Handler,
+		},
+		{
+			MethodName: "FetchFile",
+			Handler:    _DispatchService_FetchFile_Handler,
 		},
 		{
 			MethodName: "Survey",

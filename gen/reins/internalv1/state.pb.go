@@ -66,9 +66,10 @@ type SessionState struct {
 	HasGranted bool   `protobuf:"varint,24,opt,name=has_granted,json=hasGranted,proto3" json:"has_granted,omitempty"`
 	Files      *Files `protobuf:"bytes,30,opt,name=files,proto3" json:"files,omitempty"`
 	// Jobs that have ended, of which the model has not been told.
-	UntoldJobs    []*Job `protobuf:"bytes,53,rep,name=untold_jobs,json=untoldJobs,proto3" json:"untold_jobs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UntoldJobs           []*Job             `protobuf:"bytes,53,rep,name=untold_jobs,json=untoldJobs,proto3" json:"untold_jobs,omitempty"`
+	EarlierConversations []*v1.Conversation `protobuf:"bytes,54,rep,name=earlier_conversations,json=earlierConversations,proto3" json:"earlier_conversations,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *SessionState) Reset() {
@@ -297,6 +298,13 @@ func (x *SessionState) GetUntoldJobs() []*Job {
 	return nil
 }
 
+func (x *SessionState) GetEarlierConversations() []*v1.Conversation {
+	if x != nil {
+		return x.EarlierConversations
+	}
+	return nil
+}
+
 // What a session knows of the history of its files.
 type Files struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -430,7 +438,11 @@ type ConversationState struct {
 	// That of the last turn that was the model's.
 	FinalText string `protobuf:"bytes,19,opt,name=final_text,json=finalText,proto3" json:"final_text,omitempty"`
 	// What was attached to the Goal, until a turn gives it to the model.
-	GoalParts     []*v1.Part `protobuf:"bytes,20,rep,name=goal_parts,json=goalParts,proto3" json:"goal_parts,omitempty"`
+	GoalParts []*v1.Part `protobuf:"bytes,20,rep,name=goal_parts,json=goalParts,proto3" json:"goal_parts,omitempty"`
+	// As in reins.v1.Conversation.
+	Title         string                 `protobuf:"bytes,21,opt,name=title,proto3" json:"title,omitempty"`
+	LastTurnId    string                 `protobuf:"bytes,22,opt,name=last_turn_id,json=lastTurnId,proto3" json:"last_turn_id,omitempty"`
+	ActiveAt      *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=active_at,json=activeAt,proto3" json:"active_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -601,6 +613,27 @@ func (x *ConversationState) GetFinalText() string {
 func (x *ConversationState) GetGoalParts() []*v1.Part {
 	if x != nil {
 		return x.GoalParts
+	}
+	return nil
+}
+
+func (x *ConversationState) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *ConversationState) GetLastTurnId() string {
+	if x != nil {
+		return x.LastTurnId
+	}
+	return ""
+}
+
+func (x *ConversationState) GetActiveAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ActiveAt
 	}
 	return nil
 }
@@ -1273,7 +1306,8 @@ var File_reins_internal_v1_state_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xd7\t\n" +
+	"\x1dreins/internal/v1/state.proto\x12\x11reins.internal.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!reins/internal/v1/authority.proto\x1a reins/internal/v1/dispatch.proto\x1a\x1freins/internal/v1/history.proto\x1a$reins/internal/v1/instructions.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\"\xa4\n" +
+	"\n" +
 	"\fSessionState\x12\x18\n" +
 	"\aversion\x18d \x01(\rR\aversion\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x120\n" +
@@ -1309,7 +1343,8 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"hasGranted\x12.\n" +
 	"\x05files\x18\x1e \x01(\v2\x18.reins.internal.v1.FilesR\x05files\x127\n" +
 	"\vuntold_jobs\x185 \x03(\v2\x16.reins.internal.v1.JobR\n" +
-	"untoldJobs\"\xc7\x01\n" +
+	"untoldJobs\x12K\n" +
+	"\x15earlier_conversations\x186 \x03(\v2\x16.reins.v1.ConversationR\x14earlierConversations\"\xc7\x01\n" +
 	"\x05Files\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\x04R\x06cursor\x12\x1d\n" +
 	"\n" +
@@ -1320,7 +1355,7 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"checkpoint\x18\x03 \x01(\tR\n" +
 	"checkpoint\x12#\n" +
 	"\runrecorded_at\x18\x04 \x01(\x04R\funrecordedAt\x12\x16\n" +
-	"\x06untold\x18\x05 \x01(\tR\x06untold\"\xb6\b\n" +
+	"\x06untold\x18\x05 \x01(\tR\x06untold\"\xa7\t\n" +
 	"\x11ConversationState\x121\n" +
 	"\x06thread\x18\x01 \x01(\v2\x19.reins.internal.v1.ThreadR\x06thread\x12\x1b\n" +
 	"\tcache_key\x18\x02 \x01(\tR\bcacheKey\x12K\n" +
@@ -1346,7 +1381,11 @@ const file_reins_internal_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"final_text\x18\x13 \x01(\tR\tfinalText\x12-\n" +
 	"\n" +
-	"goal_parts\x18\x14 \x03(\v2\x0e.reins.v1.PartR\tgoalParts\x1a:\n" +
+	"goal_parts\x18\x14 \x03(\v2\x0e.reins.v1.PartR\tgoalParts\x12\x14\n" +
+	"\x05title\x18\x15 \x01(\tR\x05title\x12 \n" +
+	"\flast_turn_id\x18\x16 \x01(\tR\n" +
+	"lastTurnId\x127\n" +
+	"\tactive_at\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\bactiveAt\x1a:\n" +
 	"\fRepliesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a<\n" +
@@ -1480,26 +1519,27 @@ var file_reins_internal_v1_state_proto_goTypes = []any{
 	(v1.Outcome)(0),               // 25: reins.v1.Outcome
 	(*v1.Turn)(nil),               // 26: reins.v1.Turn
 	(*Job)(nil),                   // 27: reins.internal.v1.Job
-	(v1.Mode)(0),                  // 28: reins.v1.Mode
-	(*v1.Interaction)(nil),        // 29: reins.v1.Interaction
-	(*v1.PlanRevision)(nil),       // 30: reins.v1.PlanRevision
-	(*v1.Goal)(nil),               // 31: reins.v1.Goal
-	(*v1.Check)(nil),              // 32: reins.v1.Check
-	(*v1.Part)(nil),               // 33: reins.v1.Part
-	(*Prompt)(nil),                // 34: reins.internal.v1.Prompt
-	(*Item)(nil),                  // 35: reins.internal.v1.Item
-	(*v1.PlanStep)(nil),           // 36: reins.v1.PlanStep
-	(*Instructions)(nil),          // 37: reins.internal.v1.Instructions
-	(*v1.CallCounts)(nil),         // 38: reins.v1.CallCounts
-	(*v1.TurnStarted)(nil),        // 39: reins.v1.TurnStarted
-	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
-	(*v1.StopRequested)(nil),      // 41: reins.v1.StopRequested
-	(*v1.ToolResult)(nil),         // 42: reins.v1.ToolResult
-	(*v1.Verdict)(nil),            // 43: reins.v1.Verdict
-	(*v1.CrewStarted)(nil),        // 44: reins.v1.CrewStarted
-	(*v1.ToolCall)(nil),           // 45: reins.v1.ToolCall
-	(*CallOutput)(nil),            // 46: reins.internal.v1.CallOutput
-	(*v1.FileChange)(nil),         // 47: reins.v1.FileChange
+	(*v1.Conversation)(nil),       // 28: reins.v1.Conversation
+	(v1.Mode)(0),                  // 29: reins.v1.Mode
+	(*v1.Interaction)(nil),        // 30: reins.v1.Interaction
+	(*v1.PlanRevision)(nil),       // 31: reins.v1.PlanRevision
+	(*v1.Goal)(nil),               // 32: reins.v1.Goal
+	(*v1.Check)(nil),              // 33: reins.v1.Check
+	(*v1.Part)(nil),               // 34: reins.v1.Part
+	(*Prompt)(nil),                // 35: reins.internal.v1.Prompt
+	(*Item)(nil),                  // 36: reins.internal.v1.Item
+	(*v1.PlanStep)(nil),           // 37: reins.v1.PlanStep
+	(*Instructions)(nil),          // 38: reins.internal.v1.Instructions
+	(*v1.CallCounts)(nil),         // 39: reins.v1.CallCounts
+	(*v1.TurnStarted)(nil),        // 40: reins.v1.TurnStarted
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*v1.StopRequested)(nil),      // 42: reins.v1.StopRequested
+	(*v1.ToolResult)(nil),         // 43: reins.v1.ToolResult
+	(*v1.Verdict)(nil),            // 44: reins.v1.Verdict
+	(*v1.CrewStarted)(nil),        // 45: reins.v1.CrewStarted
+	(*v1.ToolCall)(nil),           // 46: reins.v1.ToolCall
+	(*CallOutput)(nil),            // 47: reins.internal.v1.CallOutput
+	(*v1.FileChange)(nil),         // 48: reins.v1.FileChange
 }
 var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	16, // 0: reins.internal.v1.SessionState.origin:type_name -> reins.v1.SessionCreated
@@ -1519,53 +1559,55 @@ var file_reins_internal_v1_state_proto_depIdxs = []int32{
 	26, // 14: reins.internal.v1.SessionState.returned:type_name -> reins.v1.Turn
 	1,  // 15: reins.internal.v1.SessionState.files:type_name -> reins.internal.v1.Files
 	27, // 16: reins.internal.v1.SessionState.untold_jobs:type_name -> reins.internal.v1.Job
-	3,  // 17: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
-	9,  // 18: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
-	28, // 19: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
-	29, // 20: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
-	30, // 21: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
-	31, // 22: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
-	10, // 23: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
-	4,  // 24: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
-	4,  // 25: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
-	32, // 26: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
-	26, // 27: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
-	26, // 28: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
-	33, // 29: reins.internal.v1.ConversationState.goal_parts:type_name -> reins.v1.Part
-	34, // 30: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
-	35, // 31: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
-	36, // 32: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
-	37, // 33: reins.internal.v1.Thread.instructions:type_name -> reins.internal.v1.Instructions
-	38, // 34: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
-	11, // 35: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
-	39, // 36: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
-	17, // 37: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
-	12, // 38: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
-	40, // 39: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
-	17, // 40: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
-	13, // 41: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
-	4,  // 42: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
-	41, // 43: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
-	14, // 44: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
-	42, // 45: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
-	29, // 46: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
-	43, // 47: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
-	3,  // 48: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
-	44, // 49: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
-	8,  // 50: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
-	21, // 51: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
-	15, // 52: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
-	45, // 53: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
-	46, // 54: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
-	33, // 55: reins.internal.v1.Call.parts:type_name -> reins.v1.Part
-	47, // 56: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
-	7,  // 57: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
-	6,  // 58: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	28, // 17: reins.internal.v1.SessionState.earlier_conversations:type_name -> reins.v1.Conversation
+	3,  // 18: reins.internal.v1.ConversationState.thread:type_name -> reins.internal.v1.Thread
+	9,  // 19: reins.internal.v1.ConversationState.replies:type_name -> reins.internal.v1.ConversationState.RepliesEntry
+	29, // 20: reins.internal.v1.ConversationState.picked_style:type_name -> reins.v1.Mode
+	30, // 21: reins.internal.v1.ConversationState.plan:type_name -> reins.v1.Interaction
+	31, // 22: reins.internal.v1.ConversationState.approved_plan:type_name -> reins.v1.PlanRevision
+	32, // 23: reins.internal.v1.ConversationState.goal:type_name -> reins.v1.Goal
+	10, // 24: reins.internal.v1.ConversationState.goal_calls:type_name -> reins.internal.v1.ConversationState.GoalCallsEntry
+	4,  // 25: reins.internal.v1.ConversationState.goal_tally:type_name -> reins.internal.v1.Tally
+	4,  // 26: reins.internal.v1.ConversationState.tally:type_name -> reins.internal.v1.Tally
+	33, // 27: reins.internal.v1.ConversationState.checks:type_name -> reins.v1.Check
+	26, // 28: reins.internal.v1.ConversationState.last_turn:type_name -> reins.v1.Turn
+	26, // 29: reins.internal.v1.ConversationState.goal_turn:type_name -> reins.v1.Turn
+	34, // 30: reins.internal.v1.ConversationState.goal_parts:type_name -> reins.v1.Part
+	17, // 31: reins.internal.v1.ConversationState.active_at:type_name -> google.protobuf.Timestamp
+	35, // 32: reins.internal.v1.Thread.prompt:type_name -> reins.internal.v1.Prompt
+	36, // 33: reins.internal.v1.Thread.items:type_name -> reins.internal.v1.Item
+	37, // 34: reins.internal.v1.Thread.ledger:type_name -> reins.v1.PlanStep
+	38, // 35: reins.internal.v1.Thread.instructions:type_name -> reins.internal.v1.Instructions
+	39, // 36: reins.internal.v1.Tally.calls:type_name -> reins.v1.CallCounts
+	11, // 37: reins.internal.v1.Tally.changes:type_name -> reins.internal.v1.Tally.ChangesEntry
+	40, // 38: reins.internal.v1.TurnState.started:type_name -> reins.v1.TurnStarted
+	17, // 39: reins.internal.v1.TurnState.started_at:type_name -> google.protobuf.Timestamp
+	12, // 40: reins.internal.v1.TurnState.agents:type_name -> reins.internal.v1.TurnState.AgentsEntry
+	41, // 41: reins.internal.v1.TurnState.elapsed:type_name -> google.protobuf.Duration
+	17, // 42: reins.internal.v1.TurnState.clock:type_name -> google.protobuf.Timestamp
+	13, // 43: reins.internal.v1.TurnState.calls:type_name -> reins.internal.v1.TurnState.CallsEntry
+	4,  // 44: reins.internal.v1.TurnState.tally:type_name -> reins.internal.v1.Tally
+	42, // 45: reins.internal.v1.TurnState.stopping:type_name -> reins.v1.StopRequested
+	14, // 46: reins.internal.v1.TurnState.questions:type_name -> reins.internal.v1.TurnState.QuestionsEntry
+	43, // 47: reins.internal.v1.TurnState.command_result:type_name -> reins.v1.ToolResult
+	30, // 48: reins.internal.v1.Question.interaction:type_name -> reins.v1.Interaction
+	44, // 49: reins.internal.v1.Question.verdict:type_name -> reins.v1.Verdict
+	3,  // 50: reins.internal.v1.Agent.thread:type_name -> reins.internal.v1.Thread
+	45, // 51: reins.internal.v1.Agent.crew:type_name -> reins.v1.CrewStarted
+	8,  // 52: reins.internal.v1.Agent.calls:type_name -> reins.internal.v1.Call
+	21, // 53: reins.internal.v1.Agent.usage:type_name -> reins.v1.Usage
+	15, // 54: reins.internal.v1.Agent.failures:type_name -> reins.internal.v1.Agent.FailuresEntry
+	46, // 55: reins.internal.v1.Call.call:type_name -> reins.v1.ToolCall
+	47, // 56: reins.internal.v1.Call.output:type_name -> reins.internal.v1.CallOutput
+	34, // 57: reins.internal.v1.Call.parts:type_name -> reins.v1.Part
+	48, // 58: reins.internal.v1.Tally.ChangesEntry.value:type_name -> reins.v1.FileChange
+	7,  // 59: reins.internal.v1.TurnState.AgentsEntry.value:type_name -> reins.internal.v1.Agent
+	6,  // 60: reins.internal.v1.TurnState.QuestionsEntry.value:type_name -> reins.internal.v1.Question
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_state_proto_init() }

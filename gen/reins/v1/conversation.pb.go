@@ -9,6 +9,7 @@ package reinsv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -77,6 +78,79 @@ func (FinishReason) EnumDescriptor() ([]byte, []int) {
 	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{0}
 }
 
+// The part of a session from its start, or from a NewConversation, up to the next.
+type Conversation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The start of its first prompt or objective, or the title that the session was given during it.
+	Title string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	// Its last finished turn. To take an earlier conversation up again, fork the session there.
+	LastTurnId string `protobuf:"bytes,2,opt,name=last_turn_id,json=lastTurnId,proto3" json:"last_turn_id,omitempty"`
+	// When that turn ended.
+	ActiveAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=active_at,json=activeAt,proto3" json:"active_at,omitempty"`
+	// The session is still in it.
+	Current       bool `protobuf:"varint,4,opt,name=current,proto3" json:"current,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Conversation) Reset() {
+	*x = Conversation{}
+	mi := &file_reins_v1_conversation_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Conversation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Conversation) ProtoMessage() {}
+
+func (x *Conversation) ProtoReflect() protoreflect.Message {
+	mi := &file_reins_v1_conversation_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
+func (*Conversation) Descriptor() ([]byte, []int) {
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Conversation) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Conversation) GetLastTurnId() string {
+	if x != nil {
+		return x.LastTurnId
+	}
+	return ""
+}
+
+func (x *Conversation) GetActiveAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ActiveAt
+	}
+	return nil
+}
+
+func (x *Conversation) GetCurrent() bool {
+	if x != nil {
+		return x.Current
+	}
+	return false
+}
+
 // A tool as the model sees it.
 type ToolSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -94,7 +168,7 @@ type ToolSpec struct {
 
 func (x *ToolSpec) Reset() {
 	*x = ToolSpec{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[0]
+	mi := &file_reins_v1_conversation_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -106,7 +180,7 @@ func (x *ToolSpec) String() string {
 func (*ToolSpec) ProtoMessage() {}
 
 func (x *ToolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[0]
+	mi := &file_reins_v1_conversation_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -119,7 +193,7 @@ func (x *ToolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolSpec.ProtoReflect.Descriptor instead.
 func (*ToolSpec) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{0}
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ToolSpec) GetName() string {
@@ -168,7 +242,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[1]
+	mi := &file_reins_v1_conversation_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -180,7 +254,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[1]
+	mi := &file_reins_v1_conversation_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -193,7 +267,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{1}
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ToolCall) GetId() string {
@@ -241,7 +315,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[2]
+	mi := &file_reins_v1_conversation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +327,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[2]
+	mi := &file_reins_v1_conversation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +340,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{2}
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Reply) GetText() string {
@@ -318,7 +392,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_reins_v1_conversation_proto_msgTypes[3]
+	mi := &file_reins_v1_conversation_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -330,7 +404,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_reins_v1_conversation_proto_msgTypes[3]
+	mi := &file_reins_v1_conversation_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -343,7 +417,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{3}
+	return file_reins_v1_conversation_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -392,7 +466,13 @@ var File_reins_v1_conversation_proto protoreflect.FileDescriptor
 
 const file_reins_v1_conversation_proto_rawDesc = "" +
 	"\n" +
-	"\x1breins/v1/conversation.proto\x12\breins.v1\x1a\x18reins/v1/authority.proto\"\x8b\x01\n" +
+	"\x1breins/v1/conversation.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\"\x99\x01\n" +
+	"\fConversation\x12\x14\n" +
+	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
+	"\flast_turn_id\x18\x02 \x01(\tR\n" +
+	"lastTurnId\x127\n" +
+	"\tactive_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bactiveAt\x12\x18\n" +
+	"\acurrent\x18\x04 \x01(\bR\acurrent\"\x8b\x01\n" +
 	"\bToolSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12!\n" +
@@ -435,24 +515,27 @@ func file_reins_v1_conversation_proto_rawDescGZIP() []byte {
 }
 
 var file_reins_v1_conversation_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reins_v1_conversation_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_reins_v1_conversation_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_reins_v1_conversation_proto_goTypes = []any{
-	(FinishReason)(0), // 0: reins.v1.FinishReason
-	(*ToolSpec)(nil),  // 1: reins.v1.ToolSpec
-	(*ToolCall)(nil),  // 2: reins.v1.ToolCall
-	(*Reply)(nil),     // 3: reins.v1.Reply
-	(*Usage)(nil),     // 4: reins.v1.Usage
-	(ToolKind)(0),     // 5: reins.v1.ToolKind
+	(FinishReason)(0),             // 0: reins.v1.FinishReason
+	(*Conversation)(nil),          // 1: reins.v1.Conversation
+	(*ToolSpec)(nil),              // 2: reins.v1.ToolSpec
+	(*ToolCall)(nil),              // 3: reins.v1.ToolCall
+	(*Reply)(nil),                 // 4: reins.v1.Reply
+	(*Usage)(nil),                 // 5: reins.v1.Usage
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(ToolKind)(0),                 // 7: reins.v1.ToolKind
 }
 var file_reins_v1_conversation_proto_depIdxs = []int32{
-	5, // 0: reins.v1.ToolSpec.kind:type_name -> reins.v1.ToolKind
-	2, // 1: reins.v1.Reply.calls:type_name -> reins.v1.ToolCall
-	0, // 2: reins.v1.Reply.finish_reason:type_name -> reins.v1.FinishReason
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	6, // 0: reins.v1.Conversation.active_at:type_name -> google.protobuf.Timestamp
+	7, // 1: reins.v1.ToolSpec.kind:type_name -> reins.v1.ToolKind
+	3, // 2: reins.v1.Reply.calls:type_name -> reins.v1.ToolCall
+	0, // 3: reins.v1.Reply.finish_reason:type_name -> reins.v1.FinishReason
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_conversation_proto_init() }
@@ -467,7 +550,7 @@ func file_reins_v1_conversation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reins_v1_conversation_proto_rawDesc), len(file_reins_v1_conversation_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -57,9 +57,11 @@ type SessionSummary struct {
 	// subject, or "local". Empty for a session of the first version.
 	CreatorId string `protobuf:"bytes,15,opt,name=creator_id,json=creatorId,proto3" json:"creator_id,omitempty"`
 	// Only its creator and the tenant's admins can see it.
-	Private       bool `protobuf:"varint,16,opt,name=private,proto3" json:"private,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Private bool `protobuf:"varint,16,opt,name=private,proto3" json:"private,omitempty"`
+	// How many of the session's conversations came before its current one.
+	EarlierConversations uint32 `protobuf:"varint,17,opt,name=earlier_conversations,json=earlierConversations,proto3" json:"earlier_conversations,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *SessionSummary) Reset() {
@@ -204,6 +206,13 @@ func (x *SessionSummary) GetPrivate() bool {
 	return false
 }
 
+func (x *SessionSummary) GetEarlierConversations() uint32 {
+	if x != nil {
+		return x.EarlierConversations
+	}
+	return 0
+}
+
 // A session's state.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -241,6 +250,9 @@ type Session struct {
 	ParentSessionId string `protobuf:"bytes,16,opt,name=parent_session_id,json=parentSessionId,proto3" json:"parent_session_id,omitempty"`
 	// Where the workspace's files lie on the server, as the agent sees them.
 	WorkspacePath string `protobuf:"bytes,20,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
+	// The conversations in which a turn has ended, the oldest first. At most the last 100.
+	// A fork has only that in which it began, and its own.
+	Conversations []*Conversation `protobuf:"bytes,21,rep,name=conversations,proto3" json:"conversations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +404,13 @@ func (x *Session) GetWorkspacePath() string {
 		return x.WorkspacePath
 	}
 	return ""
+}
+
+func (x *Session) GetConversations() []*Conversation {
+	if x != nil {
+		return x.Conversations
+	}
+	return nil
 }
 
 // How a new session starts. Only the workspace is required.
@@ -4788,6 +4807,8 @@ type GetUsageResponse struct {
 	ContextTokens uint64 `protobuf:"varint,3,opt,name=context_tokens,json=contextTokens,proto3" json:"context_tokens,omitempty"`
 	// The backend's context window, in tokens.
 	ContextWindow uint64 `protobuf:"varint,4,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	// The model that the next turn will ask. Empty if the session has no usable backend.
+	Model         string `protobuf:"bytes,5,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4848,6 +4869,13 @@ func (x *GetUsageResponse) GetContextWindow() uint64 {
 		return x.ContextWindow
 	}
 	return 0
+}
+
+func (x *GetUsageResponse) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
 }
 
 type ExplainRequest struct {
@@ -5593,7 +5621,7 @@ var File_reins_v1_session_proto protoreflect.FileDescriptor
 
 const file_reins_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\x1a\x14reins/v1/ports.proto\"\xa6\x05\n" +
+	"\x16reins/v1/session.proto\x12\breins.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18reins/v1/authority.proto\x1a\x17reins/v1/controls.proto\x1a\x1breins/v1/conversation.proto\x1a\x17reins/v1/dispatch.proto\x1a\x15reins/v1/events.proto\x1a\x14reins/v1/facts.proto\x1a\x13reins/v1/goal.proto\x1a\x1areins/v1/interaction.proto\x1a\x14reins/v1/parts.proto\x1a\x14reins/v1/ports.proto\x1a\x1breins/v1/surroundings.proto\"\xdb\x05\n" +
 	"\x0eSessionSummary\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12\x1c\n" +
@@ -5618,10 +5646,11 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"created_by\x18\x0e \x01(\tR\tcreatedBy\x12\x1d\n" +
 	"\n" +
 	"creator_id\x18\x0f \x01(\tR\tcreatorId\x12\x18\n" +
-	"\aprivate\x18\x10 \x01(\bR\aprivate\x1a9\n" +
+	"\aprivate\x18\x10 \x01(\bR\aprivate\x123\n" +
+	"\x15earlier_conversations\x18\x11 \x01(\rR\x14earlierConversations\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x05\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +
 	"\asummary\x18\x02 \x01(\v2\x18.reins.v1.SessionSummaryR\asummary\x12\x16\n" +
@@ -5641,7 +5670,8 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x05usage\x18\x0e \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12'\n" +
 	"\x04caps\x18\x0f \x01(\v2\x13.reins.v1.SpendCapsR\x04caps\x12*\n" +
 	"\x11parent_session_id\x18\x10 \x01(\tR\x0fparentSessionId\x12%\n" +
-	"\x0eworkspace_path\x18\x14 \x01(\tR\rworkspacePath\"\xe0\x02\n" +
+	"\x0eworkspace_path\x18\x14 \x01(\tR\rworkspacePath\x12<\n" +
+	"\rconversations\x18\x15 \x03(\v2\x16.reins.v1.ConversationR\rconversations\"\xe0\x02\n" +
 	"\x0eSessionOptions\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12.\n" +
 	"\bcontrols\x18\x02 \x01(\v2\x12.reins.v1.ControlsR\bcontrols\x12.\n" +
@@ -5994,12 +6024,13 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"nextOffset\"0\n" +
 	"\x0fGetUsageRequest\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x01 \x01(\tR\tsessionId\"\xad\x01\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\"\xc3\x01\n" +
 	"\x10GetUsageResponse\x12%\n" +
 	"\x05usage\x18\x01 \x01(\v2\x0f.reins.v1.UsageR\x05usage\x12$\n" +
 	"\x0ecache_hit_rate\x18\x02 \x01(\x01R\fcacheHitRate\x12%\n" +
 	"\x0econtext_tokens\x18\x03 \x01(\x04R\rcontextTokens\x12%\n" +
-	"\x0econtext_window\x18\x04 \x01(\x04R\rcontextWindow\"\xa1\x01\n" +
+	"\x0econtext_window\x18\x04 \x01(\x04R\rcontextWindow\x12\x14\n" +
+	"\x05model\x18\x05 \x01(\tR\x05model\"\xa1\x01\n" +
 	"\x0eExplainRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x122\n" +
@@ -6046,7 +6077,7 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\x13WatchTenantResponse\x122\n" +
 	"\asession\x18\x01 \x01(\v2\x18.reins.v1.SessionSummaryR\asession\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xe4\x19\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor2\xc5\x1d\n" +
 	"\x0eSessionService\x124\n" +
 	"\x03Run\x12\x14.reins.v1.RunRequest\x1a\x15.reins.v1.RunResponse0\x01\x12I\n" +
 	"\n" +
@@ -6088,7 +6119,13 @@ const file_reins_v1_session_proto_rawDesc = "" +
 	"\tListTurns\x12\x1a.reins.v1.ListTurnsRequest\x1a\x1b.reins.v1.ListTurnsResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bGetFacts\x12\x19.reins.v1.GetFactsRequest\x1a\x1a.reins.v1.GetFactsResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\vGetTurnDiff\x12\x1c.reins.v1.GetTurnDiffRequest\x1a\x1d.reins.v1.GetTurnDiffResponse\"\x03\x90\x02\x01\x12M\n" +
-	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12C\n" +
+	"\fRestoreFiles\x12\x1d.reins.v1.RestoreFilesRequest\x1a\x1e.reins.v1.RestoreFilesResponse\x12F\n" +
+	"\bListJobs\x12\x19.reins.v1.ListJobsRequest\x1a\x1a.reins.v1.ListJobsResponse\"\x03\x90\x02\x01\x12>\n" +
+	"\aStopJob\x12\x18.reins.v1.StopJobRequest\x1a\x19.reins.v1.StopJobResponse\x12a\n" +
+	"\x11ReadCommandOutput\x12\".reins.v1.ReadCommandOutputRequest\x1a#.reins.v1.ReadCommandOutputResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\tGetBranch\x12\x1a.reins.v1.GetBranchRequest\x1a\x1b.reins.v1.GetBranchResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\tFindFiles\x12\x1a.reins.v1.FindFilesRequest\x1a\x1b.reins.v1.FindFilesResponse\"\x03\x90\x02\x01\x12^\n" +
+	"\x10FetchSessionFile\x12!.reins.v1.FetchSessionFileRequest\x1a\".reins.v1.FetchSessionFileResponse\"\x03\x90\x02\x01\x12C\n" +
 	"\aGetPart\x12\x18.reins.v1.GetPartRequest\x1a\x19.reins.v1.GetPartResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\bGetUsage\x12\x19.reins.v1.GetUsageRequest\x1a\x1a.reins.v1.GetUsageResponse\"\x03\x90\x02\x01\x12C\n" +
 	"\aExplain\x12\x18.reins.v1.ExplainRequest\x1a\x19.reins.v1.ExplainResponse\"\x03\x90\x02\x01\x12O\n" +
@@ -6222,26 +6259,39 @@ var file_reins_v1_session_proto_goTypes = []any{
 	(*Input)(nil),                     // 105: reins.v1.Input
 	(*Usage)(nil),                     // 106: reins.v1.Usage
 	(*SpendCaps)(nil),                 // 107: reins.v1.SpendCaps
-	(*GoalBudgets)(nil),               // 108: reins.v1.GoalBudgets
-	(RequestClass)(0),                 // 109: reins.v1.RequestClass
-	(*Attachment)(nil),                // 110: reins.v1.Attachment
-	(*Event)(nil),                     // 111: reins.v1.Event
-	(*CommandOptions)(nil),            // 112: reins.v1.CommandOptions
-	(*Answer)(nil),                    // 113: reins.v1.Answer
-	(PermissionLevel)(0),              // 114: reins.v1.PermissionLevel
-	(*Prohibitions)(nil),              // 115: reins.v1.Prohibitions
-	(*TaskContract)(nil),              // 116: reins.v1.TaskContract
-	(*ToolSpec)(nil),                  // 117: reins.v1.ToolSpec
-	(*Turn)(nil),                      // 118: reins.v1.Turn
-	(*Facts)(nil),                     // 119: reins.v1.Facts
-	(*FileChange)(nil),                // 120: reins.v1.FileChange
-	(*FilesRestored)(nil),             // 121: reins.v1.FilesRestored
-	(*Action)(nil),                    // 122: reins.v1.Action
-	(*Explanation)(nil),               // 123: reins.v1.Explanation
-	(*InspectResponse)(nil),           // 124: reins.v1.InspectResponse
-	(*Finding)(nil),                   // 125: reins.v1.Finding
-	(*ForwardPortRequest)(nil),        // 126: reins.v1.ForwardPortRequest
-	(*ForwardPortResponse)(nil),       // 127: reins.v1.ForwardPortResponse
+	(*Conversation)(nil),              // 108: reins.v1.Conversation
+	(*GoalBudgets)(nil),               // 109: reins.v1.GoalBudgets
+	(RequestClass)(0),                 // 110: reins.v1.RequestClass
+	(*Attachment)(nil),                // 111: reins.v1.Attachment
+	(*Event)(nil),                     // 112: reins.v1.Event
+	(*CommandOptions)(nil),            // 113: reins.v1.CommandOptions
+	(*Answer)(nil),                    // 114: reins.v1.Answer
+	(PermissionLevel)(0),              // 115: reins.v1.PermissionLevel
+	(*Prohibitions)(nil),              // 116: reins.v1.Prohibitions
+	(*TaskContract)(nil),              // 117: reins.v1.TaskContract
+	(*ToolSpec)(nil),                  // 118: reins.v1.ToolSpec
+	(*Turn)(nil),                      // 119: reins.v1.Turn
+	(*Facts)(nil),                     // 120: reins.v1.Facts
+	(*FileChange)(nil),                // 121: reins.v1.FileChange
+	(*FilesRestored)(nil),             // 122: reins.v1.FilesRestored
+	(*Action)(nil),                    // 123: reins.v1.Action
+	(*Explanation)(nil),               // 124: reins.v1.Explanation
+	(*InspectResponse)(nil),           // 125: reins.v1.InspectResponse
+	(*Finding)(nil),                   // 126: reins.v1.Finding
+	(*ListJobsRequest)(nil),           // 127: reins.v1.ListJobsRequest
+	(*StopJobRequest)(nil),            // 128: reins.v1.StopJobRequest
+	(*ReadCommandOutputRequest)(nil),  // 129: reins.v1.ReadCommandOutputRequest
+	(*GetBranchRequest)(nil),          // 130: reins.v1.GetBranchRequest
+	(*FindFilesRequest)(nil),          // 131: reins.v1.FindFilesRequest
+	(*FetchSessionFileRequest)(nil),   // 132: reins.v1.FetchSessionFileRequest
+	(*ForwardPortRequest)(nil),        // 133: reins.v1.ForwardPortRequest
+	(*ListJobsResponse)(nil),          // 134: reins.v1.ListJobsResponse
+	(*StopJobResponse)(nil),           // 135: reins.v1.StopJobResponse
+	(*ReadCommandOutputResponse)(nil), // 136: reins.v1.ReadCommandOutputResponse
+	(*GetBranchResponse)(nil),         // 137: reins.v1.GetBranchResponse
+	(*FindFilesResponse)(nil),         // 138: reins.v1.FindFilesResponse
+	(*FetchSessionFileResponse)(nil),  // 139: reins.v1.FetchSessionFileResponse
+	(*ForwardPortResponse)(nil),       // 140: reins.v1.ForwardPortResponse
 }
 var file_reins_v1_session_proto_depIdxs = []int32{
 	89,  // 0: reins.v1.SessionSummary.labels:type_name -> reins.v1.SessionSummary.LabelsEntry
@@ -6261,178 +6311,191 @@ var file_reins_v1_session_proto_depIdxs = []int32{
 	105, // 14: reins.v1.Session.queue:type_name -> reins.v1.Input
 	106, // 15: reins.v1.Session.usage:type_name -> reins.v1.Usage
 	107, // 16: reins.v1.Session.caps:type_name -> reins.v1.SpendCaps
-	98,  // 17: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
-	99,  // 18: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
-	90,  // 19: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
-	107, // 20: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
-	2,   // 21: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
-	108, // 22: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
-	109, // 23: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
-	110, // 24: reins.v1.RunRequest.attachments:type_name -> reins.v1.Attachment
-	111, // 25: reins.v1.RunResponse.event:type_name -> reins.v1.Event
-	2,   // 26: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
-	112, // 27: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
-	111, // 28: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
-	2,   // 29: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
-	1,   // 30: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 31: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
-	94,  // 32: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
-	96,  // 33: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
-	91,  // 34: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
-	97,  // 35: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
-	95,  // 36: reins.v1.SessionFilter.created_after:type_name -> google.protobuf.Timestamp
-	95,  // 37: reins.v1.SessionFilter.created_before:type_name -> google.protobuf.Timestamp
-	95,  // 38: reins.v1.SessionFilter.active_after:type_name -> google.protobuf.Timestamp
-	95,  // 39: reins.v1.SessionFilter.active_before:type_name -> google.protobuf.Timestamp
-	11,  // 40: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
-	0,   // 41: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
-	92,  // 42: reins.v1.UpdateSessionRequest.labels:type_name -> reins.v1.UpdateSessionRequest.LabelsEntry
-	1,   // 43: reins.v1.UpdateSessionResponse.session:type_name -> reins.v1.Session
-	93,  // 44: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
-	1,   // 45: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
-	109, // 46: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
-	110, // 47: reins.v1.SendInputRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 48: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
-	105, // 49: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
-	1,   // 50: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
-	110, // 51: reins.v1.SteerTurnRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 52: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
-	113, // 53: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
-	1,   // 54: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
-	1,   // 55: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 56: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
-	1,   // 57: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
-	1,   // 58: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
-	101, // 59: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
-	1,   // 60: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
-	114, // 61: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
-	1,   // 62: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
-	1,   // 63: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
-	1,   // 64: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
-	115, // 65: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
-	1,   // 66: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
-	1,   // 67: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
-	1,   // 68: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
-	116, // 69: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
-	1,   // 70: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
-	117, // 71: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
-	1,   // 72: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
-	108, // 73: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
-	110, // 74: reins.v1.SetGoalRequest.attachments:type_name -> reins.v1.Attachment
-	1,   // 75: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 76: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 77: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
-	1,   // 78: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
-	118, // 79: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
-	118, // 80: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
-	119, // 81: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
-	103, // 82: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
-	120, // 83: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
-	121, // 84: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
-	106, // 85: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
-	2,   // 86: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
-	122, // 87: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
-	123, // 88: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
-	79,  // 89: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
-	79,  // 90: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
-	79,  // 91: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
-	79,  // 92: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
-	124, // 93: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
-	125, // 94: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
-	111, // 95: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
-	111, // 96: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
-	0,   // 97: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
-	3,   // 98: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
-	5,   // 99: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
-	7,   // 100: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
-	9,   // 101: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
-	12,  // 102: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
-	14,  // 103: reins.v1.SessionService.UpdateSession:input_type -> reins.v1.UpdateSessionRequest
-	16,  // 104: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
-	28,  // 105: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
-	18,  // 106: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
-	30,  // 107: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
-	32,  // 108: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
-	34,  // 109: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
-	20,  // 110: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
-	24,  // 111: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
-	21,  // 112: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
-	26,  // 113: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
-	36,  // 114: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
-	38,  // 115: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
-	40,  // 116: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
-	42,  // 117: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
-	44,  // 118: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
-	46,  // 119: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
-	48,  // 120: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
-	50,  // 121: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
-	52,  // 122: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
-	54,  // 123: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
-	56,  // 124: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
-	58,  // 125: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
-	60,  // 126: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
-	62,  // 127: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
-	64,  // 128: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
-	66,  // 129: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
-	68,  // 130: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
-	70,  // 131: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
-	72,  // 132: reins.v1.SessionService.GetPart:input_type -> reins.v1.GetPartRequest
-	74,  // 133: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
-	76,  // 134: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
-	78,  // 135: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
-	81,  // 136: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
-	83,  // 137: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
-	85,  // 138: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
-	87,  // 139: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
-	126, // 140: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
-	4,   // 141: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
-	6,   // 142: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
-	8,   // 143: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
-	10,  // 144: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
-	13,  // 145: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
-	15,  // 146: reins.v1.SessionService.UpdateSession:output_type -> reins.v1.UpdateSessionResponse
-	17,  // 147: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
-	29,  // 148: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
-	19,  // 149: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
-	31,  // 150: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
-	33,  // 151: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
-	35,  // 152: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
-	23,  // 153: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
-	25,  // 154: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
-	22,  // 155: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
-	27,  // 156: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
-	37,  // 157: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
-	39,  // 158: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
-	41,  // 159: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
-	43,  // 160: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
-	45,  // 161: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
-	47,  // 162: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
-	49,  // 163: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
-	51,  // 164: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
-	53,  // 165: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
-	55,  // 166: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
-	57,  // 167: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
-	59,  // 168: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
-	61,  // 169: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
-	63,  // 170: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
-	65,  // 171: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
-	67,  // 172: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
-	69,  // 173: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
-	71,  // 174: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
-	73,  // 175: reins.v1.SessionService.GetPart:output_type -> reins.v1.GetPartResponse
-	75,  // 176: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
-	77,  // 177: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
-	80,  // 178: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
-	82,  // 179: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
-	84,  // 180: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
-	86,  // 181: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
-	88,  // 182: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
-	127, // 183: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
-	141, // [141:184] is the sub-list for method output_type
-	98,  // [98:141] is the sub-list for method input_type
-	98,  // [98:98] is the sub-list for extension type_name
-	98,  // [98:98] is the sub-list for extension extendee
-	0,   // [0:98] is the sub-list for field type_name
+	108, // 17: reins.v1.Session.conversations:type_name -> reins.v1.Conversation
+	98,  // 18: reins.v1.SessionOptions.controls:type_name -> reins.v1.Controls
+	99,  // 19: reins.v1.SessionOptions.settings:type_name -> reins.v1.Settings
+	90,  // 20: reins.v1.SessionOptions.labels:type_name -> reins.v1.SessionOptions.LabelsEntry
+	107, // 21: reins.v1.SessionOptions.caps:type_name -> reins.v1.SpendCaps
+	2,   // 22: reins.v1.RunRequest.session:type_name -> reins.v1.SessionOptions
+	109, // 23: reins.v1.RunRequest.goal:type_name -> reins.v1.GoalBudgets
+	110, // 24: reins.v1.RunRequest.request_class:type_name -> reins.v1.RequestClass
+	111, // 25: reins.v1.RunRequest.attachments:type_name -> reins.v1.Attachment
+	112, // 26: reins.v1.RunResponse.event:type_name -> reins.v1.Event
+	2,   // 27: reins.v1.RunCommandRequest.session:type_name -> reins.v1.SessionOptions
+	113, // 28: reins.v1.RunCommandRequest.options:type_name -> reins.v1.CommandOptions
+	112, // 29: reins.v1.RunCommandResponse.event:type_name -> reins.v1.Event
+	2,   // 30: reins.v1.CreateSessionRequest.session:type_name -> reins.v1.SessionOptions
+	1,   // 31: reins.v1.CreateSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 32: reins.v1.GetSessionResponse.session:type_name -> reins.v1.Session
+	94,  // 33: reins.v1.SessionFilter.status:type_name -> reins.v1.SessionStatus
+	96,  // 34: reins.v1.SessionFilter.goal_phase:type_name -> reins.v1.GoalPhase
+	91,  // 35: reins.v1.SessionFilter.labels:type_name -> reins.v1.SessionFilter.LabelsEntry
+	97,  // 36: reins.v1.SessionFilter.last_outcome:type_name -> reins.v1.Outcome
+	95,  // 37: reins.v1.SessionFilter.created_after:type_name -> google.protobuf.Timestamp
+	95,  // 38: reins.v1.SessionFilter.created_before:type_name -> google.protobuf.Timestamp
+	95,  // 39: reins.v1.SessionFilter.active_after:type_name -> google.protobuf.Timestamp
+	95,  // 40: reins.v1.SessionFilter.active_before:type_name -> google.protobuf.Timestamp
+	11,  // 41: reins.v1.ListSessionsRequest.filter:type_name -> reins.v1.SessionFilter
+	0,   // 42: reins.v1.ListSessionsResponse.sessions:type_name -> reins.v1.SessionSummary
+	92,  // 43: reins.v1.UpdateSessionRequest.labels:type_name -> reins.v1.UpdateSessionRequest.LabelsEntry
+	1,   // 44: reins.v1.UpdateSessionResponse.session:type_name -> reins.v1.Session
+	93,  // 45: reins.v1.ForkSessionRequest.labels:type_name -> reins.v1.ForkSessionRequest.LabelsEntry
+	1,   // 46: reins.v1.ForkSessionResponse.session:type_name -> reins.v1.Session
+	110, // 47: reins.v1.SendInputRequest.request_class:type_name -> reins.v1.RequestClass
+	111, // 48: reins.v1.SendInputRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 49: reins.v1.CancelTurnResponse.session:type_name -> reins.v1.Session
+	105, // 50: reins.v1.CancelTurnResponse.returned:type_name -> reins.v1.Input
+	1,   // 51: reins.v1.SendInputResponse.session:type_name -> reins.v1.Session
+	111, // 52: reins.v1.SteerTurnRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 53: reins.v1.SteerTurnResponse.session:type_name -> reins.v1.Session
+	114, // 54: reins.v1.AnswerInteractionRequest.answer:type_name -> reins.v1.Answer
+	1,   // 55: reins.v1.AnswerInteractionResponse.session:type_name -> reins.v1.Session
+	1,   // 56: reins.v1.ResumeSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 57: reins.v1.StopSessionResponse.session:type_name -> reins.v1.Session
+	1,   // 58: reins.v1.NewConversationResponse.session:type_name -> reins.v1.Session
+	1,   // 59: reins.v1.CompactResponse.session:type_name -> reins.v1.Session
+	101, // 60: reins.v1.SetModeRequest.mode:type_name -> reins.v1.Mode
+	1,   // 61: reins.v1.SetModeResponse.session:type_name -> reins.v1.Session
+	115, // 62: reins.v1.SetPermissionRequest.permission:type_name -> reins.v1.PermissionLevel
+	1,   // 63: reins.v1.SetPermissionResponse.session:type_name -> reins.v1.Session
+	1,   // 64: reins.v1.SetPostureResponse.session:type_name -> reins.v1.Session
+	1,   // 65: reins.v1.SetPlanGateResponse.session:type_name -> reins.v1.Session
+	116, // 66: reins.v1.SetProhibitionsRequest.prohibitions:type_name -> reins.v1.Prohibitions
+	1,   // 67: reins.v1.SetProhibitionsResponse.session:type_name -> reins.v1.Session
+	1,   // 68: reins.v1.SetPersonaResponse.session:type_name -> reins.v1.Session
+	1,   // 69: reins.v1.SetBackendResponse.session:type_name -> reins.v1.Session
+	117, // 70: reins.v1.SetTaskContractRequest.contract:type_name -> reins.v1.TaskContract
+	1,   // 71: reins.v1.SetTaskContractResponse.session:type_name -> reins.v1.Session
+	118, // 72: reins.v1.SetClientToolsRequest.tools:type_name -> reins.v1.ToolSpec
+	1,   // 73: reins.v1.SetClientToolsResponse.session:type_name -> reins.v1.Session
+	109, // 74: reins.v1.SetGoalRequest.budgets:type_name -> reins.v1.GoalBudgets
+	111, // 75: reins.v1.SetGoalRequest.attachments:type_name -> reins.v1.Attachment
+	1,   // 76: reins.v1.SetGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 77: reins.v1.PauseGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 78: reins.v1.ResumeGoalResponse.session:type_name -> reins.v1.Session
+	1,   // 79: reins.v1.ClearGoalResponse.session:type_name -> reins.v1.Session
+	119, // 80: reins.v1.GetTurnResponse.turn:type_name -> reins.v1.Turn
+	119, // 81: reins.v1.ListTurnsResponse.turns:type_name -> reins.v1.Turn
+	120, // 82: reins.v1.GetFactsResponse.facts:type_name -> reins.v1.Facts
+	103, // 83: reins.v1.GetFactsResponse.goal:type_name -> reins.v1.Goal
+	121, // 84: reins.v1.GetTurnDiffResponse.files:type_name -> reins.v1.FileChange
+	122, // 85: reins.v1.RestoreFilesResponse.result:type_name -> reins.v1.FilesRestored
+	106, // 86: reins.v1.GetUsageResponse.usage:type_name -> reins.v1.Usage
+	2,   // 87: reins.v1.ExplainRequest.session:type_name -> reins.v1.SessionOptions
+	123, // 88: reins.v1.ExplainRequest.action:type_name -> reins.v1.Action
+	124, // 89: reins.v1.ExplainResponse.explanation:type_name -> reins.v1.Explanation
+	79,  // 90: reins.v1.ListChoicesResponse.modes:type_name -> reins.v1.Choice
+	79,  // 91: reins.v1.ListChoicesResponse.postures:type_name -> reins.v1.Choice
+	79,  // 92: reins.v1.ListChoicesResponse.personas:type_name -> reins.v1.Choice
+	79,  // 93: reins.v1.ListChoicesResponse.backends:type_name -> reins.v1.Choice
+	125, // 94: reins.v1.CheckHealthResponse.sandbox:type_name -> reins.v1.InspectResponse
+	126, // 95: reins.v1.CheckHealthResponse.backends:type_name -> reins.v1.Finding
+	112, // 96: reins.v1.ListEventsResponse.events:type_name -> reins.v1.Event
+	112, // 97: reins.v1.WatchSessionResponse.event:type_name -> reins.v1.Event
+	0,   // 98: reins.v1.WatchTenantResponse.session:type_name -> reins.v1.SessionSummary
+	3,   // 99: reins.v1.SessionService.Run:input_type -> reins.v1.RunRequest
+	5,   // 100: reins.v1.SessionService.RunCommand:input_type -> reins.v1.RunCommandRequest
+	7,   // 101: reins.v1.SessionService.CreateSession:input_type -> reins.v1.CreateSessionRequest
+	9,   // 102: reins.v1.SessionService.GetSession:input_type -> reins.v1.GetSessionRequest
+	12,  // 103: reins.v1.SessionService.ListSessions:input_type -> reins.v1.ListSessionsRequest
+	14,  // 104: reins.v1.SessionService.UpdateSession:input_type -> reins.v1.UpdateSessionRequest
+	16,  // 105: reins.v1.SessionService.DeleteSession:input_type -> reins.v1.DeleteSessionRequest
+	28,  // 106: reins.v1.SessionService.ResumeSession:input_type -> reins.v1.ResumeSessionRequest
+	18,  // 107: reins.v1.SessionService.ForkSession:input_type -> reins.v1.ForkSessionRequest
+	30,  // 108: reins.v1.SessionService.StopSession:input_type -> reins.v1.StopSessionRequest
+	32,  // 109: reins.v1.SessionService.NewConversation:input_type -> reins.v1.NewConversationRequest
+	34,  // 110: reins.v1.SessionService.Compact:input_type -> reins.v1.CompactRequest
+	20,  // 111: reins.v1.SessionService.SendInput:input_type -> reins.v1.SendInputRequest
+	24,  // 112: reins.v1.SessionService.SteerTurn:input_type -> reins.v1.SteerTurnRequest
+	21,  // 113: reins.v1.SessionService.CancelTurn:input_type -> reins.v1.CancelTurnRequest
+	26,  // 114: reins.v1.SessionService.AnswerInteraction:input_type -> reins.v1.AnswerInteractionRequest
+	36,  // 115: reins.v1.SessionService.SetMode:input_type -> reins.v1.SetModeRequest
+	38,  // 116: reins.v1.SessionService.SetPermission:input_type -> reins.v1.SetPermissionRequest
+	40,  // 117: reins.v1.SessionService.SetPosture:input_type -> reins.v1.SetPostureRequest
+	42,  // 118: reins.v1.SessionService.SetPlanGate:input_type -> reins.v1.SetPlanGateRequest
+	44,  // 119: reins.v1.SessionService.SetProhibitions:input_type -> reins.v1.SetProhibitionsRequest
+	46,  // 120: reins.v1.SessionService.SetPersona:input_type -> reins.v1.SetPersonaRequest
+	48,  // 121: reins.v1.SessionService.SetBackend:input_type -> reins.v1.SetBackendRequest
+	50,  // 122: reins.v1.SessionService.SetTaskContract:input_type -> reins.v1.SetTaskContractRequest
+	52,  // 123: reins.v1.SessionService.SetClientTools:input_type -> reins.v1.SetClientToolsRequest
+	54,  // 124: reins.v1.SessionService.SetGoal:input_type -> reins.v1.SetGoalRequest
+	56,  // 125: reins.v1.SessionService.PauseGoal:input_type -> reins.v1.PauseGoalRequest
+	58,  // 126: reins.v1.SessionService.ResumeGoal:input_type -> reins.v1.ResumeGoalRequest
+	60,  // 127: reins.v1.SessionService.ClearGoal:input_type -> reins.v1.ClearGoalRequest
+	62,  // 128: reins.v1.SessionService.GetTurn:input_type -> reins.v1.GetTurnRequest
+	64,  // 129: reins.v1.SessionService.ListTurns:input_type -> reins.v1.ListTurnsRequest
+	66,  // 130: reins.v1.SessionService.GetFacts:input_type -> reins.v1.GetFactsRequest
+	68,  // 131: reins.v1.SessionService.GetTurnDiff:input_type -> reins.v1.GetTurnDiffRequest
+	70,  // 132: reins.v1.SessionService.RestoreFiles:input_type -> reins.v1.RestoreFilesRequest
+	127, // 133: reins.v1.SessionService.ListJobs:input_type -> reins.v1.ListJobsRequest
+	128, // 134: reins.v1.SessionService.StopJob:input_type -> reins.v1.StopJobRequest
+	129, // 135: reins.v1.SessionService.ReadCommandOutput:input_type -> reins.v1.ReadCommandOutputRequest
+	130, // 136: reins.v1.SessionService.GetBranch:input_type -> reins.v1.GetBranchRequest
+	131, // 137: reins.v1.SessionService.FindFiles:input_type -> reins.v1.FindFilesRequest
+	132, // 138: reins.v1.SessionService.FetchSessionFile:input_type -> reins.v1.FetchSessionFileRequest
+	72,  // 139: reins.v1.SessionService.GetPart:input_type -> reins.v1.GetPartRequest
+	74,  // 140: reins.v1.SessionService.GetUsage:input_type -> reins.v1.GetUsageRequest
+	76,  // 141: reins.v1.SessionService.Explain:input_type -> reins.v1.ExplainRequest
+	78,  // 142: reins.v1.SessionService.ListChoices:input_type -> reins.v1.ListChoicesRequest
+	81,  // 143: reins.v1.SessionService.CheckHealth:input_type -> reins.v1.CheckHealthRequest
+	83,  // 144: reins.v1.SessionService.ListEvents:input_type -> reins.v1.ListEventsRequest
+	85,  // 145: reins.v1.SessionService.WatchSession:input_type -> reins.v1.WatchSessionRequest
+	87,  // 146: reins.v1.SessionService.WatchTenant:input_type -> reins.v1.WatchTenantRequest
+	133, // 147: reins.v1.SessionService.ForwardPort:input_type -> reins.v1.ForwardPortRequest
+	4,   // 148: reins.v1.SessionService.Run:output_type -> reins.v1.RunResponse
+	6,   // 149: reins.v1.SessionService.RunCommand:output_type -> reins.v1.RunCommandResponse
+	8,   // 150: reins.v1.SessionService.CreateSession:output_type -> reins.v1.CreateSessionResponse
+	10,  // 151: reins.v1.SessionService.GetSession:output_type -> reins.v1.GetSessionResponse
+	13,  // 152: reins.v1.SessionService.ListSessions:output_type -> reins.v1.ListSessionsResponse
+	15,  // 153: reins.v1.SessionService.UpdateSession:output_type -> reins.v1.UpdateSessionResponse
+	17,  // 154: reins.v1.SessionService.DeleteSession:output_type -> reins.v1.DeleteSessionResponse
+	29,  // 155: reins.v1.SessionService.ResumeSession:output_type -> reins.v1.ResumeSessionResponse
+	19,  // 156: reins.v1.SessionService.ForkSession:output_type -> reins.v1.ForkSessionResponse
+	31,  // 157: reins.v1.SessionService.StopSession:output_type -> reins.v1.StopSessionResponse
+	33,  // 158: reins.v1.SessionService.NewConversation:output_type -> reins.v1.NewConversationResponse
+	35,  // 159: reins.v1.SessionService.Compact:output_type -> reins.v1.CompactResponse
+	23,  // 160: reins.v1.SessionService.SendInput:output_type -> reins.v1.SendInputResponse
+	25,  // 161: reins.v1.SessionService.SteerTurn:output_type -> reins.v1.SteerTurnResponse
+	22,  // 162: reins.v1.SessionService.CancelTurn:output_type -> reins.v1.CancelTurnResponse
+	27,  // 163: reins.v1.SessionService.AnswerInteraction:output_type -> reins.v1.AnswerInteractionResponse
+	37,  // 164: reins.v1.SessionService.SetMode:output_type -> reins.v1.SetModeResponse
+	39,  // 165: reins.v1.SessionService.SetPermission:output_type -> reins.v1.SetPermissionResponse
+	41,  // 166: reins.v1.SessionService.SetPosture:output_type -> reins.v1.SetPostureResponse
+	43,  // 167: reins.v1.SessionService.SetPlanGate:output_type -> reins.v1.SetPlanGateResponse
+	45,  // 168: reins.v1.SessionService.SetProhibitions:output_type -> reins.v1.SetProhibitionsResponse
+	47,  // 169: reins.v1.SessionService.SetPersona:output_type -> reins.v1.SetPersonaResponse
+	49,  // 170: reins.v1.SessionService.SetBackend:output_type -> reins.v1.SetBackendResponse
+	51,  // 171: reins.v1.SessionService.SetTaskContract:output_type -> reins.v1.SetTaskContractResponse
+	53,  // 172: reins.v1.SessionService.SetClientTools:output_type -> reins.v1.SetClientToolsResponse
+	55,  // 173: reins.v1.SessionService.SetGoal:output_type -> reins.v1.SetGoalResponse
+	57,  // 174: reins.v1.SessionService.PauseGoal:output_type -> reins.v1.PauseGoalResponse
+	59,  // 175: reins.v1.SessionService.ResumeGoal:output_type -> reins.v1.ResumeGoalResponse
+	61,  // 176: reins.v1.SessionService.ClearGoal:output_type -> reins.v1.ClearGoalResponse
+	63,  // 177: reins.v1.SessionService.GetTurn:output_type -> reins.v1.GetTurnResponse
+	65,  // 178: reins.v1.SessionService.ListTurns:output_type -> reins.v1.ListTurnsResponse
+	67,  // 179: reins.v1.SessionService.GetFacts:output_type -> reins.v1.GetFactsResponse
+	69,  // 180: reins.v1.SessionService.GetTurnDiff:output_type -> reins.v1.GetTurnDiffResponse
+	71,  // 181: reins.v1.SessionService.RestoreFiles:output_type -> reins.v1.RestoreFilesResponse
+	134, // 182: reins.v1.SessionService.ListJobs:output_type -> reins.v1.ListJobsResponse
+	135, // 183: reins.v1.SessionService.StopJob:output_type -> reins.v1.StopJobResponse
+	136, // 184: reins.v1.SessionService.ReadCommandOutput:output_type -> reins.v1.ReadCommandOutputResponse
+	137, // 185: reins.v1.SessionService.GetBranch:output_type -> reins.v1.GetBranchResponse
+	138, // 186: reins.v1.SessionService.FindFiles:output_type -> reins.v1.FindFilesResponse
+	139, // 187: reins.v1.SessionService.FetchSessionFile:output_type -> reins.v1.FetchSessionFileResponse
+	73,  // 188: reins.v1.SessionService.GetPart:output_type -> reins.v1.GetPartResponse
+	75,  // 189: reins.v1.SessionService.GetUsage:output_type -> reins.v1.GetUsageResponse
+	77,  // 190: reins.v1.SessionService.Explain:output_type -> reins.v1.ExplainResponse
+	80,  // 191: reins.v1.SessionService.ListChoices:output_type -> reins.v1.ListChoicesResponse
+	82,  // 192: reins.v1.SessionService.CheckHealth:output_type -> reins.v1.CheckHealthResponse
+	84,  // 193: reins.v1.SessionService.ListEvents:output_type -> reins.v1.ListEventsResponse
+	86,  // 194: reins.v1.SessionService.WatchSession:output_type -> reins.v1.WatchSessionResponse
+	88,  // 195: reins.v1.SessionService.WatchTenant:output_type -> reins.v1.WatchTenantResponse
+	140, // 196: reins.v1.SessionService.ForwardPort:output_type -> reins.v1.ForwardPortResponse
+	148, // [148:197] is the sub-list for method output_type
+	99,  // [99:148] is the sub-list for method input_type
+	99,  // [99:99] is the sub-list for extension type_name
+	99,  // [99:99] is the sub-list for extension extendee
+	0,   // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_reins_v1_session_proto_init() }
@@ -6450,6 +6513,7 @@ func file_reins_v1_session_proto_init() {
 	file_reins_v1_interaction_proto_init()
 	file_reins_v1_parts_proto_init()
 	file_reins_v1_ports_proto_init()
+	file_reins_v1_surroundings_proto_init()
 	file_reins_v1_session_proto_msgTypes[14].OneofWrappers = []any{}
 	file_reins_v1_session_proto_msgTypes[69].OneofWrappers = []any{
 		(*GetTurnDiffResponse_Patch)(nil),

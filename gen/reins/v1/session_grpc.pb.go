@@ -53,6 +53,12 @@ const (
 	SessionService_GetFacts_FullMethodName          = "/reins.v1.SessionService/GetFacts"
 	SessionService_GetTurnDiff_FullMethodName       = "/reins.v1.SessionService/GetTurnDiff"
 	SessionService_RestoreFiles_FullMethodName      = "/reins.v1.SessionService/RestoreFiles"
+	SessionService_ListJobs_FullMethodName          = "/reins.v1.SessionService/ListJobs"
+	SessionService_StopJob_FullMethodName           = "/reins.v1.SessionService/StopJob"
+	SessionService_ReadCommandOutput_FullMethodName = "/reins.v1.SessionService/ReadCommandOutput"
+	SessionService_GetBranch_FullMethodName         = "/reins.v1.SessionService/GetBranch"
+	SessionService_FindFiles_FullMethodName         = "/reins.v1.SessionService/FindFiles"
+	SessionService_FetchSessionFile_FullMethodName  = "/reins.v1.SessionService/FetchSessionFile"
 	SessionService_GetPart_FullMethodName           = "/reins.v1.SessionService/GetPart"
 	SessionService_GetUsage_FullMethodName          = "/reins.v1.SessionService/GetUsage"
 	SessionService_Explain_FullMethodName           = "/reins.v1.SessionService/Explain"
@@ -170,6 +176,22 @@ type SessionServiceClient interface {
 	// It leaves alone what someone else has changed since, and tells the model. It fails
 	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
 	RestoreFiles(ctx context.Context, in *RestoreFilesRequest, opts ...grpc.CallOption) (*RestoreFilesResponse, error)
+	// ListJobs returns the session's background jobs, as they are now.
+	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
+	// StopJob ends one job with all that it started, and returns when that is gone. The
+	// model is told of its end. A job that has already ended is left as it is.
+	StopJob(ctx context.Context, in *StopJobRequest, opts ...grpc.CallOption) (*StopJobResponse, error)
+	// ReadCommandOutput returns a part of what a job has printed, or a command whose result
+	// was cut. It fails with NOT_FOUND for any other, and once the output is no longer kept.
+	ReadCommandOutput(ctx context.Context, in *ReadCommandOutputRequest, opts ...grpc.CallOption) (*ReadCommandOutputResponse, error)
+	// GetBranch says what is checked out in the session's workspace.
+	GetBranch(ctx context.Context, in *GetBranchRequest, opts ...grpc.CallOption) (*GetBranchResponse, error)
+	// FindFiles completes a file's name. It leaves out what git ignores, and what the
+	// session may not read.
+	FindFiles(ctx context.Context, in *FindFilesRequest, opts ...grpc.CallOption) (*FindFilesResponse, error)
+	// FetchSessionFile returns a file of the session's workspace, such as to attach it. It fails
+	// with FORBIDDEN if the session may not read the file, or if a link leads out of the project.
+	FetchSessionFile(ctx context.Context, in *FetchSessionFileRequest, opts ...grpc.CallOption) (*FetchSessionFileResponse, error)
 	// GetPart returns the content of an image, PDF or text that one of the session's events names.
 	GetPart(ctx context.Context, in *GetPartRequest, opts ...grpc.CallOption) (*GetPartResponse, error)
 	// GetUsage returns what a session's model requests used.
@@ -560,6 +582,66 @@ func (c *sessionServiceClient) RestoreFiles(ctx context.Context, in *RestoreFile
 	return out, nil
 }
 
+func (c *sessionServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListJobsResponse)
+	err := c.cc.Invoke(ctx, SessionService_ListJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) StopJob(ctx context.Context, in *StopJobRequest, opts ...grpc.CallOption) (*StopJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StopJobResponse)
+	err := c.cc.Invoke(ctx, SessionService_StopJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) ReadCommandOutput(ctx context.Context, in *ReadCommandOutputRequest, opts ...grpc.CallOption) (*ReadCommandOutputResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadCommandOutputResponse)
+	err := c.cc.Invoke(ctx, SessionService_ReadCommandOutput_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) GetBranch(ctx context.Context, in *GetBranchRequest, opts ...grpc.CallOption) (*GetBranchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetBranchResponse)
+	err := c.cc.Invoke(ctx, SessionService_GetBranch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) FindFiles(ctx context.Context, in *FindFilesRequest, opts ...grpc.CallOption) (*FindFilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindFilesResponse)
+	err := c.cc.Invoke(ctx, SessionService_FindFiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) FetchSessionFile(ctx context.Context, in *FetchSessionFileRequest, opts ...grpc.CallOption) (*FetchSessionFileResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FetchSessionFileResponse)
+	err := c.cc.Invoke(ctx, SessionService_FetchSessionFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) GetPart(ctx context.Context, in *GetPartRequest, opts ...grpc.CallOption) (*GetPartResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetPartResponse)
@@ -777,6 +859,22 @@ type SessionServiceServer interface {
 	// It leaves alone what someone else has changed since, and tells the model. It fails
 	// with SESSION_BUSY during a turn, and with CHECKPOINT_UNAVAILABLE it changes nothing.
 	RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error)
+	// ListJobs returns the session's background jobs, as they are now.
+	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
+	// StopJob ends one job with all that it started, and returns when that is gone. The
+	// model is told of its end. A job that has already ended is left as it is.
+	StopJob(context.Context, *StopJobRequest) (*StopJobResponse, error)
+	// ReadCommandOutput returns a part of what a job has printed, or a command whose result
+	// was cut. It fails with NOT_FOUND for any other, and once the output is no longer kept.
+	ReadCommandOutput(context.Context, *ReadCommandOutputRequest) (*ReadCommandOutputResponse, error)
+	// GetBranch says what is checked out in the session's workspace.
+	GetBranch(context.Context, *GetBranchRequest) (*GetBranchResponse, error)
+	// FindFiles completes a file's name. It leaves out what git ignores, and what the
+	// session may not read.
+	FindFiles(context.Context, *FindFilesRequest) (*FindFilesResponse, error)
+	// FetchSessionFile returns a file of the session's workspace, such as to attach it. It fails
+	// with FORBIDDEN if the session may not read the file, or if a link leads out of the project.
+	FetchSessionFile(context.Context, *FetchSessionFileRequest) (*FetchSessionFileResponse, error)
 	// GetPart returns the content of an image, PDF or text that one of the session's events names.
 	GetPart(context.Context, *GetPartRequest) (*GetPartResponse, error)
 	// GetUsage returns what a session's model requests used.
@@ -910,6 +1008,24 @@ func (UnimplementedSessionServiceServer) GetTurnDiff(context.Context, *GetTurnDi
 }
 func (UnimplementedSessionServiceServer) RestoreFiles(context.Context, *RestoreFilesRequest) (*RestoreFilesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreFiles not implemented")
+}
+func (UnimplementedSessionServiceServer) ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListJobs not implemented")
+}
+func (UnimplementedSessionServiceServer) StopJob(context.Context, *StopJobRequest) (*StopJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method StopJob not implemented")
+}
+func (UnimplementedSessionServiceServer) ReadCommandOutput(context.Context, *ReadCommandOutputRequest) (*ReadCommandOutputResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadCommandOutput not implemented")
+}
+func (UnimplementedSessionServiceServer) GetBranch(context.Context, *GetBranchRequest) (*GetBranchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetBranch not implemented")
+}
+func (UnimplementedSessionServiceServer) FindFiles(context.Context, *FindFilesRequest) (*FindFilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindFiles not implemented")
+}
+func (UnimplementedSessionServiceServer) FetchSessionFile(context.Context, *FetchSessionFileRequest) (*FetchSessionFileResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FetchSessionFile not implemented")
 }
 func (UnimplementedSessionServiceServer) GetPart(context.Context, *GetPartRequest) (*GetPartResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPart not implemented")
@@ -1557,6 +1673,114 @@ func _SessionService_RestoreFiles_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_ListJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ListJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ListJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ListJobs(ctx, req.(*ListJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_StopJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).StopJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_StopJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).StopJob(ctx, req.(*StopJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_ReadCommandOutput_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadCommandOutputRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ReadCommandOutput(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ReadCommandOutput_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ReadCommandOutput(ctx, req.(*ReadCommandOutputRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_GetBranch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetBranchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetBranch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetBranch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetBranch(ctx, req.(*GetBranchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_FindFiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindFilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).FindFiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_FindFiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).FindFiles(ctx, req.(*FindFilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_FetchSessionFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FetchSessionFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).FetchSessionFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_FetchSessionFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).FetchSessionFile(ctx, req.(*FetchSessionFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_GetPart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetPartRequest)
 	if err := dec(in); err != nil {
@@ -1828,6 +2052,30 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RestoreFiles",
 			Handler:    _SessionService_RestoreFiles_Handler,
+		},
+		{
+			MethodName: "ListJobs",
+			Handler:    _SessionService_ListJobs_Handler,
+		},
+		{
+			MethodName: "StopJob",
+			Handler:    _SessionService_StopJob_Handler,
+		},
+		{
+			MethodName: "ReadCommandOutput",
+			Handler:    _SessionService_ReadCommandOutput_Handler,
+		},
+		{
+			MethodName: "GetBranch",
+			Handler:    _SessionService_GetBranch_Handler,
+		},
+		{
+			MethodName: "FindFiles",
+			Handler:    _SessionService_FindFiles_Handler,
+		},
+		{
+			MethodName: "FetchSessionFile",
+			Handler:    _SessionService_FetchSessionFile_Handler,
 		},
 		{
 			MethodName: "GetPart",

@@ -22,9 +22,25 @@ export function subjectOf(call: ToolCall): { subject: string; locations: Locatio
   const text = (name: string) => (typeof values[name] === "string" ? values[name] : "");
   const paths = call.name === "apply_patch" ? patchedFiles(text("patch") || text("input")) : [text("path")];
   const line = call.name === "read_file" && typeof values.offset === "number" ? Math.max(values.offset | 0, 0) : 0;
-  const named = [text("action"), text("command"), text("pattern"), ...paths].filter(Boolean).join(" ");
+  // A number or a boolean may come in quotes.
+  const literal = (name: string) => (name in values ? JSON.stringify(values[name]).replace(/^"|"$/g, "") : "");
+  const number = (label: string, name: string) => (/^[1-9]\d{0,8}$/.test(literal(name)) ? label + literal(name) : "");
+  const labelled = (name: string) => text(name) && `${name} ${text(name)}`;
+  const named = [
+    ...["operation", "action"].map(text),
+    number("", "id"),
+    number("step ", "step"),
+    literal("staged") === "true" ? "--staged" : "",
+    ...["revision", "command", "pattern"].map(text),
+    ...paths,
+    text("glob"),
+    ...["until", "grep"].map(labelled),
+  ];
+  const otherwise = ["job", "use_skill", "use_capability"].includes(call.name) ? "list" : "";
   return {
-    subject: named || (["url", "name", "mode", "status", "prompt"].map(text).find(Boolean) ?? ""),
+    subject:
+      named.filter(Boolean).join(" ") ||
+      (["url", "name", "mode", "status", "prompt", "objective"].map(text).find(Boolean) ?? otherwise),
     locations: paths.filter(Boolean).map((path) => create(LocationSchema, { path, line })),
   };
 }

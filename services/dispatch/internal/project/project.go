@@ -1,6 +1,6 @@
-// Package project reads what a project keeps for agents: its instructions and its skills.
+// Package project reads what a project keeps for agents, its instructions and its skills, and the files that a human attaches.
 //
-// Nobody asks for these reads, and their text goes to the model's provider. So each is put to
+// No call asks for these reads, and their text goes to the model's provider. So each is put to
 // policy as a call of read_file, and no link or import may lead out of the project, whatever
 // else the session may read.
 package project

@@ -47,14 +47,19 @@ func (s State) Apply(e Entry) error {
 	switch kind := e.Kind.(type) {
 	case *reinsv1.Event_SessionCreated:
 		s.Origin, s.CreatedAt, s.Settings = kind.SessionCreated, e.Time, kind.SessionCreated.Settings
+		s.Conversation.Title = s.Origin.Title
 		s.CreatedBy, s.Conversation.ContractChanged = e.Actor, s.Settings.GetContract() != nil
 		s.changeLive(func(live *internalv1.LiveControls) { live.Controls = kind.SessionCreated.Controls })
 	case *reinsv1.Event_SessionForked:
 		s.fork(e, kind.SessionForked)
 	case *reinsv1.Event_SessionUpdated:
+		if title := kind.SessionUpdated.Title; title != s.Origin.Title {
+			s.Conversation.Title = title
+		}
 		s.Origin = proto.CloneOf(s.Origin)
 		s.Origin.Title, s.Origin.Labels = kind.SessionUpdated.Title, kind.SessionUpdated.Labels
 	case *reinsv1.Event_ConversationStarted:
+		s.EarlierConversations = s.conversations(false)
 		s.Conversation, s.LostJobs, s.UntoldJobs, s.Files.Untold = newConversation(), nil, nil, ""
 		s.Settings = proto.CloneOf(s.Settings)
 		s.Settings.Contract = nil
@@ -202,7 +207,7 @@ func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 	if text := e.Host.GetModelText(); text != "" {
 		s.tell(Root, text)
 	}
-	s.CreatedAt, s.ParentSessionId = e.Time, forked.ParentSessionId
+	s.CreatedAt, s.ParentSessionId, s.EarlierConversations = e.Time, forked.ParentSessionId, nil
 	s.Queue, s.Usage, s.Fence, s.HasCalled = nil, nil, nil, false
 	s.RunningJobs, s.Jobs, s.LostJobs, s.UntoldJobs = 0, nil, nil, nil
 	s.Status = reinsv1.SessionStatus_SESSION_STATUS_UNSPECIFIED

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 
@@ -17,9 +18,9 @@ const (
 	titleSource = 4096
 )
 
-// takeTitle gives a session that has no title one from a human's prompt or objective.
+// takeTitle gives a session or a conversation that has no title one from a human's prompt or objective.
 func (s State) takeTitle(e Entry) {
-	if s.Origin == nil || s.Origin.Title != "" {
+	if s.Origin == nil || s.Origin.Title != "" && s.Conversation.Title != "" {
 		return
 	}
 	var text string
@@ -29,7 +30,8 @@ func (s State) takeTitle(e Entry) {
 	if changed := e.GetGoalChanged(); changed.GetChange() == GoalSet && e.Cause == reinsv1.Cause_CAUSE_HUMAN {
 		text = changed.Goal.GetObjective()
 	}
-	if title := TitleOf(text); title != "" {
+	title := TitleOf(text)
+	if s.Conversation.Title = cmp.Or(s.Conversation.Title, title); title != "" && s.Origin.Title == "" {
 		s.Origin = proto.CloneOf(s.Origin)
 		s.Origin.Title = title
 	}

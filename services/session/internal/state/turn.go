@@ -63,6 +63,7 @@ func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	if turn.OnGoal {
 		c.Goal, c.GoalTurn = goal.EndTurn(c.Goal, s.InRound(), progressOf(turn)), record
 	}
+	c.LastTurnId, c.ActiveAt = record.Id, e.Time
 	s.Turn, c.LastTurn, s.LastOutcome = nil, record, record.Outcome
 	s.dropGrants((*reinsv1.HumanGrant).GetOnce)
 	if turn.LeavePlanPhase {

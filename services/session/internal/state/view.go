@@ -36,6 +36,8 @@ func (s State) Summary(id string) *reinsv1.SessionSummary {
 		CreatedBy:   s.CreatedBy,
 		CreatorId:   s.Origin.GetCreatorId(),
 		Private:     s.Origin.GetPrivate(),
+
+		EarlierConversations: uint32(len(s.EarlierConversations)),
 	}
 }
 
@@ -78,5 +80,6 @@ func (s State) View(id string) *reinsv1.Session {
 		Caps:            s.Origin.GetCaps(),
 		ParentSessionId: s.ParentSessionId,
 		WorkspacePath:   s.Origin.GetWorkspacePath(),
+		Conversations:   s.conversations(true),
 	}
 }

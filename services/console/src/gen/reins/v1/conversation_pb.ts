@@ -4,6 +4,8 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { ToolKind } from "./authority_pb";
 import { file_reins_v1_authority } from "./authority_pb";
 import type { Message } from "@bufbuild/protobuf";
@@ -12,7 +14,49 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file reins/v1/conversation.proto.
  */
 export const file_reins_v1_conversation: GenFile = /*@__PURE__*/
-  fileDesc("ChtyZWlucy92MS9jb252ZXJzYXRpb24ucHJvdG8SCHJlaW5zLnYxImUKCFRvb2xTcGVjEgwKBG5hbWUYASABKAkSEwoLZGVzY3JpcHRpb24YAiABKAkSFAoMaW5wdXRfc2NoZW1hGAMgASgJEiAKBGtpbmQYBCABKA4yEi5yZWlucy52MS5Ub29sS2luZCJHCghUb29sQ2FsbBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhEKCWFyZ3VtZW50cxgDIAEoCRIOCgZkZWZlY3QYBCABKAkiegoFUmVwbHkSDAoEdGV4dBgBIAEoCRIRCglyZWFzb25pbmcYAiABKAkSIQoFY2FsbHMYAyADKAsyEi5yZWlucy52MS5Ub29sQ2FsbBItCg1maW5pc2hfcmVhc29uGAQgASgOMhYucmVpbnMudjEuRmluaXNoUmVhc29uIo4BCgVVc2FnZRIUCgxpbnB1dF90b2tlbnMYASABKAQSFQoNY2FjaGVkX3Rva2VucxgCIAEoBBIaChJjYWNoZV93cml0ZV90b2tlbnMYAyABKAQSFQoNb3V0cHV0X3Rva2VucxgEIAEoBBITCgtjb3N0X21pY3JvcxgFIAEoBBIQCghyZXF1ZXN0cxgGIAEoBCp6CgxGaW5pc2hSZWFzb24SHQoZRklOSVNIX1JFQVNPTl9VTlNQRUNJRklFRBAAEhYKEkZJTklTSF9SRUFTT05fU1RPUBABEhgKFEZJTklTSF9SRUFTT05fTEVOR1RIEAISGQoVRklOSVNIX1JFQVNPTl9SRUZVU0FMEANCNVozZ2l0aHViLmNvbS9zZWVkLWE4ODM2NTI2L3JlaW5zL2dlbi9yZWlucy92MTtyZWluc3YxYgZwcm90bzM", [file_reins_v1_authority]);
+  fileDesc("ChtyZWlucy92MS9jb252ZXJzYXRpb24ucHJvdG8SCHJlaW5zLnYxInMKDENvbnZlcnNhdGlvbhINCgV0aXRsZRgBIAEoCRIUCgxsYXN0X3R1cm5faWQYAiABKAkSLQoJYWN0aXZlX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdjdXJyZW50GAQgASgIImUKCFRvb2xTcGVjEgwKBG5hbWUYASABKAkSEwoLZGVzY3JpcHRpb24YAiABKAkSFAoMaW5wdXRfc2NoZW1hGAMgASgJEiAKBGtpbmQYBCABKA4yEi5yZWlucy52MS5Ub29sS2luZCJHCghUb29sQ2FsbBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhEKCWFyZ3VtZW50cxgDIAEoCRIOCgZkZWZlY3QYBCABKAkiegoFUmVwbHkSDAoEdGV4dBgBIAEoCRIRCglyZWFzb25pbmcYAiABKAkSIQoFY2FsbHMYAyADKAsyEi5yZWlucy52MS5Ub29sQ2FsbBItCg1maW5pc2hfcmVhc29uGAQgASgOMhYucmVpbnMudjEuRmluaXNoUmVhc29uIo4BCgVVc2FnZRIUCgxpbnB1dF90b2tlbnMYASABKAQSFQoNY2FjaGVkX3Rva2VucxgCIAEoBBIaChJjYWNoZV93cml0ZV90b2tlbnMYAyABKAQSFQoNb3V0cHV0X3Rva2VucxgEIAEoBBITCgtjb3N0X21pY3JvcxgFIAEoBBIQCghyZXF1ZXN0cxgGIAEoBCp6CgxGaW5pc2hSZWFzb24SHQoZRklOSVNIX1JFQVNPTl9VTlNQRUNJRklFRBAAEhYKEkZJTklTSF9SRUFTT05fU1RPUBABEhgKFEZJTklTSF9SRUFTT05fTEVOR1RIEAISGQoVRklOSVNIX1JFQVNPTl9SRUZVU0FMEANCNVozZ2l0aHViLmNvbS9zZWVkLWE4ODM2NTI2L3JlaW5zL2dlbi9yZWlucy92MTtyZWluc3YxYgZwcm90bzM", [file_google_protobuf_timestamp, file_reins_v1_authority]);
+
+/**
+ * The part of a session from its start, or from a NewConversation, up to the next.
+ *
+ * @generated from message reins.v1.Conversation
+ */
+export type Conversation = Message<"reins.v1.Conversation"> & {
+  /**
+   * The start of its first prompt or objective, or the title that the session was given during it.
+   *
+   * @generated from field: string title = 1;
+   */
+  title: string;
+
+  /**
+   * Its last finished turn. To take an earlier conversation up again, fork the session there.
+   *
+   * @generated from field: string last_turn_id = 2;
+   */
+  lastTurnId: string;
+
+  /**
+   * When that turn ended.
+   *
+   * @generated from field: google.protobuf.Timestamp active_at = 3;
+   */
+  activeAt?: Timestamp | undefined;
+
+  /**
+   * The session is still in it.
+   *
+   * @generated from field: bool current = 4;
+   */
+  current: boolean;
+};
+
+/**
+ * Describes the message reins.v1.Conversation.
+ * Use `create(ConversationSchema)` to create a new message.
+ */
+export const ConversationSchema: GenMessage<Conversation> = /*@__PURE__*/
+  messageDesc(file_reins_v1_conversation, 0);
 
 /**
  * A tool as the model sees it.
@@ -54,7 +98,7 @@ export type ToolSpec = Message<"reins.v1.ToolSpec"> & {
  * Use `create(ToolSpecSchema)` to create a new message.
  */
 export const ToolSpecSchema: GenMessage<ToolSpec> = /*@__PURE__*/
-  messageDesc(file_reins_v1_conversation, 0);
+  messageDesc(file_reins_v1_conversation, 1);
 
 /**
  * The model's request to run a tool.
@@ -97,7 +141,7 @@ export type ToolCall = Message<"reins.v1.ToolCall"> & {
  * Use `create(ToolCallSchema)` to create a new message.
  */
 export const ToolCallSchema: GenMessage<ToolCall> = /*@__PURE__*/
-  messageDesc(file_reins_v1_conversation, 1);
+  messageDesc(file_reins_v1_conversation, 2);
 
 /**
  * One reply of the model.
@@ -139,7 +183,7 @@ export type Reply = Message<"reins.v1.Reply"> & {
  * Use `create(ReplySchema)` to create a new message.
  */
 export const ReplySchema: GenMessage<Reply> = /*@__PURE__*/
-  messageDesc(file_reins_v1_conversation, 2);
+  messageDesc(file_reins_v1_conversation, 3);
 
 /**
  * What model requests used.
@@ -195,7 +239,7 @@ export type Usage = Message<"reins.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_reins_v1_conversation, 3);
+  messageDesc(file_reins_v1_conversation, 4);
 
 /**
  * Why the model stopped writing.
