@@ -57,6 +57,7 @@ type box struct {
 type command struct {
 	exited  func(Exit) // nil once it has been called
 	emptied func()
+	trusted bool
 	spare   bool   // it is a shell that waits, and has neither function
 	note    string // why it was ended at a limit of its tenant's
 }
@@ -80,7 +81,7 @@ func (b *box) start(cmd Command, files streams, exited func(Exit), emptied func(
 	if b.guard.outdated() || b.shield() != nil {
 		return 0, errGone
 	}
-	return b.request(cmd, files, &command{exited: b.guard.watching(exited), emptied: emptied})
+	return b.request(cmd, files, &command{exited: b.guard.watching(exited), emptied: emptied, trusted: cmd.Trusted})
 }
 
 // request asks the guest to start a command. It needs the lock for sending.

@@ -27,7 +27,7 @@ func (h *host) buildInShare(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	b.pid, b.notify = int(ready.ID), spec.Notify
 	// The second stands for all of the tenant's caches.
 	folders := []string{sessionDir(cfg.DataDir, spec.Tenant, spec.Session), tenantDir(cfg.DataDir, spec.Tenant), spec.Workspace}
-	b.seat = h.shares.Seat(share.Sandbox{Tenant: spec.Tenant, Folders: folders, Grouped: ready.Grouped, Processes: b.processes, End: b.endAtLimit})
+	b.seat = h.shares.Seat(share.Sandbox{Tenant: spec.Tenant, Folders: folders, Grouped: ready.Grouped, Processes: b.processes, Trusted: b.isTrusted, End: b.endAtLimit})
 	b.cleanups = append(b.cleanups, b.seat.Leave)
 	return fds, nil
 }
@@ -46,6 +46,12 @@ func (b *box) processes() map[uint32][]int {
 		}
 	}
 	return byCommand
+}
+
+func (b *box) isTrusted(id uint32) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.commands[id] != nil && b.commands[id].trusted
 }
 
 // endAtLimit does not wait for the guest, which shares its processor time with the command.

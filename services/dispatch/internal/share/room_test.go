@@ -114,3 +114,18 @@ func TestWritesThatTheDiskDoesNotShowAreCounted(t *testing.T) {
 		t.Errorf("there is room for %d bytes", room.Bytes)
 	}
 }
+
+func TestGrowthWithNoneToBlameEndsNoCommandOfReinssOwn(t *testing.T) {
+	k := New(configtest.Source(t, "[tenants.capped]"), slog.New(slog.DiscardHandler), func(string) []string { return nil })
+	defer k.Close()
+	var ended []uint32
+	seat := k.Seat(Sandbox{
+		Tenant:    "capped",
+		Processes: func() map[uint32][]int { return map[uint32][]int{1: {-1}, 2: {-1}} },
+		Trusted:   func(command uint32) bool { return command == 1 },
+		End:       func(command uint32, _ string) { ended = append(ended, command) },
+	})
+	if endWriters([]*Seat{seat}, false, 0, Room{cause: diskQuota}); len(ended) != 1 || ended[0] != 2 {
+		t.Errorf("the commands %v were ended", ended)
+	}
+}

@@ -23,6 +23,8 @@ type Sandbox struct {
 	Grouped bool
 	// Processes lists the ids of each command's processes.
 	Processes func() map[uint32][]int
+	// Trusted reports whether a command is Reins's own, which is not to blame for a full disk.
+	Trusted func(command uint32) bool
 	// End kills a command, whose result then has the note. It does not wait.
 	End func(command uint32, note string)
 }

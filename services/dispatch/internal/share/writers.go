@@ -131,6 +131,7 @@ func endWriters(seats []*Seat, inMemory bool, least int64, room Room) (found boo
 	written, bar := map[*Seat]map[uint32]int64{}, least
 	for _, s := range seats {
 		written[s] = s.recentWrites(inMemory)
+		maps.DeleteFunc(written[s], func(command uint32, _ int64) bool { return s.Trusted(command) })
 		for _, bytes := range written[s] {
 			if least > 0 {
 				bar = max(bar, bytes/4)
