@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
@@ -40,6 +41,29 @@ func curlCall(url string) providertest.Call {
 	return providertest.Command("curl -sSfL --noproxy '' " + url)
 }
 
+func TestASlowFetchEndsOnlyWhenItsModeNoLongerAllowsIt(t *testing.T) {
+	t.Parallel()
+	asked := make(chan struct{}, 2)
+	site := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		asked <- struct{}{}
+		select {
+		case <-r.Context().Done():
+		case <-time.After(2500 * time.Millisecond): // past two reviews
+		}
+	}))
+	defer site.Close()
+	fetch, done := providertest.Calls(fetchCall(site.URL)), providertest.Say("Done.")
+	env := harness.New(t, "[network]\nallow = [\"127.0.0.1\"]", fetch, done, fetch, done)
+	s := env.Serve().NewSession(nil)
+	s.SetMode(reinsv1.Mode_MODE_DIAGNOSE)
+	s.Send("go").WantCalls(t, harness.OK)
+	<-asked
+	s.Start("again")
+	<-asked
+	s.SetMode(reinsv1.Mode_MODE_PLAN)
+	s.Settle().WantCalls(t, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED)
+}
+
 func TestABlockedHostIsNamedWithItsFix(t *testing.T) {
 	t.Parallel()
 	harness.Program(t, "curl")
@@ -52,6 +76,11 @@ func TestABlockedHostIsNamedWithItsFix(t *testing.T) {
 		}
 		results := run().WantCalls(t, harness.Failed, harness.Denied)
 		harness.Contains(t, results[0].GetOutput(), "blocked a connection to 127.0.0.1", "request_permissions", "--allow-host 127.0.0.1")
+		for _, result := range results {
+			if strings.Count(result.GetOutput(), "--allow-host") != 1 {
+				t.Errorf("%s: the fix is not named once in %q", tier, result.GetOutput())
+			}
+		}
 		if pages.Load() != 0 {
 			t.Errorf("%s: the site was reached", tier)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/dispatch/internal/command"
 	"github.com/reins/reins/services/dispatch/internal/facts"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/workspace"
@@ -78,14 +79,16 @@ func (s *Service) accountForWrites(call *tool.Call, plan tool.Plan) tool.Plan {
 		if err != nil || !plan.Process {
 			return result, err
 		}
+		var notes []string
 		switch why := fault.Message(room.Err()); {
 		case room.Bytes <= 0 && strings.Contains(result.GetOutput(), why): // It was killed, and told so.
-			addNote(result, "Until then, commands can read and delete, but not write.")
+			notes = append(notes, "Until then, commands can read and delete, but not write.")
 		case room.Bytes <= 0:
-			addNote(result, "Commands can now read and delete, but not write: "+why+".")
+			notes = append(notes, "Commands can now read and delete, but not write: "+why+".")
 		case room.MaxFile >= 0 && metFileLimit(result):
-			addNote(result, "A file could grow no further: "+why+".")
+			notes = append(notes, "A file could grow no further: "+why+".")
 		}
+		result.Output = command.Annotate(result.Output, notes)
 		return result, nil
 	}
 	return plan
@@ -95,13 +98,6 @@ func (s *Service) accountForWrites(call *tool.Call, plan tool.Plan) tool.Plan {
 func metFileLimit(result *reinsv1.ToolResult) bool {
 	text := result.GetOutput()
 	return result.GetExitCode() == 128+int32(syscall.SIGXFSZ) || strings.Contains(text, "ile too large") || strings.Contains(text, "ile size limit exceeded")
-}
-
-func addNote(result *reinsv1.ToolResult, note string) {
-	if result.Output != "" && !strings.HasSuffix(result.Output, "\n") {
-		result.Output += "\n"
-	}
-	result.Output += "[" + note + "]"
 }
 
 // GetUse says how much of its quotas a tenant uses.

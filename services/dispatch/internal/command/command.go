@@ -133,16 +133,16 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 		state.add(j) // so that the rest can be read
 	}
 	text := state.unseen(j, room(call))
-	text = annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(call, text), survivors))
+	text = Annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(call, text), survivors))
 	switch {
 	case j.exit.Stopped && ctx.Err() != nil:
 		return tool.Interrupted(ctx, text), nil
 	case j.timedOut:
-		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, annotate(text, []string{j.exitStatus()})), nil
+		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_TIMED_OUT, Annotate(text, []string{j.exitStatus()})), nil
 	case j.exit.Stopped:
-		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, annotate(text, []string{j.exitStatus()})), nil
+		return toolspec.Result(reinsv1.CallStatus_CALL_STATUS_INTERRUPTED, Annotate(text, []string{j.exitStatus()})), nil
 	}
-	result := toolspec.OK(annotate(text, []string{j.exitStatus()}))
+	result := toolspec.OK(Annotate(text, []string{j.exitStatus()}))
 	if j.exit.Code != 0 {
 		result.Status = reinsv1.CallStatus_CALL_STATUS_FAILED
 	}
@@ -208,8 +208,8 @@ func room(call *tool.Call) int {
 	return limit - min(limit*3/4, 2<<10)
 }
 
-// annotate sets the host's notes apart from what a command printed.
-func annotate(text string, notes []string) string {
+// Annotate sets the host's notes apart from what a command printed.
+func Annotate(text string, notes []string) string {
 	for _, note := range notes {
 		if text != "" && !strings.HasSuffix(text, "\n") {
 			text += "\n"

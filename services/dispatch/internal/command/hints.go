@@ -14,7 +14,6 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/internal/config"
-	"github.com/reins/reins/services/internal/egress"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -147,12 +146,4 @@ func (j *job) hidesRepository() bool {
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-func blockedNote(refusal *egress.Refusal) string {
-	note := "The sandbox blocked a connection to " + refusal.Host + ": " + refusal.Error()
-	if denial, ok := errors.AsType[*tool.Denial](refusal); ok && denial.Verdict.GetLayer() == reinsv1.Layer_LAYER_PERMISSION {
-		note += " To allow it from the start, the user can pass --allow-host " + refusal.Host + " or list it in network.allow."
-	}
-	return note
 }

@@ -253,7 +253,7 @@ func (s *jobs) takeBlocked() (notes []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, refusal := range s.blocked {
-		notes = append(notes, blockedNote(refusal))
+		notes = append(notes, "The sandbox blocked a connection to "+refusal.Host+": "+refusal.Error())
 	}
 	s.blocked = nil
 	return notes
@@ -273,7 +273,7 @@ func (j *job) excerpt(from int64, room int) (text string, end int64) {
 	next := from + int64(len(head))
 	note := fmt.Sprintf("… %d bytes omitted; read them with job(id=%d, offset=%d), or search all the output with job(id=%[2]d, grep=PATTERN) …",
 		end-int64(len(tail))-next, j.id, next)
-	return annotate(head, []string{note}) + "\n" + tail, end
+	return Annotate(head, []string{note}) + "\n" + tail, end
 }
 
 func (j *job) page(offset int64, room int) string {
@@ -288,7 +288,7 @@ func (j *job) page(offset int64, room int) string {
 	if offset+int64(len(text)) < size {
 		text = cmp.Or(clip.Whole(text), text) // a page always moves on
 		next := offset + int64(len(text))
-		return annotate(text, []string{fmt.Sprintf("%d more bytes; go on with offset=%d", size-next, next)})
+		return Annotate(text, []string{fmt.Sprintf("%d more bytes; go on with offset=%d", size-next, next)})
 	}
 	return text
 }

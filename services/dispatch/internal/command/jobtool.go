@@ -94,7 +94,7 @@ func (c jobCall) run(ctx context.Context, _ *tool.Permit) (*reinsv1.ToolResult, 
 	default:
 		text = cmp.Or(state.unseen(j, room(c.call)), "(no new output)")
 	}
-	return toolspec.OK(annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(c.call, text), notes, []string{status}))), nil
+	return toolspec.OK(Annotate(text, slices.Concat(state.takeBlocked(), j.hints(ctx, text), j.portHints(c.call, text), notes, []string{status}))), nil
 }
 
 // await waits for the job's end, or for the pattern in the output from an offset on. It returns a note on how the latter went.
@@ -111,7 +111,7 @@ func (c jobCall) await(ctx context.Context, j *job, from int64) (notes []string)
 		if c.until != nil {
 			var found []match
 			if found, rest = j.output.find(ctx, c.until, rest, 1); len(found) > 0 {
-				return []string{"until matched: " + j.output.lineAt(found[0].offset)}
+				return []string{fmt.Sprintf("until matched: %q", j.output.lineAt(found[0].offset))}
 			}
 			grown = j.output.beyond(size)
 		}

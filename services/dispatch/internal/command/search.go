@@ -74,11 +74,11 @@ func (o *output) search(ctx context.Context, m *linematch.Matcher, from int64, r
 		notes = append(notes, fmt.Sprintf("only the first %s and the end of the output are kept, and were searched", o.kept()))
 	}
 	if len(found) == 0 {
-		return annotate(fmt.Sprintf("(no line matches, in %d bytes of output)", max(o.size()-from, 0)), notes)
+		return Annotate(fmt.Sprintf("(no line matches, in %d bytes of output)", max(o.size()-from, 0)), notes)
 	}
 	if len(found) <= fewMatches {
 		if text := o.withNeighbours(found, room); text != "" {
-			return annotate(text, notes)
+			return Annotate(text, notes)
 		}
 	}
 	var out strings.Builder
@@ -90,7 +90,7 @@ func (o *output) search(ctx context.Context, m *linematch.Matcher, from int64, r
 		}
 		out.WriteString(row)
 	}
-	return annotate(out.String(), notes)
+	return Annotate(out.String(), notes)
 }
 
 // withNeighbours returns "" if the text would be longer than room.

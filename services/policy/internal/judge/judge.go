@@ -4,6 +4,7 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -93,6 +94,9 @@ func (j *Judge) Authorize(tool *internalv1.ToolRef, actions []*reinsv1.Action, c
 	verdict := j.decide(c)
 	if j.grant.ForClient && verdict.WayOut != "" && verdict.WayOut != spellItOut {
 		verdict.WayOut = clientsWayOut
+	}
+	if host := verdict.Action.GetHost(); host != "" && verdict.Decision == reinsv1.Decision_DECISION_DENY && verdict.Layer == byPermission {
+		verdict.WayOut += fmt.Sprintf(" To allow it from the start, the user can pass --allow-host %.200s or list it in network.allow.", host)
 	}
 	if j.strays(verdict.Action) {
 		verdict.WayOut += " If you meant a file of the workspace, give its path relative to the workspace."
@@ -219,7 +223,7 @@ func (j *Judge) spend(c call) (spender *Judge, spent []string) {
 		rest := slices.DeleteFunc(slices.Clone(spender.grants), func(other *reinsv1.HumanGrant) bool { return other == g })
 		narrower := New(j.grant, j.sides, rest)
 		// What a command touches is not known, so it uses whatever widens its walls.
-		if c.fits(&narrower.effective) && (c.ability != canRun || narrower.encloses(spender.profile(canRun))) {
+		if c.fits(&narrower.effective) && (c.ability != canRun || narrower.encloses(spender.profile(canRun), canRun)) {
 			spender = narrower
 		} else {
 			spent = append(spent, g.GetId())

@@ -77,22 +77,22 @@ func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	return p
 }
 
-// encloses reports whether a process under p has nothing that one started now would lack.
-func (j *Judge) encloses(p *internalv1.Profile) bool {
-	w := j.walls()
-	if w.unsandboxed || p.GetUnsandboxed() {
-		return w.unsandboxed
+// encloses reports whether a tool's call under p has nothing that one started now would lack.
+func (j *Judge) encloses(p *internalv1.Profile, tool lattice.Abilities) bool {
+	now := j.profile(tool)
+	if now.Unsandboxed || p.GetUnsandboxed() {
+		return now.Unsandboxed
 	}
 	denied := slices.Sorted(slices.Values(p.GetDeniedPaths()))
-	for _, pattern := range w.denied {
+	for _, pattern := range now.DeniedPaths {
 		if _, found := slices.BinarySearch(denied, pattern); !found {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(p.GetHostPorts(), func(port uint32) bool { return !slices.Contains(w.ports, port) }) &&
-		lattice.NewPaths(p.GetReadPaths()...).Within(lattice.NewPaths(w.read...)) &&
-		lattice.NewPaths(p.GetWritePaths()...).Within(lattice.NewPaths(w.processWrite...)) &&
-		lattice.NewHosts(p.GetHosts()...).Within(lattice.NewHosts(w.processHosts...))
+	return !slices.ContainsFunc(p.GetHostPorts(), func(port uint32) bool { return !slices.Contains(now.HostPorts, port) }) &&
+		lattice.NewPaths(p.GetReadPaths()...).Within(lattice.NewPaths(now.ReadPaths...)) &&
+		lattice.NewPaths(p.GetWritePaths()...).Within(lattice.NewPaths(now.WritePaths...)) &&
+		lattice.NewHosts(p.GetHosts()...).Within(lattice.NewHosts(now.Hosts...))
 }
 
 // Tolerates reports whether something that is running may go on.
@@ -102,7 +102,7 @@ func (j *Judge) Tolerates(running *internalv1.RunningProfile) bool {
 	}
 	c := j.callOf(running.GetTool(), running.GetActions(), 0)
 	// A call that was given no walls, such as a wait for a job, has none to outgrow.
-	return (!walled.Has(c.ability) || j.encloses(running.GetProfile())) && j.prohibited(c) == nil &&
+	return (!walled.Has(c.ability) || j.encloses(running.GetProfile(), c.ability)) && j.prohibited(c) == nil &&
 		j.effective.Abilities.Has(c.ability) && c.firstOutside(&j.effective) == nil
 }
 

@@ -70,7 +70,7 @@ func (j *Judge) refusedBy(l *layer, c call) *reinsv1.Verdict {
 	case n.verb == connect && l.id == byCeiling && !l.caps.Write.IsEmpty():
 		return j.deny(n, l.id, l.rule, l.says, "Do without it and tell the user; only the operator can list the host, in network.allow or network.ask.")
 	case n.verb == connect && l.id == byPermission:
-		return j.deny(n, l.id, l.rule, l.says, "Ask the user for the host with request_permissions; they can also allow it with --allow-host or [network] allow.")
+		return j.deny(n, l.id, l.rule, l.says, "Ask the user for the host with request_permissions.")
 	}
 	return j.deny(n, l.id, l.rule, l.says, l.wayOut)
 }
