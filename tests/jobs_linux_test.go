@@ -58,6 +58,24 @@ func TestTheModelHearsOnceOfEachJobThatEnds(t *testing.T) {
 	})
 }
 
+func TestACrewHearsOfItsOwnJobAndTakesNoNewsFromItsParent(t *testing.T) {
+	t.Parallel()
+	wait := func(id int) pt.Reply { return pt.Use("job", pt.Args{"id": id, "wait_seconds": 600}) }
+	env := harness.New(t, crewOn(""), startJob(awaitFile("/tmp/second")+"; sleep .3"), crewCall("help"),
+		startJob(awaitFile("/tmp/first")+"; touch /tmp/second; exit 3"), pt.Run("touch /tmp/first"), wait(1), pt.Say("Helped."), pt.Say("Done."))
+	env.Serve().NewSession(nil).Send("go")
+	var crew string
+	for _, m := range env.Model.Requests()[5].Messages {
+		crew += m.Text
+	}
+	if strings.Count(crew, "[Host: job") != 1 || !strings.Contains(crew, "has ended: exit code 3") {
+		t.Errorf("the crew was told %q", crew)
+	}
+	if timesTold(env, "[Host: job 1") != 1 || timesTold(env, "[Host: job 2") != 0 {
+		t.Errorf("its parent was told %v", env.Model.Last().Messages)
+	}
+}
+
 func TestTheModelIsToldHowEachCheckWasRecordedAndSeesTheFactsAtAGoalsEnd(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "",
@@ -88,7 +106,7 @@ func TestAJobCanBeWaitedForUntilItPrintsAPattern(t *testing.T) {
 		startJob("echo starting; sleep 0.1; printf 'listening on '; sleep 0.1; printf 8080; "+awaitFile("quit")),
 		until(`listening on \d+`, 0), until("starting", 1), until("(", 1), pt.Run("touch quit"), until("never", 600), pt.Say("Done."))
 	results := env.Serve().NewSession(nil).Send("go").WantCalls(t, harness.OK, harness.OK, harness.OK, harness.Failed, harness.OK, harness.OK)
-	harness.Contains(t, results[1].GetOutput(), "starting\n", "[until matched: listening on 8080]", "still running")
+	harness.Contains(t, results[1].GetOutput(), "starting\n", `[until matched: "listening on 8080"]`, "still running")
 	harness.Contains(t, results[2].GetOutput(), "did not match within 1s, but it does match output that you have already been given")
 	harness.Contains(t, results[3].GetOutput(), "until is not a regular expression")
 	harness.Contains(t, results[5].GetOutput(), "did not match before the job ended", "exit code 0")

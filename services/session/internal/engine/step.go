@@ -51,7 +51,7 @@ func (a *agent) step() *stop {
 		return completed()
 	case w.nearlyFull():
 		return a.compactAndGoOn(w, false)
-	case !a.mayGoOn(), a.isRoot() && a.deliverNews():
+	case !a.mayGoOn(), a.isRoot() && a.deliverNews(), !a.isRoot() && a.tellCrewOfJobs():
 		return nil
 	}
 
@@ -95,6 +95,16 @@ func (s *session) deliverNews() bool {
 		}
 	}
 	return s.st.Seq > before
+}
+
+// tellCrewOfJobs reports whether any job that the crew started has ended.
+func (a *agent) tellCrewOfJobs() bool {
+	ended := a.st.EndedJobs(a.id)
+	if len(ended) > 0 {
+		message := &reinsv1.HostMessage{Text: prompt.EndedJobs(ended, a.st.Conversation.Checks)}
+		a.record(&reinsv1.Event{Kind: &reinsv1.Event_HostMessage{HostMessage: message}}, &internalv1.HostData{TellsLostJobs: true})
+	}
+	return len(ended) > 0
 }
 
 // complete sends the window to the model, once all before it is stored.

@@ -13,10 +13,12 @@ import (
 // hostTag finds the tags that set the host's words apart from a project's.
 var hostTag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)<(\s*/\s*(instructions|skills)|/?turn\s*>)`) })
 
+func inert(text string) string { return hostTag().ReplaceAllString(text, "&lt;$1") }
+
 var instructions = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"own":   path.IsAbs,
-		"inert": func(text string) string { return hostTag().ReplaceAllString(text, "&lt;$1") },
+		"inert": inert,
 	}).ParseFS(files, "text/instructions.tmpl"))
 })
 

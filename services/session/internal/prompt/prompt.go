@@ -20,6 +20,7 @@ var messages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"hosts": hostList,
 		"inc":   func(i int) int { return i + 1 },
+		"inert": inert,
 		"join":  strings.Join,
 		"word":  names.Of,
 	}).ParseFS(files, "text/messages.tmpl", "text/surroundings.tmpl"))

@@ -56,7 +56,7 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 		return g.Once && (result.Status == reinsv1.CallStatus_CALL_STATUS_UNKNOWN || slices.ContainsFunc(finished.Verdicts, used))
 	})
 	if finished.RunningJobs != nil {
-		s.noteJobs(*finished.RunningJobs, e.Host.GetJobs())
+		s.noteJobs(e, *finished.RunningJobs)
 	}
 	s.record(e, result)
 }

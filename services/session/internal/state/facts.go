@@ -73,7 +73,7 @@ func (s State) Informs(survey *reinsv1.WorkspaceSurveyed, changed *internalv1.Ch
 }
 
 func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
-	s.noteJobs(survey.RunningJobs, e.Host.GetJobs())
+	s.noteJobs(e, survey.RunningJobs)
 	s.Conversation.Checks = addChecks(s.Conversation.Checks, survey.Checks...)
 	asOf := cmp.Or(e.Host.GetAsOf(), e.Seq)
 	// An answer that came too late for its own turn says nothing of the next.

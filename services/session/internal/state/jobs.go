@@ -4,36 +4,44 @@ import (
 	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 )
 
 // maxUntoldJobs bounds the news that waits for the model. The oldest gives way.
 const maxUntoldJobs = 32
 
-// noteJobs takes in what dispatch reported. jobs is nil if they are as recorded.
-func (s State) noteJobs(count uint32, jobs *internalv1.Jobs) {
-	switch s.RunningJobs = count; {
+// noteJobs takes in what dispatch reported with an event, which has no list if that is as recorded.
+func (s State) noteJobs(e Entry, count uint32) {
+	jobs := e.Host.GetJobs()
+	switch {
 	case jobs == nil:
+		s.RunningJobs = count
 		return
 	// A dispatch that has restarted has none of the old jobs.
 	case s.Jobs != nil && jobs.Instance != s.Jobs.Instance:
 		s.LostJobs = slices.Concat(s.LostJobs, s.Jobs.Running)
-		s.noteEnds(nil, jobs.Known)
+		s.noteEnds(e, nil, jobs.Known)
 	// Calls that run side by side bring their lists in any order.
 	case jobs.Serial < s.Jobs.GetSerial():
 		return
 	default:
-		s.noteEnds(s.Jobs.GetKnown(), jobs.Known)
+		s.noteEnds(e, s.Jobs.GetKnown(), jobs.Known)
 	}
-	s.Jobs = jobs
+	s.RunningJobs, s.Jobs = count, jobs
 }
 
-// noteEnds keeps for the model each end that is new, unless the job tool has shown it.
-func (s State) noteEnds(before, now []*internalv1.Job) {
+// noteEnds keeps for the model each end that is new, unless the job tool has shown it to an agent
+// that it is news for. If a survey is the first to say so, that result was lost.
+func (s State) noteEnds(e Entry, before, now []*internalv1.Job) {
 	for _, job := range now {
-		switch i := slices.IndexFunc(before, sameJob(job)); {
-		case job.EndShown:
+		var was *internalv1.Job
+		if i := slices.IndexFunc(before, sameJob(job)); i >= 0 {
+			was = before[i]
+		}
+		switch {
+		case job.EndShown && !was.GetEndShown() && e.GetToolFinished() != nil && s.isNewsFor(e.AgentId, job):
 			s.UntoldJobs = slices.DeleteFunc(s.UntoldJobs, sameJob(job))
-		case job.Ending != "" && (i < 0 || before[i].Ending == ""):
+		case job.Ending != "" && was.GetEnding() == "":
 			s.UntoldJobs = append(s.UntoldJobs, job)
 		}
 	}
@@ -44,6 +52,18 @@ func (s State) noteEnds(before, now []*internalv1.Job) {
 		}
 	}
 	s.UntoldJobs = s.UntoldJobs[max(len(s.UntoldJobs)-maxUntoldJobs, 0):]
+}
+
+// isNewsFor is true of the crew that started a job, and of the session's own agent, which gets what no crew has been told.
+func (s State) isNewsFor(agent string, job *internalv1.Job) bool {
+	return agent == Root || slices.ContainsFunc(s.Thread(agent).Items, func(item *internalv1.Item) bool {
+		return slices.ContainsFunc(item.GetReply().GetCalls(), func(call *reinsv1.ToolCall) bool { return call.Id == job.CallId })
+	})
+}
+
+// EndedJobs returns those of whose end an agent has yet to be told.
+func (s State) EndedJobs(agent string) []*internalv1.Job {
+	return slices.DeleteFunc(slices.Clone(s.UntoldJobs), func(job *internalv1.Job) bool { return !s.isNewsFor(agent, job) })
 }
 
 func sameJob(job *internalv1.Job) func(*internalv1.Job) bool {

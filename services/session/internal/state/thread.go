@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -19,10 +21,13 @@ func (s State) remember(agent string, item *internalv1.Item) {
 }
 
 func (s State) hostMessage(e Entry, text string) {
-	if s.tell(e.AgentId, text); e.Host.GetTellsLostJobs() {
-		s.LostJobs, s.UntoldJobs, s.Files.Untold = nil, nil, ""
-	} else {
+	switch s.tell(e.AgentId, text); {
+	case !e.Host.GetTellsLostJobs():
 		s.Agent(e.AgentId).Nudges++
+	case e.AgentId == Root:
+		s.LostJobs, s.UntoldJobs, s.Files.Untold = nil, nil, ""
+	default:
+		s.UntoldJobs = slices.DeleteFunc(s.UntoldJobs, func(job *internalv1.Job) bool { return s.isNewsFor(e.AgentId, job) })
 	}
 }
 
