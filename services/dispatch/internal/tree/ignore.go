@@ -4,8 +4,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -16,18 +14,6 @@ type ignores struct {
 	outer *ignores
 	dir   int // the length of its folder's path, with the final slash
 	rules []rule
-}
-
-// A rule is one line of an ignore file.
-type rule struct {
-	// glob is matched against the name or, if anchored, the path from the
-	// file's folder. It starts with prefix, ends with suffix and has inner in it,
-	// which rules out nearly every name at a small part of the cost of a match.
-	glob, prefix, inner, suffix string
-	anchored                    bool
-	// plain says that the glob is just prefix*suffix, or with exact a literal.
-	plain, exact     bool
-	negated, folders bool
 }
 
 // ignored reports whether git would ignore an entry of a folder that it does not.
@@ -46,19 +32,6 @@ func (g *ignores) ignored(path, name string, isDir bool) bool {
 	return false
 }
 
-func (r *rule) matches(subject string) bool {
-	if r.exact {
-		return subject == r.prefix
-	}
-	if !strings.HasSuffix(subject, r.suffix) || !strings.HasPrefix(subject, r.prefix) {
-		return false
-	}
-	if r.plain {
-		return len(subject) >= len(r.prefix)+len(r.suffix)
-	}
-	return strings.Contains(subject, r.inner) && doublestar.MatchUnvalidated(r.glob, subject)
-}
-
 // with adds the rules of the ignore file at path, which apply from dir down.
 // Like git, it takes a file that is a link or can't be read for an empty one.
 func (g *ignores) with(dir, path string) *ignores {
@@ -68,7 +41,7 @@ func (g *ignores) with(dir, path string) *ignores {
 	}
 	inner := &ignores{outer: g, dir: len(withSlash(dir))}
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
-		if r, ok := parseRule(strings.TrimRight(line, "\r\n")); ok {
+		if r, ok := parseRule(line); ok {
 			inner.rules = append(inner.rules, r)
 		}
 	}
@@ -77,44 +50,6 @@ func (g *ignores) with(dir, path string) *ignores {
 
 // repository starts afresh: the rules of an outer repository don't reach into an inner one.
 func repository(dir string) *ignores { return (*ignores)(nil).with(dir, ".git/info/exclude") }
-
-func parseRule(line string) (r rule, ok bool) {
-	for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
-		line = line[:len(line)-1]
-	}
-	if strings.HasPrefix(line, "#") {
-		return r, false
-	}
-	line, r.negated = strings.CutPrefix(line, "!")
-	line, r.folders = strings.CutSuffix(line, "/")
-	r.anchored = strings.Contains(line, "/")
-	line = strings.TrimPrefix(line, "/")
-	if strings.HasSuffix(line, "/**") {
-		line += "/*" // To git it means what is inside, not the folder itself.
-	}
-
-	const special = `*?[]\`
-	first, last := strings.IndexAny(line, special), strings.LastIndexAny(line, special)
-	if first < 0 {
-		r.prefix, r.exact = line, true
-		return r, line != ""
-	}
-	r.prefix, r.suffix = line[:first], strings.TrimPrefix(line[last+1:], "/")
-	if head, _, _ := strings.Cut(line, "["); !strings.Contains(head, `\`) {
-		for part := range strings.FieldsFuncSeq(head, func(c rune) bool { return c == '*' || c == '?' || c == '/' }) {
-			if len(part) >= len(r.inner) {
-				r.inner = part
-			}
-		}
-	}
-	r.plain = first == last && line[first] == '*' && !r.anchored
-	r.glob = globSyntax.Replace(line)
-	return r, doublestar.ValidatePattern(r.glob)
-}
-
-// globSyntax turns git's patterns into doublestar's: to git, braces are plain.
-var globSyntax = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`,
-	"[:digit:]", "0-9", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9")
 
 // inherited returns the rules that reach root from the folders above it, up to
 // its repository's top or, with no repository, the workspace. Rules that ignore

@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tree"
 )
 
-func write(t *testing.T, root, name, content string) {
+func write(t testing.TB, root, name, content string) {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755); err != nil {
 		t.Fatal(err)
@@ -46,7 +47,7 @@ func walk(t *testing.T, workspace, from string) (paths []string) {
 	return paths
 }
 
-func git(t *testing.T, dir string, args ...string) string {
+func git(t testing.TB, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command("git", args...)
 	cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
@@ -57,15 +58,26 @@ func git(t *testing.T, dir string, args ...string) string {
 	return string(out)
 }
 
-func TestTheWalkLeavesOutWhatGitIgnores(t *testing.T) {
-	t.Parallel()
-	root := nofollow.Resolve(t.TempDir())
+func sampleRepository(t testing.TB) (root string) {
+	root = nofollow.Resolve(t.TempDir())
 	git(t, root, "init", "-q")
 	for _, dir := range []string{"", "a/", "a/b/", "b/", "a/a/b/"} {
-		for _, name := range []string{"x.o", "x.c", "ab", "{x,y}", "x ", "#x", "!x", "x1"} {
+		for _, name := range []string{"x.o", "x.c", "ab", "{x,y}", "x ", "#x", "!x", "x1", "é", `x\`, "x-", "]"} {
 			write(t, root, dir+name, "")
 		}
 	}
+	return root
+}
+
+// againstGit returns how the walk differs from git's list of untracked files.
+func againstGit(t *testing.T, root string) string {
+	want := strings.FieldsFunc(git(t, root, "ls-files", "-z", "--others", "--exclude-standard"), func(r rune) bool { return r == 0 })
+	return cmp.Diff(want, walk(t, root, "."), cmpopts.EquateEmpty())
+}
+
+func TestTheWalkLeavesOutWhatGitIgnores(t *testing.T) {
+	t.Parallel()
+	root := sampleRepository(t)
 	names := rapid.SampledFrom([]string{"a", "b", "*", "**", "*.o", "x.*", "x?c", "a*b", "[a-b]", "x.[!o]", "{x,y}", `x\ `, "x.c ", `\#x`, "#x", `\!x`, "x[[:digit:]]", "x["})
 	line := rapid.Custom(func(t *rapid.T) string {
 		either := func(label string, options ...string) string { return rapid.SampledFrom(options).Draw(t, label) }
@@ -76,9 +88,8 @@ func TestTheWalkLeavesOutWhatGitIgnores(t *testing.T) {
 		for _, file := range []string{".gitignore", "a/.gitignore", ".git/info/exclude"} {
 			write(t, root, file, strings.Join(rapid.SliceOfN(line, 0, 4).Draw(rt, file), ""))
 		}
-		want := strings.FieldsFunc(git(t, root, "ls-files", "-z", "--others", "--exclude-standard"), func(r rune) bool { return r == 0 })
-		if got := walk(t, root, "."); !slices.Equal(got, want) {
-			rt.Fatalf("-git +walk:\n%s", cmp.Diff(want, got))
+		if diff := againstGit(t, root); diff != "" {
+			rt.Fatalf("-git +walk:\n%s", diff)
 		}
 	})
 }
