@@ -22,7 +22,7 @@ const maxHashedBytes = 8 << 20
 type stage struct {
 	Repository
 	file         stamp
-	files        []tree.StagedFile
+	files        []tree.IndexEntry
 	ignoresModes bool
 	// tree is what a commit of it would have.
 	tree func() objects.ID
@@ -30,23 +30,23 @@ type stage struct {
 
 // readStage returns nil if the index is of a sort that it does not know.
 func readStage(r Repository, file stamp) *stage {
-	files, ok := tree.StagedFiles(r.Own)
-	if !ok && file != (stamp{}) || r.hasSplitIndex() {
+	files := tree.Entries(r.Own)
+	if files == nil && file != (stamp{}) || r.hasSplitIndex() {
 		return nil
 	}
 	return &stage{Repository: r, file: file, files: files, ignoresModes: r.ignoresModes(), tree: sync.OnceValue(func() objects.ID { return treeOf(files, 0) })}
 }
 
 // treeOf returns the tree of files whose names all start with one folder's, of that length.
-func treeOf(files []tree.StagedFile, start int) objects.ID {
+func treeOf(files []tree.IndexEntry, start int) objects.ID {
 	var entries []objects.Entry
 	for len(files) > 0 {
 		first, size := files[0], 1
-		name, rest, _ := strings.Cut(first.Name[start:], "/")
+		name, rest, _ := strings.Cut(first.Path[start:], "/")
 		entry := objects.Entry{Name: name, Mode: first.Mode, ID: first.ID}
 		if rest != "" { // A sparse index has whole folders, whose names end in a slash.
-			folder := first.Name[:start+len(name)+1]
-			for size < len(files) && strings.HasPrefix(files[size].Name, folder) {
+			folder := first.Path[:start+len(name)+1]
+			for size < len(files) && strings.HasPrefix(files[size].Path, folder) {
 				size++
 			}
 			entry.Mode, entry.ID = objects.Folder, treeOf(files[:size], len(folder))
@@ -58,14 +58,14 @@ func treeOf(files []tree.StagedFile, start int) objects.ID {
 
 // stagesTheSame overlooks the times of the files, which even "git status" rewrites.
 func (s *stage) stagesTheSame(other *stage) bool {
-	return other != nil && s.Repository == other.Repository && slices.EqualFunc(s.files, other.files, func(a, b tree.StagedFile) bool {
-		return a.Name == b.Name && a.ID == b.ID && a.Mode == b.Mode && a.Conflicted == b.Conflicted && a.Trusted == b.Trusted
+	return other != nil && s.Repository == other.Repository && slices.EqualFunc(s.files, other.files, func(a, b tree.IndexEntry) bool {
+		return a.Path == b.Path && a.ID == b.ID && a.Mode == b.Mode && a.Stage == b.Stage && a.Flags == b.Flags
 	})
 }
 
 // find returns the place of an absolute path's entry.
 func (s *stage) find(path string) (int, bool) {
-	return slices.BinarySearchFunc(s.files, pathname.Relative(s.Top, path), func(f tree.StagedFile, name string) int { return strings.Compare(f.Name, name) })
+	return slices.BinarySearchFunc(s.files, pathname.Relative(s.Top, path), func(f tree.IndexEntry, name string) int { return strings.Compare(f.Path, name) })
 }
 
 func (s *stage) isSubmodule(path string) bool {
@@ -78,7 +78,7 @@ func (s *stage) differences(listing []index.File) map[string]bool {
 	paths, matched := map[string]bool{}, make([]bool, len(s.files))
 	for _, file := range listing {
 		path := s.Workspace + "/" + file.Path
-		if i, found := s.find(path); found && s.files[i].ID == file.ID && s.files[i].Mode == file.GitMode() && !s.files[i].Conflicted {
+		if i, found := s.find(path); found && s.files[i].ID == file.ID && s.files[i].Mode == file.GitMode() && s.files[i].Stage == 0 {
 			matched[i] = true
 		} else {
 			paths[path] = true
@@ -88,7 +88,7 @@ func (s *stage) differences(listing []index.File) map[string]bool {
 		if matched[i] {
 			continue
 		}
-		if path := filepath.Join(s.Top, file.Name); pathname.Within(path, s.Workspace) {
+		if path := filepath.Join(s.Top, file.Path); pathname.Within(path, s.Workspace) {
 			paths[path] = true
 		}
 	}
@@ -105,9 +105,9 @@ func (s *stage) judge(path string) State {
 	}
 	file := s.files[i]
 	switch {
-	case file.Conflicted:
+	case file.Stage > 0:
 		return Dirty
-	case file.Trusted, file.Mode == objects.Gitlink:
+	case file.Flags&(tree.AssumeUnchanged|tree.SkipWorktree) != 0, file.Mode == objects.Gitlink:
 		return Clean
 	case !on.Exists(), on.IsFolder(), on.IsLink() != (file.Mode == objects.Link), on.GitMode() != file.Mode && !s.ignoresModes:
 		return Dirty

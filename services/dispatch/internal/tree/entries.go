@@ -3,17 +3,23 @@ package tree
 import (
 	"crypto/sha1"
 	"encoding/binary"
-	"encoding/hex"
 	"path/filepath"
 	"regexp"
+
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 )
 
 // An IndexEntry is what git's index has for a path. Its Stage is 0 unless the path has a conflict.
 type IndexEntry struct {
-	Path, ID string
-	Mode     uint32
-	Stage    int
-	Flags    Flags
+	// Path starts at the repository's top.
+	Path  string
+	ID    objects.ID
+	Mode  uint32
+	Stage int
+	Flags Flags
+	// Size and the times, in nanoseconds, are those of the file when git last found it unchanged.
+	Size              uint32
+	Changed, Modified int64
 }
 
 // Flags are what a user has told git about a path. The values are the index's own, with its extended flags above the others.
@@ -26,7 +32,7 @@ const (
 	SkipWorktree    Flags = 0x4000 << 16
 )
 
-// Entries returns those of a SHA-1 repository's index, or nil if that cannot be read.
+// Entries returns those of a SHA-1 repository's index in order, or nil if that cannot be read.
 func Entries(gitDir string) []IndexEntry {
 	entries := []IndexEntry{}
 	if !readIndex(readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes), sha1.Size, func(name, stat, idAndFlags []byte) {
@@ -34,8 +40,11 @@ func Entries(gitDir string) []IndexEntry {
 		if extended := idAndFlags[sha1.Size+2:]; len(extended) > 0 {
 			flags |= Flags(binary.BigEndian.Uint16(extended)) << 16
 		}
+		word := func(i int) uint32 { return binary.BigEndian.Uint32(stat[4*i:]) }
 		entries = append(entries, IndexEntry{
-			string(name), hex.EncodeToString(idAndFlags[:sha1.Size]), binary.BigEndian.Uint32(stat[modeAt:]), int(flags >> 12 & 3), flags & (AssumeUnchanged | IntentToAdd | SkipWorktree),
+			Path: string(name), ID: objects.ID(idAndFlags), Mode: word(modeAt / 4), Size: word(9),
+			Stage: int(flags >> 12 & 3), Flags: flags & (AssumeUnchanged | IntentToAdd | SkipWorktree),
+			Changed: int64(word(0))*1e9 + int64(word(1)), Modified: int64(word(2))*1e9 + int64(word(3)),
 		})
 	}) {
 		return nil

@@ -219,7 +219,7 @@ func nextHead(ctx context.Context, r repo.Repo, head string, m merge) (string, e
 func restage(entries []tree.IndexEntry, head, next, merged repo.Files) (restaged repo.Files, blobs []string) {
 	staged := repo.Files{}
 	for _, entry := range entries {
-		staged[entry.Path] = repo.Entry{Mode: repo.ModeOf(entry.Mode), ID: entry.ID}
+		staged[entry.Path] = repo.Entry{Mode: repo.ModeOf(entry.Mode), ID: entry.ID.String()}
 	}
 	if entries == nil {
 		staged = head

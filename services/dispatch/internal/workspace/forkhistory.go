@@ -161,8 +161,7 @@ func (f *fork) searchHistory(ctx context.Context, w *workspace, c copiedCheckout
 	}
 	top := filepath.Join(f.from, c.top)
 	for _, staged := range tree.Entries(c.own) {
-		id, _ := objects.ParseID(staged.ID)
-		if delete(s.nameless, id); s.prohibits(filepath.Join(top, staged.Path)) {
+		if delete(s.nameless, staged.ID); s.prohibits(filepath.Join(top, staged.Path)) {
 			return errProhibited
 		}
 	}

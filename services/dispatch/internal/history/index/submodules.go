@@ -66,7 +66,7 @@ func (x *Index) submoduleCommits() map[string]objects.ID {
 		for _, staged := range tree.Entries(r.gitDir) {
 			_, known := now.commits[staged.Path]
 			if staged.Mode == objects.Gitlink && staged.Stage == 0 && (known || slices.Contains(declared, staged.Path)) {
-				now.commits[staged.Path], _ = objects.ParseID(staged.ID)
+				now.commits[staged.Path] = staged.ID
 			}
 			for above := path.Dir(staged.Path); above != "." && above != "/"; above = path.Dir(above) {
 				delete(now.commits, above)
