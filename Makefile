@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: examples build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos cluster dist clean
+.PHONY: examples build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos fuzz cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -84,6 +84,12 @@ soak: build
 
 chaos: build
 	REINS_BIN=$(CURDIR)/bin/reins go test -count=1 -timeout 60m -v ./tests -run Chaos -chaos.faults 200
+
+# `make test` runs each fuzz target on its seeds only.
+FUZZTIME ?= 1m
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=: read -r file target; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$${target#func }\$$" -fuzztime $(FUZZTIME) || exit 1; done
 
 cluster: build
 	deploy/cluster

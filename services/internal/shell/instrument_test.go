@@ -208,7 +208,7 @@ func TestTheCornersOfBashSurviveInstrumentation(t *testing.T) {
 		"echo `probe 1`":                              0,
 		"trap 'echo $BASH_COMMAND' ERR; probe 1":      0,
 		"probe 1 <<<text":                             0,
-		"probe 1 & wait; jobs":                        0,
+		"probe 1 & wait; jobs >/dev/null":             0,
 		"set -x; probe 1 $(echo a)":                   0,
 		"probe 0 47>&-; true":                         0,
 		"probe 1; echo ${!__*}":                       0,

@@ -67,3 +67,8 @@ func TestAPatternWithTooManyStatesStillMatchesRightly(t *testing.T) {
 	}
 	compare(t, "a[ab]{13}$", text.String())
 }
+
+func FuzzMatches(f *testing.F) {
+	f.Add(`(?i)\bab[^c]*$|é{2}`, "x AB \r\néé\n\xff")
+	f.Fuzz(func(t *testing.T, expr, text string) { compare(t, expr, text) })
+}
