@@ -29,28 +29,39 @@ func TestTheGuidesBotPushesARepairAndNotAClaim(t *testing.T) {
 	t.Parallel()
 	const page = "docs/guide-bot.md"
 	project := harness.MakeProject()
-	run := func(t *testing.T, work ...pt.Reply) (harness.Output, *gittest.Server) {
+	run := func(t *testing.T, token string, replies ...pt.Reply) (harness.Output, *gittest.Server) {
 		origin := gittest.Start(t, project.Files)
 		config := guideEdit(t, docsCode(t, page, "toml"), "network = {", `network = { allow_private = ["127.0.0.1"],`)
-		env := harness.New(t, config, append(work, cliCompleteGoal(), pt.Say("All tests pass."))...)
-		env.Vars = append(env.Vars, "REPO="+origin.URL, "GIT_TOKEN="+gittest.Token)
-		return docsRun(t, env, docsCode(t, page, "sh")).Want(0, "OUTCOME_COMPLETED", "All tests pass."), origin
+		env := harness.New(t, config, replies...)
+		env.Vars = append(env.Vars, "REPO="+origin.URL, "GIT_TOKEN="+token)
+		return docsRun(t, env, docsCode(t, page, "sh")), origin
 	}
+	claim := pt.Say("All tests pass.")
 
 	t.Run("a repair", func(t *testing.T) {
 		t.Parallel()
-		out, origin := run(t, project.Repair()[:3]...)
+		out, origin := run(t, gittest.Token, append(project.Repair()[:3], cliCompleteGoal(), claim)...)
 		out.Want(0, `"add.sh"`, origin.Git("rev-parse", "bot/fix"))
 		harness.Contains(t, origin.Git("show", "bot/fix:"+project.Source), project.Fix)
 	})
 	t.Run("a claim", func(t *testing.T) {
 		t.Parallel()
 		// Another check passes, which must not be taken for the tests.
-		out, origin := run(t, pt.Run("printf 'lint:\\n\\ttrue\\n' >>Makefile"), pt.Run("make lint"))
-		out.Want(0, "nothing was pushed")
+		out, origin := run(t, gittest.Token, pt.Run("printf 'lint:\\n\\ttrue\\n' >>Makefile"), pt.Run("make lint"), cliCompleteGoal(), claim)
+		out.Want(0, "All tests pass.", "nothing was pushed")
 		if branches := origin.Git("branch", "--list", "bot/*"); branches != "" {
 			t.Errorf("the model's word was enough to push %s", branches)
 		}
+	})
+	t.Run("a question", func(t *testing.T) {
+		t.Parallel()
+		out, _ := run(t, gittest.Token, pt.Use("ask_user", pt.Args{"question": "Which test?"}))
+		out.Want(3, "OUTCOME_NEEDS_HUMAN", "Which test?", "See the session ses_")
+	})
+	t.Run("an error", func(t *testing.T) {
+		t.Parallel()
+		out, _ := run(t, "wrong")
+		out.Want(5, "jq: error", "credential")
 	})
 }
 
