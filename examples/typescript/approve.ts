@@ -88,6 +88,9 @@ async function work(): Promise<boolean> {
   }
   say(result.detail || `The model says: ${result.finalText}`);
   const checks = result.facts?.checks ?? [];
+  if (checks.length === 0) {
+    say("The host saw no check run.");
+  }
   for (const check of checks) {
     say(`The host saw: ${check.command}: ${CheckStatus[check.status]}`);
   }

@@ -3,11 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"net/url"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -142,7 +140,7 @@ func (w *webConsole) signIn(ctx context.Context, c call, open bool) error {
 	if w.server != "" && !w.plaintext && (w.tls != config.TLS{} || !client.IsLoopback(w.server)) {
 		page.Scheme = "https"
 	}
-	note := fmt.Sprintf("This link signs one browser in, within %s.", time.Until(made.GetExpiresAt().AsTime()).Round(10*time.Second))
+	note := "This link works once, until " + made.GetExpiresAt().AsTime().Local().Format("15:04 MST") + "."
 	if open && browser.Available() {
 		switch err := w.open(page.String()); {
 		case err != nil:

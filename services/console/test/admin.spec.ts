@@ -46,6 +46,8 @@ test("an operator can stop a session, and reads nothing of it", async ({ page, r
   await expect(link(page, "Sessions")).toHaveCount(0);
   await inspect(page, "tenants");
   await button(row, `Stop ${id}`).click();
+  await expect(page.getByRole("dialog")).toContainText(id);
+  await button(page, "Stop the session").click();
   await expect(row).toContainText("Cancelled");
   await page.goto(`${reins.url}/#/sessions/${id}`);
   await expect(page.getByRole("alert")).toContainText(/You may not see the session.*Ask an admin/);

@@ -80,7 +80,11 @@ test("a click that lands on a request as it appears allows nothing", async ({ pa
       allow.click();
     }).observe(document.body, { childList: true, subtree: true });
   });
-  await reins.send(sessionId, "Look", use("request_permissions", { write_paths: [reins.folder("other")], reason: "To write." }));
+  await reins.send(
+    sessionId,
+    "Look",
+    use("request_permissions", { write_paths: [reins.folder("other")], reason: "To write." }),
+  );
   await expect(button(page, "Allow once")).toBeEnabled();
   expect(answers).toBe(0);
   reins.model.will(say("Looked."));

@@ -89,6 +89,11 @@ test("a diff tells of binary files, links, modes, moves and line endings", async
     /né w/,
     /^zlongcreated\+5,000.*4,900 lines left$/,
   ]);
+  const changes = page.getByRole("region", { name: "Changes" });
+  await expect(changes).not.toContainText("no diff");
+  await reins.send(id, "More", run("git init -q ."), say("Done."));
+  await expect(changes).toContainText("some with no diff");
+  await expect(changes.getByRole("listitem").filter({ hasText: ".git" })).toBeVisible();
 });
 
 test("a session starts on a git URL, and pushes only the files that were shown", async ({ page, reins, open }) => {
@@ -106,6 +111,7 @@ test("a session starts on a git URL, and pushes only the files that were shown",
   reins.model.will(...fix);
   await button(page, "Start the session").click();
   await link(page, "Review this turn").click();
+  await expect(page.getByTitle(remote.url)).not.toContainText("ws_");
 
   await button(page, "Push").click();
   const dialog = page.getByRole("dialog");

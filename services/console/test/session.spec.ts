@@ -88,9 +88,15 @@ test("the composer queues, takes back, steers and cancels", async ({ page, reins
   reins.model.will({ ...use("list_dir", {}, "Let me"), hold: first.hold }, { text: "Using tabs", hold: gate().hold });
   await type("Tidy up", "Enter");
   await expect(log).toContainText("Let me");
+  const attached = button(page, "Remove notes.txt");
+  await page
+    .locator("[type=file]")
+    .setInputFiles({ name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("Hi") });
   await type("Never mind", "Enter");
+  await expect(attached).toHaveCount(0);
   await button(queue, "Take back").click();
   await expect(box).toHaveValue("Never mind");
+  await attached.click();
   await type("Then write docs", "Enter");
   await type("Use tabs", "Control+Enter");
   await expect(queue.getByRole("listitem")).toContainText([/queuedThen write docs/, /steeringUse tabs/]);

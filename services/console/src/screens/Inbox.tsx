@@ -6,11 +6,11 @@ import { sessionQuery, useChange, waitingQuery } from "../api/queries";
 import type { Interaction } from "../gen/reins/v1/interaction_pb";
 import type { SessionSummary } from "../gen/reins/v1/session_pb";
 import { Ago, Button } from "../ui/basics";
-import { workspaceName } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Empty, Loaded, Loading, Problem } from "../ui/states";
 import { titleOf } from "../ui/status";
 import { clean } from "../ui/text";
+import { WorkspaceName } from "../ui/WorkspaceName";
 import { Answers, Request } from "./Waiting";
 
 interface Item {
@@ -83,7 +83,9 @@ function Card({ item: { summary, interaction }, open }: { item: Item; open: bool
         </h2>
         <p className="meta">
           {summary.createdBy && <span>by {clean(summary.createdBy)}</span>}
-          <span>in {clean(workspaceName(summary.workspace))}</span>
+          <span>
+            in <WorkspaceName workspace={summary.workspace} />
+          </span>
           <Ago time={interaction.raisedAt} />
         </p>
       </header>

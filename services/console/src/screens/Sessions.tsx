@@ -12,11 +12,12 @@ import { StepStatus } from "../gen/reins/v1/facts_pb";
 import { GoalPhase } from "../gen/reins/v1/goal_pb";
 import type { Session, SessionFilterSchema, SessionSummary } from "../gen/reins/v1/session_pb";
 import { Ago, Button, Check } from "../ui/basics";
-import { capital, compact, cost, count, tokens, workspaceName } from "../ui/format";
+import { capital, compact, cost, count, tokens } from "../ui/format";
 import { Page } from "../ui/Page";
 import { Empty, Loaded, More } from "../ui/states";
 import { goalState, StatusBadge, titleOf } from "../ui/status";
 import { clean } from "../ui/text";
+import { WorkspaceName } from "../ui/WorkspaceName";
 
 const states: Record<string, MessageInitShape<typeof SessionFilterSchema>> = {
   "Any state": {},
@@ -142,10 +143,12 @@ function Row({ summary }: { summary: SessionSummary }) {
         <Link href={`/sessions/${summary.id}`}>{titleOf(summary)}</Link>{" "}
         {summary.private && <Lock role="img" aria-label="Private" />}
         <p className="meta">
-          <span>{clean(workspaceName(summary.workspace))}</span>
-          {Object.entries(summary.labels).map(([name, value]) => (
-            <span key={name}>{clean(`${name}=${value}`)}</span>
-          ))}
+          <WorkspaceName workspace={summary.workspace} />
+          {Object.entries(summary.labels)
+            .toSorted()
+            .map(([name, value]) => (
+              <span key={name}>{clean(`${name}=${value}`)}</span>
+            ))}
         </p>
       </td>
       <td>

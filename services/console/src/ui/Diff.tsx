@@ -133,8 +133,7 @@ function FilePatch({ patch, startOpen }: { patch: string; startOpen: boolean }) 
   );
 }
 
-/** A patch of any number of files, of which the first few start open. */
-export const Patch = memo(function Patch({ patch }: { patch: string }) {
-  const files = patch.split(/(?<=\n)(?=diff --git )/).filter(Boolean);
-  return files.map((file, i) => <FilePatch key={i} patch={file} startOpen={i < 20} />);
+/** One patch for each file, of which the first few start open. */
+export const Patches = memo(function Patches({ patches }: { patches: string[] }) {
+  return patches.map((patch, i) => <FilePatch key={i} patch={patch} startOpen={i < 20} />);
 });

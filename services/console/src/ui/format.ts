@@ -55,9 +55,3 @@ export function ago(time: Timestamp, now: number): string {
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : date(time);
 }
-
-/** A workspace by the last part of its path, or by the start of its id. */
-export function workspaceName(workspace: string): string {
-  if (!workspace.startsWith("/")) return workspace.slice(0, 9);
-  return workspace.split("/").findLast((part) => part !== "") ?? workspace;
-}

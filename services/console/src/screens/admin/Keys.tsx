@@ -10,6 +10,7 @@ import { Badge, Button, Dialog, Field, Form, useNow } from "../../ui/basics";
 import { date, word } from "../../ui/format";
 import { Empty, Loaded, More, Problem } from "../../ui/states";
 import { chosen } from "../choices";
+import { Confirm } from "./Confirm";
 
 export function Keys() {
   const [creating, setCreating] = useState(false);
@@ -162,22 +163,11 @@ function NewKey({ close }: { close: () => void }) {
 
 function Revoke({ apiKey, close }: { apiKey: ApiKey; close: () => void }) {
   const own = useCaller().id === apiKey.id;
-  const revoke = useMutation({
-    mutationFn: () => admin.revokeKey({ keyId: apiKey.id }),
-    onSuccess: close,
-    onSettled: () => refresh("keys"),
-  });
+  const revoke = () => admin.revokeKey({ keyId: apiKey.id });
   return (
-    <Dialog title={`Revoke ${apiKey.name}?`} onClose={close}>
+    <Confirm title={`Revoke ${apiKey.name}?`} action="Revoke the key" act={revoke} list="keys" close={close}>
       <p>Its next call fails, and this cannot be undone. Work that it started goes on until someone stops it.</p>
       {own && <p className="callout warn">You signed in with this key, and will be signed out.</p>}
-      <Problem error={revoke.error} />
-      <div className="row">
-        <Button className="danger" busy={revoke.isPending} onClick={() => revoke.mutate()}>
-          Revoke the key
-        </Button>
-        <Button onClick={close}>Keep it</Button>
-      </div>
-    </Dialog>
+    </Confirm>
   );
 }

@@ -1,11 +1,14 @@
-import { useInfiniteQuery, useMutation } from "@tanstack/react-query";
+import { useInfiniteQuery } from "@tanstack/react-query";
 import { List } from "lucide-react";
+import { useState } from "react";
 import { admin } from "../../api/client";
-import { paged, refresh } from "../../api/queries";
+import { paged } from "../../api/queries";
 import { SessionStatus } from "../../gen/reins/v1/events_pb";
+import type { SessionSummary } from "../../gen/reins/v1/session_pb";
 import { Ago, Button } from "../../ui/basics";
-import { Empty, Loaded, More, Problem } from "../../ui/states";
+import { Empty, Loaded, More } from "../../ui/states";
 import { StatusBadge } from "../../ui/status";
+import { Confirm } from "./Confirm";
 
 /** An operator's view: every tenant's sessions, and nothing that was said in them. */
 export function Tenants() {
@@ -16,14 +19,10 @@ export function Tenants() {
     select: (data) => data.pages.flatMap((page) => page.sessions),
     refetchInterval: 5000,
   });
-  const stop = useMutation({
-    mutationFn: (sessionId: string) => admin.stopAnySession({ sessionId }),
-    onSettled: () => refresh("all sessions"),
-  });
+  const [stopping, setStopping] = useState<SessionSummary>();
   return (
     <>
       <p className="muted">An operator can stop any tenant’s session, and reads nothing that was said in it.</p>
-      <Problem error={stop.error} />
       <Loaded query={query} what="the sessions">
         {(summaries) =>
           summaries.length === 0 ? (
@@ -59,7 +58,7 @@ export function Tenants() {
                         <Button
                           className="small danger"
                           aria-label={`Stop ${summary.id}`}
-                          onClick={() => stop.mutate(summary.id)}
+                          onClick={() => setStopping(summary)}
                         >
                           Stop
                         </Button>
@@ -73,6 +72,19 @@ export function Tenants() {
         }
       </Loaded>
       <More query={query} />
+      {stopping && (
+        <Confirm
+          title={`Stop a session of ${stopping.tenant}?`}
+          action="Stop the session"
+          act={() => admin.stopAnySession({ sessionId: stopping.id })}
+          list="all sessions"
+          close={() => setStopping(undefined)}
+        >
+          <p>
+            This ends the turn, the queue and the background jobs of <code>{stopping.id}</code>.
+          </p>
+        </Confirm>
+      )}
     </>
   );
 }

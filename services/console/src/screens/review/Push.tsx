@@ -86,7 +86,7 @@ export function Push({ session, workspaceId, close }: { session: Session; worksp
                   Push the changes below
                 </Button>
               )}
-              <Changes key={diff.tree} changes={diff} />
+              <Changes key={diff.tree} changes={diff} of="workspaces" />
             </Form>
           )}
         </Loaded>

@@ -98,7 +98,7 @@ function Turns({ session, turns, turn }: { session: Session; turns: Turn[]; turn
       </div>
       {turn ? (
         <>
-          <Stopped who="The turn" reason={turn.stopReason} detail={turn.detail} />
+          <Stopped reason={turn.stopReason} detail={turn.detail} />
           {turn.endedAt ? (
             <SideBySide claim={turn.finalText} facts={turn.facts} turn={turn} />
           ) : (
@@ -113,7 +113,7 @@ function Turns({ session, turns, turn }: { session: Session; turns: Turn[]; turn
       <section className="stack" aria-label="Changes">
         <h2>{turn ? "What this turn changed" : "What the session has changed"}</h2>
         <Loaded query={diff} what="the changes">
-          {(changes) => <Changes key={turn?.id} changes={changes} />}
+          {(changes) => <Changes key={turn?.id} changes={changes} of="sessions" />}
         </Loaded>
         {folder && (
           <p className="hint">These files are in a folder on the server’s machine. Commit and push them there.</p>

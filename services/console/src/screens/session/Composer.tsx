@@ -9,6 +9,7 @@ import type { Session } from "../../gen/reins/v1/session_pb";
 import { Badge, Button, Form } from "../../ui/basics";
 import { Problem } from "../../ui/states";
 import { clean, reveal } from "../../ui/text";
+import { loadPart } from "./Parts";
 
 type Draft = Store<{ text: string; files: File[] }>;
 
@@ -66,9 +67,13 @@ export function Composer({ session, draft }: { session: Session; draft: Draft })
     sending.reset();
     cancelling.mutate(async () => {
       const response = await sessions.cancelTurn({ sessionId, inputId });
-      const returned = response.returned.filter(({ command }) => !command).map((input) => input.text);
-      edit({ text: [...returned, draft.get().text].filter(Boolean).join("\n\n") });
+      const returned = response.returned.filter(({ command }) => !command);
+      edit({ text: [...returned.map((input) => input.text), draft.get().text].filter(Boolean).join("\n\n") });
       box.current?.focus();
+      for (const part of returned.flatMap((input) => input.parts)) {
+        const file = new File([await loadPart(sessionId, part)], part.name);
+        edit({ files: [...draft.get().files, file] });
+      }
       return response;
     });
   }

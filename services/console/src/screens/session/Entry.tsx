@@ -14,7 +14,7 @@ import {
 import { PermissionAnswer, PlanDecision, type Answer } from "../../gen/reins/v1/interaction_pb";
 import type { Entry } from "../../gen/reins/v1/transcript_pb";
 import { FactList, Steps } from "../../ui/facts";
-import { count, dateTime, duration, spend, word } from "../../ui/format";
+import { capital, count, dateTime, duration, spend, word } from "../../ui/format";
 import Markdown from "../../ui/Markdown";
 import { goalReason } from "../../ui/status";
 import { clean } from "../../ui/text";
@@ -115,15 +115,13 @@ export function Reply({ reply }: { reply: ReplyMessage }) {
   );
 }
 
-export function Stopped({ who, reason, detail }: { who: string; reason: StopReason; detail: string }) {
+export function Stopped({ reason, detail }: { reason: StopReason; detail: string }) {
   if ([StopReason.UNSPECIFIED, StopReason.COMPLETED, StopReason.COMMAND_FAILED].includes(reason)) return null;
-  if (reason === StopReason.CANCELLED) return <p className="callout warn">{who} was cancelled.</p>;
+  if (reason === StopReason.CANCELLED) return <p className="callout warn">The turn was cancelled.</p>;
   return (
     <p className="callout bad prewrap">
-      <b>
-        {who} stopped: {word(StopReason, reason)}.
-      </b>{" "}
-      {clean(detail)}
+      <b>The turn {reason === StopReason.FAILED ? "failed" : `stopped: ${word(StopReason, reason)}`}.</b>{" "}
+      {capital(clean(detail))}
     </p>
   );
 }
@@ -131,7 +129,7 @@ export function Stopped({ who, reason, detail }: { who: string; reason: StopReas
 function TurnEnd({ ended, review }: { ended: TurnEnded; review: string }) {
   return (
     <div className="stack">
-      <Stopped who="The turn" reason={ended.stopReason} detail={ended.detail} />
+      <Stopped reason={ended.stopReason} detail={ended.detail} />
       <div className="facts">
         <div className="row spread">
           <b>Facts seen by the host</b>

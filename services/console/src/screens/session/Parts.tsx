@@ -11,7 +11,7 @@ import { reveal } from "../../ui/text";
 /** A blob's URL has the console's origin, so no type in which a script could run is ever shown. */
 const isImage = (part: Part) => part.mediaType === "image/png" || part.mediaType === "image/jpeg";
 
-async function load(sessionId: string, part: Part): Promise<Blob> {
+export async function loadPart(sessionId: string, part: Part): Promise<Blob> {
   const chunks: BlobPart[] = [];
   for (let offset = 0; ;) {
     const { data, nextOffset } = await sessions.getPart({ sessionId, hash: part.hash, offset });
@@ -39,7 +39,7 @@ export function Parts({ sessionId, parts }: { sessionId: string; parts: Part[] }
 function Image({ sessionId, part }: { sessionId: string; part: Part }) {
   const { data, error } = useQuery({
     queryKey: ["part", sessionId, part.hash],
-    queryFn: () => load(sessionId, part),
+    queryFn: () => loadPart(sessionId, part),
     staleTime: "static",
     gcTime: 30_000,
   });
@@ -61,7 +61,7 @@ function Image({ sessionId, part }: { sessionId: string; part: Part }) {
 
 function File({ sessionId, part }: { sessionId: string; part: Part }) {
   const save = useMutation({
-    mutationFn: () => load(sessionId, part),
+    mutationFn: () => loadPart(sessionId, part),
     onSuccess: (blob) => {
       const link = document.createElement("a");
       const ending = part.mediaType === "application/pdf" ? ".pdf" : ".txt";

@@ -7,11 +7,12 @@ import { sessionQuery, useChange } from "../../api/queries";
 import { useCan } from "../../auth/caller";
 import type { Session as SessionState } from "../../gen/reins/v1/session_pb";
 import { Button, Dialog, Field, Form, NavLink } from "../../ui/basics";
-import { spend, workspaceName } from "../../ui/format";
+import { spend } from "../../ui/format";
 import { useTitle } from "../../ui/Page";
 import { Loaded, Loading, Problem } from "../../ui/states";
 import { StatusBadge, titleOf } from "../../ui/status";
 import { clean } from "../../ui/text";
+import { WorkspaceName } from "../../ui/WorkspaceName";
 import { Answers, Request } from "../Waiting";
 import { Composer, useDraft } from "./Composer";
 import { Controls } from "./Controls";
@@ -76,8 +77,8 @@ function Header({ session }: { session: SessionState }) {
           <span role="status">{summary && <StatusBadge summary={summary} />}</span>
           {summary?.private && <Lock role="img" aria-label="Private" />}
           {summary?.createdBy && <span className="when-wide">by {clean(summary.createdBy)}</span>}
-          <span className="when-wide" title={clean(session.workspacePath)}>
-            in {clean(workspaceName(summary?.workspace ?? ""))}
+          <span className="when-wide">
+            in <WorkspaceName workspace={summary?.workspace ?? ""} />
           </span>
           <span>{spend(session.usage)}</span>
         </p>
