@@ -25,6 +25,32 @@ func guideEdit(t *testing.T, text, old, replacement string) string {
 	return strings.ReplaceAll(text, old, replacement)
 }
 
+func TestTheGuideToTheTerminalGoesAsItSays(t *testing.T) {
+	t.Parallel()
+	const page = "docs/guide-terminal.md"
+	env := docsEnv(t)
+	docsCommit(t, env)
+	var typed string
+	var shown []string
+	for line := range strings.Lines(docsCode(t, page, "text")) {
+		if input, ok := strings.CutPrefix(line, "› "); ok {
+			typed += input
+		} else {
+			shown = append(shown, line)
+		}
+	}
+	script := guideEdit(t, docsCode(t, page, "sh"), "reins chat\n", "reins chat <<'TYPED'\n"+typed+"TYPED\n")
+
+	out := docsShell(t, env, script).Want(0, shown...)
+
+	out.Want(0, "+echo $(($1 + $2))", " M add.sh", "Undid 1 turn", "Denied by permission", "Goal complete")
+	harness.Contains(t, env.Workspace.Read("add.sh"), harness.MakeProject().Fix)
+	harness.Contains(t, env.Workspace.Read("NOTES.md"), "hello")
+	if last := env.Model.Last(); !last.Contains("Sum up") || !last.Contains("Fix the failing test") {
+		t.Error("the script did not go on with the chat's session")
+	}
+}
+
 func TestTheGuidesBotPushesARepairAndNotAClaim(t *testing.T) {
 	t.Parallel()
 	const page = "docs/guide-bot.md"

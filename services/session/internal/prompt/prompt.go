@@ -1,5 +1,5 @@
-// Package prompt holds everything that the host says to the model. The wording
-// lives in the text folder.
+// Package prompt writes the system prompt, the turn's header, the host's messages and the
+// descriptions of session's tools, from the text folder. A tool words its own results.
 package prompt
 
 import (
