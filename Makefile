@@ -1,9 +1,9 @@
-# All but `race`, `examples`, `projects` and those of the console need only Go, git and make. Tools are built from tools/ into bin/.
+# All but `race`, `examples`, `acp-client`, `projects` and those of the console need only Go, git and make. Tools are built from tools/ into bin/.
 export CGO_ENABLED := 0
 
 PACKAGES := ./... ./tests/...
 
-.PHONY: examples build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos fuzz cluster dist clean
+.PHONY: examples acp-client build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos fuzz cluster dist clean
 
 build:
 	go build -o bin/reins ./services/cmd/reins
@@ -30,9 +30,17 @@ bin/managers:
 	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix $@ pnpm@10 yarn@1 && \
 		python3 -m venv $@/python && $@/python/bin/pip install --quiet uv pre-commit || { rm -rf $@; exit 1; }
 
-# The TypeScript and Python examples, which need Node, Python and their registries.
-examples: bin/buf
+# The clients in TypeScript and Python that tests run, which need Node, Python and their registries.
+examples: bin/buf acp-client
 	$(MAKE) -j2 -C examples
+
+# The client, on the protocol's own SDK, that a test of `reins acp` runs. It needs Node.
+acp-client: tests/acp/node_modules/.package-lock.json
+	npm --prefix tests/acp run --silent build
+	npm --prefix tests/acp run --silent lint
+
+tests/acp/node_modules/.package-lock.json: tests/acp/package-lock.json
+	cd tests/acp && npm ci --silent
 
 lint: bin/buf bin/golangci-lint
 	bin/buf lint
@@ -98,7 +106,7 @@ dist:
 	scripts/dist
 
 clean:
-	rm -rf bin dist $(CONSOLE)/node_modules
+	rm -rf bin dist $(CONSOLE)/node_modules tests/acp/node_modules tests/acp/build
 
 bin/protoc-gen-go: tools/protoc-gen/go.mod
 	GOWORK=off GOBIN=$(CURDIR)/bin go -C tools/protoc-gen install tool

@@ -2,6 +2,8 @@ module github.com/reins/reins/tests
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	connectrpc.com/connect v1.21.1
 	github.com/coreos/go-oidc/v3 v3.22.0

@@ -19,14 +19,6 @@ import (
 // errDismissed is an editor's cancel of a permission request, which cancels the prompt.
 var errDismissed = errors.New("the request was dismissed")
 
-// card is the tool call in which an editor shows an interaction.
-type card struct {
-	interaction string
-	id          sdk.ToolCallId
-	// own is set if it is no call of the model's, whose result would end it.
-	own bool
-}
-
 // choice is an option of a permission request. With no answer, it leaves that to the human's next message.
 type choice struct {
 	sdk.PermissionOption
@@ -77,7 +69,7 @@ func requestOf(in *reinsv1.Interaction) (title string, kind sdk.ToolKind, conten
 		title = "Permission to " + strings.Join(actions, ", ")
 	case in.GetPlan() != nil:
 		title, kind = fmt.Sprint("Plan revision ", in.GetPlan().GetRevision()), sdk.ToolKindSwitchMode
-		content = preformatted(plain.Steps(in.GetPlan().GetSteps()))
+		content = append([]sdk.ToolCallContent{}, preformatted(plain.Steps(in.GetPlan().GetSteps()))...)
 		if text := in.GetPlan().GetText(); text != "" {
 			content = append(content, sdk.ToolContent(sdk.TextBlock(inert(text))))
 		}
@@ -88,46 +80,37 @@ func requestOf(in *reinsv1.Interaction) (title string, kind sdk.ToolKind, conten
 	return title, kind, content
 }
 
-// present shows an interaction, once, in the call that waits for it or else in one of its own.
+// present shows an interaction, once, as a tool call with its id.
 func (s *session) present(in *reinsv1.Interaction) {
-	if s.card.interaction == in.GetId() {
+	if s.presented == in.GetId() {
 		return
 	}
-	title, kind, content := requestOf(in)
-	if id, ok := s.running[in.GetCallId()]; ok {
-		s.card = card{in.GetId(), id, false}
-		s.send(sdk.UpdateToolCall(id, sdk.WithUpdateTitle(title), sdk.WithUpdateStatus(sdk.ToolCallStatusPending), sdk.WithUpdateContent(content)))
-	} else {
-		s.card = card{in.GetId(), sdk.ToolCallId(in.GetId()), true}
-		s.send(sdk.StartToolCall(s.card.id, title, sdk.WithStartKind(kind), sdk.WithStartStatus(sdk.ToolCallStatusPending), sdk.WithStartContent(content)))
-	}
+	s.presented = in.GetId()
 	if question := in.GetQuestion(); question != nil {
 		s.speak(&draft{}, inert(question.GetText()))
 	}
+	title, kind, content := requestOf(in)
+	s.send(sdk.StartToolCall(sdk.ToolCallId(in.GetId()), title, sdk.WithStartKind(kind), sdk.WithStartStatus(sdk.ToolCallStatusPending), sdk.WithStartContent(content)))
 }
 
 func (s *session) showInteraction(c transcript.Change) {
-	entry := c.Entry.GetInteraction()
-	in, closed := entry.GetInteraction(), entry.GetClosed()
+	in, closed := c.Entry.GetInteraction().GetInteraction(), c.Entry.GetInteraction().GetClosed()
 	if c.Kind == transcript.Added && in.GetKind() != nil {
-		if s.present(in); closed == nil && s.cancelPrompt == nil && !s.replaying {
+		if s.present(in); s.cancelPrompt == nil && !s.replaying {
 			s.showWaiting(in)
 		}
 	}
-	if closed == nil || s.card.interaction != in.GetId() {
+	if closed == nil || s.presented != in.GetId() {
 		return
 	}
 	answer, status := closed.GetAnswer(), sdk.ToolCallStatusCompleted
-	switch {
-	case !s.card.own:
-		status = sdk.ToolCallStatusInProgress
-	case answer == nil, answer.GetPermission() == reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY,
-		answer.GetPlan() != nil && answer.GetPlan().GetDecision() != reinsv1.PlanDecision_PLAN_DECISION_APPROVE:
+	if answer == nil || answer.GetPermission() == reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY ||
+		answer.GetPlan() != nil && answer.GetPlan().GetDecision() != reinsv1.PlanDecision_PLAN_DECISION_APPROVE {
 		status = sdk.ToolCallStatusFailed
 	}
-	s.send(sdk.UpdateToolCall(s.card.id, sdk.WithUpdateStatus(status)))
-	if s.card = (card{}); answer.GetText() != "" && !s.typed {
-		s.showHuman(c.Entry.GetId(), answer.GetText(), nil)
+	s.send(sdk.UpdateToolCall(sdk.ToolCallId(in.GetId()), sdk.WithUpdateStatus(status)))
+	if s.presented = ""; !s.typed {
+		s.showHuman(&reinsv1.Input{Id: in.GetId(), Text: answer.GetText()})
 	}
 }
 
@@ -145,7 +128,7 @@ func (s *session) showWaiting(in *reinsv1.Interaction) {
 func (s *session) ask(ctx context.Context, in *reinsv1.Interaction) (*repl.Work, error) {
 	closed := func() bool { return s.pending.GetId() != in.GetId() }
 	s.mu.Lock()
-	answered, id := closed(), s.card.id
+	answered := closed()
 	s.mu.Unlock()
 	choices := choicesFor(in)
 	switch {
@@ -165,7 +148,7 @@ func (s *session) ask(ctx context.Context, in *reinsv1.Interaction) (*repl.Work,
 			withdraw()
 		}
 	}()
-	picked, err := s.request(asking, id, in, choices)
+	picked, err := s.request(asking, in, choices)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -177,7 +160,12 @@ func (s *session) ask(ctx context.Context, in *reinsv1.Interaction) (*repl.Work,
 	if picked = s.orElse(in, picked, err); picked == nil {
 		return nil, nil
 	}
-	reply, err := s.chat(in).Answer(s.life, picked)
+	s.mu.Lock()
+	s.own[in.GetId()] = true
+	s.mu.Unlock()
+	ctx, stop := s.finishing(ctx)
+	defer stop()
+	reply, err := s.chat(in).Answer(ctx, picked)
 	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING {
 		return &repl.Work{}, nil
 	}
@@ -185,10 +173,10 @@ func (s *session) ask(ctx context.Context, in *reinsv1.Interaction) (*repl.Work,
 }
 
 // request returns the answer of the option that was selected. Only one that was offered has one.
-func (s *session) request(ctx context.Context, id sdk.ToolCallId, in *reinsv1.Interaction, choices []choice) (*reinsv1.Answer, error) {
+func (s *session) request(ctx context.Context, in *reinsv1.Interaction, choices []choice) (*reinsv1.Answer, error) {
 	title, kind, content := requestOf(in)
 	req := sdk.RequestPermissionRequest{SessionId: s.id, ToolCall: sdk.ToolCallUpdate{
-		ToolCallId: id, Title: sdk.PatchSet(title), Kind: sdk.PatchSet(kind), Status: sdk.PatchSet(sdk.ToolCallStatusPending), Content: sdk.PatchSet(content),
+		ToolCallId: sdk.ToolCallId(in.GetId()), Title: sdk.PatchSet(title), Kind: sdk.PatchSet(kind), Status: sdk.PatchSet(sdk.ToolCallStatusPending), Content: sdk.PatchSet(content),
 	}}
 	for _, c := range choices {
 		req.Options = append(req.Options, c.PermissionOption)

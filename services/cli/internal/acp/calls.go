@@ -14,7 +14,6 @@ import (
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/internal/clip"
-	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -83,32 +82,31 @@ func brief(text string) string {
 	return codeSpan(text)
 }
 
-// callOutcome is a call's rawOutput. What it printed is in the content.
-type callOutcome struct {
-	Status   string `json:"status"`
-	ExitCode *int32 `json:"exitCode,omitempty"`
-}
-
-func outcomeOf(result *reinsv1.ToolResult) (sdk.ToolCallStatus, callOutcome) {
-	outcome := callOutcome{names.Of(result.GetStatus()), result.ExitCode}
-	if result.GetStatus() == reinsv1.CallStatus_CALL_STATUS_OK {
-		return sdk.ToolCallStatusCompleted, outcome
+func statusOf(result *reinsv1.ToolResult) sdk.ToolCallStatus {
+	switch {
+	case result == nil:
+		return sdk.ToolCallStatusInProgress
+	case result.GetStatus() == reinsv1.CallStatus_CALL_STATUS_OK:
+		return sdk.ToolCallStatusCompleted
 	}
-	return sdk.ToolCallStatusFailed, outcome
+	return sdk.ToolCallStatusFailed
 }
 
 // showCall names a call by its entry, since a model's ids are unique only within a conversation.
 func (s *session) showCall(c transcript.Change) {
 	id, call := sdk.ToolCallId(c.Entry.GetId()), c.Entry.GetCall()
-	switch c.Kind {
-	case transcript.Added:
+	switch name := call.GetCall().GetName(); {
+	case name == "ask_user", name == "request_permissions":
+		// Its interaction stands for it, unless there is a failure to explain.
+		if result := call.GetResult(); result != nil && result.GetStatus() != reinsv1.CallStatus_CALL_STATUS_OK {
+			s.startCall(id, c.Entry)
+		}
+	case c.Kind == transcript.Added:
 		s.startCall(id, c.Entry)
-	case transcript.Printed:
+	case c.Kind == transcript.Printed:
 		s.showPrinted(id, c.Entry)
-	case transcript.Finished:
-		delete(s.running, call.GetCall().GetId())
-		status, outcome := outcomeOf(call.GetResult())
-		s.send(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(status), sdk.WithUpdateRawOutput(outcome),
+	case c.Kind == transcript.Finished:
+		s.send(sdk.UpdateToolCall(id, sdk.WithUpdateStatus(statusOf(call.GetResult())),
 			sdk.WithUpdateContent(s.resultContent(call.GetResult())), sdk.WithUpdateLocations(s.locations(call))))
 	}
 }
@@ -116,22 +114,12 @@ func (s *session) showCall(c transcript.Change) {
 func (s *session) startCall(id sdk.ToolCallId, entry *reinsv1.Entry) {
 	call := entry.GetCall()
 	title, kind := describe(entry)
-	if call.GetByClient() && !s.typed && call.GetSubject() != "" {
-		s.showHuman(entry.GetId(), "!"+call.GetSubject(), nil)
-	}
 	start := &sdk.SessionUpdateToolCall{
 		ToolCallId: id, Title: title, Name: optional(render.OneLine(call.GetCall().GetName())), Kind: kind,
-		Status: sdk.ToolCallStatusInProgress, Locations: s.locations(call),
+		Status: statusOf(call.GetResult()), Content: s.resultContent(call.GetResult()), Locations: s.locations(call),
 	}
 	if arguments := []byte(call.GetCall().GetArguments()); json.Valid(arguments) {
 		start.RawInput = arguments
-	}
-	if result := call.GetResult(); result == nil {
-		s.running[call.GetCall().GetId()] = id
-	} else {
-		status, outcome := outcomeOf(result)
-		start.Status, start.Content = status, s.resultContent(result)
-		sdk.WithStartRawOutput(outcome)(start)
 	}
 	s.send(sdk.SessionUpdate{ToolCall: start})
 }

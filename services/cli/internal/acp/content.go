@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -37,6 +38,10 @@ func (s *session) read(ctx context.Context, blocks []sdk.ContentBlock) (line, er
 		files []*reinsv1.Attachment
 		size  int
 	)
+	blocks, err := forCommand(blocks)
+	if err != nil {
+		return line{}, err
+	}
 	for i, block := range blocks {
 		uri, data, err := contentOf(block)
 		if err != nil {
@@ -68,6 +73,31 @@ func (s *session) read(ctx context.Context, blocks []sdk.ContentBlock) (line, er
 		files = append(files, &reinsv1.Attachment{Name: cmp.Or(name, fmt.Sprint("attachment ", len(files)+1)), Data: data})
 	}
 	return line{text.String(), files}, nil
+}
+
+// forCommand drops the files of a slash command that takes none, since an editor may add the open one unasked.
+func forCommand(blocks []sdk.ContentBlock) ([]sdk.ContentBlock, error) {
+	texts := slices.DeleteFunc(slices.Clone(blocks), func(block sdk.ContentBlock) bool { return block.Text == nil })
+	if len(texts) == len(blocks) || blocks[0].Text == nil {
+		return blocks, nil
+	}
+	var typed string
+	for _, block := range texts {
+		typed += block.Text.Text
+	}
+	if repl.IsShell(typed + " a file") {
+		return nil, invalid("a command line takes no attachment; write the file's path")
+	}
+	words := strings.Fields(strings.ToLower(typed))
+	if !repl.IsCommand(typed) {
+		return blocks, nil
+	}
+	isKeyword := func(choice *reinsv1.Choice) bool { return choice.GetName() == words[1] }
+	hasProse := len(words) > 2 || len(words) == 2 && !slices.ContainsFunc(repl.Arguments(nil, words[0]), isKeyword)
+	if hasProse && (words[0] == "/goal" || words[0] == "/plan") {
+		return blocks, nil
+	}
+	return texts, nil
 }
 
 // mayAttach asks under the path's name in the workspace too, as a server knows its rules only by that.

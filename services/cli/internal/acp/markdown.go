@@ -77,7 +77,7 @@ func (s *inertStream) add(piece string) string {
 	s.source = append(s.source, piece...)
 	ready := s.harmless()
 	// Waiting for the text to grow by a share keeps the cost of all the parses in proportion to it.
-	if s.lines > s.sent && s.lines-s.parsed > s.parsed/32 {
+	if s.lines > s.sent && s.lines-s.parsed > s.parsed/16 {
 		s.parsed = s.lines
 		code, settled := findCode(s.source[:s.lines])
 		ready += s.escape(settled, code) + s.harmless()
@@ -150,7 +150,10 @@ func findCode(source []byte) (code []text.Segment, settled int) {
 		switch piece, isText := node.(*ast.Text); {
 		case !entering:
 		case isText && node.Parent().Kind() == ast.KindCodeSpan:
-			code = append(code, piece.Segment)
+			// On a span's later lines, a tag would start a block and so end the span.
+			if bytes.HasSuffix(bytes.TrimRight(source[:piece.Segment.Start], " "), []byte("`")) {
+				code = append(code, piece.Segment)
+			}
 		case node.Kind() == ast.KindFencedCodeBlock, node.Kind() == ast.KindCodeBlock:
 			for i := range node.Lines().Len() {
 				line := node.Lines().At(i)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -56,7 +57,7 @@ func (a *agent) Prompt(ctx context.Context, req sdk.PromptRequest) (sdk.PromptRe
 func (s *session) setPrompt(cancel context.CancelFunc) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cancelPrompt = cancel; s.unstarted != "" {
+	if s.cancelPrompt, s.spoke = cancel, false; s.unstarted != "" {
 		s.say(plain.Warning(s.unstarted))
 		s.unstarted = ""
 	}
@@ -103,7 +104,7 @@ func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (*reins
 	if err != nil || ctx.Err() != nil {
 		return nil, err
 	}
-	reply, cursor, err := s.submit(typed)
+	reply, cursor, err := s.submit(ctx, typed)
 	if err != nil {
 		return nil, err
 	}
@@ -113,33 +114,44 @@ func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (*reins
 	return nil, s.reach(ctx, cursor)
 }
 
-// submit acts on a line, and returns the last event that this caused. A cancel does not
-// cut it short, since the work that it may have started has to be known to be cancelled.
-func (s *session) submit(typed line) (_ repl.Reply, cursor uint64, _ error) {
+// finishing is for a call that starts work. It outlasts a cancel by a little, since work has to be known to be cancelled.
+func (s *session) finishing(prompt context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(s.life)
+	stop := context.AfterFunc(prompt, func() { time.AfterFunc(windDown, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// submit acts on a line, and returns the last event that this caused.
+func (s *session) submit(ctx context.Context, typed line) (_ repl.Reply, cursor uint64, _ error) {
+	ctx, stop := s.finishing(ctx)
+	defer stop()
 	// No event is shown until it is known which are the line's own.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	chat := s.chat(s.pending)
 	chat.Given = typed.files
-	reply, err := s.act(chat, typed.text)
+	reply, err := s.act(ctx, chat, typed.text)
 	if err != nil {
 		return repl.Reply{}, 0, err
 	}
 	s.say(reply.Text)
 	// If this fails, so will the wait that follows.
-	if state, err := s.state(s.life); err == nil {
+	if state, err := s.state(ctx); err == nil {
 		s.typedUntil = state.GetCursor()
 		s.showTitle(state.GetSummary().GetTitle())
 	}
 	return reply, s.typedUntil, nil
 }
 
-func (s *session) act(chat repl.Chat, text string) (repl.Reply, error) {
+func (s *session) act(ctx context.Context, chat repl.Chat, text string) (repl.Reply, error) {
 	if repl.IsCommand(text) || repl.IsShell(text) {
-		return chat.Submit(s.life, text)
+		return chat.Submit(ctx, text)
 	}
 	if s.selected.goalNext && !goal.Open(s.selected.goal) && chat.Pending == nil {
-		return chat.SetGoal(s.life, text)
+		return chat.SetGoal(ctx, text)
 	}
 	var (
 		reply repl.Reply
@@ -147,16 +159,16 @@ func (s *session) act(chat repl.Chat, text string) (repl.Reply, error) {
 	)
 	if chat.Pending.GetPermission() != nil {
 		// Words allow nothing here, since a program may send them blind. The request is put again.
-		reply, err = repl.Reply{Work: &repl.Work{}}, chat.Steer(s.life, text)
+		reply, err = repl.Reply{Work: &repl.Work{}}, chat.Steer(ctx, text)
 	} else {
-		reply, err = chat.Submit(s.life, text)
+		reply, err = chat.Submit(ctx, text)
 	}
 	if err == nil && s.selected.goalNext && goal.Open(s.selected.goal) {
-		if resumed, err := chat.ResumeGoal(s.life); err == nil {
+		resumed, err := chat.ResumeGoal(ctx)
+		if err == nil {
 			return resumed, nil
-		} else if text := err.Error(); s.life.Err() == nil {
-			s.say(plain.Warning("The Goal was not resumed: " + text))
 		}
+		s.say(plain.Warning("The Goal was not resumed: " + err.Error()))
 	}
 	return reply, err
 }

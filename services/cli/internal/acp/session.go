@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
 )
+
+const batchBytes = 64 << 10
 
 // plain lays text out as for a pipe.
 var plain render.Screen
@@ -34,6 +37,7 @@ type session struct {
 	// mu guards the rest, and keeps updates in order.
 	mu sync.Mutex
 	view
+	unsent   bytes.Buffer
 	selected selection
 	// shown is the options' values as the editor knows them.
 	shown values
@@ -86,12 +90,24 @@ func (s *session) state(ctx context.Context) (*reinsv1.Session, error) {
 	return r.GetSession(), err
 }
 
-// send needs mu. It fails only once the session is over, when nobody is left to tell.
+// send needs mu. A replay's updates are written many at a time.
 func (s *session) send(update sdk.SessionUpdate) {
-	if err := s.agent.editor.SessionUpdate(s.life, sdk.SessionNotification{SessionId: s.id, Update: update}); err != nil && s.life.Err() == nil {
+	if err := appendUpdate(&s.unsent, s.id, update); err != nil {
 		s.agent.Log.Error("an update was not sent", "error", err)
 	}
-	s.lastSpoke = update.AgentMessageChunk != nil
+	s.spoke = update.AgentMessageChunk != nil || s.spoke && update.UserMessageChunk == nil
+	if !s.replaying || s.unsent.Len() >= batchBytes {
+		s.flush()
+	}
+}
+
+func (s *session) flush() {
+	if s.life.Err() == nil {
+		_ = s.agent.wire.send(s.unsent.Bytes()) // A failure ends the connection.
+	}
+	if s.unsent.Reset(); s.unsent.Cap() > 4*batchBytes {
+		s.unsent = bytes.Buffer{}
+	}
 }
 
 // follow starts the watch, unless it runs.
@@ -196,7 +212,7 @@ func (s *session) track(e *reinsv1.Event) {
 	}
 	if s.typed = e.GetSeq() <= s.typedUntil; s.typed {
 		if input := cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput(), e.GetInputDelivered().GetInput()); input != nil {
-			s.ownInputs[input.GetId()] = true
+			s.own[input.GetId()] = true
 		}
 	}
 }
@@ -231,7 +247,7 @@ func (s *session) replay(ctx context.Context, state *reinsv1.Session) error {
 	s.replaying = true
 	defer func() { s.replaying = false }()
 	var added []transcript.Change
-	flush := func() {
+	showAdded := func() {
 		for _, change := range added {
 			s.show(change)
 		}
@@ -243,23 +259,23 @@ func (s *session) replay(ctx context.Context, state *reinsv1.Session) error {
 			return err
 		}
 		for _, change := range s.fold.Apply(e) {
-			if change.Kind == transcript.Added {
+			if change.Kind == transcript.Added || change.Kind == transcript.Closed {
 				added = append(added, change)
 			}
 		}
 		if e.GetSeq() >= state.GetCursor() {
 			break
 		}
-		// A plan outlasts its turn, and is answered before the next one starts.
-		if e.GetTurnStarted() != nil {
-			flush()
+		if e.GetTurnEnded() != nil {
+			showAdded()
 		}
 	}
-	flush()
+	showAdded()
 	if len(state.GetLedger()) > 0 {
 		s.showLedger(state.GetLedger())
 	}
 	s.showUsage()
+	s.flush()
 	return nil
 }
 

@@ -19,8 +19,8 @@ import (
 type view struct {
 	fold      *transcript.Fold
 	replaying bool
-	// lastSpoke is set if the last update was a piece of the agent's message.
-	lastSpoke bool
+	// spoke is set if the agent has sent a message since the human's last.
+	spoke bool
 
 	text, thought draft
 	// muted is set while deltas may be those of a reply whose start was missed.
@@ -28,24 +28,22 @@ type view struct {
 	// origin is what started the running turn.
 	origin reinsv1.TurnOrigin
 
-	// running has the calls with no result yet, by the model's ids for them.
-	running map[string]sdk.ToolCallId
 	// printing has the calls whose output was sent a moment ago.
 	printing map[*reinsv1.Entry]bool
-	// card is the tool call that stands for the interaction which waits.
-	card card
+	// presented is the id of the interaction that the editor shows as waiting.
+	presented string
 
 	// The editor shows what its own human types. That is in the events up to typedUntil,
-	// of which typed says that the present one is, and in the inputs that those name.
+	// of which typed says that the present one is, and in the inputs and interactions with these ids.
 	typedUntil uint64
 	typed      bool
-	ownInputs  map[string]bool
+	own        map[string]bool
 }
 
 func newView(state *reinsv1.Session) view {
 	return view{
 		fold: transcript.New(), muted: state.GetTurnId() != "" && state.GetPending() == nil,
-		running: map[string]sdk.ToolCallId{}, printing: map[*reinsv1.Entry]bool{}, ownInputs: map[string]bool{},
+		printing: map[*reinsv1.Entry]bool{}, own: map[string]bool{},
 	}
 }
 
@@ -59,11 +57,7 @@ func (s *session) show(c transcript.Change) {
 	case entry.GetDepth() > 0 && entry.GetNotice() == nil:
 		// A crew's words and ledger are for the agent that started it.
 	case entry.GetMessage() != nil:
-		if id := entry.GetMessage().GetId(); s.ownInputs[id] {
-			delete(s.ownInputs, id)
-		} else {
-			s.showHuman(entry.GetId(), entry.GetMessage().GetText(), entry.GetMessage().GetParts())
-		}
+		s.showHuman(entry.GetMessage())
 	case entry.GetReply() != nil:
 		s.finishDraft(&s.thought, entry.GetReply().GetReasoning())
 		s.finishDraft(&s.text, entry.GetReply().GetText())
@@ -89,7 +83,9 @@ func (s *session) show(c transcript.Change) {
 func (s *session) showHost(c transcript.Change) {
 	entry := c.Entry
 	if started := entry.GetTurnStarted(); started != nil {
-		s.origin = started.GetOrigin()
+		if s.origin = started.GetOrigin(); started.GetInput().GetCommand() != nil {
+			s.showHuman(started.GetInput())
+		}
 	}
 	if ended := entry.GetTurnEnded(); ended != nil {
 		s.endReply()
@@ -150,17 +146,23 @@ func (s *session) showLedger(steps []*reinsv1.PlanStep) {
 	s.send(sdk.UpdatePlan(entries...))
 }
 
-func (s *session) showHuman(id, text string, parts []*reinsv1.Part) {
+// showHuman shows what was typed in another client, or before this process began.
+func (s *session) showHuman(input *reinsv1.Input) {
+	id := input.GetId()
+	if s.own[id] {
+		delete(s.own, id)
+		return
+	}
 	var blocks []sdk.ContentBlock
-	if text != "" {
+	if text := render.Typed(input); text != "" {
 		// It may be another person's, or hold what they pasted.
 		blocks = append(blocks, sdk.TextBlock(inert(text)))
 	}
-	for _, part := range parts {
+	for _, part := range input.GetParts() {
 		blocks = append(blocks, s.blockOf(part))
 	}
 	for _, block := range blocks {
-		s.send(sdk.SessionUpdate{UserMessageChunk: &sdk.SessionUpdateUserMessageChunk{Content: block, MessageId: new(sdk.MessageId(id))}})
+		s.send(sdk.SessionUpdate{UserMessageChunk: &sdk.SessionUpdateUserMessageChunk{Content: block, MessageId: new(sdk.MessageId(cmp.Or(id, rand.Text())))}})
 	}
 }
 
@@ -206,8 +208,8 @@ func (s *session) speak(d *draft, piece string) {
 	}
 	if d.id == "" {
 		d.id = sdk.MessageId(rand.Text())
-		// Some editors run neighbouring messages together.
-		if s.lastSpoke && d != &s.thought {
+		// Some clients run all the messages of a prompt together.
+		if s.spoke && d != &s.thought {
 			piece = "\n\n" + piece
 		}
 	}
@@ -228,8 +230,12 @@ func (s *session) showDelta(delta *reinsv1.Delta) {
 		// Nothing can be taken back, and after a lost connection the pieces that follow have no start.
 		s.muted = true
 	}
-	if !s.muted {
-		s.extend(&s.thought, delta.GetReasoning())
+	if s.muted {
+		return
+	}
+	if s.extend(&s.thought, delta.GetReasoning()); delta.GetText() != "" {
+		// The thought's end would otherwise come in the middle of the text.
+		s.speak(&s.thought, s.thought.safe.end())
 		s.extend(&s.text, delta.GetText())
 	}
 }
