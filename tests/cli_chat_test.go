@@ -196,6 +196,70 @@ func TestAPipedChatThatWasNotUsedDoesNotHideTheSessionToContinue(t *testing.T) {
 	cliChat(env, "/help").Want(0)
 	env.Pipe("/status", "chat", "--continue").Want(0, used)
 
+	env.Pipe("", "chat", "--mode", "dev").Want(0)
+	env.Pipe("/status", "chat", "--continue").Want(0, used)
+	// Under --json the session is kept, since its id has been printed.
+	env.Pipe("", "chat", "--json").Want(0)
+	env.Pipe("/status", "chat", "--continue").Want(0, used)
+
+	// A script that has set a session up must not find an older one in its place.
+	cliChat(env, "/mode admin").Want(0)
+	env.Pipe("/status", "chat", "--continue").Want(0, "admin")
 	env.Pipe("", "chat", "--permission", "read-only").Want(0)
 	env.Pipe("/status", "chat", "--continue").Want(0, "read-only")
+}
+
+func TestSlashResumeReachesTheConversationsBeforeSlashNew(t *testing.T) {
+	t.Parallel()
+	fruit := regexp.MustCompile(`apple|banana|cherry|damson`)
+	for lines, want := range map[string]string{
+		"apple /new banana /resume damson":             "apple damson",
+		"apple /new /resume damson":                    "apple damson",
+		"apple /new banana /new /new /resume damson":   "banana damson",
+		"apple /new banana /resume /resume damson":     "banana damson",
+		"apple /new banana /new cherry /resume damson": "banana damson",
+	} {
+		t.Run(lines, func(t *testing.T) {
+			t.Parallel()
+			env := harness.NewFunc(t, "", func(*providertest.Request) providertest.Reply { return providertest.Say("Noted.") })
+			cliChat(env, strings.Fields(lines)...).Want(0, "Resumed")
+			if got := strings.Join(fruit.FindAllString(string(env.Model.Last().Body), -1), " "); got != want {
+				t.Errorf("the last request holds %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestACallThatOnlyLooksShowsWhatWasAskedAndWhatCameOfIt(t *testing.T) {
+	t.Parallel()
+	type args = providertest.Args
+	env := harness.New(t, "",
+		providertest.Calls(
+			providertest.Tool("read_git", args{"operation": "diff", "revision": "HEAD"}), providertest.Tool("grep", args{"pattern": "pear", "glob": "*.txt", "context": 1}),
+			providertest.Tool("grep", args{"pattern": "plum"}), providertest.Tool("find_files", args{"pattern": "*.txt"}), providertest.Tool("list_dir", args{"path": "sub"})),
+		cliBackground("echo ready; sleep 600"), providertest.Use("job", args{"id": 1, "until": "ready"}), providertest.Use("job", args{}), providertest.Say("Seen."))
+	env.Workspace.Fill(map[string]string{"a.txt": "pear\n", "sub/b.txt": "fig\npear\npear\n"})
+	env.Workspace.Commit()
+	env.Workspace.Write("a.txt", "pear\nquince\n")
+
+	out := cliChat(env, "Look", "/jobs", "/jobs 1", "/jobs 7").Want(2, "there is no job 7")
+
+	harness.Contains(t, unwrapped(out.Stderr), "read_git diff HEAD └", "+quince", "grep pear *.txt └ 3 matches in 2 files", "grep plum └ No matches", "find_files *.txt └ 2 files",
+		"list_dir sub └ 1 name", "sleep 600 └ Started job 1", "job 1 until ready └ job 1: still running ready", "job list └ job 1: still running", "Job 1 ends with the chat")
+	harness.Contains(t, unwrapped(out.Stdout), "1 running", "ready · Job 1 is running: echo ready; sleep 600")
+}
+
+func TestSlashDiffShowsMoreThanOneAnswerHolds(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+
+	out := cliChat(env, "!for f in a b c; do seq -f $f%090g 9000 > $f; done", "/diff").Want(0)
+
+	if got := strings.Count(out.Stdout, "\n+"); got != 3*9001 || strings.Contains(out.Stdout, "left out") {
+		t.Errorf("the diff has %d added lines and headers", got)
+	}
+}
+
+func cliBackground(command string) providertest.Reply {
+	return providertest.Use("run_command", providertest.Args{"command": command, "background": true})
 }

@@ -40,7 +40,7 @@ func startInTerminal(t *testing.T, env *harness.Env, width int, args ...string) 
 	t.Cleanup(func() {
 		// The client has to be gone before its folders are removed.
 		if !strings.Contains(term.text(), "[exit") {
-			term.press("C-c", "C-c", "C-c")
+			term.press("C-c", "C-c", "C-c", "C-c")
 			term.await("[exit")
 		}
 		term.tmux("kill-server")
@@ -70,17 +70,51 @@ func (term *terminal) send(text string) {
 // text is the scrollback and the screen.
 func (term *terminal) text() string { return term.tmux("capture-pane", "-p", "-S", "-") }
 
+// screen is the window alone.
+func (term *terminal) screen() string { return term.tmux("capture-pane", "-p") }
+
 // await waits until the terminal shows all the texts, however they are wrapped.
 func (term *terminal) await(texts ...string) {
 	term.t.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(testkit.Patience); !strings.Contains(strings.Join(strings.Fields(term.text()), " "), text); {
-			if time.Now().After(deadline) {
-				term.t.Fatalf("the terminal never showed %q:\n%s", text, term.text())
-			}
-			time.Sleep(25 * time.Millisecond)
+		term.until("showed "+text, func() bool { return strings.Contains(unwrapped(term.text()), text) })
+	}
+}
+
+// awaitNo waits until a text has left the window.
+func (term *terminal) awaitNo(text string) {
+	term.t.Helper()
+	term.until("dropped "+text, func() bool { return !strings.Contains(unwrapped(term.screen()), text) })
+}
+
+// awaitFormat waits until one of tmux's variables, such as pane_title, holds a text.
+func (term *terminal) awaitFormat(name, text string) {
+	term.t.Helper()
+	term.until("had "+text+" in "+name, func() bool { return strings.Contains(term.tmux("display-message", "-p", "#{"+name+"}"), text) })
+}
+
+func (term *terminal) until(what string, holds func() bool) {
+	term.t.Helper()
+	for deadline := time.Now().Add(testkit.Patience); !holds(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			term.t.Fatalf("the terminal never %s:\n%s", what, term.text())
 		}
 	}
+}
+
+func unwrapped(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func (term *terminal) wantCount(text string, want int) {
+	term.t.Helper()
+	if got := strings.Count(unwrapped(term.text()), text); got != want {
+		term.t.Errorf("%q is shown %d times, want %d:\n%s", text, got, want, term.text())
+	}
+}
+
+func (term *terminal) leave() {
+	term.t.Helper()
+	term.press("C-d")
+	term.await("[exit 0]")
 }
 
 func TestTerminalGoesThroughPlanGoalPermissionCancelAndResume(t *testing.T) {

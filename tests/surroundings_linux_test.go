@@ -56,10 +56,7 @@ func TestAClientFindsAndReadsOnlyTheFilesThatItsSessionMay(t *testing.T) {
 
 func TestAClientListsReadsAndStopsOneJobAndTheModelIsTold(t *testing.T) {
 	t.Parallel()
-	background := func(command string) providertest.Reply {
-		return providertest.Use("run_command", providertest.Args{"command": command, "background": true})
-	}
-	env := harness.New(t, "", background("sleep 600"), background("echo two; sleep 601"),
+	env := harness.New(t, "", cliBackground("sleep 600"), cliBackground("echo two; sleep 601"),
 		providertest.Use("job", providertest.Args{"id": 2, "until": "two"}), providertest.Say("Started."), providertest.Say("Noted."))
 	srv := env.Serve()
 	s := srv.NewSession(nil)

@@ -84,6 +84,7 @@ func (p *pipedChat) run(interrupted context.Context, opening string) error {
 	// Under --json, the events have told a program of the session.
 	if !p.json {
 		defer p.flags.discardIfUnused(interrupted, p.call, session)
+		defer func() { p.noteJobs(interrupted, p.session) }()
 	}
 	if p.flags.existing() {
 		if err := p.join(interrupted, session); err != nil {

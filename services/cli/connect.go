@@ -13,6 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/reins/reins/client"
+	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/certs"
 	"github.com/reins/reins/services/internal/config"
@@ -96,6 +97,7 @@ type call struct {
 	*client.Client
 	output
 	args  []string
+	link  *link
 	ports *repl.Ports
 }
 
@@ -126,7 +128,7 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 			return err
 		}
 		defer c.Close()
-		return l.withPorts(ctx, call{Client: c, output: out, args: args}, act)
+		return l.withPorts(ctx, call{Client: c, output: out, args: args, link: l}, act)
 	}
 	cfg, err := config.Open(l.local)
 	if err != nil {
@@ -137,7 +139,7 @@ func (l *link) do(ctx context.Context, args []string, act action) error {
 		return err
 	}
 	defer stop()
-	return l.withPorts(ctx, call{Client: client.New(conn, client.Options{OnRetry: l.onRetry}), output: out, args: args}, act)
+	return l.withPorts(ctx, call{Client: client.New(conn, client.Options{OnRetry: l.onRetry}), output: out, args: args, link: l}, act)
 }
 
 // withPorts opens the published ports first, so that one which is taken starts no work.
@@ -181,6 +183,15 @@ func (l *link) dial(out output) (*client.Client, error) {
 		return nil, repl.Usagef("--server: %w", err)
 	}
 	return c, nil
+}
+
+// history is in the data folder, where no agent can read it. With --server that is this machine's folder.
+func (l *link) history() (_ inputlog.Log, err error) {
+	dir := l.local.DataDir
+	if dir == "" {
+		dir, err = config.DefaultDataDir()
+	}
+	return inputlog.In(dir), err
 }
 
 // key never sends the default data folder's key to another machine.

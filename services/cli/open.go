@@ -25,6 +25,8 @@ type controlFlags struct {
 	plan                     bool
 	session                  string
 	resume                   bool
+	// attended says that a human at a terminal will see the session's controls.
+	attended bool
 }
 
 func (f *controlFlags) add(cmd *cobra.Command, l *link) {
@@ -35,7 +37,7 @@ func (f *controlFlags) add(cmd *cobra.Command, l *link) {
 	permissionFlag(cmd, &f.permission)
 	flags.BoolVar(&f.plan, "plan", false, "write nothing until a plan is approved")
 	l.addNetwork(cmd)
-	flags.BoolVarP(&f.resume, "continue", "c", false, "use this workspace's latest session")
+	flags.BoolVarP(&f.resume, "continue", "c", false, "use this workspace's latest session in which something was asked")
 	flags.StringVar(&f.session, "session", "", "use the session with this `ID`")
 	completeFlag(cmd, "mode", names.Words[reinsv1.Mode]())
 }
@@ -76,7 +78,7 @@ func (f *controlFlags) existingID(ctx context.Context, c *client.Client, workspa
 	if f.session != "" {
 		return f.session, nil
 	}
-	return repl.Latest(ctx, c, workspace, "")
+	return repl.Latest(ctx, c, workspace, f.attended)
 }
 
 // sessionFlags are the flags that run and chat share.
@@ -205,17 +207,15 @@ func (f *sessionFlags) apply(ctx context.Context, c reinsv1.SessionServiceClient
 	return session, err
 }
 
-// discardIfUnused keeps a chat that was opened and closed from hiding the
-// session that --continue should find. If flags set its controls, --continue
-// must find it, and not an older session that lacks them.
+// discardIfUnused keeps a chat that was opened and closed from leaving a session behind.
 func (f *sessionFlags) discardIfUnused(ctx context.Context, c call, opened *reinsv1.Session) bool {
-	if f.existing() || f.setsControls() {
+	if f.existing() {
 		return false
 	}
 	ctx, cancel := tidying(ctx)
 	defer cancel()
 	r, err := c.Sessions.GetSession(ctx, &reinsv1.GetSessionRequest{SessionId: opened.GetId()})
-	if err != nil || r.GetSession().GetCursor() > opened.GetCursor() {
+	if err != nil || !repl.Unused(r.GetSession(), f.attended) {
 		return false
 	}
 	_, err = c.Sessions.DeleteSession(ctx, &reinsv1.DeleteSessionRequest{SessionId: opened.GetId()})

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
@@ -209,6 +210,14 @@ func sessionsDelete(start Start) *cobra.Command {
 	cmd := &cobra.Command{Use: "delete SESSION...", Short: "Erase a session; its workspace, audit trail and usage remain", Args: needs(1, -1)}
 	return connected(cmd, start, forEachArgument(func(ctx context.Context, c call, id string) error {
 		r, err := c.Sessions.DeleteSession(ctx, &reinsv1.DeleteSessionRequest{SessionId: id})
+		// One that the console has deleted, or that has expired, may still have its lines here.
+		if reason := client.Reason(err); err == nil || reason == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED || reason == reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND {
+			if history, none := c.link.history(); none == nil {
+				if err := history.Forget(id); err != nil {
+					c.progress(c.stderr.Warning("Its lines stay in the input history: " + err.Error()))
+				}
+			}
+		}
 		if err != nil {
 			return err
 		}

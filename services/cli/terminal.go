@@ -2,10 +2,12 @@ package cli
 
 import (
 	"context"
+	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/cli/internal/tui"
 )
@@ -18,6 +20,7 @@ type terminalChat struct {
 }
 
 func newTerminalChat(flags *sessionFlags, opening string) *terminalChat {
+	flags.attended = true
 	t := &terminalChat{flags, opening, make(chan struct{}, 1)}
 	flags.link.onRetry = func(error) {
 		select {
@@ -37,6 +40,10 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 		return repl.Usagef("no model is configured: set ANTHROPIC_API_KEY or OPENAI_API_KEY, pass --backend ollama, " +
 			"or add [backends.NAME] to the config\n`reins tour` needs no model.")
 	}
+	history, err := t.link.history()
+	if err != nil {
+		return err
+	}
 	session, err := t.open(interrupted, c.Client)
 	if err != nil {
 		return err
@@ -44,7 +51,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 	c.ports.MakeWay(interrupted, session.GetId(), nil)
 	opts := tui.Options{
 		Client: c.Client, Session: session, Screen: c.stdout, Budgets: &t.budgets, Choices: choices, Version: Version(),
-		Opening: t.opening, Send: t.opening != "", Retries: t.retries, Ports: c.ports,
+		Opening: t.opening, Send: t.opening != "", Retries: t.retries, Ports: c.ports, History: history, InProcess: t.link.server == "",
 	}
 	if t.goal {
 		opts.Opening = "/goal " + t.opening
@@ -75,5 +82,21 @@ func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Sessi
 			note = "The turn was cancelled. " + note
 		}
 	}
+	c.noteJobs(ctx, session.GetId())
 	c.progress(c.stderr.Unwrapped().Note(note))
+}
+
+// noteJobs says what becomes of a session's running jobs, now that its chat is over.
+func (c call) noteJobs(ctx context.Context, session string) {
+	ctx, cancel := tidying(ctx)
+	defer cancel()
+	// The chat is over even if they cannot be listed.
+	jobs, _ := repl.Chat{Client: c.Client, Session: session}.Jobs(ctx)
+	note := "Job %d ends with the chat: %s"
+	if c.link.server != "" {
+		note = "Job %d goes on running on the server: %s"
+	}
+	for _, job := range repl.Running(jobs) {
+		c.progress(c.stderr.Note(fmt.Sprintf(note, job.GetId(), render.OneLine(job.GetCommand()))))
+	}
 }

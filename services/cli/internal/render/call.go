@@ -85,7 +85,11 @@ func (s Screen) changedBy(r *reinsv1.ToolResult) string {
 
 // commandFinished shows all the output of a human's own command.
 func (s Screen) commandFinished(r *reinsv1.ToolResult) string {
-	return Lines(s.outcome(s.exit(r), s.inset(4).wrap(strings.TrimRight(expandTabs(Clean(Printed(r))), "\n "))), s.changedBy(r))
+	output := s.inset(4).wrap(strings.TrimRight(expandTabs(Clean(Printed(r))), "\n "))
+	if Omits(r) && s.Opener != "" {
+		output = Lines(output, s.Paint(Dim, s.middle()))
+	}
+	return Lines(s.outcome(s.exit(r), output), s.changedBy(r))
 }
 
 // Exit says in a line how a command ended.
@@ -120,7 +124,12 @@ func (s Screen) outcome(head, body string) string {
 func (s Screen) excerpt(output string, rows int) string {
 	lines := strings.Split(strings.TrimRight(Clean(output), "\n\t "), "\n")
 	if skipped := len(lines) - outputLines; skipped > 1 {
-		lines = append([]string{lines[0], lines[1], s.More(skipped)}, lines[2+skipped:]...)
+		more := s.more(skipped)
+		if strings.Contains(output, omitted) {
+			// Nobody has counted the lines that the result lacks.
+			more = s.middle()
+		}
+		lines = append([]string{lines[0], lines[1], more}, lines[2+skipped:]...)
 	}
 	for i, line := range lines {
 		if strings.HasPrefix(line, "[") {
@@ -136,8 +145,10 @@ func (s Screen) clipRows(line string, rows int) string {
 	return Screen{Width: s.Width * rows}.clip(line)
 }
 
-// More stands for lines that are left out.
-func (s Screen) More(lines int) string { return join(" ", "…", Count(lines, "line"), s.Opener) }
+func (s Screen) middle() string { return join(" ", "… many lines", s.Opener) }
+
+// more stands for lines that are left out.
+func (s Screen) more(lines int) string { return join(" ", "…", Count(lines, "line"), s.Opener) }
 
 // Diff colours a unified diff and keeps all of it.
 func (s Screen) Diff(unified string) string {
@@ -155,11 +166,18 @@ func (s Screen) diff(unified string) string {
 	return s.Preview(unified, diffLines)
 }
 
-// Preview colours the first lines of a diff, and gives each one row.
+// Preview colours the first lines of a diff, and gives each one row. Of a file's header it keeps what tells a reader something.
 func (s Screen) Preview(unified string, most int) string {
-	lines := strings.Split(strings.TrimRight(Clean(unified), "\n"), "\n")
+	var lines []string
+	inHeader := false
+	for line := range strings.SplitSeq(strings.TrimRight(Clean(unified), "\n"), "\n") {
+		inHeader = strings.HasPrefix(line, "diff --git ") || inHeader && !strings.HasPrefix(line, "@@")
+		if word, _, _ := strings.Cut(line, " "); !inHeader || word != "index" && word != "---" && word != "+++" {
+			lines = append(lines, line)
+		}
+	}
 	if skipped := len(lines) - most; skipped > 1 {
-		lines = append(lines[:most], s.More(skipped))
+		lines = append(lines[:most], s.more(skipped))
 	}
 	for i, line := range lines {
 		lines[i] = s.Paint(diffStyle(line), s.clip(line))

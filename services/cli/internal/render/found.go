@@ -34,6 +34,10 @@ func (s Screen) found(call *reinsv1.CallEntry) string {
 			head = ""
 		}
 		body = strings.Join(lines, "\n")
+	case "run_command":
+		// With no exit code, it has become a job. What follows the first sentence is for the model.
+		first, _, _ := strings.Cut(output, ".")
+		return s.outcome(s.Paint(Dim, s.clip(OneLine(first))), "")
 	case "job":
 		// The last note is the job's state.
 		if last := len(notes) - 1; last >= 0 {

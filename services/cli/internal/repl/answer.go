@@ -14,7 +14,7 @@ func (c Chat) say(ctx context.Context, text string) (Reply, error) {
 	switch {
 	case c.Pending.GetQuestion() != nil:
 		// An answer is only text, so its files go as steering, which the model reads along with it.
-		if c.hasFiles(text) {
+		if c.hasFiles(ctx, text) {
 			if err := c.steer(ctx, "These files go with my answer.", text); err != nil {
 				return Reply{}, err
 			}
@@ -23,7 +23,7 @@ func (c Chat) say(ctx context.Context, text string) (Reply, error) {
 		return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Text{Text: pickOption(options, text)}})
 	case c.Pending.GetPermission() != nil:
 		answer, ok := PermissionAnswer(text)
-		if !ok || c.hasFiles(text) {
+		if !ok || c.hasFiles(ctx, text) {
 			// Steering first lets the model read the message along with the refusal.
 			if err := c.Steer(ctx, text); err != nil {
 				return Reply{}, err

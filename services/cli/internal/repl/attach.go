@@ -5,10 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -20,51 +18,6 @@ import (
 
 // maxSentBytes leaves room for the prompt in one gRPC message.
 const maxSentBytes = 30 << 20
-
-// mention is @PATH at the start of a word. The path is in quotes, or has a backslash
-// before each space, as a terminal writes a file that is dropped on it.
-var mention = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[\s(])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\.|\S)+))`)
-})
-
-var (
-	escaped = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\(.)`) })
-	code    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?s)```.*?```|`[^`\n]*`") })
-)
-
-// mentioned returns the files that a message names with @, outside code. Any other word
-// that starts so, such as a decorator or a person's handle, is only text. Those that
-// look like the name of an image or a PDF are returned too, so that a slip is reported.
-func mentioned(text string) (paths []string) {
-	if !strings.Contains(text, "@") {
-		return nil
-	}
-	for _, match := range mention().FindAllStringSubmatch(code().ReplaceAllString(text, " "), -1) {
-		path := match[1] + match[2] + escaped().ReplaceAllString(match[3], "$1")
-		if !isFile(path) {
-			path = strings.TrimSuffix(strings.TrimRight(path, `.,;:!?)"'`), "'s")
-		}
-		meant := slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf"}, strings.ToLower(filepath.Ext(path))) && !strings.Contains(path, "://")
-		if (meant || isFile(path)) && !slices.Contains(paths, path) {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
-// Naming returns the lines of a pasted text that could be taken to name a file, for Chat.Pasted.
-// A paste that is nothing but @FILE does mean the file.
-func Naming(paste string) (lines []string) {
-	if paste = strings.TrimSpace(paste); paste != "" && paste[0] == '@' && mention().FindString(paste) == paste {
-		return nil
-	}
-	for line := range strings.Lines(paste) {
-		if mention().MatchString(line) {
-			lines = append(lines, strings.TrimSpace(line))
-		}
-	}
-	return lines
-}
 
 func isFile(path string) bool {
 	info, err := os.Stat(expandHome(path))
@@ -82,15 +35,31 @@ func expandHome(path string) string {
 
 // Attach reads files of this machine for a prompt of a session, or of one that is
 // yet to be opened with the options. It refuses a file that is prohibited there.
-func Attach(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, paths []string) (files []*reinsv1.Attachment, _ error) {
+func Attach(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, paths []string) ([]*reinsv1.Attachment, error) {
+	return gather(ctx, paths, func(path string) ([]byte, error) { return readHere(ctx, c, session, options, path) })
+}
+
+func readHere(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, path string) ([]byte, error) {
+	if err := MayAttach(ctx, c, session, options, path); err != nil {
+		return nil, err
+	}
+	data, err := readAtMost(expandHome(path), media.MaxBytes+1)
+	return data, errUnreadable(err)
+}
+
+func errUnreadable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Usagef("nothing was sent, since an attachment cannot be read: %w", err)
+}
+
+func gather(ctx context.Context, paths []string, read func(path string) ([]byte, error)) (files []*reinsv1.Attachment, _ error) {
 	size := 0
 	for _, path := range paths {
-		if err := MayAttach(ctx, c, session, options, path); err != nil {
-			return nil, err
-		}
-		data, err := readAtMost(expandHome(path), media.MaxBytes+1)
+		data, err := read(path)
 		if err != nil {
-			return nil, Usagef("nothing was sent, since an attachment cannot be read: %w", err)
+			return nil, err
 		}
 		files = append(files, &reinsv1.Attachment{Name: strings.ToValidUTF8(path, "\uFFFD"), Data: data})
 		if size += len(data); size > maxSentBytes {
@@ -109,18 +78,23 @@ func MayAttach(ctx context.Context, c *client.Client, session string, options *r
 		if isCredential(spelling) {
 			return Usagef("%q is among the credentials in your home folder, so nothing was sent; attach a copy if you mean it", path)
 		}
-		r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
-			SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
-		})
-		if err != nil {
+		if err := refuseProhibited(ctx, c, session, options, path, spelling); err != nil {
 			return err
-		}
-		// The level is about what the agent may fetch, and does not keep its human from handing over a file.
-		if v := r.GetExplanation().GetVerdict(); v.GetDecision() == reinsv1.Decision_DECISION_DENY && v.GetLayer() == reinsv1.Layer_LAYER_PROHIBITION {
-			return Usagef("%q cannot be attached, so nothing was sent. %s", path, v.GetReason())
 		}
 	}
 	return nil
+}
+
+// refuseProhibited asks policy about one spelling of a path.
+func refuseProhibited(ctx context.Context, c *client.Client, session string, options *reinsv1.SessionOptions, path, spelling string) error {
+	r, err := c.Sessions.Explain(ctx, &reinsv1.ExplainRequest{
+		SessionId: session, Session: options, Action: &reinsv1.Action{Target: &reinsv1.Action_ReadPath{ReadPath: spelling}},
+	})
+	// The level is about what the agent may fetch, and does not keep its human from handing over a file.
+	if v := r.GetExplanation().GetVerdict(); v.GetDecision() == reinsv1.Decision_DECISION_DENY && v.GetLayer() == reinsv1.Layer_LAYER_PROHIBITION {
+		return Usagef("%q cannot be attached, so nothing was sent. %s", path, v.GetReason())
+	}
+	return err
 }
 
 func isCredential(path string) bool {
@@ -180,13 +154,22 @@ func readAtMost(path string, limit int64) ([]byte, error) {
 
 // attachments returns the files that go with a message.
 func (c Chat) attachments(ctx context.Context, text string) ([]*reinsv1.Attachment, error) {
-	files, err := Attach(ctx, c.Client, c.Session, nil, c.attached(text))
+	finder := &finder{chat: c}
+	paths := c.attached(text, func(path string) bool { return finder.has(ctx, path) })
+	if finder.err != nil {
+		return nil, finder.err
+	}
+	files, err := gather(ctx, paths, func(path string) ([]byte, error) { return finder.read(ctx, path) })
 	return slices.Concat(c.Given, files), err
 }
 
-func (c Chat) hasFiles(text string) bool { return len(c.Given)+len(c.attached(text)) > 0 }
+// hasFiles also holds if that cannot be learnt, so that the attempt to send them says why.
+func (c Chat) hasFiles(ctx context.Context, text string) bool {
+	finder := &finder{chat: c}
+	return len(c.Given)+len(c.attached(text, func(path string) bool { return finder.has(ctx, path) })) > 0 || finder.err != nil
+}
 
-func (c Chat) attached(text string) []string {
+func (c Chat) attached(text string, isFile func(string) bool) []string {
 	if c.Verbatim {
 		return c.Files
 	}
@@ -194,5 +177,5 @@ func (c Chat) attached(text string) []string {
 	for _, line := range c.Pasted {
 		text = strings.ReplaceAll(text, line, strings.ReplaceAll(line, "@", " "))
 	}
-	return mentioned(text)
+	return mentioned(text, isFile)
 }

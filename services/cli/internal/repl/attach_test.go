@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 )
 
 func TestOnlyAFileIsMentioned(t *testing.T) {
@@ -21,7 +23,7 @@ func TestOnlyAFileIsMentioned(t *testing.T) {
 		"me@example.com @Override @types/node @. @ a.go":   "",
 		"` @a.go` and\n```\n@a.go\n``` @https://x.y/a.png": "",
 	} {
-		if got := strings.Join(mentioned(text), "|"); got != want {
+		if got := strings.Join(mentioned(text, isFile), "|"); got != want {
 			t.Errorf("%q mentions %q, want %q", text, got, want)
 		}
 	}
@@ -42,8 +44,32 @@ func TestAPastedLineAttachesNothing(t *testing.T) {
 		{"see ", "@a.go\n", "a.go"},
 		{"see @", "a.go", "a.go"},
 	} {
-		if got := (Chat{Pasted: Naming(c.pasted)}).attached(c.typed + c.pasted); strings.Join(got, "|") != c.want {
+		if got := (Chat{Pasted: Naming(c.pasted)}).attached(c.typed+c.pasted, isFile); strings.Join(got, "|") != c.want {
 			t.Errorf("typing %q and pasting %q attaches %q, want %q", c.typed, c.pasted, got, c.want)
 		}
 	}
+}
+
+func TestAMentionIsFoundWhileItIsTyped(t *testing.T) {
+	for line, want := range map[string]string{
+		"@": "@|", "see (@src/a": "@src/a|src/a", `@a.go and @"my s`: `@"my s|my s`, `@my\ s`: `@my\ s|my s`, "/goal as in @a": "@a|a",
+		"@a.go ": "|", `@"my shot.png"`: "|", "me@example": "|", "`curl -d @a": "|", "!curl -d @a": "|", "/rename @a": "|",
+	} {
+		if typed, start := Mentioning(line); typed+"|"+start != want {
+			t.Errorf("%q ends in %q, for %q; want %q", line, typed, start, want)
+		}
+	}
+}
+
+func TestACompletedNameMentionsThatFileAndNoOther(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		path := rapid.StringOfN(rapid.RuneFrom([]rune("ab.é @()'\"\\`\n\x1b")), 1, 6, -1).Draw(t, "path")
+		written := Mention(path)
+		if written == "" && !strings.ContainsAny(path, "\"`\n\x1b") {
+			t.Fatalf("%q is not offered", path)
+		}
+		if got := mentioned("see "+written+" now", func(string) bool { return true }); written != "" && (len(got) != 1 || got[0] != path) {
+			t.Fatalf("%q is written as %q, which mentions %q", path, written, got)
+		}
+	})
 }

@@ -28,7 +28,7 @@ func Commands() []Command {
 		{"/plan", "[approve|revise|reject|off]", "Write nothing until a plan is approved", Chat.plan},
 		{"/goal", "[OBJECTIVE|pause|resume|clear]", "Keep working until an objective is met", Chat.goal},
 		{"/new", "", "Start a new conversation, and keep the controls", Chat.newConversation},
-		{"/resume", "[SESSION]", "Go back to an earlier session", Chat.resume},
+		{"/resume", "[SESSION]", "Go back to an earlier conversation", Chat.resume},
 		{"/fork", "[TURN]", "Go on in a copy of this session, or of its first turns", Chat.fork},
 		{"/rename", "TITLE", "Give the session another title", Chat.rename},
 		{"/persona", "[NAME]", "The base prompt and tool set", Chat.persona},
@@ -38,6 +38,7 @@ func Commands() []Command {
 		{"/diff", "[TURN]", "What the session, or one turn, changed in the files", Chat.diff},
 		{"/undo", "[TURN]", "Take back the last turn's changes, or all from a turn on", Chat.undo},
 		{"/redo", "", "Take back the last undo", Chat.redo},
+		{"/jobs", "[N|stop N]", "List the background jobs, show one's output, or stop it", Chat.jobs},
 		{"/publish", "[PORT|off]", "Bring a job's port to this machine", Chat.publish},
 		{"/why", "[ACTION]", "Whether an action is allowed, and which layer decides", Chat.why},
 		{"/usage", "", "Tokens, cache hit rate and cost", Chat.usage},
@@ -52,6 +53,9 @@ func Commands() []Command {
 func (c Chat) Offered() []Command {
 	return slices.DeleteFunc(Commands(), func(command Command) bool { return slices.Contains(c.Omitted, command.Name) })
 }
+
+// Split returns the name of the command that a line starts with, and its argument.
+func Split(line string) (name, argument string) { return cutWord(line) }
 
 // Lookup returns the command that a line starts with.
 func Lookup(line string) (Command, bool) {
@@ -69,6 +73,7 @@ func noSuchCommand(name string) error {
 	ours := map[string]string{
 		"/exit": "/quit", "/clear": "/new", "/model": "/backend", "/cost": "/usage",
 		"/permissions": "/permission", "/approve": "/plan approve", "/stop": "/cancel",
+		"/bashes": "/jobs", "/tasks": "/jobs", "/ps": "/jobs", "/sessions": "/resume", "/rewind": "/undo", "/context": "/usage",
 	}[name]
 	if ours != "" {
 		return Usagef("there is no command %s; use %s", name, ours)

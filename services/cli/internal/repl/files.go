@@ -3,8 +3,11 @@ package repl
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
@@ -22,30 +25,99 @@ func ParseTurn(text string) (id string, number uint32, err error) {
 	return "", uint32(n), nil
 }
 
-func (c Chat) undo(ctx context.Context, turn string) (Reply, error) {
+// Restoring is the request that /undo makes of its argument.
+func (c Chat) Restoring(turn string) (*reinsv1.RestoreFilesRequest, error) {
 	id, number, err := ParseTurn(turn)
+	return &reinsv1.RestoreFilesRequest{SessionId: c.Session, TurnId: id, Turn: number}, err
+}
+
+func (c Chat) undo(ctx context.Context, turn string) (Reply, error) {
+	request, err := c.Restoring(turn)
 	if err != nil {
 		return Reply{}, err
 	}
-	return done(c.Client.Sessions.RestoreFiles(ctx, &reinsv1.RestoreFilesRequest{SessionId: c.Session, TurnId: id, Turn: number}))
+	return done(c.Client.Sessions.RestoreFiles(ctx, request))
 }
 
 func (c Chat) redo(ctx context.Context, _ string) (Reply, error) {
 	return done(c.Client.Sessions.RestoreFiles(ctx, &reinsv1.RestoreFilesRequest{SessionId: c.Session, Redo: true}))
 }
 
-func (c Chat) diff(ctx context.Context, turn string) (Reply, error) {
+// maxWholeBytes is where the fetching of a diff or an output stops.
+const maxWholeBytes = 16 << 20
+
+// Diff is what a turn or a session changed.
+type Diff struct {
+	Files []*reinsv1.FileChange
+	Patch string
+	// Partial says that files were left out.
+	Partial bool
+}
+
+// Diff returns the changes of a turn, or with none of the session, to some paths or to all.
+func (c Chat) Diff(ctx context.Context, turn string, paths ...string) (Diff, error) {
 	id, number, err := ParseTurn(turn)
 	if err != nil {
-		return Reply{}, err
+		return Diff{}, err
 	}
-	r, err := c.Client.Sessions.GetTurnDiff(ctx, &reinsv1.GetTurnDiffRequest{SessionId: c.Session, TurnId: id, Turn: number})
+	return c.diffWithin(ctx, &reinsv1.GetTurnDiffRequest{SessionId: c.Session, TurnId: id, Turn: number, Paths: paths}, maxWholeBytes)
+}
+
+// diffWithin asks for half of the files at a time where one answer does not hold them all.
+func (c Chat) diffWithin(ctx context.Context, request *reinsv1.GetTurnDiffRequest, room int) (Diff, error) {
+	// A list this long may itself be cut.
+	const longestList = 1000
+	r, err := c.Client.Sessions.GetTurnDiff(ctx, request)
+	files := r.GetFiles()
+	diff := Diff{Files: files, Patch: r.GetPatch() + string(r.GetPatchData()), Partial: r.GetTruncated()}
+	if err != nil || !diff.Partial || len(files) < 2 || len(files) >= longestList || len(diff.Patch) >= room {
+		return diff, err
+	}
+	whole := Diff{Files: files}
+	for half := range slices.Chunk(files, (len(files)+1)/2) {
+		if len(whole.Patch) >= room {
+			whole.Partial = true
+			break
+		}
+		narrower := proto.CloneOf(request)
+		narrower.Paths = Paths(half)
+		// A folder's entry can stand for the others, and then nothing would get smaller.
+		if len(request.GetPaths()) > 0 && len(narrower.Paths) >= len(request.GetPaths()) {
+			return diff, nil
+		}
+		part, err := c.diffWithin(ctx, narrower, room-len(whole.Patch))
+		if err != nil {
+			return Diff{}, err
+		}
+		whole.Patch, whole.Partial = whole.Patch+part.Patch, whole.Partial || part.Partial
+	}
+	// If every file fitted at once, something else is missing, such as the turns before an upgrade.
+	whole.Partial = whole.Partial || len(whole.Patch) == len(diff.Patch)
+	return whole, nil
+}
+
+// Paths returns those of some changes, with both ends of a move.
+func Paths(files []*reinsv1.FileChange) (paths []string) {
+	for _, file := range files {
+		if paths = append(paths, file.GetPath()); file.GetFromPath() != "" {
+			paths = append(paths, file.GetFromPath())
+		}
+	}
+	return paths
+}
+
+// Warning says that files were left out, if they were.
+func (d Diff) Warning(s render.Screen) string {
+	if !d.Partial {
+		return ""
+	}
+	return s.Warning("Files were left out. `reins sessions diff` takes the paths to show.")
+}
+
+func (c Chat) diff(ctx context.Context, turn string) (Reply, error) {
+	diff, err := c.Diff(ctx, turn)
 	if err != nil {
 		return Reply{}, err
 	}
-	text := render.Lines(c.Screen.Files(r.GetFiles()), c.Screen.Diff(strings.TrimSuffix(r.GetPatch()+string(r.GetPatchData()), "\n")))
-	if r.GetTruncated() {
-		text = render.Lines(text, c.Screen.Warning("Files were left out. `reins sessions diff` takes the paths to show."))
-	}
-	return Reply{Text: text}, nil
+	return Reply{Text: render.Lines(c.Screen.Files(diff.Files), c.Screen.Diff(strings.TrimSuffix(diff.Patch, "\n")), diff.Warning(c.Screen))}, nil
 }

@@ -26,7 +26,7 @@ func (c Chat) plan(ctx context.Context, argument string) (Reply, error) {
 		return Reply{}, Usagef("no plan waits for an answer; send /plan and then a task to get one")
 	case decision == reinsv1.PlanDecision_PLAN_DECISION_REVISE && feedback == "":
 		return Reply{}, Usagef("say what to change: /plan revise FEEDBACK")
-	case decision == reinsv1.PlanDecision_PLAN_DECISION_REVISE && c.hasFiles(feedback):
+	case decision == reinsv1.PlanDecision_PLAN_DECISION_REVISE && c.hasFiles(ctx, feedback):
 		// An answer is only text, and a message asks for a revision too.
 		return c.say(ctx, feedback)
 	}

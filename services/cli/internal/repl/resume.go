@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strconv"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
@@ -20,35 +22,61 @@ func Resume(ctx context.Context, c *client.Client, id string) (*reinsv1.Session,
 	return r.GetSession(), err
 }
 
-// Latest returns the id of a workspace's most recently active session, other than one.
-func Latest(ctx context.Context, c *client.Client, workspace, except string) (string, error) {
-	r, err := c.Sessions.ListSessions(ctx, &reinsv1.ListSessionsRequest{Filter: &reinsv1.SessionFilter{Workspace: workspace}, PageSize: 2})
+// Latest returns the id of a workspace's most recently active session. It passes over
+// those that are Unused, unless there is no other.
+func Latest(ctx context.Context, c *client.Client, workspace string, attended bool) (string, error) {
+	r, err := c.Sessions.ListSessions(ctx, &reinsv1.ListSessionsRequest{Filter: &reinsv1.SessionFilter{Workspace: workspace}})
 	if err != nil {
 		return "", err
+	} else if len(r.GetSessions()) == 0 {
+		return "", errNoneEarlier(workspace)
 	}
-	for _, session := range r.GetSessions() {
-		if session.GetId() != except {
-			return session.GetId(), nil
+	for _, summary := range r.GetSessions() {
+		if !seemsUnused(summary) {
+			return summary.GetId(), nil
+		}
+		switch session, err := (Chat{Client: c, Session: summary.GetId()}).state(ctx); {
+		case client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND: // Its chat has just discarded it.
+		case err != nil:
+			return "", err
+		case !Unused(session, attended):
+			return summary.GetId(), nil
 		}
 	}
-	return "", Usagef("there is no earlier session in %s; `reins sessions list` shows those of other workspaces", workspace)
+	return r.GetSessions()[0].GetId(), nil
+}
+
+func errNoneEarlier(workspace string) error {
+	return Usagef("there is no earlier session in %s; `reins sessions list` shows those of other workspaces", workspace)
+}
+
+// seemsUnused may also hold for a session that the first version listed.
+func seemsUnused(s *reinsv1.SessionSummary) bool {
+	return s.GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE && s.GetLastOutcome() == reinsv1.Outcome_OUTCOME_UNSPECIFIED &&
+		s.GetGoalPhase() == reinsv1.GoalPhase_GOAL_PHASE_UNSPECIFIED
+}
+
+// Unused reports a session in which nothing was asked. A human at a terminal sees which controls hold.
+// A script does not, so unless attended a session counts as used once a line has changed it, or if it
+// holds the agent back: its next prompt must not go to an older one that does not.
+func Unused(session *reinsv1.Session, attended bool) bool {
+	controls := session.GetControls()
+	holdsBack := controls.GetPlanGateClosed() || controls.GetPosture() != "" || proto.Size(controls.GetProhibitions()) > 0 ||
+		controls.GetPermission() == reinsv1.PermissionLevel_PERMISSION_LEVEL_READ_ONLY ||
+		controls.GetMode() == reinsv1.Mode_MODE_PLAN || controls.GetMode() == reinsv1.Mode_MODE_DIAGNOSE
+	const created = 2 // Its creation, and its first status.
+	return seemsUnused(session.GetSummary()) && len(session.GetConversations()) == 0 && (attended || session.GetCursor() <= created && !holdsBack)
 }
 
 func (c Chat) resume(ctx context.Context, id string) (Reply, error) {
-	if id == "" {
-		current, err := c.state(ctx)
-		if err != nil {
-			return Reply{}, err
-		}
-		if id, err = Latest(ctx, c.Client, current.GetSummary().GetWorkspace(), c.Session); err != nil {
-			return Reply{}, err
-		}
+	if id != "" {
+		return c.Return(ctx, Past{Session: &reinsv1.SessionSummary{Id: id}})
 	}
-	session, err := Resume(ctx, c.Client, id)
+	all, err := c.Pasts(ctx)
 	if err != nil {
 		return Reply{}, err
 	}
-	return Reply{Text: c.Screen.Note("Resumed session " + id + "."), Switched: session}, nil
+	return c.Return(ctx, all[0])
 }
 
 func (c Chat) fork(ctx context.Context, turn string) (Reply, error) {

@@ -9,6 +9,7 @@ import (
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/textfile"
@@ -18,7 +19,7 @@ import (
 type composer struct {
 	area textarea.Model
 	// history ends with the draft that was left to browse it.
-	history []string
+	history []inputlog.Entry
 	at      int
 	// folded pairs each label in the text with the long text that it stands for.
 	folded []string
@@ -43,7 +44,7 @@ func newComposer(s render.Screen) composer {
 		return s.Paint(render.Accent, "› ")
 	})
 	area.Focus()
-	c := composer{area: area, history: []string{""}}
+	c := composer{area: area, history: []inputlog.Entry{{}}}
 	c.resize(s.Width, 1)
 	return c
 }
@@ -87,33 +88,64 @@ func (c *composer) restore(text string) {
 func (c *composer) take() string {
 	text := c.text()
 	c.area.Reset()
-	c.remember(text)
+	c.remember(inputlog.Entry{Text: text})
 	return text
 }
 
-func (c *composer) remember(text string) {
+func (c *composer) remember(entry inputlog.Entry) {
 	last := len(c.history) - 1
-	if strings.TrimSpace(text) != "" && (last == 0 || c.history[last-1] != text) {
-		c.history = append(c.history[:last], text, "")
+	if strings.TrimSpace(entry.Text) != "" && (last == 0 || c.history[last-1].Text != entry.Text) {
+		c.history = append(c.history[:last], entry, inputlog.Entry{})
 	}
 	c.at = len(c.history) - 1
+}
+
+// sent is the history without the draft.
+func (c *composer) sent() []inputlog.Entry { return c.history[:len(c.history)-1] }
+
+// recall brings a text back. What was pasted into it, even in another chat, still attaches nothing.
+func (c *composer) recall(entry inputlog.Entry) {
+	c.pasted = slices.Concat(c.pasted, entry.Pasted)
+	c.set(entry.Text)
+}
+
+// pastedIn returns the pasted lines that a text has.
+func (c *composer) pastedIn(text string) []string {
+	lines := slices.DeleteFunc(slices.Clone(c.pasted), func(line string) bool { return !strings.Contains(text, line) })
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}
+
+func (c *composer) beforeCursor() string {
+	lines := strings.Split(c.area.Value(), "\n")[:c.area.Line()+1]
+	last := []rune(lines[len(lines)-1])
+	lines[len(lines)-1] = string(last[:min(c.area.Column(), len(last))])
+	return strings.Join(lines, "\n")
+}
+
+// replace puts a text in place of another, which ends at the cursor.
+func (c *composer) replace(old, text string) {
+	for kept := len(c.beforeCursor()) - len(old); len(c.beforeCursor()) > kept; {
+		c.area, _ = c.area.Update(tea.KeyPressMsg{Code: tea.KeyBackspace})
+	}
+	c.area.InsertString(text)
 }
 
 func (c *composer) browsing() bool { return c.at < len(c.history)-1 }
 
 // move goes up or down a row, and past the first or last one through the history.
-func (c *composer) move(key tea.KeyPressMsg, step int) {
+func (c *composer) move(key tea.KeyPressMsg) {
 	row := c.area.LineInfo()
-	atEdge := c.area.Line() == 0 && row.RowOffset == 0
-	if step > 0 {
-		atEdge = c.area.Line() == c.area.LineCount()-1 && row.RowOffset == row.Height-1
+	step, atEdge := -1, c.area.Line() == 0 && row.RowOffset == 0
+	if key.Code == tea.KeyDown {
+		step, atEdge = 1, c.area.Line() == c.area.LineCount()-1 && row.RowOffset == row.Height-1
 	}
 	if to := c.at + step; atEdge && to >= 0 && to < len(c.history) {
 		if !c.browsing() {
-			c.history[c.at] = c.text()
+			c.history[c.at].Text = c.text()
 		}
 		c.at = to
-		c.set(c.history[to])
+		c.recall(c.history[to])
 		return
 	}
 	c.area, _ = c.area.Update(key)

@@ -29,10 +29,10 @@ func TestBrowsingTheHistoryKeepsTheDraft(t *testing.T) {
 	}
 	c.set("draft")
 	for _, move := range []struct {
-		step int
+		key  rune
 		want string
-	}{{-1, "second"}, {-1, "first"}, {-1, "first"}, {1, "second"}, {1, "draft"}} {
-		if c.move(tea.KeyPressMsg{Code: tea.KeyUp}, move.step); c.text() != move.want {
+	}{{tea.KeyUp, "second"}, {tea.KeyUp, "first"}, {tea.KeyUp, "first"}, {tea.KeyDown, "second"}, {tea.KeyDown, "draft"}} {
+		if c.move(tea.KeyPressMsg{Code: move.key}); c.text() != move.want {
 			t.Fatalf("the composer holds %q, want %q", c.text(), move.want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/reins/reins/client"
+	"github.com/reins/reins/client/transcript"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
 )
@@ -17,6 +18,8 @@ import (
 type feed struct {
 	events chan *reinsv1.Event
 	stop   context.CancelFunc
+	// midRound says that the first event lies within a Goal's round. It is set before that is sent.
+	midRound bool
 	// err may be read once events is closed.
 	err error
 }
@@ -38,10 +41,16 @@ func (m *model) watch() tea.Cmd {
 	request := &reinsv1.WatchSessionRequest{SessionId: m.session.GetId(), Cursor: m.session.seen, Deltas: true, CommandOutput: true}
 	go func() {
 		defer close(f.events)
+		first := true
 		for e, err := range m.opts.Client.Watch(ctx, request) {
 			if f.err = err; err != nil {
 				return
 			}
+			if first && e.GetTurnId() != "" && e.GetTurnStarted() == nil {
+				turn, _ := m.opts.Client.Sessions.GetTurn(ctx, &reinsv1.GetTurnRequest{SessionId: request.GetSessionId(), TurnId: e.GetTurnId()})
+				f.midRound = turn.GetTurn().GetRound() > 0
+			}
+			first = false
 			select {
 			case f.events <- e:
 			case <-ctx.Done():
@@ -68,13 +77,22 @@ func (m *model) receive(msg feedMsg) tea.Cmd {
 	case msg.from != m.feed, m.ctx.Err() != nil:
 		return nil
 	case len(msg.events) > 0:
+		if m.feed.midRound {
+			m.session.goalsTurn, m.feed.midRound = true, false
+		}
+		var bell tea.Cmd
 		for _, e := range msg.events {
+			working, needed, live := m.session.working(), m.session.needed(), !m.session.replaying()
 			// The client makes up a delta while the server is away, but never a stored event.
 			if m.event(e); e.GetSeq() > 0 {
-				m.lastRetry = time.Time{}
+				m.lastRetry, m.gauges.stale = time.Time{}, true
+			}
+			// Of work that has merely ended, only a human who has looked away needs to hear.
+			if now := m.session.needed(); live && (now != "" && now != needed || now == "" && m.away && working && !m.session.working()) {
+				bell = tea.Raw("\a")
 			}
 		}
-		return m.feed.next
+		return tea.Batch(m.feed.next, bell)
 	case client.Unreachable(m.feed.err):
 		// A human can judge how long to wait.
 		m.session.order.Add(&reinsv1.Event{Kind: &reinsv1.Event_Delta{Delta: &reinsv1.Delta{Restart: true}}})
@@ -92,11 +110,11 @@ func (m *model) receive(msg feedMsg) tea.Cmd {
 func (m *model) event(e *reinsv1.Event) {
 	s, replaying, asked := m.screen, m.session.replaying(), m.session.asked()
 	m.session.apply(e)
-	if m.session.asked() != asked {
+	if m.session.asked() != asked && m.picker == nil {
 		m.selected = none
 	}
-	if text := render.Typed(e.GetTurnStarted().GetInput()); replaying && text != "" {
-		m.composer.remember(text)
+	if e.GetTurnStarted() != nil {
+		m.shelf.behindCut = none
 	}
 	if returned := e.GetInputReturned(); !replaying && returned != nil {
 		for _, input := range slices.Backward(returned.GetInputs()) {
@@ -112,7 +130,10 @@ func (m *model) event(e *reinsv1.Event) {
 	for _, ready := range m.session.order.Add(e) {
 		// What waits is shown after the replay, next to its choices.
 		if raised := ready.Entry.GetInteraction(); !replaying || raised == nil || raised.GetInteraction().GetId() != m.session.GetPending().GetId() {
-			m.scrollback.add(blockOf(ready), s.Transcript(ready))
+			shown := s.Transcript(ready)
+			if m.scrollback.add(blockOf(ready), shown); ready.Kind == transcript.Finished {
+				m.shelve(ready.Entry, shown)
+			}
 		}
 	}
 	if facts := m.finalFacts(e); len(facts.GetChecks())+len(facts.GetFilesChanged())+len(facts.GetOpenTodos()) > 0 {
@@ -129,7 +150,7 @@ func (m *model) finalFacts(e *reinsv1.Event) *reinsv1.Facts {
 		return changed.GetFacts()
 	}
 	facts := e.GetTurnEnded().GetFacts()
-	if m.session.inRound || m.session.GetControls().GetPlanGateClosed() || render.CallCounts(facts.GetCalls()) == "" {
+	if m.session.goalsTurn || m.session.goalArmed || m.session.GetControls().GetPlanGateClosed() || render.CallCounts(facts.GetCalls()) == "" {
 		return nil
 	}
 	return facts

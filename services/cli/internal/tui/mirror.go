@@ -1,11 +1,14 @@
 package tui
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/internal/clip"
+	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/usage"
 )
 
@@ -18,9 +21,10 @@ type mirror struct {
 	// seen is the last event that was shown. It trails the cursor during a replay.
 	seen uint64
 
-	order   render.Order
-	inRound bool
-	since   time.Time
+	order render.Order
+	since time.Time
+	// goalArmed and goalsTurn are as of the last event that was shown. The facts of a Goal's turn come with the Goal's end.
+	goalArmed, goalsTurn bool
 }
 
 func newMirror(session *reinsv1.Session) mirror {
@@ -61,7 +65,11 @@ func (m *mirror) setStatus(status reinsv1.SessionStatus) {
 func (m *mirror) apply(e *reinsv1.Event) {
 	m.seen = max(m.seen, e.GetSeq())
 	if started := e.GetTurnStarted(); started != nil {
-		m.inRound = started.GetRound() > 0
+		m.goalsTurn = started.GetRound() > 0
+	} else if changed := e.GetGoalChanged(); changed != nil {
+		m.goalArmed, m.goalsTurn = goal.Runnable(changed.GetGoal()), m.goalsTurn || changed.GetFacts() != nil
+	} else if e.GetConversationStarted() != nil {
+		m.goalArmed = false
 	}
 	if e.GetSeq() <= m.GetCursor() {
 		return
@@ -74,8 +82,10 @@ func (m *mirror) apply(e *reinsv1.Event) {
 		m.Controls = kind.ControlsChanged.GetControls()
 	case *reinsv1.Event_SettingsChanged:
 		m.Settings = kind.SettingsChanged.GetSettings()
+	case *reinsv1.Event_SessionUpdated:
+		m.Summary.Title = kind.SessionUpdated.GetTitle()
 	case *reinsv1.Event_ConversationStarted:
-		m.Goal, m.Pending = nil, nil
+		m.Goal, m.Pending, m.Summary.Title = nil, nil, ""
 	case *reinsv1.Event_GoalChanged:
 		m.Goal = kind.GoalChanged.GetGoal()
 	case *reinsv1.Event_InteractionRaised:
@@ -89,7 +99,11 @@ func (m *mirror) apply(e *reinsv1.Event) {
 	case *reinsv1.Event_InputReturned:
 		m.dequeue(kind.InputReturned.GetInputs()...)
 	case *reinsv1.Event_TurnStarted:
-		m.dequeue(kind.TurnStarted.GetInput())
+		input := kind.TurnStarted.GetInput()
+		// No event tells of the title that a first prompt gives.
+		if m.dequeue(input); m.Summary.GetTitle() == "" && input.GetCommand() == nil {
+			m.Summary.Title = clip.Head(cmp.Or(input.GetText(), m.Goal.GetObjective()), 4*titleCells)
+		}
 		if round := kind.TurnStarted.GetRound(); round > 0 && m.Goal != nil {
 			m.Goal.Spent = &reinsv1.GoalSpend{Rounds: round}
 		}

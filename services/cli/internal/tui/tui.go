@@ -5,12 +5,14 @@ package tui
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/reins/reins/client"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
 )
@@ -24,6 +26,9 @@ type Options struct {
 	Choices *reinsv1.ListChoicesResponse
 	Version string
 	Ports   *repl.Ports
+	History inputlog.Log
+	// InProcess says that the services, and so the jobs, end with the chat.
+	InProcess bool
 	// Opening is put in the composer, and sent at once if Send is set.
 	Opening string
 	Send    bool
@@ -39,6 +44,8 @@ func Run(ctx context.Context, opts Options) (*reinsv1.Session, error) {
 	m := newModel(ctx, opts)
 	program := tea.NewProgram(m, tea.WithoutSignalHandler())
 	opts.Ports.WarnTo(func(text string) { program.Send(warningMsg(text)) })
+	fmt.Print(saveTitle)
+	defer fmt.Print(restoreTitle)
 	_, err := program.Run()
 	return m.session.Session, err
 }
@@ -53,23 +60,52 @@ type model struct {
 	feed       *feed
 	scrollback scrollback
 	composer   composer
-	// selected is the menu's highlighted line. None is at first, so that a stray Enter answers nothing.
+	// selected is the menu's line that the human has moved to, if any.
 	selected int
+	files    fileSearch
+	gauges   gauges
+	shelf    shelf
+	// picker and pager are nil unless they are open.
+	picker *picker
+	pager  *pager
 
 	// requests go to the server one at a time, in the order they were typed.
 	requests []request
 	// lastRetry is when the client last failed to reach the server.
 	lastRetry time.Time
 	ticking   bool
-	// leaving is set by one Ctrl-C with nothing to cancel; a second quits.
-	leaving, quitting bool
+	// interrupted is set by one Ctrl-C with no text to clear; a second quits.
+	interrupted, quitting bool
+	// away is set while the terminal says that another window has the focus.
+	away          bool
+	historyFailed bool
 }
 
 const none = -1
 
+// An action runs beside the screen's loop, and may wait for the server. An effect runs in that loop.
+type (
+	action func(repl.Chat, context.Context) (reply, error)
+	effect func(*model) tea.Cmd
+)
+
+type reply struct {
+	repl.Reply
+	// then may be nil.
+	then effect
+}
+
+// plain is an action with no effect of its own.
+func plain(act func(repl.Chat, context.Context) (repl.Reply, error)) action {
+	return func(c repl.Chat, ctx context.Context) (reply, error) {
+		r, err := act(c, ctx)
+		return reply{Reply: r}, err
+	}
+}
+
 // request is something that the human asked for.
 type request struct {
-	send func(repl.Chat, context.Context) (repl.Reply, error)
+	act action
 	// pending is the interaction that was on the screen at the time.
 	pending *reinsv1.Interaction
 	// text goes back to the composer if the request fails.
@@ -78,9 +114,9 @@ type request struct {
 
 type (
 	repliedMsg struct {
-		repl.Reply
+		reply
 		err error
-		// queued is false for a cancel, which waits for nothing.
+		// queued is false for a cancel or Ctrl-D, which wait for nothing.
 		queued bool
 	}
 	warningMsg string
@@ -90,7 +126,11 @@ type (
 )
 
 func newModel(ctx context.Context, opts Options) *model {
-	return &model{ctx: ctx, opts: opts, screen: opts.Screen, session: newMirror(opts.Session), composer: newComposer(opts.Screen), selected: none}
+	opts.Screen.Opener = opener
+	return &model{
+		ctx: ctx, opts: opts, screen: opts.Screen, session: newMirror(opts.Session), composer: newComposer(opts.Screen), selected: none,
+		gauges: gauges{jobs: map[string][]*reinsv1.Job{}, stale: true}, shelf: shelf{behindCut: none},
+	}
 }
 
 func (m *model) Init() tea.Cmd {
@@ -98,6 +138,13 @@ func (m *model) Init() tea.Cmd {
 	m.scrollback.add(blockNote, render.Lines(
 		s.Paint(render.Bold, "Reins")+" "+s.Paint(render.Dim, m.opts.Version),
 		s.Hang("", render.Dim, render.OneLine(m.session.GetSummary().GetWorkspace()))))
+	sent, err := m.opts.History.Read(m.session.GetSummary().GetWorkspace())
+	if err != nil {
+		m.warnOfHistory(err)
+	}
+	for _, entry := range sent {
+		m.composer.remember(entry)
+	}
 	m.composer.set(m.opts.Opening)
 	var opening tea.Cmd
 	if m.opts.Send {
@@ -108,10 +155,16 @@ func (m *model) Init() tea.Cmd {
 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	cmd := m.update(msg)
-	if m.quitting && m.scrollback.idle() {
-		return m, tea.Quit
+	if m.quitting {
+		if m.pager = nil; m.scrollback.idle() {
+			return m, tea.Quit
+		}
 	}
-	return m, tea.Batch(cmd, m.scrollback.flush(m.screen.Width, m.height-m.maxFrame()), m.tick())
+	var printing tea.Cmd
+	if m.pager == nil {
+		printing = m.scrollback.flush(m.screen.Width, m.height-m.maxFrame())
+	}
+	return m, tea.Batch(cmd, printing, m.tick(), m.searchFiles(), m.readGauges())
 }
 
 func (m *model) update(msg tea.Msg) tea.Cmd {
@@ -119,11 +172,30 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	case tea.WindowSizeMsg:
 		m.screen.Width, m.height = msg.Width, msg.Height
 		m.composer.resize(msg.Width, m.maxFrame()/2)
+		if m.pager != nil {
+			return m.layOut()
+		}
+	case tea.FocusMsg:
+		m.away, m.gauges.stale = false, true
+	case tea.BlurMsg:
+		m.away = true
 	case tea.KeyPressMsg:
 		return m.key(msg)
 	case tea.PasteMsg:
-		m.selected = none
+		if m.pager != nil {
+			m.pager.search, _ = m.pager.search.Update(msg)
+			break
+		}
+		m.selected, m.files.active = none, false
 		m.composer.paste(msg.Content)
+	case pageMsg:
+		msg.to.loaded(msg)
+	case filesMsg:
+		m.foundFiles(msg)
+	case readingMsg:
+		return m.takeReading(msg)
+	case pausedMsg:
+		m.gauges.busy = false
 	case feedMsg:
 		return m.receive(msg)
 	case repliedMsg:
@@ -173,11 +245,15 @@ func (m *model) enqueue(r request) tea.Cmd {
 	return m.send(r, true)
 }
 
+func (m *model) chat() repl.Chat {
+	return repl.Chat{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Budgets: m.opts.Budgets, Ports: m.opts.Ports, Pasted: m.composer.pasted}
+}
+
 func (m *model) send(r request, queued bool) tea.Cmd {
-	con := repl.Chat{Client: m.opts.Client, Screen: m.screen, Session: m.session.GetId(), Pending: r.pending, Budgets: m.opts.Budgets, Ports: m.opts.Ports}
-	con.Pasted = m.composer.pasted
+	chat := m.chat()
+	chat.Pending = r.pending
 	return func() tea.Msg {
-		reply, err := r.send(con, m.ctx)
+		reply, err := r.act(chat, m.ctx)
 		return repliedMsg{reply, err, queued}
 	}
 }
@@ -194,10 +270,14 @@ func (m *model) replied(msg repliedMsg) tea.Cmd {
 			m.session.seen = m.session.GetCursor()
 			m.scrollback.add(blockAlone, m.screen.Interaction(m.session.GetPending()))
 		}
+		m.gauges.stale, m.picker = true, nil
 		cmds = append(cmds, m.watch())
 	}
+	if msg.then != nil {
+		cmds = append(cmds, msg.then(m))
+	}
 	if !msg.queued {
-		return nil
+		return tea.Batch(cmds...)
 	}
 	if msg.err != nil {
 		m.composer.restore(m.requests[0].text)
