@@ -310,3 +310,19 @@ func TestAnAnswerFromAnotherClientWithdrawsTheEditorsRequest(t *testing.T) {
 	e.cancel()
 	testkit.Eventually(t, "the watched turn to be cancelled", func() bool { return other.Turns()[1].GetOutcome() == reinsv1.Outcome_OUTCOME_CANCELLED })
 }
+
+func TestAServersProhibitionsHoldForTheEditorsCloneOfItsWorkspace(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "prohibit = { paths = [\".env\"] }\n[tenants.team]", writeFile("a.txt", "a"), pt.Say("Seen."))
+	srv, clone := env.Serve(), harness.TempDir(t)
+	member := srv.As("team", reinsv1.Role_ROLE_MEMBER)
+	env.Vars = append(env.Vars, "REINS_API_KEY="+member.Key)
+	e := connectEditor(env, "--server", srv.Addr, "--workspace", member.NewWorkspace())
+	e.session = e.ok("session/new", object{"cwd": clone.Path, "mcpServers": []object{}}).Result.SessionID
+	attach := func(name string) object {
+		return e.promptOf(object{"type": "resource", "resource": object{"uri": "file://" + clone.Join(name), "text": "KEY=1"}})
+	}
+	e.fails("session/prompt", attach(".env"), -32602, "cannot be attached")
+	e.ok("session/prompt", attach("env.example"))
+	harness.Contains(t, e.log(), `"path":"`+clone.Join("a.txt"))
+}

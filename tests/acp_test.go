@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	pt "github.com/reins/reins/internal/providertest"
@@ -178,5 +179,25 @@ func TestACPListsRenamesClosesAndDeletesSessions(t *testing.T) {
 	e.ok("session/delete", own)
 	if found := e.ok("session/list", object{}).Result.Sessions; len(found) != 1 || found[0].SessionID == e.session {
 		t.Errorf("the sessions are %v", found)
+	}
+}
+
+func TestOnePromptCarriesAGoalThroughItsPlanAPermissionACrewAndARetry(t *testing.T) {
+	t.Parallel()
+	outside := harness.TempDir(t)
+	env := harness.New(t, "[orchestration]", pt.Say("A plan."),
+		wantsToWrite(outside.Join("note")), writeFile(outside.Join("note"), "x"), pt.Reply{Text: "Half of it", Chunk: 4, Fault: pt.Cut}, pt.Say("All of it."),
+		pt.Use("crew", pt.Args{"prompt": "Look around."}), pt.Use("list_dir", pt.Args{}), pt.Say("For my parent only."),
+		pt.Use("update_goal", pt.Args{"status": "complete", "reason": "It is."}), pt.Say("There."))
+	e := openEditor(env, "--goal", "--plan")
+	prompt := e.send("Get there.")
+	e.pick(e.asked(), "approve")
+	e.pick(e.asked(), "session")
+	e.ends(prompt, "end_turn")
+	said := e.said("agent_message_chunk")
+	harness.Contains(t, said, "asked for again.\n\nAll of it.", "Goal complete", "There.")
+	harness.Contains(t, e.titles(), "Plan revision 1", "Start a crew `Look around.`\nCrew: List", "Facts of the whole Goal")
+	if !outside.Has("note") || strings.Contains(said, "For my parent") {
+		t.Errorf("the permission was lost, or the crew spoke to the human:\n%s", said)
 	}
 }

@@ -106,7 +106,7 @@ func (s *session) mayAttach(ctx context.Context, path string) error {
 		return err
 	}
 	if own := s.paths.forAgent(path); own != path && s.paths.server != s.paths.editor {
-		return repl.MayAttach(ctx, s.agent.Client, string(s.id), nil, s.paths.server+"/"+own)
+		return repl.MayAttach(ctx, s.agent.Client, string(s.id), nil, "./"+own)
 	}
 	return nil
 }
