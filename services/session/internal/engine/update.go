@@ -16,7 +16,11 @@ const maxTitleBytes = 256
 
 // Update changes a session's title and labels.
 func (e *Engine) Update(ctx context.Context, call Call, req *reinsv1.UpdateSessionRequest) (*reinsv1.Session, error) {
-	if err := cmp.Or(checkTitle(req.GetTitle()), label.Check(req.Labels)); err != nil {
+	removed := map[string]string{}
+	for _, name := range req.RemoveLabels {
+		removed[name] = ""
+	}
+	if err := cmp.Or(checkTitle(req.GetTitle()), label.Check(req.Labels), label.Check(removed)); err != nil {
 		return nil, err
 	}
 	return e.mutate(ctx, call, func(s *session) error {
