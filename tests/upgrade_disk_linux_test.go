@@ -1,13 +1,12 @@
 package tests
 
 import (
-	"bytes"
-	"image"
-	"image/png"
 	"os"
+	"strings"
 	"testing"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/internal/mediatest"
 	"github.com/reins/reins/tests/harness"
 )
 
@@ -19,10 +18,8 @@ func TestUpgradeWaitsForRoomToRewriteTheDatabase(t *testing.T) {
 	free := onSmallDisk(t, env, 96)
 	srv := env.Serve()
 	s := srv.NewSession(nil)
-	for i := range 2 {
-		var picture bytes.Buffer
-		harness.Must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 40+i))))
-		partsSend(t, srv.Client, s, "Look.", append(picture.Bytes(), make([]byte, 3<<20)...))
+	for i := range 3 {
+		partsSend(t, srv.Client, s, "Look.", mediatest.PDF(1+i, strings.Repeat("x", 2<<20)))
 		s.Settle()
 	}
 	srv.Stop()
@@ -31,11 +28,11 @@ func TestUpgradeWaitsForRoomToRewriteTheDatabase(t *testing.T) {
 	harness.Must(t, err)
 	data[userVersion] = 0
 	harness.Must(t, os.WriteFile(database, data, 0o600))
-	harness.Must(t, os.WriteFile(filler, make([]byte, free()-int64(len(data))*3/4), 0o600))
+	harness.Must(t, os.WriteFile(filler, make([]byte, free()-int64(len(data))*3/2), 0o600))
 
 	for _, want := range []byte{0, 1} {
 		srv.Start()
-		if harness.Call(t, srv.Sessions.GetSession, &reinsv1.GetSessionRequest{SessionId: s.ID}); free() < int64(len(data))/2 {
+		if harness.Call(t, srv.Sessions.GetSession, &reinsv1.GetSessionRequest{SessionId: s.ID}); free() < int64(len(data)) {
 			t.Fatalf("the start has left %d bytes free", free())
 		}
 		srv.Stop()
