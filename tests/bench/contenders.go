@@ -62,7 +62,7 @@ func (l *lab) with(c contender, use func(agent) error) error {
 	case reinsOnResponses:
 		a, err = l.serveReins(l.model.backend("openai-responses"))
 	case reinsApart:
-		s := &stage{lab: l, split: true, window: wholeHistory}
+		s := &stage{lab: l, layout: "split", window: wholeHistory}
 		failure := s.perform(func(s *stage) {
 			s.serve("")
 			err = use(s.agent)

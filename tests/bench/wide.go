@@ -20,13 +20,14 @@ import (
 )
 
 // The name "wide" selects all of these. Each times a family of calls at a usual
-// size and at ten times it, in one process on SQLite or apart on PostgreSQL.
+// size and at ten times it, in one process on SQLite, apart on PostgreSQL, or as
+// JSON over HTTP/1.1 to the first.
 func wideRows() (rows []row) {
-	for _, layout := range []string{"embedded", "split"} {
+	for _, layout := range []string{"embedded", "split", "json"} {
 		for _, topic := range []struct {
 			name string
 			play func(*stage)
-		}{{"history", wideHistory}, {"crowd", wideCrowd}, {"tools", wideTools}, {"project", wideProject}, {"repository", wideRepository}} {
+		}{{"history", wideHistory}, {"crowd", wideCrowd}, {"tools", wideTools}, {"project", wideProject}, {"repository", wideRepository}, {"edits", wideEdits}} {
 			rows = append(rows, row{layout + "-" + topic.name, func(l *lab) ([]finding, error) { return compareSizes(l, layout, topic.play) }})
 		}
 	}
@@ -41,7 +42,7 @@ const (
 )
 
 func compareSizes(l *lab, layout string, play func(*stage)) ([]finding, error) {
-	usual, tenfold := &stage{lab: l, split: layout == "split", scale: 1}, &stage{lab: l, split: layout == "split", scale: 10}
+	usual, tenfold := &stage{lab: l, layout: layout, scale: 1}, &stage{lab: l, layout: layout, scale: 10}
 	for _, s := range []*stage{usual, tenfold} {
 		if err := s.perform(play); err != nil {
 			return nil, err
@@ -59,7 +60,7 @@ func compareSizes(l *lab, layout string, play func(*stage)) ([]finding, error) {
 type stage struct {
 	testing.TB // nil: the harness calls only the methods below
 	lab        *lab
-	split      bool
+	layout     string
 	scale      int
 	window     int // the model's, in tokens; by default a small one, so that long histories are compacted
 
@@ -109,19 +110,22 @@ func (s *stage) size(usual int) int { return s.scale * s.lab.size(usual, max(usu
 func (s *stage) serve(config string) {
 	s.env = harness.New(s, "default_backend = \"cheap\"\n"+config)
 	s.env.Backend += fmt.Sprintf("\n[backends.cheap]\nmodel = \"scripted\"\ncontext_window = %d\n", cmp.Or(s.window, 32000)) + s.lab.model.backend("openai-chat")
-	if s.split {
+	if s.layout == "split" {
 		s.database = pgtest.Start(s).Database(s)
 		s.env.Backend += fmt.Sprintf("[storage]\npostgres_url = %q\n", s.database)
 		s.Server = s.env.Cluster(harness.Replicas{}).Session[0]
 	} else {
 		s.Server = s.env.Serve()
 	}
+	if s.layout == "json" {
+		s.Server = s.Over(harness.Wire{Protocol: "connect-json", HTTP: "1"})
+	}
 	s.agent = &reins{lab: s.lab, sessions: s.Sessions, ctx: s.lab.ctx}
 }
 
 // analyze gives PostgreSQL's planner the statistics that autovacuum would gather within a minute.
 func (s *stage) analyze() {
-	if !s.split {
+	if s.database == "" {
 		return
 	}
 	conn, err := pgx.Connect(s.Context(), s.database)

@@ -106,6 +106,9 @@ func wideControls(s *stage, id string) {
 		return &v1.SetPostureRequest{SessionId: id, Posture: []string{"", "audit"}[next()]}
 	})
 	rpcAfter(s, flat, api.SetPlanGate, func() *v1.SetPlanGateRequest { return &v1.SetPlanGateRequest{SessionId: id, Closed: next() == 1} })
+	rpcAfter(s, flat, api.UpdateSession, func() *v1.UpdateSessionRequest {
+		return &v1.UpdateSessionRequest{SessionId: id, Title: new(fmt.Sprint("Title ", next()))}
+	})
 	rpc(s, flat, api.SetPersona, &v1.SetPersonaRequest{SessionId: id, Persona: "minimal"})
 	rpc(s, flat, api.SetBackend, &v1.SetBackendRequest{SessionId: id, Backend: "cheap"})
 	rpc(s, flat, api.SetTaskContract, &v1.SetTaskContractRequest{SessionId: id, Contract: &v1.TaskContract{Context: "A library."}})
@@ -135,6 +138,9 @@ func wideCrowd(s *stage) {
 	rpc(s, flat, api.ListSessions, &v1.ListSessionsRequest{Filter: &v1.SessionFilter{Labels: map[string]string{"team": "all"}}}, "by a common label")
 	rpc(s, flat, api.ListSessions, &v1.ListSessionsRequest{Filter: &v1.SessionFilter{Labels: options(7).Labels}}, "by a common and a rare label")
 	rpc(s, flat, api.ListSessions, &v1.ListSessionsRequest{Filter: &v1.SessionFilter{Status: v1.SessionStatus_SESSION_STATUS_WAITING}}, "by status")
+	rpc(s, flat, api.ListSessions, &v1.ListSessionsRequest{Filter: &v1.SessionFilter{Mine: true}}, "by owner")
+	rpc(s, linear, api.ListSessions, &v1.ListSessionsRequest{Filter: &v1.SessionFilter{Title: "no such title"}}, "by title")
+	rpc(s, flat, s.Admin.GetQuotas, &v1.GetQuotasRequest{})
 	rpc(s, flat, s.Admin.ResumeInterruptedGoals, &v1.ResumeInterruptedGoalsRequest{})
 	rpc(s, flat, s.Admin.ListAllSessions, &v1.ListAllSessionsRequest{})
 	rpc(s, flat, s.Admin.ListAuditRecords, &v1.ListAuditRecordsRequest{})
@@ -211,6 +217,12 @@ func wideKeys(s *stage) {
 		return &v1.RevokeKeyRequest{KeyId: harness.Call(s, s.Admin.CreateKey, issue()).GetKey().GetId()}
 	})
 	s.cli("keys list", linear)
+	auth := v1.NewAuthServiceClient(s.Conn)
+	rpc(s, flat, auth.GetCaller, &v1.GetCallerRequest{})
+	rpc(s, flat, auth.CreateSignInLink, &v1.CreateSignInLinkRequest{})
+	rpcAfter(s, flat, auth.RedeemSignInLink, func() *v1.RedeemSignInLinkRequest {
+		return &v1.RedeemSignInLinkRequest{Code: harness.Call(s, auth.CreateSignInLink, &v1.CreateSignInLinkRequest{}).GetCode()}
+	})
 }
 
 func wideRules(s *stage) {

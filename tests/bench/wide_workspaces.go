@@ -37,6 +37,13 @@ func wideRepository(s *stage) {
 		branches++
 		return &v1.PushBranchRequest{WorkspaceId: id, Branch: fmt.Sprint("change", branches), Message: "Change a file"}
 	})
+	rpc(s, flat, api.WriteFile, &v1.WriteFileRequest{WorkspaceId: id, Path: "notes.txt", Content: &v1.WriteFileRequest_Text{Text: "A note.\n"}})
+	rpc(s, linear, api.CopyWorkspace, &v1.CopyWorkspaceRequest{WorkspaceId: id})
+	rpcAfter(s, linear, api.SyncWorkspace, func() *v1.SyncWorkspaceRequest {
+		branches++
+		remote.Commit(map[string]string{"upstream.txt": fmt.Sprintln(branches)})
+		return &v1.SyncWorkspaceRequest{WorkspaceId: id}
+	})
 	s.cli("workspaces files", linear, id, "--recursive")
 	s.cli("workspaces cat", flat, id, needleFile)
 	s.cli("workspaces diff", linear, id)
@@ -61,8 +68,8 @@ func wideRepository(s *stage) {
 func wideWalks(s *stage, workspace string) {
 	session := s.scripted(workspace)
 	s.tool(session, flat, "run_command", pt.Args{"command": "echo '// changed' >> " + needleFile})
-	s.tool(session, linear, "run_command that is a check", pt.Args{"command": "make --version test"}, pt.Use("write_file", pt.Args{"path": "Makefile", "content": "test:\n"}))
-	s.best("a turn's survey", linear, func() time.Duration {
+	s.tool(session, flat, "run_command that is a check", pt.Args{"command": "make --version test"}, pt.Use("write_file", pt.Args{"path": "Makefile", "content": "test:\n"}))
+	s.best("a turn that writes a file", flat, func() time.Duration {
 		s.env.Model.Enqueue(pt.Run("date > stamp"), pt.Say("Done."))
 		return timed(func() { session.Send("Go on.") })
 	})
