@@ -5,8 +5,9 @@ PACKAGES := ./... ./tests/...
 
 .PHONY: examples acp-client build run test race lint generate check-generated console check-console test-console breaking projects bench eval soak chaos fuzz cluster dist clean
 
+# -w leaves out what only a debugger reads, a fifth of the binary. Stack traces and profiles keep their names.
 build:
-	go build -o bin/reins ./services/cmd/reins
+	go build -ldflags=-w -o bin/reins ./services/cmd/reins
 
 run: build
 	@bin/reins chat --or-tour
