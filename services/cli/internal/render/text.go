@@ -185,7 +185,7 @@ func join(separator string, parts ...string) string {
 	return b.String()
 }
 
-// Table aligns rows of cells that are already on one line. The last column wraps.
+// Table aligns rows of cells that are already on one line. The last column wraps, and goes beneath the others if they leave it little room.
 func (s Screen) Table(rows [][]string) string {
 	var widths []int
 	for _, row := range rows {
@@ -204,7 +204,7 @@ func (s Screen) Table(rows [][]string) string {
 		}
 		last := row[len(row)-1]
 		if s.Width > 0 && ansi.StringWidth(lead) > s.Width*2/3 {
-			lines[r] = s.Hang("", Plain, lead+last)
+			lines[r] = Lines(s.Hang("", Plain, strings.TrimRight(lead, " ")), strings.TrimRight(s.Hang("    ", Plain, last), " "))
 		} else {
 			lines[r] = s.Hang(lead, Plain, last)
 		}

@@ -122,7 +122,7 @@ func (m *model) menuLines() (lines []string) {
 		all += m.files.answer.Matches - len(m.files.answer.Paths)
 	}
 	// A low window must keep the highlighted line, and the picker's title, in sight.
-	rows := min(menuLines, max(m.maxFrame()-8, 1))
+	rows := min(menuLines, max(m.maxFrame()-8, 2))
 	first := max(selected+1-rows, 0)
 	shown := menu[first:min(len(menu), first+rows)]
 	labels, width := m.labels(shown)

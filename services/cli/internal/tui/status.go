@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// nameCells is the most that the name of a model or a branch takes.
+	// nameCells is what the name of a model or a branch may take even in a narrow window.
 	nameCells = 28
 	// crowded is the share of the context window, in percent, from which it is shown as a warning.
 	crowded  = 70
@@ -61,7 +61,7 @@ func (m *model) statusWords() []string {
 			words = append(words, s.Paint(style, word))
 		}
 	}
-	name := func(text string) string { return ansi.Truncate(render.OneLine(text), nameCells, "…") }
+	name := func(text string) string { return ansi.Truncate(render.OneLine(text), max(nameCells, s.Width/3), "…") }
 	if goal := session.GetGoal(); goal != nil {
 		add(render.Accent, goalProgress(goal))
 	}

@@ -21,12 +21,12 @@ type Best struct {
 }
 
 type candidate struct {
-	path        string
-	rank, depth int
+	path              string
+	rank, gaps, depth int
 }
 
 func compare(a, b candidate) int {
-	return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.depth, b.depth), strings.Compare(a.path, b.path))
+	return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.gaps, b.gaps), cmp.Compare(a.depth, b.depth), strings.Compare(a.path, b.path))
 }
 
 // NewBest returns an empty ranking.
@@ -35,23 +35,27 @@ func NewBest(query string, limit int) *Best {
 }
 
 // Fits reports whether a path has the query's characters in their order, in any letter case.
-func (b *Best) Fits(name string) bool { return scattered(strings.ToLower(name), b.query) }
+func (b *Best) Fits(name string) bool { return gaps(strings.ToLower(name), b.query) >= 0 }
 
-func scattered(text, query string) bool {
-	for _, r := range query {
+// gaps counts the stretches of a text that lie between the query's characters, or returns -1 if it lacks one.
+func gaps(text, query string) (n int) {
+	for at, r := range query {
 		i := strings.IndexRune(text, r)
 		if i < 0 {
-			return false
+			return -1
+		} else if i > 0 && at > 0 {
+			n++
 		}
 		_, size := utf8.DecodeRuneInString(text[i:])
 		text = text[i+size:]
 	}
-	return true
+	return n
 }
 
 // Add takes a path that fits.
 func (b *Best) Add(name string) {
-	c := candidate{name, rank(strings.ToLower(name), b.query), strings.Count(name, "/")}
+	c := candidate{path: name, depth: strings.Count(name, "/")}
+	c.rank, c.gaps = rank(strings.ToLower(name), b.query)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.matches++
@@ -60,28 +64,27 @@ func (b *Best) Add(name string) {
 	}
 }
 
-// rank is lower for a better match.
-func rank(name, query string) int {
+// rank is lower for a better kind of match. One that is not in one piece also has gaps.
+func rank(name, query string) (kind, inPieces int) {
 	base := path.Base(name)
 	switch {
 	case name == query:
-		return 0
+		return 0, 0
 	case base == query:
-		return 1
+		return 1, 0
+	case query == "" && strings.HasPrefix(name, "."):
+		return 3, 0 // Nobody looks for a dot file first.
 	case strings.HasPrefix(base, query), strings.HasPrefix(name, query):
-		if strings.HasPrefix(name, ".") && query == "" {
-			return 3 // Nobody looks for a dot file first.
-		}
-		return 2
+		return 2, 0
 	case strings.Contains(base, query):
-		return 3
+		return 3, 0
 	case strings.Contains(name, query):
-		return 4
-	case scattered(base, query):
-		return 5
-	default:
-		return 6
+		return 4, 0
 	}
+	if n := gaps(base, query); n >= 0 {
+		return 5, n
+	}
+	return 6, gaps(name, query)
 }
 
 // Paths returns the best paths in their order, and how many were added in all.

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheBestMatchesComeFirstInWhateverOrderTheyAreFound(t *testing.T) {
-	paths := []string{".gitignore", "README.md", "main.go", "cmd/main.go", "cmd/domain.go", "main/x.go", "docs/Résumé one.md", "src/remains/a.txt", "my_animation.go"}
+	paths := []string{".gitignore", "README.md", "main.go", "cmd/main.go", "cmd/domain.go", "main/x.go", "docs/Résumé one.md", "src/remains/a.txt", "my_animation.go", "z/x/v1_4_9.c", "z/x/v49.c"}
 	random := rand.New(rand.NewPCG(1, 2))
 	for query, want := range map[string]string{
 		"":         "README.md|main.go|my_animation.go|cmd/domain.go",
@@ -17,6 +17,7 @@ func TestTheBestMatchesComeFirstInWhateverOrderTheyAreFound(t *testing.T) {
 		"cmd/":     "cmd/domain.go|cmd/main.go",
 		"rÉsumé o": "docs/Résumé one.md",
 		"srat":     "src/remains/a.txt",
+		"v49c":     "z/x/v49.c|z/x/v1_4_9.c",
 		"zz":       "",
 	} {
 		for range 20 {

@@ -88,7 +88,7 @@ func (e *Engine) Usage(ctx context.Context, call Call) (*reinsv1.GetUsageRespons
 			Usage: usage.Sum(s.st.Usage, nil), CacheHitRate: usage.CacheHitRate(s.st.Usage), ContextTokens: s.st.Conversation.ContextTokens,
 		}
 		if backend, err := tenant.Backend(s.st.Settings.Backend); err == nil {
-			response.ContextWindow, response.Model = uint64(backend.ContextWindow), cmp.Or(s.st.Settings.Model, backend.Model)
+			response.ContextWindow, response.Model = uint64(backend.ContextWindow), cmp.Or(s.st.Settings.Model, backend.Model, backend.Name)
 		}
 		return response, nil
 	})
