@@ -100,7 +100,8 @@ func restore(ctx context.Context, c repl.Chat, wanted *reinsv1.RestoreFilesReque
 	}
 	plan, changed := r.GetResult(), ""
 	if proto.Equal(plan, agreed) {
-		_, err := c.Client.Sessions.RestoreFiles(ctx, proto.CloneOf(wanted))
+		trial.DryRun, trial.ExpectedCursor = false, r.GetCursor()
+		_, err := c.Client.Sessions.RestoreFiles(ctx, trial)
 		return reply{}, err
 	} else if agreed != nil {
 		changed = c.Screen.Warning("That is no longer what would happen, so nothing was done.")

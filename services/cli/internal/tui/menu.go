@@ -49,7 +49,7 @@ func (m *model) highlighted(menu []item) int {
 		return m.selected
 	case len(menu) == 0:
 		return none
-	case m.picker != nil && !(m.picker.confirms && strings.TrimSpace(m.composer.text()) == ""), m.filesAreCurrent() && !m.files.answer.Whole:
+	case m.picker != nil && (!m.picker.confirms || strings.TrimSpace(m.composer.text()) != ""), m.filesAreCurrent() && !m.files.answer.Whole:
 		return 0
 	}
 	return none
