@@ -99,9 +99,12 @@ type stretch struct {
 
 // read shares one query among the watchers that are at the same place and wait
 // for the same write. One that began before an earlier write would be stale.
+//
+// The channel's address stands for that write. It does not also identify the tenant: a query can
+// outlast its watchers and their channel, whose address may then go to another tenant's.
 func (f *Feed) read(ctx context.Context, written <-chan struct{}) ([]*reinsv1.WatchTenantResponse, error) {
 	from := *f
-	query := f.store.feeds.reads.DoChan(fmt.Sprint(written, f.position), func() (any, error) {
+	query := f.store.feeds.reads.DoChan(fmt.Sprintf("%q %p %d", f.tenant, written, f.position), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), feedTimeout)
 		defer cancel()
 		return from.query(ctx)

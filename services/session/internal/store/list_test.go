@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -146,6 +147,31 @@ func theFeedMissesNoChange(t *testing.T, opts Options) {
 		want[fmt.Sprint(i)] = "0123455 deleted"
 	}
 	same(t, got, want)
+}
+
+func watchersOfTwoTenantsNeverShareAQuery(t *testing.T, opts Options) {
+	s := open(t, opts)
+	ours, err := s.Feed(t.Context(), "acme", "")
+	check(t, err)
+	theirs, err := s.Feed(t.Context(), "other", "")
+	check(t, err)
+	create(t, s, "a")
+
+	// The lock keeps our query running after its watcher has left, and the one channel
+	// stands for two that had the same address.
+	s.mu.Lock()
+	written := make(chan struct{})
+	left, leave := context.WithCancel(t.Context())
+	leave()
+	_, _ = ours.read(left, written)
+	time.AfterFunc(50*time.Millisecond, s.mu.Unlock)
+	changes, err := theirs.read(t.Context(), written)
+	check(t, err)
+	same(t, len(changes), 0)
+
+	changes, err = ours.Next(t.Context())
+	check(t, err)
+	same(t, len(changes), 1)
 }
 
 func aTrimmedFeedSaysSo(t *testing.T, opts Options) {

@@ -51,6 +51,7 @@ var suite = []func(*testing.T, Options){
 	cursorsAreBoundToTheirRequest,
 	oddTextMatchesOnlyItself,
 	theFeedMissesNoChange,
+	watchersOfTwoTenantsNeverShareAQuery,
 	aTrimmedFeedSaysSo,
 
 	theAuditTrailKeepsDecisionsAndNoText,
