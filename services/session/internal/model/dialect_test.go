@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
 )
 
@@ -142,6 +143,23 @@ func TestRefusalIsExplainedInTheProvidersWords(t *testing.T) {
 		`{"type":"message_delta","delta":{"stop_reason":"refusal","stop_details":{"category":"cyber","explanation":"Too\u001brisky."}}}`,
 		`{"type":"message_stop"}`)
 	wantWithin(t, strings.Join(res.Warnings, ""), "declined: Too risky. If")
+}
+
+func TestFirstTryAtASummaryIsChargedWhenTheSecondFails(t *testing.T) {
+	t.Parallel()
+	const call = `{"tool_calls":[{"function":{"name":"read_file","arguments":"{}"}}]}`
+	responses := []*http.Response{
+		respond(http.StatusOK, "data: "+chatDelta(call)+"\n\ndata: [DONE]\n\n"),
+		respond(http.StatusPaymentRequired, `{"error":"no credit"}`),
+	}
+	c := openInMemory(t, memoryChat, func(*http.Request) *http.Response {
+		defer func() { responses = responses[1:] }()
+		return responses[0]
+	})
+	var charged uint64
+	_, err := c.Complete(t.Context(), Request{Summarize: "Sum up.", OnDiscard: func(used *reinsv1.Usage) { charged += used.Requests }})
+	wantError(t, err, "out of credit")
+	equal(t, "requests charged", charged, 1)
 }
 
 func TestWordsBeforeACallAreNoSummary(t *testing.T) {

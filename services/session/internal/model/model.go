@@ -38,7 +38,8 @@ type Request struct {
 	OnDelta func(*reinsv1.Delta)
 	// OnRetry, if set, is told why and for how long a request is held back.
 	OnRetry func(*reinsv1.Notice)
-	// OnDiscard, if set, is told what an attempt used whose reply began and did not end.
+	// OnDiscard, if set, is told the usage that no Response will hold: that of a reply which
+	// broke off, or of a first try at a summary when the second fails.
 	OnDiscard func(*reinsv1.Usage)
 	// Summarize, if set, is a last user message for this request alone. The
 	// reply to it has no calls, and no text if the model would not write one.

@@ -85,6 +85,9 @@ func (w *Window) Complete(ctx context.Context, req Request) (res *Response, err 
 	if len(res.Reply.Calls) > 0 && len(w.tools) > 0 {
 		first := res.Usage
 		if res, err = w.ask(ctx, req, true); err != nil {
+			if req.OnDiscard != nil {
+				req.OnDiscard(first)
+			}
 			return nil, err
 		}
 		res.Usage = usage.Sum(res.Usage, first)
