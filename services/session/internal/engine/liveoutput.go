@@ -52,6 +52,7 @@ func (f *outputFollower) during(run func()) {
 	over, done := make(chan struct{}), make(chan struct{})
 	follow := func() {
 		defer close(done)
+		defer f.agent.e.survivePanic()
 		f.follow(ctx, over)
 	}
 	timer := time.AfterFunc(followAfter, follow)
