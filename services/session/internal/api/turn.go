@@ -30,7 +30,7 @@ func (s *Sessions) SteerTurn(ctx context.Context, req *reinsv1.SteerTurnRequest)
 }
 
 func (s *Sessions) CancelTurn(ctx context.Context, req *reinsv1.CancelTurnRequest) (*reinsv1.CancelTurnResponse, error) {
-	return s.engine.CancelInput(ctx, mutation(ctx, req), req.InputId)
+	return s.engine.Cancel(ctx, mutation(ctx, req), req.InputId)
 }
 
 func (s *Sessions) AnswerInteraction(ctx context.Context, req *reinsv1.AnswerInteractionRequest) (*reinsv1.AnswerInteractionResponse, error) {

@@ -40,7 +40,7 @@ func (r *rig) act(ctx context.Context, call engine.Call, random *rand.Rand) {
 	answer := func(answer *reinsv1.Answer) { _, _ = r.engine.Answer(ctx, call, view.Pending.GetId(), answer) }
 	switch n := random.IntN(16); {
 	case n == 0:
-		_, _ = r.engine.Cancel(ctx, call)
+		_, _ = r.engine.Cancel(ctx, call, "")
 	case n == 1:
 		_, _ = r.engine.SetPlanGate(ctx, call, !view.Controls.PlanGateClosed)
 	case n == 2:
@@ -83,7 +83,7 @@ func TestTheStateIsTheSameFromTheLogAndFromASnapshotAtAnyEvent(t *testing.T) {
 			for range 25 {
 				r.act(ctx, call, random)
 			}
-			_, err := r.engine.Cancel(ctx, call)
+			_, err := r.engine.Cancel(ctx, call, "")
 			r.must(err)
 			live, err := r.engine.Get(ctx, call)
 			r.must(err)

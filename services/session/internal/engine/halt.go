@@ -61,14 +61,9 @@ func errNotEnforced(what string) error {
 		"as dispatch or policy is slow or down. Reins keeps trying; repeat the call to learn when it holds", what)
 }
 
-// Cancel ends the running turn, and returns the input that will now not run.
-func (e *Engine) Cancel(ctx context.Context, call Call) (*reinsv1.CancelTurnResponse, error) {
-	return e.CancelInput(ctx, call, "")
-}
-
-// CancelInput is Cancel if the running turn is the input's work, or no input is named.
-// Otherwise it withdraws only what is left of that input's work.
-func (e *Engine) CancelInput(ctx context.Context, call Call, input string) (*reinsv1.CancelTurnResponse, error) {
+// Cancel ends the running turn, and returns the input that will now not run. If it names an
+// input that has no part in that turn, it withdraws only what is left of that input's work.
+func (e *Engine) Cancel(ctx context.Context, call Call, input string) (*reinsv1.CancelTurnResponse, error) {
 	// A turn's id, say, would otherwise succeed and stop nothing.
 	if input != "" && (!strings.HasPrefix(input, "in_") || len(input) > len(newID("in"))) {
 		return nil, fault.New(fault.InvalidArgument, "input_id is not the id of an input; take it from SendInput's response, or leave it out")

@@ -128,7 +128,7 @@ func TestWhatACancelledTurnWroteIsNotReportedOfTheNext(t *testing.T) {
 	r.send(call, "work")
 	r.startCommand()
 	l.slow.Lock()
-	_, _ = r.engine.Cancel(t.Context(), call) // on a busy machine it may not yet hold
+	_, _ = r.engine.Cancel(t.Context(), call, "") // on a busy machine it may not yet hold
 	cancelled := r.result(call)
 	if !cancelled.Facts.FilesIncomplete {
 		t.Errorf("the cancelled turn has the facts %v, though nothing has looked", cancelled.Facts)

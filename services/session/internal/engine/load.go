@@ -92,7 +92,7 @@ func (s *session) loadUnowned(ctx context.Context, need access) error {
 // catchUp folds in what the log has gained, from its snapshot if nothing is loaded.
 func (s *session) catchUp(ctx context.Context) error {
 	if !s.loaded() {
-		snapshot, _, err := s.e.Store.Snapshot(ctx, s.id)
+		snapshot, err := s.e.Store.Snapshot(ctx, s.id)
 		if err != nil {
 			return err
 		}

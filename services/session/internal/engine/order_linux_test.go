@@ -167,7 +167,7 @@ func (s *trial) disturb(cursor uint64, fault, after int) {
 		})
 		switch pending := result.GetPending(); {
 		case errors.Is(err, due) && fault == 0:
-			_, _ = s.engine.Cancel(ctx, s.call) // on a busy machine it may not yet hold
+			_, _ = s.engine.Cancel(ctx, s.call, "") // on a busy machine it may not yet hold
 		case errors.Is(err, due):
 			s.crash()
 		case pending.GetQuestion() != nil:

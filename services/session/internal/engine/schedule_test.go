@@ -139,7 +139,7 @@ func (s *schedule) move(name string) {
 			s.begin()
 		}
 	case "cancel":
-		_, err = e.Cancel(ctx, s.call)
+		_, err = e.Cancel(ctx, s.call, "")
 		s.turn, s.queued, s.reply = false, 0, nil
 		s.pauseIfActive()
 	case "pause":

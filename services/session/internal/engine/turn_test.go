@@ -56,7 +56,7 @@ func TestAFullQueueStillFitsInOneMessage(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	cancelled, err := r.engine.Cancel(t.Context(), call)
+	cancelled, err := r.engine.Cancel(t.Context(), call, "")
 	r.must(err)
 	if size := proto.Size(cancelled); len(cancelled.Returned) == 0 || size > 4<<20 {
 		t.Errorf("%d inputs come back in %d bytes, which a client cannot receive", len(cancelled.Returned), size)

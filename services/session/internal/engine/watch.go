@@ -236,7 +236,7 @@ func (e *Engine) stateBefore(ctx context.Context, session, input string) (state.
 	if turn == nil || err != nil {
 		return state.New(), err
 	}
-	snapshot, _, err := e.Store.Snapshot(ctx, session)
+	snapshot, err := e.Store.Snapshot(ctx, session)
 	if then := state.Restore(snapshot); then.Seq < turn.LastSeq {
 		return then, err
 	}

@@ -20,14 +20,12 @@ const (
 	action
 )
 
-func (c class) reading() Reading {
-	return [...]Reading{
-		explanation: {Class: reinsv1.RequestClass_REQUEST_CLASS_EXPLANATION, Why: "the request asks for an answer, not a change"},
-		research:    {Class: reinsv1.RequestClass_REQUEST_CLASS_RESEARCH, Why: "the request asks for evidence or a cause, not a change"},
-		ask:         {Class: reinsv1.RequestClass_REQUEST_CLASS_ASK, Why: "the request leaves a decision to the user"},
-		plan:        {Class: reinsv1.RequestClass_REQUEST_CLASS_PLAN, Why: "the request asks for a plan"},
-		action:      {Class: reinsv1.RequestClass_REQUEST_CLASS_ACTION, Why: "the request asks for something to be done"},
-	}[c]
+var requestClasses = [...]reinsv1.RequestClass{
+	explanation: reinsv1.RequestClass_REQUEST_CLASS_EXPLANATION,
+	research:    reinsv1.RequestClass_REQUEST_CLASS_RESEARCH,
+	ask:         reinsv1.RequestClass_REQUEST_CLASS_ASK,
+	plan:        reinsv1.RequestClass_REQUEST_CLASS_PLAN,
+	action:      reinsv1.RequestClass_REQUEST_CLASS_ACTION,
 }
 
 // A Reading is the classifier's verdict on a request.
@@ -35,8 +33,6 @@ type Reading struct {
 	Class reinsv1.RequestClass
 	// Admin marks an action that explicitly administers a system.
 	Admin bool
-	// Why gives the reason in a clause. It never quotes the request.
-	Why string
 }
 
 // Classify reads a request. It is deterministic and takes linear time. Code
@@ -64,7 +60,7 @@ type reader struct {
 
 func (r *reader) verdict(all []string) Reading {
 	if r.defers.in(all) && (!r.asked[plan] || r.choices.in(all)) {
-		return ask.reading()
+		return Reading{Class: requestClasses[ask]}
 	}
 	restrained := r.restrained || r.restraints.in(all)
 	r.asked[action] = r.asked[action] && !restrained
@@ -80,11 +76,7 @@ func (r *reader) verdict(all []string) Reading {
 	case kind == 0:
 		kind = explanation
 	}
-	reading := kind.reading()
-	if kind == action && r.admin {
-		reading.Admin, reading.Why = true, "the request is to administer a system"
-	}
-	return reading
+	return Reading{Class: requestClasses[kind], Admin: kind == action && r.admin}
 }
 
 func (r *reader) sentence(s sentence) {

@@ -30,15 +30,15 @@ func (s State) takeTitle(e Entry) {
 	if changed := e.GetGoalChanged(); changed.GetChange() == GoalSet && e.Cause == reinsv1.Cause_CAUSE_HUMAN {
 		text = changed.Goal.GetObjective()
 	}
-	title := TitleOf(text)
+	title := titleOf(text)
 	if s.Conversation.Title = cmp.Or(s.Conversation.Title, title); title != "" && s.Origin.Title == "" {
 		s.Origin = proto.CloneOf(s.Origin)
 		s.Origin.Title = title
 	}
 }
 
-// TitleOf returns the start of a prompt, as one line.
-func TitleOf(prompt string) string {
+// titleOf returns the start of a prompt, as one line.
+func titleOf(prompt string) string {
 	line := []rune(OneLine(clip.Head(strings.TrimLeftFunc(prompt, isBlank), titleSource)))
 	if len(line) <= titleRunes {
 		return string(line)

@@ -183,15 +183,15 @@ func damaged(id string, seq uint64) error {
 	return fault.New(fault.SessionDamaged, "event %d of session %s is damaged or missing; restore the database from a backup, or delete the session", seq, id)
 }
 
-// Snapshot returns the latest snapshot and the sequence number that it is as of.
-// A damaged one counts as none, since the log can replace it.
-func (s *Store) Snapshot(ctx context.Context, id string) (data []byte, seq uint64, err error) {
+// Snapshot returns the latest snapshot. A damaged one counts as none, since the log can replace it.
+func (s *Store) Snapshot(ctx context.Context, id string) (data []byte, err error) {
+	var seq uint64
 	var sum int64
 	found, err := s.one(ctx, `SELECT seq, checksum, data FROM snapshots WHERE number = `+numberOf, []any{id}, &seq, &sum, &data)
 	if !found || sum != checksum(seq, data) {
-		return nil, 0, err
+		return nil, err
 	}
-	return data, seq, nil
+	return data, nil
 }
 
 // FindRequest returns the digest that a session stored with a request id.

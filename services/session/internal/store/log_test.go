@@ -173,19 +173,19 @@ func snapshotsReplaceEachOther(t *testing.T, opts Options) {
 	s := open(t, opts)
 	lease := create(t, s, "a")
 	latest := func() string {
-		data, seq, err := s.Snapshot(t.Context(), "a")
+		data, err := s.Snapshot(t.Context(), "a")
 		check(t, err)
-		return fmt.Sprintf("%s@%d", data, seq)
+		return string(data)
 	}
-	same(t, latest(), "@0")
+	same(t, latest(), "")
 	check(t, s.Append(t.Context(), lease, Batch{Events: entries(notice(2, "")), Snapshot: []byte("old")}))
 	check(t, s.Append(t.Context(), lease, Batch{Events: entries(notice(3, ""), notice(4, "")), Snapshot: []byte("new")}))
 	check(t, s.Append(t.Context(), lease, events(notice(5, ""))))
-	same(t, latest(), "new@4")
+	same(t, latest(), "new")
 	same(t, count(t, s, "snapshots"), 1)
 
 	tamper(t, s, `UPDATE snapshots SET seq = 5`)
-	same(t, latest(), "@0")
+	same(t, latest(), "")
 }
 
 func requestIDsBelongToTheirSession(t *testing.T, opts Options) {
