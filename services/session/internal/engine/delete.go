@@ -69,9 +69,9 @@ func (s *session) inUse() bool {
 // remove deletes a session's log, and orders dispatch to delete the rest, unless check fails.
 // That runs under the session's lease, and gets nil for a session that is damaged.
 func (e *Engine) remove(ctx context.Context, call Call, check func(*session) error) error {
-	_, err := with(ctx, e, call, changing, func(s *session) (none struct{}, err error) {
+	err := e.do(ctx, call, changing, func(s *session) error {
 		if err := check(s); err != nil {
-			return none, err
+			return err
 		}
 		order := purge(s.scope())
 		// Of a session that made no call and inherited no history, dispatch has nothing that was said or written in it.
@@ -80,10 +80,10 @@ func (e *Engine) remove(ctx context.Context, call Call, check func(*session) err
 		}
 		if err := e.deleteLog(ctx, s.lease, order, webhook.Deleted(e.Config.Current().For(s.tenant), s.id, s.st)...); err != nil {
 			s.fail(err)
-			return none, err
+			return err
 		}
 		s.evict(fault.New(fault.NotFound, "session %s was deleted", s.id))
-		return none, nil
+		return nil
 	})
 	if fault.ReasonOf(err) != fault.SessionDamaged {
 		return err

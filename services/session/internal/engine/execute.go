@@ -1,11 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -65,19 +66,13 @@ func (a *agent) execute(call *internalv1.Call, besideOthers bool) report {
 	a.noteRevoked(response.Revoked)
 	return func() {
 		result := &reinsv1.ToolFinished{Result: response.Result, Verdicts: response.Verdicts, RunningJobs: new(uint32(len(response.Jobs.GetRunning())))}
-		host := a.newJobs(response.Jobs)
-		if response.Changed != nil {
-			host = cmp.Or(host, &internalv1.HostData{})
-			host.Changed = response.Changed
+		host := &internalv1.HostData{Jobs: a.changedJobs(response.Jobs), Changed: response.Changed, ModelText: prompt.Recorded(checksOf(call.Call, response))}
+		// The agent is given the instructions of the folders that it touches, and not of those that a client's command does.
+		if !a.st.InCommand() {
+			host.InstructionFolders = a.st.NewFolders(a.id, response.InstructionFolders)
 		}
-		if note := prompt.Recorded(checksOf(call.Call, response)); note != "" {
-			host = cmp.Or(host, &internalv1.HostData{})
-			host.ModelText = note + host.ModelText
-		}
-		// A client's own command is not the agent's touch.
-		if folders := a.st.NewFolders(a.id, response.InstructionFolders); len(folders) > 0 && !a.st.InCommand() {
-			host = cmp.Or(host, &internalv1.HostData{})
-			host.InstructionFolders = folders
+		if proto.Size(host) == 0 {
+			host = nil
 		}
 		a.emitWith(finished(a.id, meant, result), host)
 		for _, text := range response.Notices {

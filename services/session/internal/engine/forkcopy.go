@@ -13,6 +13,7 @@ import (
 	"github.com/reins/reins/services/internal/workspaceid"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
+	"github.com/reins/reins/services/session/internal/store"
 )
 
 // Copies is told of the workspaces that are made for forks.
@@ -43,7 +44,7 @@ func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForke
 func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
 	// A copy outlasts its fork, so a late repeat of the request must neither take nor discard it.
 	if deleted, _, err := s.e.Store.Deleted(ctx, s.tenant, s.id); deleted || err != nil {
-		return cmp.Or[error](err, fault.New(fault.RequestIDReused, "the session that this request_id made has been deleted; send a new id"))
+		return cmp.Or(err, store.ErrMadeAndDeleted())
 	}
 	unrecorded, err := with(ctx, s.e, Call{Tenant: s.tenant, Session: forked.ParentSessionId}, reading, func(parent *session) (uint64, error) {
 		return parent.st.Files.UnrecordedAt, nil
@@ -54,11 +55,11 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 		return errUnrecorded()
 	}
 	// The copy is judged as a read of the whole workspace by a turn that starts now.
-	read := &internalv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ}
+	read := readingTools()
 	authority := &internalv1.Authority{Scope: s.scope(), Live: &internalv1.LiveControls{Controls: forked.Controls}}
 	authority.Scope.SessionId, authority.Scope.TurnId = forked.ParentSessionId, newID("turn")
 	frozen, err := askPolicy(ctx, s.e, s.e.Policy.Freeze, &internalv1.FreezeRequest{
-		Scope: authority.Scope, Live: authority.Live, Intake: &reinsv1.Intake{}, Tools: []*internalv1.ToolRef{read},
+		Scope: authority.Scope, Live: authority.Live, Intake: &reinsv1.Intake{}, Tools: read,
 	})
 	if err != nil {
 		return err
@@ -71,7 +72,7 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 	}
 	// Only dispatch bounds the time, which grows with the workspace.
 	made, err := s.e.Dispatch.ForkWorkspace(ctx, &internalv1.ForkWorkspaceRequest{
-		Authority: authority, Tool: read, ForkId: s.id, Place: s.st.Place(), Present: present,
+		Authority: authority, Tool: read[0], ForkId: s.id, Place: s.st.Place(), Present: present,
 	})
 	if err != nil {
 		return err

@@ -73,6 +73,17 @@ func with[T any](ctx context.Context, e *Engine, call Call, need access, f func(
 	}
 }
 
+// do is with for an f that returns only an error. A nil f only loads the session.
+func (e *Engine) do(ctx context.Context, call Call, need access, f func(*session) error) error {
+	_, err := with(ctx, e, call, need, func(s *session) (none struct{}, err error) {
+		if f != nil {
+			err = f(s)
+		}
+		return none, err
+	})
+	return err
+}
+
 // entry returns the one session object for a key, locked, and perhaps not loaded.
 func (e *Engine) entry(ctx context.Context, k key) (*session, error) {
 	for {

@@ -37,7 +37,7 @@ func (a attached) copies() (parts []*reinsv1.Part, _ error) {
 // left to the replica that owns the session.
 func (e *Engine) attach(ctx context.Context, call Call, files []*reinsv1.Attachment) (attached, error) {
 	if len(files) > 0 && call.Session != "" {
-		if _, err := with(ctx, e, call, changing, func(*session) (none struct{}, _ error) { return none, nil }); err != nil {
+		if err := e.do(ctx, call, changing, nil); err != nil {
 			return attached{}, err
 		}
 	}
@@ -105,7 +105,7 @@ func (a *agent) supply(w *model.Window, items []*internalv1.Item) (err error) {
 
 // Part returns a page of the content of one of a session's parts.
 func (e *Engine) Part(ctx context.Context, call Call, hash string, offset uint32) (*reinsv1.GetPartResponse, error) {
-	if _, err := with(ctx, e, call, reading, func(*session) (none struct{}, _ error) { return none, nil }); err != nil {
+	if err := e.do(ctx, call, reading, nil); err != nil {
 		return nil, err
 	}
 	part, err := e.Store.Part(ctx, call.Session, hash)

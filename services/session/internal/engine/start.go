@@ -77,7 +77,7 @@ func (s *session) startTurn(ctx context.Context, o opening) error {
 	header := s.header(d.started.Intake, d.started.CallableTools, o.input.GetOutputSchema())
 	header.Surroundings = d.surroundings
 	// A survey records a job's end, together with what it has written.
-	s.jobsInDoubt = s.jobsInDoubt || s.st.AwaitsJob() && s.newJobs(d.surroundings.GetJobs()) != nil
+	s.jobsInDoubt = s.jobsInDoubt || s.st.AwaitsJob() && s.changedJobs(d.surroundings.GetJobs()) != nil
 	if s.st.Conversation.ContractChanged {
 		header.Contract, header.ContractLifted = s.st.Settings.Contract, true
 	}

@@ -81,7 +81,7 @@ func awaitSurvey(ctx context.Context, answer <-chan *internalv1.SurveyResponse) 
 }
 
 func (s *session) recordSurvey(seen *internalv1.SurveyResponse, asOf uint64, lastOfTurn bool) {
-	survey, host := surveyed(seen, s.st.RunningJobs), cmp.Or(s.newJobs(seen.GetJobs()), &internalv1.HostData{})
+	survey, host := surveyed(seen, s.st.RunningJobs), &internalv1.HostData{Jobs: s.changedJobs(seen.GetJobs())}
 	s.jobsInDoubt = s.jobsInDoubt && seen == nil
 	cursor := s.st.Files.Cursor
 	host.Changed = cmp.Or(seen.GetChanged(), &internalv1.Changed{After: cursor, Through: cursor, Unanswered: true})
@@ -112,13 +112,13 @@ func (e *Engine) peek(ctx context.Context, request *internalv1.SurveyRequest) *r
 	return surveyed(seen, 0)
 }
 
-// newJobs returns the host's data for an event that reports jobs, or nil if they are as recorded.
-func (s *session) newJobs(jobs *internalv1.Jobs) *internalv1.HostData {
+// changedJobs returns the jobs that dispatch has reported, or nil if they are as the log has them.
+func (s *session) changedJobs(jobs *internalv1.Jobs) *internalv1.Jobs {
 	if jobs == nil || jobs.Instance == s.st.Jobs.GetInstance() && slices.Equal(jobs.Running, s.st.Jobs.GetRunning()) &&
 		slices.EqualFunc(jobs.Known, s.st.Jobs.GetKnown(), func(a, b *internalv1.Job) bool { return proto.Equal(a, b) }) {
 		return nil
 	}
-	return &internalv1.HostData{Jobs: jobs}
+	return jobs
 }
 
 func (s *session) noteRevoked(commands []string) {

@@ -113,11 +113,11 @@ func (e *Engine) Adopt(ctx context.Context) error {
 		all.Go(func() error {
 			defer e.survivePanic()
 			// Reading it is enough.
-			_, err := with(ctx, e, Call{Tenant: k.tenant, Session: k.id}, reading, func(s *session) (none struct{}, _ error) {
+			err := e.do(ctx, Call{Tenant: k.tenant, Session: k.id}, reading, func(s *session) error {
 				if s.owned() {
 					s.rest(0)
 				}
-				return none, nil
+				return nil
 			})
 			if fault.ReasonOf(err) != fault.StorageFailed && ctx.Err() == nil {
 				e.forgetMishap(k)
@@ -151,9 +151,9 @@ func (e *Engine) tail(s *session) {
 			for s, was := range tailed {
 				// An owner that is stopped or silent may come back, and write under the same epoch.
 				if now := tenures[s.id]; err == nil && (now != was || now.Owner != "") {
-					_, _ = with(ctx, e, Call{Tenant: s.tenant, Session: s.id}, reading, func(s *session) (none struct{}, _ error) {
+					_ = e.do(ctx, Call{Tenant: s.tenant, Session: s.id}, reading, func(s *session) error {
 						e.tail(s)
-						return none, nil
+						return nil
 					})
 				}
 			}

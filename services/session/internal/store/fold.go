@@ -98,7 +98,7 @@ func (s *Store) index(ctx context.Context, tenant, id string) error {
 	w.exec(`DELETE FROM unindexed WHERE id = $1`, id)
 	w.exec(`UPDATE sessions SET used_at = $2 WHERE id = $1 AND used_at < $2`, id, usedAt)
 	// An earlier upgrade may have indexed it.
-	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, id)
+	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+endOf, id)
 	w.exec(`DELETE FROM turn_names WHERE number = `+numberOf, id)
 	switch {
 	case err == nil:

@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	// numberOf finds the number of the session whose id is the first argument, and
-	// startOf the position that its events' sequence numbers are added to.
+	// An event's position is its session's number in the upper 32 bits and its sequence number in
+	// the lower, so a log is one range of keys. For the session whose id is the first argument,
+	// numberOf finds the number, and startOf and endOf the positions that the range lies between.
 	numberOf = `(SELECT number FROM sessions WHERE id = $1)`
 	startOf  = `(` + numberOf + ` << 32)`
+	endOf    = `(` + startOf + ` + 4294967296)`
 	maxSeq   = math.MaxUint32
 
 	// pageBytes is about the most that one call of Events reads.
@@ -147,7 +149,7 @@ func (s *Store) Events(ctx context.Context, id string, after uint64, limit int) 
 	var events []state.Entry
 	var size int
 	err := s.each(ctx, `SELECT position & 4294967295, checksum, data FROM events
-		WHERE position > `+startOf+` + $2 AND position < `+startOf+` + 4294967296 ORDER BY position LIMIT $3`,
+		WHERE position > `+startOf+` + $2 AND position < `+endOf+` ORDER BY position LIMIT $3`,
 		[]any{id, int64(min(after, maxSeq)), max(limit, 1)}, func(rows *sql.Rows) error {
 			var seq uint64
 			var sum int64

@@ -17,6 +17,11 @@ import (
 // ErrExists is the error for a new session whose id is taken.
 var ErrExists = errors.New("the session exists")
 
+// ErrMadeAndDeleted is the error for a repeat of the request that made a session which is now deleted.
+func ErrMadeAndDeleted() error {
+	return fault.New(fault.RequestIDReused, "the session that this request_id made has been deleted; send a new id")
+}
+
 // Create stores a new session, leased to this replica. The batch needs a summary,
 // whose workspace, creator and privacy are the session's for good.
 func (s *Store) Create(ctx context.Context, tenant, id string, batch Batch) (Lease, error) {
@@ -42,7 +47,7 @@ func (s *Store) Fork(ctx context.Context, tenant, parent string, through uint64,
 
 func (s *Store) addSession(w *write, id string, summary *reinsv1.SessionSummary) Lease {
 	w.require(ErrExists, `NOT EXISTS (SELECT 1 FROM sessions WHERE id = $1)`, id)
-	w.require(fault.New(fault.RequestIDReused, "the session that this request_id made has been deleted; send a new id"), `NOT `+hasTombstone, w.tenant, id)
+	w.require(ErrMadeAndDeleted(), `NOT `+hasTombstone, w.tenant, id)
 	w.require(fault.New(fault.NotFound, "workspace %s has been deleted; create another", summary.GetWorkspace()), `NOT `+hasTombstone, w.tenant, summary.GetWorkspace())
 	if s.opts.SessionQuota != nil {
 		if quota := s.opts.SessionQuota(w.tenant); quota > 0 {
@@ -135,7 +140,7 @@ func (s *Store) Delete(ctx context.Context, lease Lease, order *Order, notices .
 		return failed(ctx, err)
 	}
 	w.exec(`INSERT INTO remains (number, tenant, session) VALUES (`+numberOf+`, $2, $1)`, lease.Session, w.tenant)
-	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+startOf+` + 4294967296`, lease.Session)
+	w.exec(`DELETE FROM turns WHERE position > `+startOf+` AND position < `+endOf, lease.Session)
 	for _, table := range []string{"snapshots", "requests", "turn_names", "labels", "sessions"} {
 		w.exec(`DELETE FROM `+table+` WHERE number = `+numberOf, lease.Session)
 	}

@@ -13,7 +13,7 @@ import (
 
 const selectTurns = `SELECT turns.data, started.data, ended.data FROM turns
 	JOIN events AS started ON started.position = ` + startOf + ` + first JOIN events AS ended ON ended.position = turns.position
-	WHERE turns.position < ` + startOf + ` + 4294967296`
+	WHERE turns.position < ` + endOf
 
 func (w *write) addTurns(session string, turns []*reinsv1.Turn) error {
 	for _, turn := range turns {
