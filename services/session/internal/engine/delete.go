@@ -121,14 +121,6 @@ func purge(scope *internalv1.Scope) *store.Order {
 	return &store.Order{Seq: all, Request: &internalv1.EnforceRequest{Scope: scope, Fence: fence, Purge: true}}
 }
 
-// disinherit deletes the history that a fork was given before it was refused, which would outlast
-// its parent's. It raises no fence, since a later try of the request gets the same id.
-func (e *Engine) disinherit(ctx context.Context, fork *internalv1.Scope) {
-	if _, err := e.Store.Summary(ctx, fork.SessionId); fault.ReasonOf(err) == fault.NotFound {
-		_, _ = askOnce(ctx, e.Dispatch.Enforce, &internalv1.EnforceRequest{Scope: fork, Purge: true}) // Else it expires with history.max_age.
-	}
-}
-
 func (e *Engine) deleteLog(ctx context.Context, lease store.Lease, order *store.Order, notices ...store.Notice) error {
 	err := e.Store.Delete(context.WithoutCancel(ctx), lease, order, notices...)
 	if err == nil {

@@ -11,7 +11,6 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/session/internal/prompt"
-	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 	"github.com/reins/reins/services/session/internal/valid"
 )
@@ -168,14 +167,4 @@ func (s *session) undo(ctx context.Context, request *internalv1.UndoRequest, exp
 		return nil, errUnrecorded()
 	}
 	return done, err
-}
-
-// inheritHistory lets a fork undo the turns that it was given, also after its parent is gone.
-func (e *Engine) inheritHistory(ctx context.Context, fork key, st state.State, parent string) error {
-	if st.Files.Checkpoint == "" && !st.HasCalled {
-		return nil
-	}
-	request := &internalv1.InheritHistoryRequest{Scope: scopeOf(fork, st.Origin), ParentSessionId: parent, Place: st.Place()}
-	_, err := askDispatch(ctx, e, e.Dispatch.InheritHistory, request)
-	return err
 }

@@ -40,14 +40,3 @@ func (s *session) requireNoTurn() error {
 	}
 	return nil
 }
-
-// awaitOrders returns once dispatch has carried out all that the session has ordered.
-func (e *Engine) awaitOrders(ctx context.Context, call Call, what string) error {
-	ctx, cancel := answerWithin(ctx, enforceWait)
-	defer cancel()
-	err := e.enforcer.Await(ctx, call.Session, true)
-	if err != nil && ctx.Err() != nil {
-		return errNotEnforced(what)
-	}
-	return err
-}

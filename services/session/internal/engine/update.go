@@ -59,21 +59,3 @@ func checkPrivate(call Call, private bool) error {
 	}
 	return nil
 }
-
-// PrivateTo is Store.SessionPrivateTo for a session that this replica holds, or did
-// until a commit failed. It takes no session's lock, and does no I/O.
-func (e *Engine) PrivateTo(tenant, id string) (privateTo string, known bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	var last *committed
-	if s := e.sessions[key{tenant, id}]; s != nil {
-		last = s.committed.Load()
-	}
-	if what := e.unsaved[key{tenant, id}]; last == nil && what != nil {
-		last = what.committed
-	}
-	if last == nil || last.origin == nil {
-		return "", false
-	}
-	return store.PrivateTo(&reinsv1.SessionSummary{Private: last.origin.Private, CreatorId: last.origin.CreatorId}), true
-}

@@ -5,16 +5,90 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/internal/label"
 	"github.com/reins/reins/services/internal/workspaceid"
 	"github.com/reins/reins/services/session/internal/prompt"
 	"github.com/reins/reins/services/session/internal/state"
 	"github.com/reins/reins/services/session/internal/store"
 )
+
+// Fork copies a session's history, through the end of a turn, into a new session.
+func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRequest) (*reinsv1.Session, error) {
+	labels := req.GetLabels()
+	if err := label.Check(labels); err != nil {
+		return nil, err
+	}
+	view, err := e.Get(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	if len(labels) == 0 {
+		labels = view.Summary.Labels
+	}
+	forked := &reinsv1.SessionForked{ParentSessionId: view.Id, Controls: view.Controls, Labels: labels, CreatorId: call.CallerID, Private: req.GetPrivate() || view.Summary.Private}
+	if err := checkPrivate(call, forked.Private); err != nil {
+		return nil, err
+	}
+	var heir *internalv1.Scope
+	fork, err := insert(ctx, e, call, func(s *session) error {
+		if forked.ParentTurnId, err = e.foldForFork(ctx, s.st, view, req.GetTurnId()); err != nil {
+			return err
+		}
+		through := s.st.Seq
+		s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
+			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
+		}
+		if !req.GetCopyWorkspace() {
+			heir = scopeOf(s.key, s.st.Origin)
+			if err := e.inheritHistory(ctx, s.key, s.st, view.Id); err != nil {
+				return err
+			}
+			s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
+		} else if err := s.forkOntoCopy(ctx, forked, req.GetTurnId() == "" && view.TurnId == ""); err != nil {
+			return err
+		}
+		// An interrupted Goal's reason must not pass to the fork, or an operator would arm both.
+		if g := s.st.Goal(); goal.Runnable(g) || goal.Interrupted(g) {
+			s.haltGoal(state.GoalDisarmed, goal.Disarm, goal.Forked)
+		}
+		return nil
+	}, viewOf)
+	// After an outage or a cancel, a repeat of the request may be about to take the copy or the history.
+	switch {
+	case err == nil || ctx.Err() != nil || status.Code(err) == codes.Unavailable:
+	case forked.Workspace != "":
+		e.Copies.Discard(ctx, forked.Workspace)
+	case heir != nil:
+		e.disinherit(ctx, heir)
+	}
+	return fork, err
+}
+
+// foldForFork folds into st as much of the parent's log as a fork takes, and
+// returns the last turn in it.
+func (e *Engine) foldForFork(ctx context.Context, st state.State, parent *reinsv1.Session, turnID string) (last string, err error) {
+	err = e.Store.Fold(ctx, parent.Id, st, func(event state.Entry) bool {
+		if turnID != "" && last == turnID || event.Seq > parent.Cursor || parent.TurnId != "" && event.TurnId == parent.TurnId {
+			return false
+		}
+		if event.GetTurnEnded() != nil {
+			last = event.TurnId
+		}
+		return true
+	})
+	if err == nil && turnID != "" && last != turnID {
+		err = fault.New(fault.NotFound, "session %s has no finished turn %q; take a turn_id from one of its turn_ended events", parent.Id, turnID)
+	}
+	return last, err
+}
 
 // Copies is told of the workspaces that are made for forks.
 type Copies interface {
@@ -114,4 +188,22 @@ func (s *session) moveSystemPrompt(ctx context.Context) error {
 	d.freezeBase(s.e, &persona, current.Tools)
 	s.emitWith(&reinsv1.Event{Kind: &reinsv1.Event_PromptChanged{PromptChanged: &reinsv1.PromptChanged{Reason: "workspace"}}}, &internalv1.HostData{Prompt: d.next})
 	return nil
+}
+
+// inheritHistory lets a fork undo the turns that it was given, also after its parent is gone.
+func (e *Engine) inheritHistory(ctx context.Context, fork key, st state.State, parent string) error {
+	if st.Files.Checkpoint == "" && !st.HasCalled {
+		return nil
+	}
+	request := &internalv1.InheritHistoryRequest{Scope: scopeOf(fork, st.Origin), ParentSessionId: parent, Place: st.Place()}
+	_, err := askDispatch(ctx, e, e.Dispatch.InheritHistory, request)
+	return err
+}
+
+// disinherit deletes the history that a fork was given before it was refused, which would outlast
+// its parent's. It raises no fence, since a later try of the request gets the same id.
+func (e *Engine) disinherit(ctx context.Context, fork *internalv1.Scope) {
+	if _, err := e.Store.Summary(ctx, fork.SessionId); fault.ReasonOf(err) == fault.NotFound {
+		_, _ = askOnce(ctx, e.Dispatch.Enforce, &internalv1.EnforceRequest{Scope: fork, Purge: true}) // Else it expires with history.max_age.
+	}
 }
