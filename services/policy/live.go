@@ -52,10 +52,10 @@ func clampOf(mode reinsv1.Mode) reinsv1.Disposition {
 	return reinsv1.Disposition_DISPOSITION_ACT
 }
 
-// stated returns the disposition that an intake calls for: its own if it has one,
+// dispositionOf returns the disposition that an intake calls for: its own if it has one,
 // as a crew's does, and otherwise that of its request's class or its style. Under
 // auto, a turn with no style does not act.
-func stated(intake *reinsv1.Intake, mode reinsv1.Mode) reinsv1.Disposition {
+func dispositionOf(intake *reinsv1.Intake, mode reinsv1.Mode) reinsv1.Disposition {
 	style, class := cmp.Or(intake.GetStyleAfterPlanPhase(), intake.GetStyle()), intake.GetRequestClass()
 	switch {
 	case intake.GetDisposition() != 0:

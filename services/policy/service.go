@@ -45,14 +45,14 @@ func (s *Service) Freeze(_ context.Context, req *internalv1.FreezeRequest) (*int
 	if len(s.key) == 0 {
 		return nil, fault.New(fault.Internal, "policy has no key to seal grants with")
 	}
-	g, own, err := s.suppose(req.GetScope(), req.GetLive())
+	g, own, err := s.draftGrant(req.GetScope(), req.GetLive())
 	if err != nil {
 		return nil, err
 	}
 	if own.Unresolved != nil {
 		return nil, fault.New(fault.PostureUnresolved, "%v; pick another with /posture, or /posture off", own.Unresolved)
 	}
-	own.Disposition = narrowest(own.Disposition, stated(req.GetIntake(), own.Mode))
+	own.Disposition = narrowest(own.Disposition, dispositionOf(req.GetIntake(), own.Mode))
 	// The model may leave its plan phase within the turn; a crew of its may not.
 	own.PlanPhase = own.PlanPhase && len(req.GetParentGrant()) > 0
 	own.ReadOnly, g.Round = req.GetReadOnly(), req.GetRound()
@@ -146,7 +146,7 @@ func (s *Service) ListCallable(_ context.Context, req *internalv1.ListCallableRe
 func (s *Service) ReviewProfiles(_ context.Context, req *internalv1.ReviewProfilesRequest) (*internalv1.ReviewProfilesResponse, error) {
 	var ofModel, ofClient *judge.Judge
 	// Controls that cannot be read allow nothing to go on.
-	if g, side, err := s.suppose(req.GetScope(), req.GetLive()); err == nil {
+	if g, side, err := s.draftGrant(req.GetScope(), req.GetLive()); err == nil {
 		// The model's plan phase is met on each call, and ends nothing that runs.
 		side.PlanPhase = false
 		ofModel = judge.New(g, []judge.Side{side}, req.GetLive().GetHumanGrants())
@@ -177,7 +177,7 @@ func (s *Service) ExplainAction(_ context.Context, req *internalv1.ExplainAction
 	}
 	var j *judge.Judge
 	if len(authority.GetGrant()) == 0 {
-		g, side, err := s.suppose(authority.GetScope(), authority.GetLive())
+		g, side, err := s.draftGrant(authority.GetScope(), authority.GetLive())
 		if err != nil {
 			return nil, err
 		}
@@ -213,8 +213,8 @@ func (s *Service) CheckControls(_ context.Context, req *internalv1.CheckControls
 
 // CompareControls implements internalv1.PolicyServiceServer.
 func (s *Service) CompareControls(_ context.Context, req *internalv1.CompareControlsRequest) (*internalv1.CompareControlsResponse, error) {
-	g, before, errBefore := s.suppose(req.GetScope(), &internalv1.LiveControls{Controls: req.GetBefore()})
-	_, after, errAfter := s.suppose(req.GetScope(), &internalv1.LiveControls{Controls: req.GetAfter()})
+	g, before, errBefore := s.draftGrant(req.GetScope(), &internalv1.LiveControls{Controls: req.GetBefore()})
+	_, after, errAfter := s.draftGrant(req.GetScope(), &internalv1.LiveControls{Controls: req.GetAfter()})
 	if err := cmp.Or(errBefore, errAfter); err != nil {
 		return nil, err
 	}
@@ -223,8 +223,8 @@ func (s *Service) CompareControls(_ context.Context, req *internalv1.CompareCont
 	return &internalv1.CompareControlsResponse{Narrows: lower || !covered, LowersLevel: lower}, nil
 }
 
-// suppose starts the grant of an action turn that began now.
-func (s *Service) suppose(scope *internalv1.Scope, live *internalv1.LiveControls) (*grant.Grant, judge.Side, error) {
+// draftGrant returns the empty grant of a turn that would start now, and the terms that it would have before an intake clamps them.
+func (s *Service) draftGrant(scope *internalv1.Scope, live *internalv1.LiveControls) (*grant.Grant, judge.Side, error) {
 	if ws := scope.GetWorkspacePath(); !path.IsAbs(ws) || path.Clean(ws) != ws {
 		return nil, judge.Side{}, fault.New(fault.InvalidArgument, "the workspace must be a clean absolute path, not %q", ws)
 	}

@@ -90,9 +90,9 @@ func (r *run) stopTimer() {
 	}
 }
 
-// excuse is the run's outage.Observer. It tells the human why nothing happens, and
+// reportOutage is the run's outage.Observer. It tells the human why nothing happens, and
 // keeps the wait out of the turn's and the Goal's time.
-func (r *run) excuse(service string, since time.Time) (over func()) {
+func (r *run) reportOutage(service string, since time.Time) (over func()) {
 	whileRunning := func(f func()) {
 		r.locked(func() {
 			if r.run.Load() == r {

@@ -47,7 +47,7 @@ func (a *agent) compact(w *window, instructions string, overflowed bool) error {
 	}
 	authority, specs := a.authority(a.id, nil), a.thread().Prompt.Tools
 	var surroundings *internalv1.DescribeResponse
-	if err := a.outside(func() { surroundings = a.e.lookAround(a.ctx, authority, specs, callable) }); err != nil {
+	if err := a.outside(func() { surroundings = a.e.describeSurroundings(a.ctx, authority, specs, callable) }); err != nil {
 		return err
 	}
 	// A token is about four bytes, so this is a quarter of the window.

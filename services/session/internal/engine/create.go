@@ -29,7 +29,7 @@ func (e *Engine) creating(ctx context.Context, call Call, options *reinsv1.Sessi
 		if err := cmp.Or(checkTitle(options.GetTitle()), checkPrivate(call, options.GetPrivate())); err != nil {
 			return err
 		}
-		created, err := e.describe(ctx, s.tenant, options)
+		created, err := e.resolveOptions(ctx, s.tenant, options)
 		if err != nil {
 			return err
 		}
@@ -100,8 +100,8 @@ func (e *Engine) register(ctx context.Context, s *session) error {
 	return store.ErrExists
 }
 
-// describe checks a new session's options and fills in their defaults.
-func (e *Engine) describe(ctx context.Context, tenantName string, options *reinsv1.SessionOptions) (*reinsv1.SessionCreated, error) {
+// resolveOptions checks a new session's options and fills in their defaults.
+func (e *Engine) resolveOptions(ctx context.Context, tenantName string, options *reinsv1.SessionOptions) (*reinsv1.SessionCreated, error) {
 	if options.GetWorkspace() == "" {
 		return nil, fault.New(fault.InvalidArgument, "session.workspace is missing: give a workspace's id or, as the local user, an absolute path")
 	}

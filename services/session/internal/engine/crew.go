@@ -47,7 +47,7 @@ func (a *agent) startCrew(call *internalv1.Call, crew tools.Crew, verdict *reins
 	var surroundings *internalv1.DescribeResponse
 	gone := a.outside(func() {
 		if frozen, err = askPolicy(a.ctx, a.e, a.e.Policy.Freeze, request); err == nil {
-			surroundings = a.e.lookAround(a.ctx, &internalv1.Authority{Scope: request.Scope, Grant: frozen.Grant, Live: request.Live}, parent.Tools, frozen.Callable)
+			surroundings = a.e.describeSurroundings(a.ctx, &internalv1.Authority{Scope: request.Scope, Grant: frozen.Grant, Live: request.Live}, parent.Tools, frozen.Callable)
 		}
 	})
 	var briefing *briefing

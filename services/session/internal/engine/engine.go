@@ -75,11 +75,11 @@ type Engine struct {
 
 	mu       sync.Mutex
 	sessions map[key]*session
-	// unsaved are the sessions that were evicted in mid-work. Their logs still show
-	// that work, which the sweeper ends as soon as it can.
-	unsaved map[key]*mishap
-	// unstored are the sessions that were stopped while the database could not record it.
-	unstored map[key]bool
+	// evicted are the sessions that left memory in mid-work, after a failed commit or a panic.
+	// Their logs still show that work, which the sweeper ends as soon as it can.
+	evicted map[key]*eviction
+	// unstoredStops are the sessions that were stopped while the database could not record it.
+	unstoredStops map[key]bool
 	// tailed are the sessions that have watchers here and no lease.
 	tailed map[*session]store.Tenure
 }
@@ -88,7 +88,7 @@ type key struct{ tenant, id string }
 
 // New starts an engine.
 func New(opts Options) *Engine {
-	e := &Engine{Options: opts, backends: model.NewBackends(), sessions: map[key]*session{}, unsaved: map[key]*mishap{}, unstored: map[key]bool{}}
+	e := &Engine{Options: opts, backends: model.NewBackends(), sessions: map[key]*session{}, evicted: map[key]*eviction{}, unstoredStops: map[key]bool{}}
 	e.policyOutage.Name, e.dispatchOutage.Name = "policy", "dispatch"
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.enforcer = &enforce.Enforcer{Store: opts.Store, Dispatch: opts.Dispatch, Log: opts.Log, Spawn: e.spawn, Report: e.enforced}

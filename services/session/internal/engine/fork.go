@@ -67,7 +67,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 	case forked.Workspace != "":
 		e.Copies.Discard(ctx, forked.Workspace)
 	case heir != nil:
-		e.disinherit(ctx, heir)
+		e.dropInheritedHistory(ctx, heir)
 	}
 	return fork, err
 }
@@ -200,9 +200,9 @@ func (e *Engine) inheritHistory(ctx context.Context, fork key, st state.State, p
 	return err
 }
 
-// disinherit deletes the history that a fork was given before it was refused, which would outlast
+// dropInheritedHistory deletes the history that a fork was given before it was refused, which would outlast
 // its parent's. It raises no fence, since a later try of the request gets the same id.
-func (e *Engine) disinherit(ctx context.Context, fork *internalv1.Scope) {
+func (e *Engine) dropInheritedHistory(ctx context.Context, fork *internalv1.Scope) {
 	if _, err := e.Store.Summary(ctx, fork.SessionId); fault.ReasonOf(err) == fault.NotFound {
 		_, _ = askOnce(ctx, e.Dispatch.Enforce, &internalv1.EnforceRequest{Scope: fork, Purge: true}) // Else it expires with history.max_age.
 	}

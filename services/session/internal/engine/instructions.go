@@ -170,9 +170,9 @@ func (a *agent) lookup(backend *config.Backend) lookup {
 	return lookup{tenant: a.e.Config.Current().For(a.tenant), authority: authority, known: a.thread().Instructions, prompt: a.thread().Prompt, backend: backend}
 }
 
-// catchUp gives the agent the instructions of the folders that it has just touched, and those that an
+// readDueInstructions gives the agent the instructions of the folders that it has just touched, and those that an
 // earlier lookup missed. If dispatch does not answer, the agent goes on as holdBack lets it, and the next step tries again.
-func (a *agent) catchUp(backend *config.Backend) error {
+func (a *agent) readDueInstructions(backend *config.Backend) error {
 	told := a.unanswered != nil
 	if a.unanswered = nil; !a.thread().Instructions.GetDue() {
 		return nil
@@ -218,7 +218,7 @@ func (a *agent) holdBack(call *internalv1.Call) (_ report, held bool) {
 }
 
 // briefAfresh returns all of the agent's instructions, for a history that starts without them: its own
-// after a compaction, or with a grant its crew's. If that fails it returns nil, and catchUp takes over.
+// after a compaction, or with a grant its crew's. If that fails it returns nil, and readDueInstructions takes over.
 func (a *agent) briefAfresh(backend *config.Backend, grant []byte) (b *briefing, gone error) {
 	l := a.lookup(backend)
 	if l.known = state.Untold(l.known); l.known == nil {

@@ -160,7 +160,7 @@ func (s *session) releaseLease(ctx context.Context) {
 // was just handed over. Anything else is a restore, which starts nothing.
 func (s *session) takeOver() error {
 	s.e.mu.Lock()
-	what, stopped := s.e.unsaved[s.key], s.e.unstored[s.key]
+	what, stopped := s.e.evicted[s.key], s.e.unstoredStops[s.key]
 	s.e.mu.Unlock()
 	if stopped {
 		// Or it would count as interrupted, and an operator would arm it with the others.
@@ -185,7 +185,7 @@ func (s *session) takeOver() error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	s.e.forgetMishap(s.key)
+	s.e.forgetUnstored(s.key)
 	return nil
 }
 

@@ -137,7 +137,7 @@ func (e *Engine) authorityToExplain(ctx context.Context, call Call, supposed *re
 			return &internalv1.Authority{Scope: s.scope(), Live: s.st.Live}, nil
 		})
 	}
-	created, err := e.describe(ctx, call.Tenant, supposed)
+	created, err := e.resolveOptions(ctx, call.Tenant, supposed)
 	if err != nil {
 		return nil, err
 	}

@@ -205,8 +205,8 @@ func (s *session) snapshotDue() bool {
 	return s.st.Seq-s.snapshotSeq > uint64(500+4*len(s.st.Conversation.Thread.Items))
 }
 
-// A mishap is why a session was evicted in mid-work.
-type mishap struct {
+// An eviction says why a session left memory in mid-work, so that its next load can end that work with the true reason.
+type eviction struct {
 	goalReason string
 	end        *stop
 	// committed lets its jobs be stopped meanwhile.
@@ -223,7 +223,7 @@ func (s *session) fail(err error) {
 		return
 	}
 	s.evict(err)
-	what := &mishap{goal.TurnFailed, failed(err), s.committed.Load()}
+	what := &eviction{goal.TurnFailed, failed(err), s.committed.Load()}
 	switch reason := fault.ReasonOf(err); {
 	case !s.owned(), reason != fault.StorageFailed && reason != fault.Internal:
 		return
@@ -233,7 +233,7 @@ func (s *session) fail(err error) {
 	}
 	s.e.mu.Lock()
 	defer s.e.mu.Unlock()
-	s.e.unsaved[s.key] = what
+	s.e.evicted[s.key] = what
 }
 
 // evict retires this object without storing anything. The next call for the

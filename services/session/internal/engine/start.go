@@ -138,7 +138,7 @@ func (d *draft) prepare(ctx context.Context, e *Engine) (err error) {
 	}
 	in.Disposition, d.grant = frozen.Disposition, frozen.Grant
 	frozen.Callable = offered(backend, specs, frozen.Callable, situation{hasGoal: d.hasGoal, planPhase: d.live.PlanPhase})
-	d.surroundings = e.lookAround(ctx, &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live}, specs, frozen.Callable)
+	d.surroundings = e.describeSurroundings(ctx, &internalv1.Authority{Scope: d.scope, Grant: d.grant, Live: d.live}, specs, frozen.Callable)
 	d.started = &reinsv1.TurnStarted{
 		Origin: d.origin, Input: d.input, Intake: in, CallableTools: frozen.Callable,
 		Round: d.round, UsedPick: usedPick, Controls: d.live.Controls, Backend: backend.Name, Model: d.settings.Model,

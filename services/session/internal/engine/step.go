@@ -33,7 +33,7 @@ func (a *agent) step() *stop {
 		return stopped(reinsv1.StopReason_STOP_REASON_BUDGET,
 			"the session has a cost cap, but backend %s has no prices to count with; give it prices in the config, or start a session with a token cap", backend.Name)
 	}
-	if err := a.catchUp(backend); err != nil {
+	if err := a.readDueInstructions(backend); err != nil {
 		return failed(err)
 	}
 	if err := a.renarrow(backend); err != nil {

@@ -40,7 +40,7 @@ func (e *Engine) sweep(ctx context.Context) {
 			continue
 		}
 		for _, s := range e.held() {
-			s.restIfFree(idle)
+			s.tryUnload(idle)
 		}
 		if err := cmp.Or(e.Adopt(ctx), e.enforcer.Adopt(ctx)); err != nil && ctx.Err() == nil {
 			e.Log.Warn("could not look for work that has no owner", "error", err)
@@ -48,17 +48,17 @@ func (e *Engine) sweep(ctx context.Context) {
 	}
 }
 
-func (s *session) restIfFree(idle time.Duration) {
+func (s *session) tryUnload(idle time.Duration) {
 	defer s.e.survivePanic()
 	if s.mu.tryLock() {
 		defer s.unlock()
-		s.rest(idle)
+		s.unloadIfIdle(idle)
 	}
 }
 
-// rest frees a session that has nothing to do. A watcher keeps the object here,
+// unloadIfIdle frees a session that has nothing to do. A watcher keeps the object here,
 // where its events will be, but not the state.
-func (s *session) rest(idle time.Duration) {
+func (s *session) unloadIfIdle(idle time.Duration) {
 	switch {
 	case s.gone != nil || s.owned() && !s.stillOwned(s.e.ctx):
 	case s.run.Load() != nil || s.away > 0 || time.Since(s.lastUse) < idle:
@@ -98,7 +98,7 @@ func (s *session) leave(ctx context.Context) {
 // that was handed over, and ends any other.
 func (e *Engine) Adopt(ctx context.Context) error {
 	e.mu.Lock()
-	keys := slices.Collect(maps.Keys(e.unsaved))
+	keys := slices.Collect(maps.Keys(e.evicted))
 	e.mu.Unlock()
 	orphans, err := e.Store.Orphans(ctx)
 	for _, lease := range orphans {
@@ -115,12 +115,12 @@ func (e *Engine) Adopt(ctx context.Context) error {
 			// Reading it is enough.
 			err := e.do(ctx, Call{Tenant: k.tenant, Session: k.id}, reading, func(s *session) error {
 				if s.owned() {
-					s.rest(0)
+					s.unloadIfIdle(0)
 				}
 				return nil
 			})
 			if fault.ReasonOf(err) != fault.StorageFailed && ctx.Err() == nil {
-				e.forgetMishap(k)
+				e.forgetUnstored(k)
 			}
 			return nil
 		})

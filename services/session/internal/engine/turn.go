@@ -47,7 +47,7 @@ func (s *session) advance() {
 	r := &run{session: s, done: make(chan struct{}), asking: map[string]int{}}
 	work, ctx := r.startQueued, s.context()
 	if s.st.Turn != nil {
-		work, ctx = r.workOnTurn, outage.Observed(s.traceTurn(), r.excuse)
+		work, ctx = r.workOnTurn, outage.Observed(s.traceTurn(), r.reportOutage)
 	}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	s.run.Store(r)

@@ -56,7 +56,7 @@ func (e *Engine) stopUnstored(ctx context.Context, call Call, what stopScope, ca
 func (e *Engine) haltLater(k key, why *stop) {
 	e.mu.Lock()
 	s := e.sessions[k]
-	e.unstored[k] = true
+	e.unstoredStops[k] = true
 	e.mu.Unlock()
 	if s == nil {
 		return
@@ -67,18 +67,18 @@ func (e *Engine) haltLater(k key, why *stop) {
 				s.returnQueue(why)
 				s.haltGoal(state.GoalPaused, goal.Pause, goal.Cancelled)
 				if s.advance(); s.flush() == nil {
-					e.forgetMishap(k)
+					e.forgetUnstored(k)
 				}
 			}
 		})
 	})
 }
 
-func (e *Engine) forgetMishap(k key) {
+func (e *Engine) forgetUnstored(k key) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	delete(e.unsaved, k)
-	delete(e.unstored, k)
+	delete(e.evicted, k)
+	delete(e.unstoredStops, k)
 }
 
 // lastKnown finds a session that this replica owns, or did until a commit failed.
@@ -91,7 +91,7 @@ func (e *Engine) lastKnown(call Call) (key, *committed, *run) {
 			return k, last, s.run.Load()
 		}
 	}
-	for k, what := range e.unsaved {
+	for k, what := range e.evicted {
 		if matches(k) {
 			return k, what.committed, nil
 		}
@@ -108,7 +108,7 @@ func (e *Engine) PrivateTo(tenant, id string) (privateTo string, known bool) {
 	if s := e.sessions[key{tenant, id}]; s != nil {
 		last = s.committed.Load()
 	}
-	if what := e.unsaved[key{tenant, id}]; last == nil && what != nil {
+	if what := e.evicted[key{tenant, id}]; last == nil && what != nil {
 		last = what.committed
 	}
 	if last == nil || last.origin == nil {

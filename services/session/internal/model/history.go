@@ -193,12 +193,13 @@ func (h *history) output(output *internalv1.CallOutput, parts []*reinsv1.Part) {
 	}
 	h.awaited[i].output, h.awaited[i].parts = output, parts
 	if !slices.ContainsFunc(h.awaited, func(a awaitedCall) bool { return a.output == nil }) {
-		h.settle()
+		h.writeResults()
 	}
 }
 
-// settle gives every awaited call a result.
-func (h *history) settle() {
+// writeResults writes a result for every awaited call, with a stand-in where none has
+// come, and then the input that was deferred behind them.
+func (h *history) writeResults() {
 	if len(h.awaited) == 0 {
 		return
 	}
@@ -233,7 +234,7 @@ func (h *history) settle() {
 
 // prompt makes it the model's turn.
 func (h *history) prompt() {
-	h.settle()
+	h.writeResults()
 	if !h.prompted {
 		h.ask(pieces{{text: noInput}})
 	}
@@ -253,7 +254,7 @@ func (h *history) detach() { h.body.data = slices.Clip(h.body.data) }
 
 // requestWith returns a request that has one more user message.
 func (h *history) requestWith(text string, toolsOff bool) []byte {
-	h.settle()
+	h.writeResults()
 	body := list{data: slices.Clip(h.body.data)}
 	h.writeInput(&body, pieces{{text: text}})
 	if toolsOff {

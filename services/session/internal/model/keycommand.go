@@ -42,7 +42,7 @@ func (k *keyCommands) of(cfg *config.Backend) *keyCommand {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.all[id] == nil {
-		k.all[id] = &keyCommand{argv: cfg.APIKeyCommand, dir: cfg.CommandDir, path: cfg.CommandPath, turn: make(chan struct{}, 1)}
+		k.all[id] = &keyCommand{argv: cfg.APIKeyCommand, dir: cfg.CommandDir, path: cfg.CommandPath, lock: make(chan struct{}, 1)}
 	}
 	return k.all[id]
 }
@@ -53,8 +53,8 @@ type keyCommand struct {
 	dir  string
 	path func() string
 
-	// turn guards what follows. It is a channel so that a wait for it can be cancelled.
-	turn    chan struct{}
+	// lock guards what follows. It is a channel so that a wait for it can be cancelled.
+	lock    chan struct{}
 	key     string
 	expires time.Time
 }
@@ -65,8 +65,8 @@ func (c *keyCommand) get(ctx context.Context, refused string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, keyCommandTimeout, fmt.Errorf("it did not end within %v", keyCommandTimeout))
 	defer cancel()
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}

@@ -28,14 +28,14 @@ const (
 	minInterval, maxInterval = 100 * time.Millisecond, 10 * time.Minute
 	// restFactor is how many times as long as a deletion took the next one waits.
 	restFactor = 4
-	// turn is how long one kind of one tenant's data is worked on, before the others have theirs.
-	turn = 30 * time.Second
+	// maxPass is how long one kind of one tenant's data is worked on before the next kind or tenant.
+	maxPass = 30 * time.Second
 	// noteInterval is how often dispatch is asked for workspaces that the database lacks.
 	noteInterval = 24 * time.Hour
 )
 
-// errTurnOver ends work that has had its turn, or whose age the config has changed.
-var errTurnOver = errors.New("there is more to expire")
+// errPassOver ends a pass that has lasted maxPass, or whose age the config has changed.
+var errPassOver = errors.New("there is more to expire")
 
 // Expirer runs retention on one replica. Set its exported fields before Start.
 type Expirer struct {
@@ -117,7 +117,7 @@ func (x *Expirer) expire(ctx context.Context, tenant *config.Tenant) (more bool)
 			continue
 		}
 		p := &pass{Expirer: x, tenant: tenant, cutoff: time.Now().Add(-kind.age.Duration), began: time.Now()}
-		if err := kind.expire(p, ctx); errors.Is(err, errTurnOver) {
+		if err := kind.expire(p, ctx); errors.Is(err, errPassOver) {
 			more = true
 		} else if err != nil && ctx.Err() == nil {
 			x.Log.Warn("expired data could not be deleted, and will be tried again", "tenant", tenant.Name, "kind", kind.name, "error", fault.Message(err))
@@ -133,8 +133,8 @@ func (x *Expirer) expire(ctx context.Context, tenant *config.Tenant) (more bool)
 // step makes one deletion and then rests, so that turns find the database free.
 func (p *pass) step(ctx context.Context, remove func() (bool, error)) (deleted bool, err error) {
 	// An operator who has set an age by mistake can take it back in mid-pass.
-	if agesOf(p.Config.Current(), p.tenant.Name) != p.tenant.Retention || time.Since(p.began) > turn {
-		return false, errTurnOver
+	if agesOf(p.Config.Current(), p.tenant.Name) != p.tenant.Retention || time.Since(p.began) > maxPass {
+		return false, errPassOver
 	}
 	began := time.Now()
 	if deleted, err = remove(); deleted {

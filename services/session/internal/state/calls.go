@@ -58,7 +58,7 @@ func (s State) finishCall(e Entry, finished *reinsv1.ToolFinished) {
 	if finished.RunningJobs != nil {
 		s.noteJobs(e, *finished.RunningJobs)
 	}
-	s.record(e, result)
+	s.addToFacts(e, result)
 }
 
 // deliverResults gives the model its results in the order of its calls, however they finished.

@@ -111,7 +111,7 @@ func (s State) takeChanges(e Entry, tallies []*internalv1.Tally, changes []*rein
 	return true
 }
 
-func (s State) record(e Entry, result *reinsv1.ToolResult) {
+func (s State) addToFacts(e Entry, result *reinsv1.ToolResult) {
 	c, tallies, changed := s.Conversation, s.tallies(), e.Host.GetChanged()
 	for _, tally := range tallies {
 		count(tally, result.Status)

@@ -106,7 +106,7 @@ func (s State) Apply(e Entry) error {
 	case *reinsv1.Event_TakenOver:
 		s.restartClock(e)
 	case *reinsv1.Event_Notice:
-		s.excuse(e.Host.GetOutage().AsDuration())
+		s.discountOutage(e.Host.GetOutage().AsDuration())
 	case *reinsv1.Event_TurnStarted:
 		s.startTurn(e, kind.TurnStarted)
 	case *reinsv1.Event_TurnEnded:

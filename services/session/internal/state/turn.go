@@ -136,8 +136,8 @@ func (s State) restartClock(e Entry) {
 	}
 }
 
-// excuse leaves that much of the time since the last charge out of the turn's.
-func (s State) excuse(wait time.Duration) {
+// discountOutage leaves that much of the time since the last charge out of the turn's.
+func (s State) discountOutage(wait time.Duration) {
 	if s.Turn != nil && wait > 0 {
 		s.Turn.Clock = timestamppb.New(s.Turn.Clock.AsTime().Add(wait))
 	}

@@ -25,9 +25,9 @@ const (
 	sqliteReaders = 4
 	// readerIdle is when one that is not needed gives its memory back.
 	readerIdle = 10 * time.Second
-	// The writer waits for a lock in spells of this many milliseconds. Between them
-	// it sees who has the lock, and can be suspended.
-	writerSpell = 200
+	// writerBusyMillis is how long the writer waits for a lock at a time. Between two
+	// waits it sees who has the lock, and can be suspended.
+	writerBusyMillis = 200
 )
 
 // sqliteDB is a database file that the processes of one machine share.
@@ -94,7 +94,7 @@ func (d *sqliteDB) open(ctx context.Context, path string, log *slog.Logger) (err
 	if err := d.vacuumOnce(ctx); err != nil {
 		log.Warn("the database could not be rewritten, so its free space keeps what the first version deleted; the next start tries again", "error", err)
 	}
-	return d.waitInSpells(writerSpell)
+	return d.setBusyTimeout(writerBusyMillis)
 }
 
 // createSQLite builds the database aside and moves it into place. That takes one

@@ -164,7 +164,7 @@ func (d *sqliteDB) tryTruncate() error {
 	defer d.writing.Unlock()
 	defer suspend.Postpone()()
 	var busy, frames, moved int
-	err := errors.Join(d.waitInSpells(5), d.writer.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &moved), d.waitInSpells(writerSpell))
+	err := errors.Join(d.setBusyTimeout(5), d.writer.QueryRowContext(context.Background(), `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &moved), d.setBusyTimeout(writerBusyMillis))
 	if err == nil && busy != 0 {
 		return errLogInUse
 	} else if err == nil {
@@ -173,8 +173,8 @@ func (d *sqliteDB) tryTruncate() error {
 	return err
 }
 
-// waitInSpells sets how many milliseconds the writer waits for a lock at a time.
-func (d *sqliteDB) waitInSpells(milliseconds int) error {
+// setBusyTimeout sets how many milliseconds the writer waits for a lock at a time.
+func (d *sqliteDB) setBusyTimeout(milliseconds int) error {
 	_, err := d.writer.ExecContext(context.Background(), fmt.Sprint("PRAGMA busy_timeout = ", milliseconds))
 	return err
 }

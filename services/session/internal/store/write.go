@@ -98,7 +98,7 @@ func (q *queue) lead() {
 	q.waiting = slices.Delete(q.waiting, 0, size)
 	q.mu.Unlock()
 
-	q.settle(slices.Clone(group))
+	q.commitGroup(slices.Clone(group))
 	for _, w := range group[1:] {
 		w.woken <- false
 	}
@@ -111,8 +111,8 @@ func (q *queue) lead() {
 	}
 }
 
-// settle gives each write its outcome. One that fails does not fail the others.
-func (q *queue) settle(group []*write) {
+// commitGroup gives each write its outcome. If one makes the commit fail, the others are committed again without it.
+func (q *queue) commitGroup(group []*write) {
 	for len(group) > 0 {
 		culprit, err := q.commit(group)
 		if culprit == nil {
