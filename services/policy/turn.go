@@ -157,7 +157,8 @@ func (c *turnCache) add(sealed []byte, t *turn) {
 	}
 }
 
-// shed forgets the turns that their grants alone can bring back, which takes microseconds.
+// shed forgets the turns whose grants carry the tenant's settings, since opening such a grant again takes
+// microseconds. It keeps the others: after a change of config, only the cache has their settings.
 func (c *turnCache) shed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -212,8 +212,8 @@ func (c call) toolFits(caps *lattice.Caps) bool {
 	return true
 }
 
-// spend returns the grants for one call that c uses up, and a judge that holds
-// none of the others, so that they do not show in its profile.
+// spend returns the ids of the human's one-call grants that c uses up. It also returns a judge
+// without the one-call grants that c does not need, so that they do not widen c's profile.
 func (j *Judge) spend(c call) (spender *Judge, spent []string) {
 	spender = j
 	for _, g := range j.grants {

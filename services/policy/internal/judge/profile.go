@@ -12,7 +12,8 @@ import (
 	"github.com/reins/reins/services/policy/internal/lattice"
 )
 
-// fewPatterns is how many denied paths cost less to send than to remember.
+// Up to fewPatterns denied paths are sent with every profile. A longer list gets a digest, so
+// that a caller who has the list already is not sent it again.
 const fewPatterns = 16
 
 // walls is the effective authority as lists, made once for all of a judge's calls.
@@ -77,7 +78,7 @@ func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	return p
 }
 
-// encloses reports whether a tool's call under p has nothing that one started now would lack.
+// encloses reports whether p allows no more than the profile that the judge would give the tool now.
 func (j *Judge) encloses(p *internalv1.Profile, tool lattice.Abilities) bool {
 	now := j.profile(tool)
 	if now.Unsandboxed || p.GetUnsandboxed() {

@@ -16,7 +16,7 @@ type agent struct {
 	id string
 	// crewWindow is a crew's. The session keeps its own agent's from turn to turn.
 	crewWindow *window
-	// narrowedAt is the version of the controls that a narrow prompt was last made for.
+	// narrowedAt is the version of the controls for which renarrow last listed the tools.
 	narrowedAt uint64
 	// readers says which calls of the last reply cannot write, once that has been asked.
 	readers map[string]bool

@@ -55,7 +55,8 @@ func (a *agent) runSideBySide(group []*internalv1.Call) {
 		if running == 0 || a.outside(func() { first = <-ended }) != nil {
 			return
 		}
-		for done[first], running = true, running-1; len(ended) > 0; running-- {
+		done[first], running = true, running-1
+		for ; len(ended) > 0; running-- {
 			done[<-ended] = true
 		}
 		for ; reported < started && done[reported]; reported++ {
@@ -80,7 +81,7 @@ func (a *agent) nextGroup() []*internalv1.Call {
 	return openCalls(calls[:max(size, 1)])
 }
 
-// findReaders says which calls cannot write. A call of which that is not known may.
+// findReaders says which calls cannot write. If dispatch does not answer, its calls count as ones that can.
 func (a *agent) findReaders(calls []*internalv1.Call) map[string]bool {
 	readers, request := map[string]bool{}, &internalv1.ClassifyRequest{Authority: a.authority(a.id, nil)}
 	for _, call := range calls {
@@ -133,7 +134,7 @@ func (a *agent) runCall(call *internalv1.Call, besideOthers bool) report {
 	return func() { a.endCrew(call.CrewId, end) }
 }
 
-// result is the report of a call of which dispatch has nothing to add.
+// result returns the report of a result that session made itself, which has no jobs or changes to record.
 func (a *agent) result(call *internalv1.Call, result *reinsv1.ToolResult, verdicts ...*reinsv1.Verdict) report {
 	return func() { a.finishCall(a.id, call.Call, result, verdicts...) }
 }

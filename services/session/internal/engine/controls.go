@@ -17,7 +17,7 @@ import (
 	"github.com/reins/reins/services/session/internal/valid"
 )
 
-// compareWait bounds a question to policy that only spares a wait.
+// compareWait bounds asking policy whether a change only widens. With no answer the change waits for dispatch, as a narrowing does.
 const compareWait = time.Second
 
 // A control is the change of one of the human's controls.
@@ -47,7 +47,7 @@ func (e *Engine) SetPermission(ctx context.Context, call Call, level reinsv1.Per
 			return valid.Enum("permission", level)
 		},
 		check: func(ctx context.Context, change *internalv1.CompareControlsRequest) (bool, error) {
-			// The level that allows nothing more than reading needs no one's leave.
+			// Read-only is the lowest level and within every ceiling, so it can be set while policy is down.
 			if level == reinsv1.PermissionLevel_PERMISSION_LEVEL_READ_ONLY {
 				return change.Before.Permission != level, nil
 			}
@@ -93,7 +93,7 @@ func (e *Engine) SetProhibitions(ctx context.Context, call Call, prohibitions *r
 // setControl stores one control, and returns once the processes that it no longer
 // allows have ended.
 func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1.Session, error) {
-	// It stays nil if the request is a repeat.
+	// change stays nil if the request is a repeat.
 	var change *internalv1.CompareControlsRequest
 	var ordered, runsOnGrants bool
 	view, err := e.mutate(ctx, call, func(s *session) error {
@@ -107,17 +107,21 @@ func (e *Engine) setControl(ctx context.Context, call Call, c control) (*reinsv1
 		if err != nil {
 			return err
 		}
-		// Policy compares the controls alone, and those that look no narrower may still void a grant.
+		// Policy compares the controls without the human's grants, so a change that looks no narrower
+		// may still forbid a process that runs on one of them.
 		runsOnGrants = s.st.HasGranted && (s.st.RunningJobs > 0 || s.st.Turn != nil)
-		if s.changeControls(changed); c.name == state.ControlProhibitions {
+		s.changeControls(changed)
+		if c.name == state.ControlProhibitions {
 			s.reportUnknownTools()
 		}
+		// A session that has made no call has no process for dispatch to review.
 		if change, ordered = wanted, s.st.HasCalled; ordered {
 			s.order(true)
 		}
 		return nil
 	})
-	if err != nil || change != nil && (!ordered || !runsOnGrants && e.onlyWidens(ctx, change)) {
+	// A repeat always waits, since it is how a client learns that its change holds.
+	if repeat := change == nil; err != nil || !repeat && (!ordered || !runsOnGrants && e.onlyWidens(ctx, change)) {
 		return view, err
 	}
 	if err := e.awaitOrders(ctx, call, "the change"); err != nil {

@@ -75,6 +75,7 @@ func (e *Engine) remove(ctx context.Context, call Call, check func(*session) err
 		}
 		order := purge(s.scope())
 		// Of a session that made no call and inherited no history, dispatch has nothing that was said or written in it.
+		// So its order is sent but not stored, and the delete does not wait for it.
 		if !s.st.HasCalled && s.st.ParentSessionId == "" {
 			order.Seq = 0
 		}
@@ -129,8 +130,9 @@ func (e *Engine) deleteLog(ctx context.Context, lease store.Lease, order *store.
 	return err
 }
 
-// deleteAgain answers for a session that is not there. Its request ids went with
-// it, so any id of the caller who deleted it counts as the one that did.
+// deleteAgain answers a delete of a session that is not there. A repeat of the delete should succeed,
+// but the session's request ids were deleted with it. So any call that has a request id counts
+// as a repeat if it is from the caller who deleted the session.
 func (e *Engine) deleteAgain(ctx context.Context, call Call, notFound error) error {
 	deleted, by, err := e.Store.Deleted(ctx, call.Tenant, call.Session)
 	repeat := deleted && call.RequestID != "" && (by == "" || by == call.CallerID)

@@ -21,7 +21,8 @@ const (
 	maxDiffPaths = 1000
 )
 
-// readyHistory has dispatch take in the files while the model thinks. A call that writes waits for that in any case.
+// readyHistory has dispatch start the turn's first checkpoint while the model thinks. It only saves
+// time, so its error is dropped: a call that writes waits for that checkpoint in any case.
 func (s *session) readyHistory(authority *internalv1.Authority) {
 	request := &internalv1.ReadyHistoryRequest{Authority: authority, Place: s.st.Place()}
 	ready := func(ctx context.Context) { _, _ = askOnce(ctx, s.e.Dispatch.ReadyHistory, request) }

@@ -20,8 +20,9 @@ const (
 	enforceWait = 5 * time.Second
 )
 
-// halt tells the turn's calls to end, and with jobs all of the session's processes.
-// The turn ends too, unless the stop has no reason. That is left to its run.
+// halt tells the turn's calls to end, and with jobs all of the session's processes. It only
+// records the request: the turn's run then ends the turn. A stop with no reason, as after a
+// drain that hands over, ends the calls and lets the turn go on.
 func (s *session) halt(why *stop, jobs bool) {
 	if r := s.run.Load(); r != nil {
 		r.cancel(why)

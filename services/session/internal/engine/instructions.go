@@ -146,7 +146,8 @@ func (b *briefing) opening() string {
 	return b.text
 }
 
-// recordBriefing notes what an agent now knows. text is what the event before has not told it.
+// recordBriefing notes which instructions an agent now knows. text is for the model, and is empty
+// if the event before this one has already carried the briefing.
 func (s *session) recordBriefing(agent string, b *briefing, text string) {
 	if b != nil {
 		s.emitWith(&reinsv1.Event{AgentId: agent, Kind: &reinsv1.Event_InstructionsRead{InstructionsRead: b.read}}, &internalv1.HostData{Instructions: b.next, ModelText: text})
@@ -163,7 +164,7 @@ func (s *session) reportProblems(problems []string) {
 	}
 }
 
-// lookup is that of the agent's own instructions.
+// lookup returns the lookup of the agent's own instructions.
 func (a *agent) lookup(backend *config.Backend) lookup {
 	authority := a.authority(a.id, nil)
 	authority.CallCount = 0 // These reads are the host's, and no limit on calls ends them.
@@ -194,7 +195,9 @@ func (a *agent) readDueInstructions(backend *config.Backend) error {
 	return nil
 }
 
-// holdBack keeps a call that does more than read from running, if the model made it without instructions that it should have had.
+// holdBack guards a reply that the model wrote while its instructions could not be read. Before a call
+// of that reply does more than read, it repeats the lookup. If that fails or finds anything
+// new, the call is held: it does not run, and its result says why.
 func (a *agent) holdBack(call *internalv1.Call) (_ report, held bool) {
 	if a.unanswered == nil || findRef(a.thread().Prompt.Tools, call.Call.Name).Kind == reinsv1.ToolKind_TOOL_KIND_READ {
 		return nil, false
@@ -217,8 +220,9 @@ func (a *agent) holdBack(call *internalv1.Call) (_ report, held bool) {
 	return nil, false
 }
 
-// briefAfresh returns all of the agent's instructions, for a history that starts without them: its own
-// after a compaction, or with a grant its crew's. If that fails it returns nil, and readDueInstructions takes over.
+// briefAfresh reads all the instructions again for a history that starts without them. That is the
+// agent's own after a compaction or, given the grant of a new crew, that crew's. If the
+// lookup fails it returns nil, and readDueInstructions tries again at the next step.
 func (a *agent) briefAfresh(backend *config.Backend, grant []byte) (b *briefing, gone error) {
 	l := a.lookup(backend)
 	if l.known = state.Untold(l.known); l.known == nil {

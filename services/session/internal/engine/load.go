@@ -67,7 +67,7 @@ func (s *session) loadUnowned(ctx context.Context, need access) error {
 	if err != nil && (need != reading || !ownerStopped) {
 		return err
 	}
-	// With no owner then or now, and none in between, nothing can have been written.
+	// If the session had no owner at the last read and its tenure is unchanged, nothing has been written since.
 	if !s.loaded() || tenure != s.tenure || tenure.Owner != "" {
 		if err := s.catchUp(ctx); err != nil {
 			return err

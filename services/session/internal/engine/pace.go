@@ -31,13 +31,14 @@ func newPacer() *pacer {
 	return &pacer{gate: fair.Gate{Places: 2 * runtime.GOMAXPROCS(0), Lease: 10 * time.Millisecond}, waited: waited}
 }
 
-// paced is outside for a wait after which the run goes on with a step's work, and so needs a place.
-// It keeps the one that it has through a wait that may be brief.
+// paced runs wait without the session's lock, as outside does, and then waits for a place at the
+// pacer's gate. Through a wait that may be brief, such as a tool call, the run keeps its place
+// until the gate's lease on it ends. For any other, such as a model request, it gives the place up.
 func (r *run) paced(brief bool, wait func()) error {
 	place, pacer := r.place, r.e.pacer
 	r.place = nil
 	defer func() {
-		r.place.Leave() // that of a call beside this one
+		r.place.Leave() // A call that ran beside this one may have left its own place there.
 		r.place = place
 	}()
 	return r.outside(func() {

@@ -85,7 +85,8 @@ func (a *agent) followBackend(backend *config.Backend) {
 	a.changePrompt(a.id, "", &internalv1.Prompt{Persona: now.Persona, Ephemeral: now.Ephemeral, Offered: now.Offered, Backend: model.Fingerprint(backend)})
 }
 
-// renarrow keeps a narrow prompt in step with controls that change mid-turn.
+// renarrow keeps the prompt of a backend with the narrow layout, which offers only the callable
+// tools, in step with controls that change mid-turn.
 func (a *agent) renarrow(backend *config.Backend) error {
 	for backend.PromptLayout == config.LayoutNarrow && a.narrowedAt != a.st.Live.Version {
 		authority := a.authority(a.id, nil)

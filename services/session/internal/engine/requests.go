@@ -12,8 +12,9 @@ import (
 	"github.com/reins/reins/services/internal/label"
 )
 
-// ownRequestID is the call's request id as it is stored: its caller's own, and never one
-// of the bare ids that the first version stored, since it is no valid text.
+// ownRequestID is the call's request id as it is stored, with the caller's id so that two callers can
+// use the same one. The first version stored request ids bare. Those were valid UTF-8, which
+// "\xff" is not, so the two forms never collide.
 func (c Call) ownRequestID() string { return "\xff" + c.CallerID + "\xff" + c.RequestID }
 
 // requestDigest is ownRequestID as text, or empty for a call that has no request id.

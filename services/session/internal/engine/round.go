@@ -35,7 +35,8 @@ func (a *announcer) stop() {
 	*a = announcer{}
 }
 
-// announce keeps the announcer in step with the stored state.
+// announce follows each commit. It stops publishing an idle event that is no longer current, and
+// starts on a new one if an armed Goal waits for its next round.
 func (s *session) announce() {
 	if s.st.Admits(s.announcer.revision, s.announcer.idlePoint) {
 		return

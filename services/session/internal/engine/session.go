@@ -39,7 +39,7 @@ type session struct {
 	// gone is why this object is no longer the session's; see evict.
 	gone  error
 	lease store.Lease
-	// lapses is the store's count when the lease was last known to be good.
+	// lapses is what Store.Lapses returned when the lease was last known to be good.
 	lapses uint64
 	// tenure is who had the session when it was last read without a lease.
 	tenure  store.Tenure
@@ -67,7 +67,7 @@ type session struct {
 	window *window
 	// jobsInDoubt says that dispatch must be asked about the jobs before the next model request.
 	jobsInDoubt bool
-	// warned is what the user has been told about the history of the files.
+	// warned is dispatch's last warning about the history of the files, which the user has been told.
 	warned    string
 	announcer announcer
 	// undoing is closed when the undo that is under way has ended.

@@ -27,11 +27,11 @@ type run struct {
 	done   chan struct{}
 	// restoring marks a run that only ends the turn which an earlier owner left.
 	restoring bool
-	// drained says that an agent has been refused its next step, so those above it stop too.
+	// drained says that a drain has refused an agent its next step, so the agents above it stop too.
 	drained bool
 	// asking counts the model requests under way, by backend.
 	asking map[string]int
-	// place is its turn at the processors, if tenants have to take turns.
+	// place is the run's place at the pacer's gate, or nil.
 	place *fair.Place
 	clock
 }

@@ -74,6 +74,7 @@ func (e *Engine) haltLater(k key, why *stop) {
 	})
 }
 
+// forgetUnstored drops what the engine has noted of a session for the time when the database is back.
 func (e *Engine) forgetUnstored(k key) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -54,7 +54,7 @@ func Refresh(facts *reinsv1.Facts, survey *reinsv1.WorkspaceSurveyed) {
 	facts.Tree = survey.Tree
 }
 
-// Place tells dispatch where the session stands.
+// Place tells dispatch how much of the session's journal the log has, and how long the log is.
 func (s State) Place() *internalv1.Place {
 	return &internalv1.Place{Cursor: s.Files.GetCursor(), CursorSeq: s.Files.GetCursorSeq(), Seq: s.Seq}
 }
@@ -88,11 +88,14 @@ func (s State) survey(e Entry, survey *reinsv1.WorkspaceSurveyed) {
 	}
 }
 
-// takeChanges adds changes to tallies. It refuses a list that another has overtaken; the next has what is left of it.
+// takeChanges adds changes to tallies, and moves the cursor into dispatch's journal past them. Answers can
+// arrive out of order, so it refuses a list that does not start at the cursor. Nothing is lost
+// by that, since dispatch's next answer lists all that follows the cursor.
 func (s State) takeChanges(e Entry, tallies []*internalv1.Tally, changes []*reinsv1.FileChange, incomplete bool) bool {
 	files, changed := s.Files, e.Host.GetChanged()
 	switch {
 	case changed == nil:
+		// Changes with no place in the journal, as in the first version's events, cannot be undone.
 		if incomplete || len(changes) > 0 {
 			files.UnrecordedAt = e.Seq
 		}
@@ -111,6 +114,7 @@ func (s State) takeChanges(e Entry, tallies []*internalv1.Tally, changes []*rein
 	return true
 }
 
+// addToFacts counts a call's result, and takes in its changes and checks.
 func (s State) addToFacts(e Entry, result *reinsv1.ToolResult) {
 	c, tallies, changed := s.Conversation, s.tallies(), e.Host.GetChanged()
 	for _, tally := range tallies {

@@ -34,8 +34,8 @@ func (s State) readInstructions(e Entry) {
 	}
 }
 
-// Untold returns what a history that starts afresh, a crew's or a compacted one, has of another's
-// instructions: the folders, and the need to read them.
+// Untold returns the instructions with which a crew's history, or a compacted one, starts. It keeps
+// the folders that have been touched, forgets what the model was told, and marks them as due.
 func Untold(known *internalv1.Instructions) *internalv1.Instructions {
 	if known == nil {
 		return nil

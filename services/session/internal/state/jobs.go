@@ -30,8 +30,9 @@ func (s State) noteJobs(e Entry, count uint32) {
 	s.RunningJobs, s.Jobs = count, jobs
 }
 
-// noteEnds keeps for the model each end that is new, unless the job tool has shown it to an agent
-// that it is news for. If a survey is the first to say so, that result was lost.
+// noteEnds adds each job that has newly ended to those that the model must be told of. It takes a job
+// off that list when a result of the job tool shows its end to an agent that it is news for. Only
+// a result counts: if a survey is the first to say that the end was shown, the result was lost.
 func (s State) noteEnds(e Entry, before, now []*internalv1.Job) {
 	for _, job := range now {
 		var was *internalv1.Job

@@ -115,7 +115,7 @@ func (s *Store) auditAlone(ctx context.Context, tenant string, record *reinsv1.A
 	return s.apply(ctx, w)
 }
 
-// isNoVerdict repeats the condition of a partial index, so that it can be used.
+// isNoVerdict repeats the condition of a partial index, so that it can be used. 5 is AUDIT_KIND_VERDICT.
 const isNoVerdict = `kind <> 5`
 
 // AuditRecords returns a page of a tenant's audit trail, oldest first.

@@ -169,6 +169,7 @@ func (s *Store) Locate(ctx context.Context, replica string) (Presence, error) {
 // Their leases are those of the last owner: Acquire gives a good one.
 func (s *Store) Orphans(ctx context.Context) ([]Lease, error) {
 	byOwner := map[string][]Lease{}
+	// The statuses are SESSION_STATUS_RUNNING and SESSION_STATUS_CONTINUING.
 	err := s.each(ctx, `SELECT tenant, id, epoch, owner FROM sessions
 		WHERE `+isActive+` AND (status IN (2, 4) OR goal_armed = 1) AND owner <> $1`, []any{s.replica}, func(rows *sql.Rows) error {
 		var lease Lease

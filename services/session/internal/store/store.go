@@ -114,7 +114,8 @@ func (s *Store) Close() error {
 	return s.db.close()
 }
 
-// Ping reports whether the database answers, and has room. It is what makes the reserve, so only a server has one.
+// Ping reports whether the database answers, and has room. It also creates and refills the
+// reserve file. Only a server pings, so only a server has a reserve.
 func (s *Store) Ping(ctx context.Context) error {
 	if s.reserve != nil {
 		if err := s.reserve.refill(); err != nil {
