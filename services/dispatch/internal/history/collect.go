@@ -89,7 +89,7 @@ func (h *History) collect() (err error) {
 
 func (h *History) storeHorizon(horizon time.Time) error {
 	path := filepath.Join(h.dir, horizonFile)
-	return cmp.Or(os.WriteFile(path+".new", []byte(horizon.Format(time.RFC3339Nano)), 0o600), objects.Flush(path+".new"), os.Rename(path+".new", path))
+	return objects.ReplaceFile(path, path+".new", []byte(horizon.Format(time.RFC3339Nano)))
 }
 
 // wanted returns the objects that the index and the records since a time need, or nil if that cannot

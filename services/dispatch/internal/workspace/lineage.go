@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -68,12 +67,8 @@ func (w *workspace) lineageAt(when time.Time) (then lineage, err error) {
 // replaceJSON leaves the old file or the new one, after a power failure too.
 func replaceJSON(path string, value any) error {
 	data, err := json.Marshal(value)
-	draft := filepath.Join(filepath.Dir(path), "draft.json")
 	if err == nil {
-		err = errors.Join(os.WriteFile(draft, data, 0o600), objects.Flush(draft))
-	}
-	if err == nil {
-		err = errors.Join(os.Rename(draft, path), objects.Flush(filepath.Dir(path)))
+		err = objects.ReplaceFile(path, filepath.Join(filepath.Dir(path), "draft.json"), data)
 	}
 	return fault.Volume(err)
 }

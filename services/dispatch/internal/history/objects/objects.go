@@ -5,6 +5,7 @@
 package objects
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
@@ -198,4 +199,13 @@ func Flush(path string) error {
 	}
 	defer file.Close()
 	return file.Sync()
+}
+
+// ReplaceFile leaves the old content of a file or the new, after a failed write or a power failure too.
+// The new content waits in the file draft, which must be in the same folder and have no other writer.
+func ReplaceFile(path, draft string, content []byte) error {
+	if err := cmp.Or(os.WriteFile(draft, content, 0o600), Flush(draft)); err != nil {
+		return err
+	}
+	return cmp.Or(os.Rename(draft, path), Flush(filepath.Dir(path)))
 }
