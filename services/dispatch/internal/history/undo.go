@@ -84,8 +84,11 @@ func (s *Session) takeBack(ctx context.Context, all, chosen []*journal.Record, r
 			return nil, err
 		}
 	}
-	_, _, err = s.checkpoint()
-	if err = cmp.Or(err, s.append(func(r *journal.Record) { r.Undoing = true }), s.flush(s)); err != nil {
+	if _, _, err := s.checkpoint(); err != nil {
+		return nil, errStorage(err)
+	}
+	// After a crash, this record tells the next undo that what differs from the checkpoint may be this one's work.
+	if err := cmp.Or(s.append(func(r *journal.Record) { r.Undoing = true }), s.flush(s)); err != nil {
 		return nil, errStorage(err)
 	}
 	p.carryOut(r)
