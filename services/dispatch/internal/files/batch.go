@@ -157,7 +157,7 @@ func (b *batch) commit(ctx context.Context) error {
 	}
 	b.made = nil
 	for folder := range maps.Values(b.folders) {
-		writers.Go(func() error { syncFolder(folder.dir); return nil })
+		writers.Go(func() error { folder.dir.Flush(); return nil })
 	}
 	for _, m := range changed {
 		var id objects.ID

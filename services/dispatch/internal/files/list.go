@@ -84,9 +84,8 @@ func describe(dir nofollow.Dir, name string) string {
 	case unix.S_IFREG:
 		return fmt.Sprintf("%s\t%d", printable(name), stat.Size)
 	case unix.S_IFLNK:
-		var target [1024]byte
-		if n, err := unix.Readlinkat(int(dir), name, target[:]); err == nil {
-			return printable(name) + " -> " + printable(string(target[:n]))
+		if target, err := dir.Readlink(name); err == nil {
+			return printable(name) + " -> " + printable(target[:min(len(target), 1024)])
 		}
 	}
 	return printable(name)

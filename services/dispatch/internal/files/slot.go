@@ -112,7 +112,7 @@ func (s *slot) store(content string, take func(step func() error) error) error {
 		_ = unix.Unlinkat(int(s.dir), temp, 0)
 		return err
 	}
-	syncFolder(s.dir)
+	s.dir.Flush()
 	return nil
 }
 
@@ -195,13 +195,4 @@ func (s *slot) linkNote() string {
 func (s *slot) changed() bool {
 	now, err := s.dir.Stat(s.name)
 	return s.exists != (err == nil) || now.Ino != s.stat.Ino || now.Size != s.stat.Size || now.Ctim != s.stat.Ctim
-}
-
-// syncFolder makes a change of name durable where the file system can. The
-// change itself has happened, so a failure here is not the call's.
-func syncFolder(dir nofollow.Dir) {
-	if folder, err := dir.Folder("."); err == nil {
-		_ = folder.Sync()
-		folder.Close()
-	}
 }

@@ -256,7 +256,7 @@ func remove(ctx context.Context, t target) (*reinsv1.ToolResult, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	syncFolder(dir)
+	dir.Flush()
 	t.call.History.Saw(t.Real, objects.ID{})
 	result := t.changed(reinsv1.ChangeKind_CHANGE_KIND_DELETED, "Deleted "+t.Shown+".", s.content, "")
 	if flags != 0 {

@@ -108,12 +108,7 @@ func (r Repository) hasSplitIndex() bool {
 
 // read returns "" for what is not a readable file.
 func read(path string, limit int64) string {
-	file, err := nofollow.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, limit))
+	data, _ := nofollow.ReadFile(path, limit)
 	return string(data)
 }
 

@@ -124,9 +124,15 @@ func (r *restorer) apply(changes []index.Change) map[string]error {
 	var flushes errgroup.Group
 	flushes.SetLimit(parallelWrites)
 	for folder := range r.folders {
-		flushes.Go(func() error { return flushFolder(folder) })
+		flushes.Go(func() error {
+			if dir, err := nofollow.OpenDir(folder); err == nil { // The changes have removed some.
+				dir.Flush()
+				dir.Close()
+			}
+			return nil
+		})
 	}
-	_ = flushes.Wait() // Some are gone, and the changes have happened either way.
+	_ = flushes.Wait()
 	return r.failures
 }
 
@@ -173,9 +179,8 @@ func (r *restorer) holds(dir nofollow.Dir, name string, c index.Change) bool {
 	}
 	sum := objects.NewHash(objects.Blob, stat.Size)
 	if c.Before.IsLink() {
-		target := make([]byte, stat.Size+1)
-		n, _ := unix.Readlinkat(int(dir), name, target)
-		sum.Write(target[:max(n, 0)])
+		target, _ := dir.Readlink(name)
+		sum.Write([]byte(target))
 	} else if file, err := dir.Open(name); err == nil {
 		_, _ = io.Copy(sum, file) // Less content has another id.
 		file.Close()
@@ -297,19 +302,6 @@ func chmodFolder(dir nofollow.Dir, name string, mode uint32) error {
 	}
 	defer folder.Close()
 	return unix.Fchmod(int(folder.Fd()), mode&0o7777)
-}
-
-func flushFolder(path string) error {
-	dir, err := nofollow.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	var folder *os.File
-	if folder, err = dir.Folder("."); err == nil {
-		err = cmp.Or(folder.Sync(), folder.Close())
-	}
-	return err
 }
 
 func ignore(err, harmless error) error {

@@ -85,9 +85,9 @@ func (r Reader) copyFromDisk(to io.Writer, f File) error {
 	defer dir.Close()
 	var content io.Reader
 	if f.IsLink() {
-		target := make([]byte, f.Size)
-		_, err = unix.Readlinkat(int(dir), filepath.Base(path), target)
-		content = strings.NewReader(string(target))
+		var target string
+		target, err = dir.Readlink(filepath.Base(path))
+		content = strings.NewReader(target)
 	} else {
 		var file *os.File
 		if file, err = dir.Open(filepath.Base(path)); err == nil {

@@ -7,6 +7,7 @@ package nofollow
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -92,6 +93,26 @@ func Open(path string) (*os.File, error) {
 	return dir.Open(filepath.Base(path))
 }
 
+// ReadFile returns up to limit bytes of the regular file at a resolved path.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// OpenFolder opens the folder at a resolved path, to be listed.
+func OpenFolder(path string) (*os.File, error) {
+	dir, err := OpenDir(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Folder(".")
+}
+
 // Close closes the folder.
 func (d Dir) Close() { _ = unix.Close(int(d)) }
 
@@ -143,13 +164,29 @@ func (d Dir) Create(name string, mode uint32) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// Folder opens a subfolder, or with "." the folder itself, to be listed or synced.
+// Folder opens a subfolder, or with "." the folder itself, to be listed, locked or flushed.
 func (d Dir) Folder(name string) (*os.File, error) {
 	fd, err := d.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), name), nil
+}
+
+// Readlink returns the text of a link.
+func (d Dir) Readlink(name string) (string, error) {
+	var target [unix.PathMax]byte
+	n, err := unix.Readlinkat(int(d), name, target[:])
+	return string(target[:max(n, 0)]), err
+}
+
+// Flush puts the folder's entries on the disk where the file system can. It follows a change
+// that has happened either way, so it reports no failure.
+func (d Dir) Flush() {
+	if folder, err := d.Folder("."); err == nil {
+		_ = folder.Sync()
+		folder.Close()
+	}
 }
 
 func (d Dir) open(name string, flags int, mode uint32) (int, error) {

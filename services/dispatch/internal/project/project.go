@@ -8,7 +8,6 @@ package project
 import (
 	"context"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -118,16 +117,11 @@ func (p *Project) mayExist(path string) bool {
 
 // readText returns the start of the file at a path without links: more than most bytes of text, if it has that much.
 func readText(path string, most int) (string, error) {
-	file, err := nofollow.Open(path)
+	// UTF-16 and CRLF together take up to four bytes for each that is kept.
+	data, err := nofollow.ReadFile(path, 4*int64(most)+8)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", errMissing
 	} else if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	// UTF-16 and CRLF together take up to four bytes for each that is kept.
-	data, err := io.ReadAll(io.LimitReader(file, 4*int64(most)+8))
-	if err != nil {
 		return "", err
 	}
 	text := textfile.Decode(data)

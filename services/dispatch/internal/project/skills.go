@@ -72,12 +72,7 @@ func (p *Project) list(folder string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := nofollow.OpenDir(resolved)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	file, err := dir.Folder(".")
+	file, err := nofollow.OpenFolder(resolved)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package tree
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -85,13 +84,9 @@ func Staged(index []byte) uint64 {
 	return 0
 }
 
+// readUpTo takes a file that cannot be read for an empty one, as git does with most of its own.
 func readUpTo(path string, limit int64) []byte {
-	file, err := nofollow.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, limit))
+	data, _ := nofollow.ReadFile(path, limit)
 	return data
 }
 

@@ -51,12 +51,7 @@ type Walk struct {
 
 // Run returns when all is visited, or ctx has ended.
 func (w Walk) Run(ctx context.Context) error {
-	dir, err := nofollow.OpenDir(w.Root)
-	if err != nil {
-		return err
-	}
-	root, err := dir.Folder(".")
-	dir.Close()
+	root, err := nofollow.OpenFolder(w.Root)
 	if err != nil {
 		return err
 	}

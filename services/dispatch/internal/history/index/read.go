@@ -207,12 +207,11 @@ func (r *reading) content(e *entry, path string, before *entry, hold bool) (id o
 	r.buffer.Reset()
 	isGitIndex := e.zone == Git && e.name == "index"
 	if e.IsLink() {
-		target := make([]byte, e.size+1)
-		n, err := unix.Readlinkat(int(r.dir), e.name, target)
-		if err != nil || int64(n) != e.size {
+		target, err := r.dir.Readlink(e.name)
+		if err != nil || int64(len(target)) != e.size {
 			return id, objects.ErrChanged
 		}
-		r.buffer.Write(target[:n])
+		r.buffer.WriteString(target)
 	} else {
 		file, err := r.dir.OpenListed(e.name)
 		if err != nil {

@@ -172,13 +172,12 @@ func (r *run) link(from, to nofollow.Dir, name string) error {
 	if err != nil {
 		return err
 	}
-	var target [unix.PathMax]byte
-	n, err := unix.Readlinkat(int(from), name, target[:])
+	target, err := from.Readlink(name)
 	if err == nil {
 		err = r.spend(0)
 	}
 	if err == nil {
-		err = unix.Symlinkat(string(target[:n]), int(to), name)
+		err = unix.Symlinkat(target, int(to), name)
 	}
 	if err != nil {
 		return err
