@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reins/reins/services/dispatch/internal/history/objects"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/internal/clip"
@@ -46,11 +47,7 @@ func (r repository) untouchedLFS(ctx context.Context, below string, base []strin
 
 // usesLFS looks for the folder in which LFS keeps its objects, which linked worktrees share.
 func usesLFS(top string) bool {
-	gitDir := tree.GitDir(top)
-	if filepath.Base(filepath.Dir(gitDir)) == "worktrees" {
-		gitDir = filepath.Dir(filepath.Dir(gitDir))
-	}
-	_, err := os.Lstat(filepath.Join(gitDir, "lfs"))
+	_, err := os.Lstat(filepath.Join(tree.CommonDir(tree.GitDir(top)), "lfs"))
 	return err == nil
 }
 
@@ -64,7 +61,7 @@ func hasPointer(ctx context.Context, path, id string) bool {
 	defer context.AfterFunc(ctx, func() { file.Close() })()
 	content := sha256.New()
 	size, err := io.Copy(content, file)
-	pointer, blob := fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", content.Sum(nil), size), sha1.New()
+	pointer, blob := objects.LFSPointer(content.Sum(nil), size), sha1.New()
 	if len(id) == 2*sha256.Size {
 		blob = sha256.New()
 	}

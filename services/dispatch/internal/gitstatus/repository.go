@@ -38,7 +38,7 @@ func Find(workspace, top string, worktrees bool) (Repository, bool) {
 	if r.Common = r.Own; pathname.Within(r.Own, top) {
 		return r, true
 	}
-	r.Common = filepath.Dir(filepath.Dir(r.Own))
+	r.Common = tree.CommonDir(r.Own)
 	return r, worktrees && tree.WorktreeState(top) != nil
 }
 

@@ -2,7 +2,6 @@ package gitstatus
 
 import (
 	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,6 +138,9 @@ func (s *stage) overlooks(path string) bool {
 // isStoredAs tries the forms in which git commonly stores a file: as it is, with LF for CRLF, and as a pointer of Git LFS.
 func isStoredAs(content string, id objects.ID) bool {
 	is := func(form string) bool { return objects.Sum(objects.Blob, []byte(form)) == id }
-	return is(content) || is(strings.ReplaceAll(content, "\r\n", "\n")) ||
-		is(fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sha256.Sum256([]byte(content)), len(content)))
+	if is(content) || is(strings.ReplaceAll(content, "\r\n", "\n")) {
+return true
+}
+sum := sha256.Sum256([]byte(content))
+return is(objects.LFSPointer(sum[:], int64(len(content))))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/internal/pathname"
 )
 
@@ -23,10 +24,7 @@ func gitDirs(workspace string) (own, common string) {
 		own = relativeTo(workspace, target)
 	}
 	own = resolve(own)
-	if filepath.Base(filepath.Dir(own)) == "worktrees" {
-		return own, filepath.Dir(filepath.Dir(own))
-	}
-	return own, own
+	return own, tree.CommonDir(own)
 }
 
 // LinkedRepository returns gitDirs for a linked worktree or a submodule whose repository lies
@@ -81,8 +79,7 @@ func upFrom(path string) iter.Seq[string] {
 // paths, and whatever else decides which config and hooks the host's git uses there, whether it
 // exists or not.
 func GitControls(paths ...string) []string {
-	survey := gitSurvey{reaches: func(string) bool { return true }, observe: func(string, bool) {}}
-	survey.around(paths, os.Environ())
+	survey := surveyHost(paths...)
 	var controls []string
 	for _, c := range survey.checkouts {
 		if controls = append(controls, filepath.Join(c.top, ".git")); !pathname.Within(paths[0], c.dir) {
@@ -95,6 +92,21 @@ func GitControls(paths ...string) []string {
 		}
 	}
 	return controls
+}
+
+// SteersGit reports whether a resolved path is one that a sandbox keeps read-only whatever is
+// granted, because it decides what the host's git runs.
+func SteersGit(workspace, path string) bool {
+return slices.ContainsFunc(surveyHost(workspace, filepath.Dir(path)).controls, func(c control) bool {
+return filepath.IsAbs(c.path) && pathname.Within(path, resolve(c.path))
+})
+}
+
+// surveyHost surveys the repositories that hold some paths as the server sees them, outside any sandbox.
+func surveyHost(paths ...string) *gitSurvey {
+survey := &gitSurvey{reaches: func(string) bool { return true }, observe: func(string, bool) {}}
+survey.around(paths, os.Environ())
+return survey
 }
 
 // unfrozenCommonDir is how git.sh spells the commondir of a worktree that a command has added. Such
@@ -183,8 +195,8 @@ func (s *gitSurvey) repository(dir, top string) {
 	if perWorktree {
 		s.config(vitalFile, filepath.Join(dir, "config.worktree"), settings)
 	}
-	if tree := last(settings["core.worktree"]); tree != "" {
-		top = relativeTo(dir, tree)
+	if worktree := last(settings["core.worktree"]); worktree != "" {
+top = relativeTo(dir, worktree)
 		s.pointer(top)
 	}
 	s.checkouts = append(s.checkouts, checkout{top, dir})

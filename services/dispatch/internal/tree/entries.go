@@ -4,7 +4,6 @@ import (
 	"crypto/sha1"
 	"encoding/binary"
 	"path/filepath"
-	"regexp"
 
 	"github.com/reins/reins/services/dispatch/internal/history/objects"
 )
@@ -52,13 +51,3 @@ func Entries(gitDir string) []IndexEntry {
 	return entries
 }
 
-var submodulePath = regexp.MustCompile(`(?im)^[ \t]*path[ \t]*=[ \t]*"?(.*?)"?[ \t\r]*$`)
-
-// Submodules returns the paths that the .gitmodules in a folder declares.
-func Submodules(top string) (paths []string) {
-	const maxBytes = 1 << 20
-	for _, match := range submodulePath.FindAllSubmatch(readUpTo(filepath.Join(top, ".gitmodules"), maxBytes), -1) {
-		paths = append(paths, string(match[1]))
-	}
-	return paths
-}

@@ -8,41 +8,12 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
-
-	"github.com/reins/reins/services/dispatch/internal/nofollow"
-	"github.com/reins/reins/services/internal/pathname"
 )
 
 const maxIndexBytes = 256 << 20
 
 // indexHashes are the sizes of SHA-1 and SHA-256.
 var indexHashes = [...]int{20, 32}
-
-// GitDir returns the git folder of the repository whose top is given.
-func GitDir(top string) string {
-	dir := filepath.Join(top, ".git")
-	if target, linked := strings.CutPrefix(string(readUpTo(dir, maxPathBytes)), "gitdir:"); linked {
-		dir = pathname.Absolute(top, strings.TrimSpace(target))
-	}
-	return nofollow.Resolve(dir)
-}
-
-// WorktreeState returns what a linked worktree has of its own in its repository: its git folder, and the
-// branch that it is on. It returns nothing unless the repository points back at the worktree.
-func WorktreeState(top string) []string {
-	own := GitDir(top)
-	line := func(name string) string {
-		return strings.TrimSpace(string(readUpTo(filepath.Join(own, name), maxPathBytes)))
-	}
-	if filepath.Base(filepath.Dir(own)) != "worktrees" || nofollow.Resolve(pathname.Absolute(own, line("gitdir"))) != filepath.Join(top, ".git") {
-		return nil
-	}
-	branch, onOne := strings.CutPrefix(line("HEAD"), "ref: ")
-	if common := filepath.Dir(filepath.Dir(own)); onOne && strings.HasPrefix(filepath.Clean(branch), "refs/heads/") {
-		return []string{own, filepath.Join(common, branch), filepath.Join(common, "logs", branch)}
-	}
-	return []string{own}
-}
 
 // Tracked returns, in order, the paths from a repository's top that its index
 // lists. It reads the index itself, since running git would cost a sandbox, and
@@ -82,12 +53,6 @@ func Staged(index []byte) uint64 {
 		}
 	}
 	return 0
-}
-
-// readUpTo takes a file that cannot be read for an empty one, as git does with most of its own.
-func readUpTo(path string, limit int64) []byte {
-	data, _ := nofollow.ReadFile(path, limit)
-	return data
 }
 
 // readIndex visits the entries of an index of version 2, 3 or 4 (see gitformat-index),

@@ -1,12 +1,14 @@
 // Package tree walks the files of a folder that git tracks or would not ignore, on all
 // cores. It needs no repository, and follows no link.
+//
+// It also reads what that takes of a repository, without running git: where its git folder
+// is, its ignore rules and its index.
 package tree
 
 import (
 	"context"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -64,17 +66,6 @@ func (w Walk) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// Repository returns the nearest folder at or above dir that has a .git.
-func Repository(dir string) (top string, ok bool) {
-	for ; ; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
-			return dir, true
-		}
-		if dir == filepath.Dir(dir) {
-			return "", false
-		}
-	}
-}
 
 type walker struct {
 	Walk

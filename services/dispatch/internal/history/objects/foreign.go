@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
@@ -22,4 +23,9 @@ func (s *Store) TreeOf(ctx context.Context, folder string, commit ID) (ID, error
 		return id, nil
 	}
 	return ID{}, ErrDamaged
+}
+
+// LFSPointer returns the text that Git LFS commits in place of a file with this SHA-256 sum and size.
+func LFSPointer(sum []byte, size int64) string {
+return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sum, size)
 }
