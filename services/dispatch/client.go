@@ -40,3 +40,13 @@ func (s *Service) FetchFile(ctx context.Context, req *internalv1.FetchFileReques
 	file, err := s.project(ctx, req.GetAuthority()).Fetch(req.GetPath(), req.GetOffset())
 	return &internalv1.FetchFileResponse{File: file}, err
 }
+
+// ReadOutput returns what a running command has printed since an offset.
+func (s *Service) ReadOutput(ctx context.Context, req *internalv1.ReadOutputRequest) (*internalv1.ReadOutputResponse, error) {
+	session, leave, err := s.runner.Session(req.GetScope())
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return &internalv1.ReadOutputResponse{Piece: command.ReadOutput(ctx, session, req.GetNumber(), int64(req.GetOffset()))}, nil
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/check"
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/tool"
@@ -25,7 +24,7 @@ func inHistory[T any](s *Service, scope *internalv1.Scope, place *internalv1.Pla
 // ReadyHistory takes in the workspace's files ahead of a turn's first write.
 func (s *Service) ReadyHistory(ctx context.Context, req *internalv1.ReadyHistoryRequest) (*internalv1.ReadyHistoryResponse, error) {
 	// With no actions, policy only names the walls that a command would have.
-	profile := s.runner.Authorize(ctx, req.GetAuthority(), &internalv1.ToolRef{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND})
+	profile := s.runner.Authorize(ctx, req.GetAuthority(), tool.RunCommandRef())
 	if !(history.Work{Process: true, Profile: profile}).CanWrite() {
 		return &internalv1.ReadyHistoryResponse{}, nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
+	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/egress"
@@ -25,7 +26,7 @@ import (
 // dispatch knows of, since they depend on the disk or stand whatever policy allows.
 func (s *Service) FindObstacle(ctx context.Context, req *internalv1.FindObstacleRequest) (*internalv1.FindObstacleResponse, error) {
 	scope, cfg := req.GetAuthority().GetScope(), s.config.Current()
-	profile := s.runner.Authorize(ctx, req.GetAuthority(), &internalv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ})
+	profile := s.runner.Authorize(ctx, req.GetAuthority(), tool.ReadFileRef())
 	for _, action := range req.GetActions() {
 		var err error
 		switch {

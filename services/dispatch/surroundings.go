@@ -96,13 +96,3 @@ func (s *Service) describeGit(ctx context.Context, scope *internalv1.Scope, prof
 	status.Clean, status.Dirty = state == gitstatus.Clean, state == gitstatus.Dirty
 	return status
 }
-
-// ReadOutput returns what a running command has printed since an offset.
-func (s *Service) ReadOutput(ctx context.Context, req *internalv1.ReadOutputRequest) (*internalv1.ReadOutputResponse, error) {
-	session, leave, err := s.runner.Session(req.GetScope())
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	return &internalv1.ReadOutputResponse{Piece: command.ReadOutput(ctx, session, req.GetNumber(), int64(req.GetOffset()))}, nil
-}

@@ -139,8 +139,8 @@ func (s *stage) overlooks(path string) bool {
 func isStoredAs(content string, id objects.ID) bool {
 	is := func(form string) bool { return objects.Sum(objects.Blob, []byte(form)) == id }
 	if is(content) || is(strings.ReplaceAll(content, "\r\n", "\n")) {
-return true
-}
-sum := sha256.Sum256([]byte(content))
-return is(objects.LFSPointer(sum[:], int64(len(content))))
+		return true
+	}
+	sum := sha256.Sum256([]byte(content))
+	return is(objects.LFSPointer(sum[:], int64(len(content))))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/config"
@@ -86,7 +87,7 @@ func (r *reading) addUsers() {
 
 // hidden reports whether a path would be closed even to a session that could read the whole host.
 func (p *Project) hidden(path string) bool {
-	profile := p.permit(readFile())
+	profile := p.permit(tool.ReadFileRef())
 	return profile == nil || view.New(p.config, p.workspace, &internalv1.Profile{ReadPaths: []string{"/"}, DeniedPaths: profile.GetDeniedPaths()}).Hides(path)
 }
 

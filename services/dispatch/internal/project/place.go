@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/reins/reins/gen/reins/internalv1"
-	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/tool"
 	"github.com/reins/reins/services/dispatch/internal/view"
@@ -61,7 +60,7 @@ func (p *Project) CheckSkillFile(source, name string) error {
 }
 
 func (p *Project) skillProfile() (*internalv1.Profile, error) {
-	for _, ref := range []*internalv1.ToolRef{{Name: "run_command", Kind: reinsv1.ToolKind_TOOL_KIND_COMMAND}, readFile()} {
+	for _, ref := range []*internalv1.ToolRef{tool.RunCommandRef(), tool.ReadFileRef()} {
 		if profile := p.permit(ref); profile != nil {
 			return profile, nil
 		}

@@ -80,10 +80,6 @@ func (p *Project) permit(ref *internalv1.ToolRef, actions ...*reinsv1.Action) *i
 	return profile
 }
 
-func readFile() *internalv1.ToolRef {
-	return &internalv1.ToolRef{Name: "read_file", Kind: reinsv1.ToolKind_TOOL_KIND_READ}
-}
-
 // locate returns a path without its links, if it may be read.
 func (p *Project) locate(name string) (string, error) {
 	path, err := view.Locate(p.workspace, name)
@@ -93,7 +89,7 @@ func (p *Project) locate(name string) (string, error) {
 	if !pathname.Within(path.Real, p.top) {
 		return "", errOutside
 	}
-	profile := p.permit(readFile(), path.Actions(tool.Read)...)
+	profile := p.permit(tool.ReadFileRef(), path.Actions(tool.Read)...)
 	if profile == nil {
 		return "", errClosed
 	}

@@ -97,16 +97,16 @@ func GitControls(paths ...string) []string {
 // SteersGit reports whether a resolved path is one that a sandbox keeps read-only whatever is
 // granted, because it decides what the host's git runs.
 func SteersGit(workspace, path string) bool {
-return slices.ContainsFunc(surveyHost(workspace, filepath.Dir(path)).controls, func(c control) bool {
-return filepath.IsAbs(c.path) && pathname.Within(path, resolve(c.path))
-})
+	return slices.ContainsFunc(surveyHost(workspace, filepath.Dir(path)).controls, func(c control) bool {
+		return filepath.IsAbs(c.path) && pathname.Within(path, resolve(c.path))
+	})
 }
 
 // surveyHost surveys the repositories that hold some paths as the server sees them, outside any sandbox.
 func surveyHost(paths ...string) *gitSurvey {
-survey := &gitSurvey{reaches: func(string) bool { return true }, observe: func(string, bool) {}}
-survey.around(paths, os.Environ())
-return survey
+	survey := &gitSurvey{reaches: func(string) bool { return true }, observe: func(string, bool) {}}
+	survey.around(paths, os.Environ())
+	return survey
 }
 
 // unfrozenCommonDir is how git.sh spells the commondir of a worktree that a command has added. Such
@@ -196,7 +196,7 @@ func (s *gitSurvey) repository(dir, top string) {
 		s.config(vitalFile, filepath.Join(dir, "config.worktree"), settings)
 	}
 	if worktree := last(settings["core.worktree"]); worktree != "" {
-top = relativeTo(dir, worktree)
+		top = relativeTo(dir, worktree)
 		s.pointer(top)
 	}
 	s.checkouts = append(s.checkouts, checkout{top, dir})

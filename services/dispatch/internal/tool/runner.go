@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/reins/reins/gen/reins/internalv1"
@@ -25,9 +24,6 @@ import (
 	"github.com/reins/reins/services/internal/fault"
 	"github.com/reins/reins/services/internal/toolspec"
 )
-
-// policyTimeout is how long policy may be silent before that counts as a no.
-const policyTimeout = 10 * time.Second
 
 // A Runner runs the calls of all sessions, and knows what each has running.
 type Runner struct {
@@ -202,24 +198,4 @@ func (r *Runner) run(ctx context.Context, ref *internalv1.ToolRef, plan Plan, pe
 		return Interrupted(ctx, "")
 	}
 	return toolspec.Failed("%s", fault.Message(err))
-}
-
-// Authorize is Judge for a caller to whom silence is a refusal.
-func (r *Runner) Authorize(ctx context.Context, authority *internalv1.Authority, ref *internalv1.ToolRef, actions ...*reinsv1.Action) *internalv1.Profile {
-	profile, _ := r.Judge(ctx, authority, ref, actions...)
-	return profile
-}
-
-// authorize always returns a verdict, which is a no if policy has not answered.
-func (r *Runner) authorize(ctx context.Context, req *internalv1.AuthorizeRequest, opts ...grpc.CallOption) (_ *internalv1.AuthorizeResponse, answered bool) {
-	bounded, cancel := context.WithTimeout(ctx, policyTimeout)
-	defer cancel()
-	answer, err := r.policy.Authorize(bounded, req, opts...)
-	if err != nil || answer.GetVerdict() == nil {
-		if ctx.Err() == nil && r.outageLog.Allow() {
-			r.log.WarnContext(ctx, "policy did not answer, so no call starts", "error", err)
-		}
-		return &internalv1.AuthorizeResponse{Verdict: toolspec.Silence()}, false
-	}
-	return answer, true
 }

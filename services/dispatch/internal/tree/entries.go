@@ -50,4 +50,3 @@ func Entries(gitDir string) []IndexEntry {
 	}
 	return entries
 }
-

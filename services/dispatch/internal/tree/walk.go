@@ -66,7 +66,6 @@ func (w Walk) Run(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-
 type walker struct {
 	Walk
 	ctx     context.Context

@@ -27,5 +27,5 @@ func (s *Store) TreeOf(ctx context.Context, folder string, commit ID) (ID, error
 
 // LFSPointer returns the text that Git LFS commits in place of a file with this SHA-256 sum and size.
 func LFSPointer(sum []byte, size int64) string {
-return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sum, size)
+	return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sum, size)
 }
