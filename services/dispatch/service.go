@@ -130,7 +130,7 @@ func (s *Service) Classify(ctx context.Context, req *internalv1.ClassifyRequest)
 func (s *Service) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (*internalv1.EnforceResponse, error) {
 	resp, err := s.runner.Enforce(ctx, req)
 	if err == nil && req.GetPurge() {
-		if err := s.pool.Release(req.GetScope().GetTenant(), req.GetScope().GetSessionId(), true); err != nil {
+		if err := s.pool.Purge(req.GetScope().GetTenant(), req.GetScope().GetSessionId()); err != nil {
 			return nil, fault.New(fault.StorageFailed, "the session's scratch files could not be deleted: %w", err)
 		}
 		if tenant, known := s.config.Current().Tenant(req.GetScope().GetTenant()); known {

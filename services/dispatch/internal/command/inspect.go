@@ -43,7 +43,7 @@ func newInspection(pool *sandbox.Pool, tenant string) (*inspection, error) {
 	return in, os.WriteFile(in.outside, []byte("outside"), 0o600)
 }
 
-func (in *inspection) close() { _ = in.pool.Release(in.spec.Tenant, in.spec.Session, true) }
+func (in *inspection) close() { _ = in.pool.Purge(in.spec.Tenant, in.spec.Session) }
 
 func (in *inspection) run(ctx context.Context, args ...string) (string, error) {
 	var out bytes.Buffer

@@ -43,7 +43,7 @@ func BenchmarkCold(b *testing.B) {
 		if _, err := r.pool.Run(b.Context(), r.spec, Command{Args: []string{"/bin/bash", "-c", "echo hi"}, Stdout: io.Discard, Stderr: io.Discard}); err != nil {
 			b.Fatal(err)
 		}
-		_ = r.pool.Release(r.spec.Tenant, r.spec.Session, false)
+		r.endSession()
 	}
 }
 

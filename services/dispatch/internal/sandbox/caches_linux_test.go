@@ -19,7 +19,7 @@ func TestEachOfTheUsersCachesIsReadAndNeverWritten(t *testing.T) {
 			inside = "~/" + name
 		}
 		theirs := r.write("../"+name+"/a", "theirs")
-		r.pool.End(r.spec)
+		r.end()
 		r.expect("cd "+inside+" && cat a && echo ours > a && touch new && cat a", "theirsours")
 		if entries, _ := os.ReadDir(filepath.Dir(theirs)); r.read(theirs) != "theirs" || len(entries) != 1 {
 			t.Errorf("%s was written", name)
@@ -46,9 +46,7 @@ func TestADownloadOverTheUsersCacheOutlivesAChangeOfPermissions(t *testing.T) {
 		r.expect(in+"cat theirs new", version)
 		readOnly.expect(in+"cat theirs new", version)
 	}
-	if err := r.pool.Release(r.spec.Tenant, r.spec.Session, false); err != nil {
-		t.Fatal(err)
-	}
+	r.endSession()
 	r.expect(in+"cat new", "2")
 }
 

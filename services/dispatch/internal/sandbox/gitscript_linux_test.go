@@ -114,7 +114,7 @@ func TestCommandsGetNoHistoryThatHoldsAProhibitedFile(t *testing.T) {
 			r.onHost(asHost + c.history)
 			leak := "cd " + c.in + " && git cat-file --batch-all-objects --batch | grep -a dummy-secret"
 			r.stops(leak)
-			r.pool.End(r.spec)
+			r.end()
 			if out, exit := r.run(leak + "; git log"); c.in == "." && (exit.Code == 0 || !strings.Contains(out, "sandbox.show_prohibited_history")) {
 				t.Errorf("%+v: %s", exit, out)
 			}

@@ -54,7 +54,7 @@ func TestAFileThatAppearsLaterIsHiddenToo(t *testing.T) {
 	r.write("moved/in/sub/.env", "after the move")
 	r.stops("cat moved/in/sub/.env")
 	select {
-	case <-job.Done():
+	case <-job.done:
 		t.Error("the job did not outlive the new shields")
 	default:
 	}

@@ -308,17 +308,9 @@ func (p *Pool) Dial(ctx context.Context, tenant, session string, port uint16) (n
 	return p.host.dial(ctx, tenant, session, port)
 }
 
-// End ends the sandbox with this spec, and returns when its processes are gone.
-func (p *Pool) End(spec Spec) {
-	p.drop(spec.Session, func(s *slot) bool { return s.spec.Equal(spec) })
-}
-
-// Release ends all of a session's sandboxes. With purge it also deletes the session's files.
-func (p *Pool) Release(tenant, session string, purge bool) error {
+// Purge ends all of a session's sandboxes, and deletes the session's files.
+func (p *Pool) Purge(tenant, session string) error {
 	p.drop(session, func(s *slot) bool { return s.spec.Tenant == tenant })
-	if !purge {
-		return nil
-	}
 	return nofollow.RemoveAll(p.SessionDir(tenant, session))
 }
 

@@ -200,9 +200,6 @@ func drain(w io.Writer, pipe *os.File, buf []byte) (open bool) {
 	return n != 0
 }
 
-// Done is closed when the program has exited and its output has been written.
-func (p *Process) Done() <-chan struct{} { return p.done }
-
 // Gone is closed when all that the program left running has ended too, and its output has been written.
 func (p *Process) Gone() <-chan struct{} { return p.gone }
 

@@ -158,7 +158,7 @@ func TestAnIdleSandboxIsDroppedButNotOneWithAJob(t *testing.T) {
 		r.mustRun("echo kept > $TMPDIR/f")
 		testkit.Eventually(r.t, "the idle sandbox is dropped", gone.Load)
 		select {
-		case <-busy.Done():
+		case <-busy.done:
 			t.Error("the job was ended")
 		default:
 		}

@@ -78,6 +78,12 @@ func (r *rig) configure(text, dir string) {
 	r.t.Cleanup(r.pool.Close)
 }
 
+// end ends the sandbox with the rig's spec, and returns when its processes are gone.
+func (r *rig) end() { r.pool.drop(r.spec.Session, func(s *slot) bool { return s.spec.Equal(r.spec) }) }
+
+// endSession ends all of the session's sandboxes, and leaves its files.
+func (r *rig) endSession() { r.pool.drop(r.spec.Session, func(*slot) bool { return true }) }
+
 func (r *rig) path(name string) string { return relativeTo(r.workspace, name) }
 
 func (r *rig) mkdir(name string) {

@@ -153,7 +153,7 @@ func TestAWaitingShellMeetsNewShields(t *testing.T) {
 func TestAWaitingShellGoesWithItsSandboxAndDoesNotKeepIt(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig) {
 		r.spare()
-		r.pool.End(r.spec)
+		r.end()
 		if n := r.pool.host.spares.waiting.Load(); n != 0 {
 			t.Errorf("%d shells wait", n)
 		}

@@ -48,15 +48,13 @@ func TestASessionHasOneTmpAndOneHomeWhateverTheProfile(t *testing.T) {
 	eachTier(t, func(t *testing.T, r *rig) {
 		r.mustRun(`echo tmp > $TMPDIR/f; mkdir -p $TMPDIR/locked/in; chmod 0 $TMPDIR/locked`)
 		r.mustRun(`git config --global user.name X`)
-		if err := r.pool.Release(r.spec.Tenant, r.spec.Session, false); err != nil {
-			t.Fatal(err)
-		}
+		r.endSession()
 		const look = `cat $TMPDIR/f 2>/dev/null; git config --global user.name; touch $TMPDIR/new`
 		r.expect(look, "tmp\nX")
 		r.readOnly().expect(look, "tmp\nX")
 		r.with(func(s *Spec) { s.Read = append(s.Read, "/tmp") }).expect(look, "tmp\nX")
 		r.inSession("../one").expect(look, "")
-		if err := r.pool.Release(r.spec.Tenant, "one", true); err != nil || exists(r.pool.SessionDir(r.spec.Tenant, "one")) {
+		if err := r.pool.Purge(r.spec.Tenant, "one"); err != nil || exists(r.pool.SessionDir(r.spec.Tenant, "one")) {
 			t.Errorf("the session's files outlived a purge: %v", err)
 		}
 		r.expect(look, "")
@@ -69,7 +67,7 @@ func TestNoWiderCommandRunsWhatAReadOnlyOneLeftInTheHome(t *testing.T) {
 		r.git("init")
 		reader := r.readOnly()
 		if reader.run(plant); r.tier == config.TierNamespaces { // it stays for the read-only commands
-			r.pool.End(reader.spec)
+			reader.end()
 			reader.expect(look, "touch ran #")
 		}
 		r.mustRun("git status && test ! -e ran")
@@ -155,7 +153,7 @@ func TestASessionHasOneLoopbackWhateverTheProfile(t *testing.T) {
 	first := r.readOnly()
 	first.mustRun("true")
 	r.serveJob("up", "AF_INET", `("127.0.0.1", 3000)`)
-	r.pool.End(first.spec) // it made the namespace
+	first.end() // it made the namespace
 	get := fetch("127.0.0.1", 3000)
 	r.readOnly().expect(get, "job")
 	r.with(func(s *Spec) { s.Read, s.Hosts = []string{"/"}, []string{"example.com"} }).expect(get, "job")
@@ -195,7 +193,7 @@ func TestAConnectionToTheServerHasTheAuthorityOfItsOwnSandbox(t *testing.T) {
 		t.Errorf("the wider sandbox's proxy served %q", got)
 	}
 
-	r.pool.End(r.spec)
+	r.end()
 	narrow.mustFail(fetch("127.0.0.1", 543))
 }
 

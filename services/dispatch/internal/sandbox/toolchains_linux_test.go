@@ -59,7 +59,7 @@ func TestAGoProjectBuildsFromTheUsersModuleCache(t *testing.T) {
 
 		const compiles = "go build -x ./... 2>&1 | grep -c '/compile '; test ${PIPESTATUS[0]} = 0"
 		r.expect(compiles, "2")
-		r.pool.End(r.spec)
+		r.end()
 		r.expect(compiles, "0")
 		r.expect("go env GOPROXY", "http://"+proxy)
 		r.stops("touch " + r.path("../go/pkg/mod/new"))
@@ -68,7 +68,7 @@ func TestAGoProjectBuildsFromTheUsersModuleCache(t *testing.T) {
 		r.spec.Hosts = []string{"example.com"}
 		r.mustRun("go build ./... && touch $(go env GOMODCACHE)/new")
 		r.spec.Hosts = nil
-		r.pool.End(r.spec)
+		r.end()
 		r.mustRun("go build ./... && test -e $(go env GOMODCACHE)/new")
 	})
 }
@@ -78,7 +78,7 @@ func TestTheUsersBuildCacheIsReadButNeverWritten(t *testing.T) {
 	r.write("go.mod", "module m\n")
 	entry := r.write("../.cache/go-build/00/entry", "theirs")
 	r.expect("cat ~/.cache/go-build/00/entry; echo ours > ~/.cache/go-build/00/entry", "theirs")
-	r.pool.End(r.spec)
+	r.end()
 	r.expect("cat ~/.cache/go-build/00/entry", "ours")
 	if r.read(entry) != "theirs" {
 		t.Error("the user's cache was written")
