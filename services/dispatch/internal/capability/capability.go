@@ -1,5 +1,5 @@
-// Package capability is the use_capability tool: the one door to the tools of
-// MCP servers. Policy judges the tool behind the door, and nothing that a server
+// Package capability is the use_capability tool: the one way to call the tools of
+// MCP servers. Policy judges the server's tool that a call names, and nothing that a server
 // says about its tools has a part in that.
 package capability
 
@@ -29,27 +29,27 @@ type arguments struct {
 // Tool returns use_capability. Servers that are commands run in the pool's sandboxes.
 func Tool(pool *sandbox.Pool) tool.Tool {
 	return toolspec.Define("use_capability", reinsv1.ToolKind_TOOL_KIND_EXTERNAL, description, func(call *tool.Call, args arguments) (tool.Plan, error) {
-		return door{call, pool}.plan(args)
+		return invocation{call, pool}.plan(args)
 	})
 }
 
-// door serves one call.
-type door struct {
+// An invocation is one call of use_capability.
+type invocation struct {
 	*tool.Call
 	pool *sandbox.Pool
 }
 
-func (d door) plan(args arguments) (tool.Plan, error) {
+func (in invocation) plan(args arguments) (tool.Plan, error) {
 	if prefix, ok := strings.CutSuffix(args.Name, "*"); ok || args.Name == "" {
-		return d.planListing(prefix), nil
+		return in.planListing(prefix), nil
 	}
 	serverName, name, _ := strings.Cut(args.Name, ".")
-	server := d.Tenant.MCP[serverName]
+	server := in.Tenant.MCP[serverName]
 	switch {
 	case server == nil:
 		return tool.Plan{}, errUnknown(args.Name)
 	case name == "":
-		return d.planListing(serverName + "."), nil
+		return in.planListing(serverName + "."), nil
 	}
 	action := tool.MCP(args.Name)
 	return tool.Plan{
@@ -59,8 +59,8 @@ func (d door) plan(args arguments) (tool.Plan, error) {
 			return slices.Contains(server.ReadOnlyTools, name) || slices.Contains(server.ReadOnlyTools, "*")
 		},
 		Run: func(ctx context.Context, permit *tool.Permit) (result *reinsv1.ToolResult, err error) {
-			note, err := d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
-				result, err = c.call(ctx, d.Tenant.Name, name, args.Arguments)
+			note, err := in.use(ctx, permit, server, action, func(ctx context.Context, c *connection) (err error) {
+				result, err = c.call(ctx, in.Tenant.Name, name, args.Arguments)
 				return err
 			})
 			switch {

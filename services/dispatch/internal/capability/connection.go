@@ -53,8 +53,8 @@ type connection struct {
 // A link carries messages to a server: a process's pipes, or HTTP.
 type link interface {
 	mcp.Transport
-	// speak tells the link which version of the protocol was agreed.
-	speak(version string)
+	// setVersion tells the link which version of the protocol was agreed.
+	setVersion(version string)
 	// unread reports whether the server is known not to have read what it was sent.
 	unread() bool
 	// close ends the link, and fails whatever is waiting on it.

@@ -28,30 +28,30 @@ type opening struct {
 }
 
 // connect makes the handshake, or waits for the call that is making it.
-func (c *connection) connect(ctx context.Context, d door) error {
-	c.connecting.Do(func() { c.connectErr = c.handshake(ctx, d) })
+func (c *connection) connect(ctx context.Context, in invocation) error {
+	c.connecting.Do(func() { c.connectErr = c.handshake(ctx, in) })
 	return c.connectErr
 }
 
 // handshake finds the version that the server speaks. An older server that
 // refuses server/discover is sent initialize by the SDK. Others exit on it, or
 // never answer anything again, so they get initialize on a new link.
-func (c *connection) handshake(ctx context.Context, d door) error {
-	first := c.attempt(ctx, d, opening{patience: min(discoverPatience, c.server.Timeout.Duration/4)})
+func (c *connection) handshake(ctx context.Context, in invocation) error {
+	first := c.attempt(ctx, in, opening{patience: min(discoverPatience, c.server.Timeout.Duration/4)})
 	if first == nil {
 		return nil
 	}
-	err := c.attempt(ctx, d, opening{version: lastInitializeVersion})
+	err := c.attempt(ctx, in, opening{version: lastInitializeVersion})
 	if err != nil && errors.Is(first, errSilent) {
 		// It may be a newer server after all, and only slow.
-		return c.attempt(ctx, d, opening{})
+		return c.attempt(ctx, in, opening{})
 	}
 	return err
 }
 
 // attempt opens a new link and begins a session on it. If that fails, the link is closed.
-func (c *connection) attempt(ctx context.Context, d door, how opening) error {
-	link, err := c.open(ctx, d)
+func (c *connection) attempt(ctx context.Context, in invocation, how opening) error {
+	link, err := c.open(ctx, in)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (c *connection) attempt(ctx context.Context, d door, how opening) error {
 			}
 			result, err := next(ctx, method, request)
 			if agreed, ok := result.(*mcp.InitializeResult); ok && err == nil {
-				link.speak(agreed.ProtocolVersion) // before the SDK confirms it
+				link.setVersion(agreed.ProtocolVersion) // before the SDK confirms it
 			}
 			return result, err
 		}
@@ -80,7 +80,7 @@ func (c *connection) attempt(ctx context.Context, d door, how opening) error {
 		err = context.Cause(ctx)
 	}
 	if err == nil {
-		link.speak(session.InitializeResult().ProtocolVersion)
+		link.setVersion(session.InitializeResult().ProtocolVersion)
 		err = c.adopt(session)
 	}
 	if err != nil {
@@ -107,16 +107,16 @@ func watchSilence(link link, patience time.Duration, answered <-chan struct{}, g
 }
 
 // open makes a new link the connection's own.
-func (c *connection) open(ctx context.Context, d door) (opened link, err error) {
+func (c *connection) open(ctx context.Context, in invocation) (opened link, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case c.stopped || ctx.Err() != nil:
 		return nil, errStopped
 	case c.server.URL != "":
-		opened, err = dial(c.server, d.Tenant)
+		opened, err = dial(c.server, in.Tenant)
 	default:
-		opened, err = start(d, c.server, c.profile, c.permit.Load)
+		opened, err = start(in, c.server, c.profile, c.permit.Load)
 	}
 	if err == nil {
 		c.link = opened

@@ -23,8 +23,8 @@ import (
 	"github.com/reins/reins/services/internal/egress"
 )
 
-// farewell is how long a server gets to hear that its session has ended.
-const farewell = 500 * time.Millisecond
+// closeWait is how long a server gets to hear that its session has ended.
+const closeWait = 500 * time.Millisecond
 
 // A remote is a server that is reached by streamable HTTP.
 type remote struct {
@@ -145,13 +145,13 @@ func (b body) Close() error {
 	return b.ReadCloser.Close()
 }
 
-func (r *remote) speak(version string) { r.version.Store(&version) }
+func (r *remote) setVersion(version string) { r.version.Store(&version) }
 
 func (*remote) unread() bool { return false }
 
 func (r *remote) close(session *mcp.ClientSession) {
 	if session != nil {
-		defer time.AfterFunc(farewell, r.abort).Stop()
+		defer time.AfterFunc(closeWait, r.abort).Stop()
 		_ = session.Close()
 	}
 	r.abort()

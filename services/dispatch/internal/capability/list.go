@@ -26,11 +26,11 @@ type section struct {
 }
 
 // planListing lists the tools whose full names start with prefix.
-func (d door) planListing(prefix string) tool.Plan {
+func (in invocation) planListing(prefix string) tool.Plan {
 	var servers []*config.MCP
-	for _, name := range config.Names(d.Tenant.MCP) {
+	for _, name := range config.Names(in.Tenant.MCP) {
 		if strings.HasPrefix(name+".", prefix) || strings.HasPrefix(prefix, name+".") {
-			servers = append(servers, d.Tenant.MCP[name])
+			servers = append(servers, in.Tenant.MCP[name])
 		}
 	}
 	return tool.Plan{
@@ -41,14 +41,14 @@ func (d door) planListing(prefix string) tool.Plan {
 			for i, server := range servers {
 				asking.Go(func() {
 					var err error
-					if sections[i], notes[i], err = d.callable(ctx, permit, server, prefix); err != nil {
+					if sections[i], notes[i], err = in.callable(ctx, permit, server, prefix); err != nil {
 						notes[i] = "Not listed: " + toolspec.Clip(err.Error(), 1000) + "\n"
 					}
 				})
 			}
 			asking.Wait()
 			// Session adds the client's tools, which need room too.
-			room := d.Tenant.Limits.ToolOutputBytes * 3 / 4
+			room := in.Tenant.Limits.ToolOutputBytes * 3 / 4
 			return toolspec.OK(strings.Join(notes, "") + format(sections, room)), ctx.Err()
 		},
 	}
@@ -56,12 +56,12 @@ func (d door) planListing(prefix string) tool.Plan {
 
 // callable returns those of a server's tools that policy would allow. A server
 // with no tool that could be allowed is not even started.
-func (d door) callable(ctx context.Context, permit *tool.Permit, server *config.MCP, prefix string) (s section, note string, err error) {
+func (in invocation) callable(ctx context.Context, permit *tool.Permit, server *config.MCP, prefix string) (s section, note string, err error) {
 	action, refusal := reasonToStart(ctx, permit, server)
 	if action == nil {
 		return s, "", fmt.Errorf("the tools of %s. %s %s", server.Name, refusal.GetReason(), refusal.GetWayOut())
 	}
-	note, err = d.use(ctx, permit, server, action, func(ctx context.Context, c *connection) error {
+	note, err = in.use(ctx, permit, server, action, func(ctx context.Context, c *connection) error {
 		_, session := c.current()
 		s = section{server: server.Name, instructions: c.redact(strings.TrimSpace(session.InitializeResult().Instructions))}
 		tools, err := c.listTools(ctx)

@@ -28,13 +28,13 @@ type process struct {
 	hidden  []string
 }
 
-func start(d door, server *config.MCP, profile *internalv1.Profile, permit func() *tool.Permit) (link, error) {
+func start(in invocation, server *config.MCP, profile *internalv1.Profile, permit func() *tool.Permit) (link, error) {
 	env, err := server.Environment()
 	if err != nil {
 		return nil, err
 	}
 	p := &process{}
-	expand := strings.NewReplacer("${workspace}", d.Scope.GetWorkspacePath()).Replace
+	expand := strings.NewReplacer("${workspace}", in.Scope.GetWorkspacePath()).Replace
 	cmd := sandbox.Command{Stderr: &p.stderr}
 	for _, arg := range server.Command {
 		cmd.Args = append(cmd.Args, expand(arg))
@@ -52,8 +52,8 @@ func start(d door, server *config.MCP, profile *internalv1.Profile, permit func(
 	if len(server.EnvFrom)+len(server.WritePaths)+len(server.Hosts) > 0 {
 		cmd.Dir = "/"
 	}
-	spec := walls(d.Scope, profile, server)
-	guard := &egress.Guard{Private: slices.Concat(d.Tenant.Network.Private, server.Addresses()), Allow: func(ctx context.Context, host string) error {
+	spec := walls(in.Scope, profile, server)
+	guard := &egress.Guard{Private: slices.Concat(in.Tenant.Network.Private, server.Addresses()), Allow: func(ctx context.Context, host string) error {
 		return reach(ctx, permit(), server, host)
 	}}
 	spec.Proxy = guard.ServeConn
@@ -69,7 +69,7 @@ func start(d door, server *config.MCP, profile *internalv1.Profile, permit func(
 	}
 	defer stdout.Close()
 	cmd.Stdin, cmd.Stdout = stdin, stdout
-	if p.running, err = d.pool.Start(spec, cmd); err != nil {
+	if p.running, err = in.pool.Start(spec, cmd); err != nil {
 		return nil, errors.Join(err, toServer.Close(), fromServer.Close())
 	}
 	p.stdin = toServer
@@ -105,7 +105,7 @@ func reach(ctx context.Context, permit *tool.Permit, server *config.MCP, host st
 	return nil
 }
 
-func (*process) speak(string) {}
+func (*process) setVersion(string) {}
 
 func (p *process) close(session *mcp.ClientSession) {
 	_ = errors.Join(p.Writer.Close(), p.Reader.Close())

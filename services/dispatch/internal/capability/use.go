@@ -25,24 +25,24 @@ type work func(context.Context, *connection) error
 //
 // If the connection turns out to be gone, and the server cannot have acted on
 // the request, work gets one more, and the note tells the model of that.
-func (d door) use(ctx context.Context, permit *tool.Permit, server *config.MCP, action *reinsv1.Action, do work) (note string, err error) {
+func (in invocation) use(ctx context.Context, permit *tool.Permit, server *config.MCP, action *reinsv1.Action, do work) (note string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, server.Timeout.Duration, fmt.Errorf("%w within %v", errSlow, server.Timeout))
 	defer cancel()
-	open := tool.State[connections](d.Session)
-	again, err := d.try(ctx, open.acquire(server, permit, action), do)
+	open := tool.State[connections](in.Session)
+	again, err := in.try(ctx, open.acquire(server, permit, action), do)
 	if again {
 		note = fmt.Sprintf("[The connection to %s had ended, so this is a new one. The server may have lost its earlier state.]\n", server.Name)
-		_, err = d.try(ctx, open.acquire(server, permit, action), do)
+		_, err = in.try(ctx, open.acquire(server, permit, action), do)
 	}
 	return note, err
 }
 
 // try does the work on c and releases it. It reports whether it is both safe and of use to try again.
-func (d door) try(ctx context.Context, c *connection, do work) (again bool, err error) {
+func (in invocation) try(ctx context.Context, c *connection, do work) (again bool, err error) {
 	defer c.release()
 	defer context.AfterFunc(ctx, c.abandon)()
 
-	unconnected := c.connect(ctx, d)
+	unconnected := c.connect(ctx, in)
 	f := &failure{error: unconnected, link: linkBroken}
 	if unconnected == nil {
 		if err = do(ctx, c); err == nil {

@@ -117,7 +117,7 @@ func (b *batch) open(ctx context.Context) error {
 // isSpellingOf reports whether a file system that ignores case has given two members the same
 // file. To change both would undo one of the changes, or delete the file that is to stay.
 func (m *member) isSpellingOf(other *member) bool {
-	return other != m && m.exists && other.exists && m.stat.Dev == other.stat.Dev && m.stat.Ino == other.stat.Ino && look(strings.ToLower(m.Real)) == look(strings.ToLower(other.Real))
+	return other != m && m.exists && other.exists && m.stat.Dev == other.stat.Dev && m.stat.Ino == other.stat.Ino && appearance(strings.ToLower(m.Real)) == appearance(strings.ToLower(other.Real))
 }
 
 func (b *batch) changed() []*member {

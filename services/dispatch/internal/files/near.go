@@ -15,9 +15,9 @@ import (
 
 var plainMarks = strings.NewReplacer("‘", "'", "’", "'", "“", `"`, "”", `"`, "‐", "-", "–", "-", "—", "-", "−", "-")
 
-// look reduces text to what a reader sees: accents in one form, one kind of space,
+// appearance reduces text to what a reader sees: accents in one form, one kind of space,
 // quote and dash, and nothing that has no shape.
-func look(text string) string {
+func appearance(text string) string {
 	if !isASCII(text) {
 		text = plainMarks.Replace(strings.Map(func(r rune) rune {
 			if unicode.In(r, unicode.Cf, unicode.Variation_Selector) {
@@ -63,9 +63,9 @@ func (t target) nearEntry(folder, name string) (path string) {
 	defer file.Close()
 	const most = 100_000
 	names, _ := file.Readdirnames(most)
-	name = look(name)
+	name = appearance(name)
 	for _, other := range names {
-		if path := filepath.Join(folder, other); strings.EqualFold(look(other), name) && !t.view.Hides(path) {
+		if path := filepath.Join(folder, other); strings.EqualFold(appearance(other), name) && !t.view.Hides(path) {
 			return path
 		}
 	}
@@ -75,9 +75,9 @@ func (t target) nearEntry(folder, name string) (path string) {
 // nearLine shows a line that has a piece of text but for characters that look alike, or is empty.
 func nearLine(text, piece string) string {
 	number := 0
-	piece = look(piece)
+	piece = appearance(piece)
 	for line := range strings.Lines(text) {
-		if number++; piece != "" && strings.Contains(look(line), piece) {
+		if number++; piece != "" && strings.Contains(appearance(line), piece) {
 			return fmt.Sprintf("Line %d differs only in white space or in characters that look alike; with escapes, it is:\n%.*s", number, 4*maxExcerptLine, escaped(line))
 		}
 	}

@@ -162,13 +162,13 @@ func nearest(text, old string) string {
 	oldLines = oldLines[:min(len(oldLines), maxLinesCompared)]
 	positions := map[string][]int{}
 	for i, line := range oldLines {
-		positions[look(line)] = append(positions[look(line)], i)
+		positions[appearance(line)] = append(positions[appearance(line)], i)
 	}
 	// Each line that old also has votes, with its length, for where old would start.
 	text = strings.TrimPrefix(text, bom)
 	votes, best, number := map[int]int{}, -1, 0
 	for line := range strings.Lines(text) {
-		line = look(line)
+		line = appearance(line)
 		for _, i := range positions[line] {
 			start := max(number-i, 0)
 			if votes[start] += len(line); votes[start] > votes[best] {
@@ -186,7 +186,7 @@ func nearest(text, old string) string {
 	for i, line := range strings.SplitN(text, "\n", best+len(oldLines)+1) {
 		if i >= best && i < best+len(oldLines) {
 			hint += fmt.Sprintf("\n%d\t%s", i+1, clip.Head(line, maxExcerptLine))
-			if typed := oldLines[i-best]; !isASCII(line+typed) && look(line) == look(typed) && strings.TrimSpace(line) != strings.TrimSpace(typed) {
+			if typed := oldLines[i-best]; !isASCII(line+typed) && appearance(line) == appearance(typed) && strings.TrimSpace(line) != strings.TrimSpace(typed) {
 				hint += "\n\twith escapes: " + escaped(clip.Head(line, maxExcerptLine))
 			}
 		}

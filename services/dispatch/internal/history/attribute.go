@@ -8,8 +8,8 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 )
 
-// A claim names paths that Reins itself has just written, for a session or for nobody.
-type claim struct {
+// ownWrites are the paths that Reins itself has just written, for a session or for nobody.
+type ownWrites struct {
 	session *Session
 	paths   map[string]bool
 }
@@ -23,44 +23,44 @@ type writer struct {
 
 func (h *History) writers() (writers []writer) {
 	for _, w := range h.windows {
-		writers = append(writers, writer{w, w.called})
+		writers = append(writers, writer{w, w.callEnded})
 	}
 	return writers
 }
 
-// A share is a session's part of some changes.
-type share struct {
+// A portion is a session's part of some changes.
+type portion struct {
 	// known are those of a call that the model waited for.
 	known, others []edit
 }
 
 // attribute writes changes into the journals of the sessions that could have made them.
-func (h *History) attribute(changes []index.Change, writers []writer, claimed claim) {
+func (h *History) attribute(changes []index.Change, writers []writer, ours ownWrites) {
 	defer func() {
 		for _, w := range writers {
-			w.followCheck(changes, writers, claimed)
+			w.followCheck(changes, writers, ours)
 		}
 	}()
 	h.status.Note(changes)
-	crowded := h.crowded
-	if h.crowded = len(writers) > 0 && h.lock.others(calling); len(changes) == 0 {
+	otherProcess := h.otherProcess
+	if h.otherProcess = len(writers) > 0 && h.lock.others(calling); len(changes) == 0 {
 		return
 	}
-	crowded = len(writers) > 0 && (crowded || h.crowded || h.lock.overtaken())
-	shares := map[*Session]*share{}
+	otherProcess = len(writers) > 0 && (otherProcess || h.otherProcess || h.lock.overtaken())
+	portions := map[*Session]*portion{}
 	for _, c := range changes {
 		var suspects []writer
-		if !claimed.paths[c.Path] {
+		if !ours.paths[c.Path] {
 			suspects = suspectsOf(c, writers)
-		} else if claimed.session != nil {
-			suspects = []writer{{Window: &Window{Session: claimed.session}}}
+		} else if ours.session != nil {
+			suspects = []writer{{Window: &Window{Session: ours.session}}}
 		}
-		divide(c, suspects, crowded, shares)
+		divide(c, suspects, otherProcess, portions)
 		for _, s := range h.attached {
 			s.takeIn(c, suspects)
 		}
 	}
-	for s, part := range shares {
+	for s, part := range portions {
 		for i, edits := range [][]edit{part.others, part.known} {
 			if edits, all := withoutRevealed(edits); len(edits) > 0 {
 				_ = s.append(func(r *journal.Record) { r.Edits, r.Known, r.Incomplete = encode(edits), i == 1, !all })
@@ -89,19 +89,19 @@ func (w writer) rank() int {
 
 // divide lists a change for each session that may have made it. It can be undone only
 // by one that is likelier than all the others.
-func divide(c index.Change, suspects []writer, crowded bool, shares map[*Session]*share) {
+func divide(c index.Change, suspects []writer, otherProcess bool, portions map[*Session]*portion) {
 	for i, w := range suspects {
 		if slices.ContainsFunc(suspects[:i], func(other writer) bool { return other.Session == w.Session }) {
 			continue
 		}
-		e := edit{Change: c, shared: w.Process && crowded || slices.ContainsFunc(suspects, func(other writer) bool {
+		e := edit{Change: c, shared: w.Process && otherProcess || slices.ContainsFunc(suspects, func(other writer) bool {
 			return other.Session != w.Session && other.rank() <= w.rank()
 		})}
-		if shares[w.Session] == nil {
-			shares[w.Session] = &share{}
+		if portions[w.Session] == nil {
+			portions[w.Session] = &portion{}
 		}
 		// A job runs for so long that a human's edit may well be among its changes.
-		if part := shares[w.Session]; w.job {
+		if part := portions[w.Session]; w.job {
 			part.others = append(part.others, e)
 		} else {
 			part.known = append(part.known, e)

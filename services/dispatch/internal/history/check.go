@@ -41,7 +41,7 @@ func (w *Window) startCheck() {
 }
 
 // followCheck takes in the changes of one look.
-func (w writer) followCheck(changes []index.Change, writers []writer, claimed claim) {
+func (w writer) followCheck(changes []index.Change, writers []writer, ours ownWrites) {
 	c := w.Check
 	if c == nil {
 		return
@@ -60,7 +60,7 @@ func (w writer) followCheck(changes []index.Change, writers []writer, claimed cl
 			return false
 		}
 		suspects := suspectsOf(change, writers)
-		return claimed.paths[change.Path] || len(suspects) == 0 || suspects[0] != w || !w.prepares(change)
+		return ours.paths[change.Path] || len(suspects) == 0 || suspects[0] != w || !w.prepares(change)
 	}):
 		c.fingerprint, c.tree = w.fingerprint(), w.index.Tree().String()
 	default:

@@ -81,7 +81,7 @@ func (s *Session) reveal(closed []edit, checkpoint *journal.Record, closedAt tim
 				dir.Close()
 			}
 		}
-		s.attribute(s.changes(true), s.writers(), claim{})
+		s.attribute(s.changes(true), s.writers(), ownWrites{})
 		changes, _ := s.sinceCheckpoint(checkpoint)
 		edits, closed = nil, nil
 		for _, c := range changes {

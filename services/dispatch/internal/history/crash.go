@@ -22,29 +22,29 @@ const (
 	lateBeat = 2 * time.Second
 )
 
-// A pulse touches journals for as long as it has any.
-type pulse struct {
+// A heartbeat touches journals for as long as it has any.
+type heartbeat struct {
 	mu       sync.Mutex
 	journals []*journal.Journal
 	running  bool
 }
 
-func (p *pulse) set(journals []*journal.Journal) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.journals = journals; len(journals) > 0 && !p.running {
-		p.running = true
-		time.AfterFunc(beat, p.touch)
+func (b *heartbeat) set(journals []*journal.Journal) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.journals = journals; len(journals) > 0 && !b.running {
+		b.running = true
+		time.AfterFunc(beat, b.touch)
 	}
 }
 
-func (p *pulse) touch() {
-	p.mu.Lock()
-	journals := p.journals
-	if p.running = len(journals) > 0; p.running {
-		time.AfterFunc(beat, p.touch)
+func (b *heartbeat) touch() {
+	b.mu.Lock()
+	journals := b.journals
+	if b.running = len(journals) > 0; b.running {
+		time.AfterFunc(beat, b.touch)
 	}
-	p.mu.Unlock()
+	b.mu.Unlock()
 	for _, j := range journals {
 		j.Touch()
 	}
@@ -55,7 +55,7 @@ func (p *pulse) touch() {
 func (s *Session) recoverFromCrash(state journal.State) {
 	died := s.journal.Touched().Add(beat + beat/2)
 	changes, err := s.sinceCheckpoint(state.Checkpoint)
-	latest, crowded := s.editsSince(state.Checkpoint.GetTime(), died)
+	latest, otherProcess := s.editsSince(state.Checkpoint.GetTime(), died)
 	var edits []edit
 	incomplete := err != nil
 	for _, c := range changes {
@@ -66,7 +66,7 @@ func (s *Session) recoverFromCrash(state journal.State) {
 		switch at := changedAt(c.Path); {
 		case s.hides(c.Path), c.Before.Same(c.After):
 		case at.Before(died):
-			edits = append(edits, edit{Change: c, shared: crowded || other.shared})
+			edits = append(edits, edit{Change: c, shared: otherProcess || other.shared})
 		// A folder's time moves with any change in it, and so does not say when it lost an entry or got its mode.
 		case at.Before(died.Add(lateBeat)), c.Before.Exists() && (!c.After.Exists() || c.After.IsFolder()):
 			incomplete = true
@@ -77,9 +77,9 @@ func (s *Session) recoverFromCrash(state journal.State) {
 	s.current = false
 }
 
-// editsSince returns each path's last edit after a time, if that is another session's. crowded says
+// editsSince returns each path's last edit after a time, if that is another session's. otherProcess says
 // that a process of another session could write when this one's died, and may have left changes too.
-func (s *Session) editsSince(since int64, died time.Time) (latest map[string]edit, crowded bool) {
+func (s *Session) editsSince(since int64, died time.Time) (latest map[string]edit, otherProcess bool) {
 	latest = map[string]edit{}
 	times := map[string]int64{}
 	for _, path := range s.journals() {
@@ -97,9 +97,9 @@ func (s *Session) editsSince(since int64, died time.Time) (latest map[string]edi
 				}
 			}
 		}
-		crowded = crowded || !own && writing && journal.New(path).Touched().UnixNano() > since
+		otherProcess = otherProcess || !own && writing && journal.New(path).Touched().UnixNano() > since
 	}
-	return latest, crowded
+	return latest, otherProcess
 }
 
 // sinceCheckpoint returns how the files differ from a checkpoint with the session's later edits.

@@ -192,8 +192,8 @@ func sumUp(group string, members []edit) *reinsv1.FileChange {
 	return sum
 }
 
-// news returns the session's changes after one cursor and through another, or with 0 through the last.
-func (s *Session) news(after, through uint64) ([]*reinsv1.FileChange, *internalv1.Changed) {
+// changesAfter returns the session's changes after one cursor and through another, or with 0 through the last.
+func (s *Session) changesAfter(after, through uint64) ([]*reinsv1.FileChange, *internalv1.Changed) {
 	records := slices.DeleteFunc(s.journal.After(after), func(r *journal.Record) bool { return through > 0 && r.Number > through })
 	changed := &internalv1.Changed{After: after, Through: after, Fingerprint: s.fingerprint(), Incomplete: s.index == nil}
 	for _, r := range records {

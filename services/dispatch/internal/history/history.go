@@ -47,7 +47,7 @@ type History struct {
 	// trouble is the last failure to write, until a checkpoint succeeds.
 	trouble atomic.Pointer[error]
 
-	pulse pulse
+	heartbeat heartbeat
 	// status is told of every change.
 	status gitstatus.Tracker
 
@@ -64,8 +64,8 @@ type History struct {
 	// attached are the sessions that have used the index.
 	attached []*Session
 	windows  []*Window
-	// crowded says that another process had a call running at the last look.
-	crowded bool
+	// otherProcess says that another process had a call running at the last look.
+	otherProcess bool
 	// stayedFullAt is when a collection last failed to make room.
 	stayedFullAt time.Time
 }
@@ -81,12 +81,12 @@ func (h *History) open() {
 		var locking, storing error
 		h.lock, locking = openLock(h.dir)
 		h.store, storing = objects.Open(h.dir)
-		_ = h.note(cmp.Or(locking, storing))
+		_ = h.noteFailure(cmp.Or(locking, storing))
 	})
 }
 
-// note keeps a failure to write, which may be nil, and returns it.
-func (h *History) note(err error) error {
+// noteFailure keeps a failure to write, which may be nil, and returns it.
+func (h *History) noteFailure(err error) error {
 	if err != nil && h.trouble.Swap(&err) == nil {
 		h.keeper.log.Warn("the history of a workspace's files cannot be written", "folder", h.dir, "error", err)
 	}
@@ -179,14 +179,14 @@ func (h *History) start() {
 		Base: func() []string { return h.base() }, Alone: pathname.Within(h.workspace, nofollow.Resolve(h.tenant.WorkspaceRoot)),
 	}, h.limits(), h.mayHold())
 	h.walkTime.Store(int64(time.Since(began)))
-	h.looked(err)
+	h.noteIndexError(err)
 }
 
-// looked takes in how the index has fared.
-func (h *History) looked(err error) {
+// noteIndexError takes in the error of a look, which may be nil. All but a failure of the store end the index.
+func (h *History) noteIndexError(err error) {
 	switch {
 	case errors.Is(err, objects.ErrLost):
-		_ = h.note(err)
+		_ = h.noteFailure(err)
 	case errors.Is(err, index.ErrTooMany):
 		h.goBlind(fmt.Errorf("there are more than %d files (history.max_files), or more folders than can be watched", h.settings().MaxFiles))
 	case err != nil:
@@ -201,8 +201,8 @@ func (h *History) goBlind(why error) {
 	h.index, h.blind = nil, why
 }
 
-// mend tries again to hold what a failure has left out.
-func (h *History) mend() {
+// retryHolding tries again to hold what a failure has left out.
+func (h *History) retryHolding() {
 	if h.trouble.Swap(nil) != nil && h.index != nil {
 		h.index.MayHold = h.mayHold()
 		h.index.Hold(true)
@@ -239,12 +239,12 @@ func (h *History) changes(walk bool) []index.Change {
 	for _, s := range h.attached {
 		s.drift -= h.index.Relabelled
 	}
-	h.looked(err)
+	h.noteIndexError(err)
 	return changes
 }
 
 // look gives each change since the last look to those who could have made it.
-func (h *History) look() { h.attribute(h.changes(false), h.writers(), claim{}) }
+func (h *History) look() { h.attribute(h.changes(false), h.writers(), ownWrites{}) }
 
 // warning says why what the agent writes next could not be undone, or is empty.
 func (h *History) warning() string {
@@ -263,7 +263,9 @@ func (h *History) warning() string {
 }
 
 // flush puts on the disk all that has been stored, and then a session's journal.
-func (h *History) flush(s *Session) error { return h.note(cmp.Or(h.store.Seal(), s.journal.Sync())) }
+func (h *History) flush(s *Session) error {
+	return h.noteFailure(cmp.Or(h.store.Seal(), s.journal.Sync()))
+}
 
 // close also removes a history that no session needs.
 func (h *History) close() {

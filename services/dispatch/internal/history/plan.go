@@ -252,7 +252,7 @@ func (p *plan) carryOut(r *restorer) {
 			p.keep(c, failed).Detail = fault.Cause(err)
 		}
 	}
-	p.attribute(p.changes(false), p.writers(), claim{paths: paths})
+	p.attribute(p.changes(false), p.writers(), ownWrites{paths: paths})
 }
 
 // record returns the undo as the journal has it. One that has failed in part takes nothing off the list of what can be undone.

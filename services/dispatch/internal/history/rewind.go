@@ -38,7 +38,7 @@ func (s *Session) Rewind(ctx context.Context, at Place, copyDir string) (time.Ti
 				changes = append(changes, index.Change{Path: copyDir + c.Path[len(h.workspace):], Before: c.After, After: c.Before, Zone: c.Zone})
 			}
 		}
-		changes = append(changes, h.torn(h.workspace, copyDir, handled)...)
+		changes = append(changes, h.repairsForCopy(h.workspace, copyDir, handled)...)
 		r := restorer{content: h.stored(reader), untouched: func(nofollow.Dir, string) bool { return true }}
 		for _, failure := range r.apply(changes) {
 			if err == nil && !errors.Is(failure, os.ErrExist) && !errors.Is(failure, os.ErrNotExist) {
@@ -71,10 +71,10 @@ func (s *Session) checkpointAt(at Place) (found *journal.Record, err error) {
 	return found, s.checkAge(found)
 }
 
-// torn returns the changes that give a folder of a fresh copy what the index has. A command may have
+// repairsForCopy returns the changes that give a folder of a fresh copy what the index has. A command may have
 // changed a file while it was copied and then changed it back, as "git stash" and "git stash pop" do,
 // and no comparison with a checkpoint would show that. It removes such a command's passing files itself.
-func (h *History) torn(folder, copied string, handled map[string]bool) (changes []index.Change) {
+func (h *History) repairsForCopy(folder, copied string, handled map[string]bool) (changes []index.Change) {
 	entries, _ := os.ReadDir(copied)
 	for _, entry := range entries {
 		path, twin := filepath.Join(folder, entry.Name()), filepath.Join(copied, entry.Name())
@@ -92,7 +92,7 @@ func (h *History) torn(folder, copied string, handled map[string]bool) (changes 
 			changes = append(changes, index.Change{Path: twin, After: want})
 		}
 		if want.IsFolder() {
-			changes = append(changes, h.torn(path, twin, handled)...)
+			changes = append(changes, h.repairsForCopy(path, twin, handled)...)
 		}
 	}
 	return changes

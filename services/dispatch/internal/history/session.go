@@ -82,7 +82,7 @@ func (h *History) journalPath(session string) string {
 func (s *Session) Saw(path string, id objects.ID) {
 	s.open()
 	if before, _ := s.journal.Seen(path); before != id {
-		_ = s.note(s.journal.Append(func(r *journal.Record) {
+		_ = s.noteFailure(s.journal.Append(func(r *journal.Record) {
 			if r.SeenPath = []byte(path); id != (objects.ID{}) {
 				r.SeenId = id[:]
 			}
@@ -123,7 +123,7 @@ func (s *Session) attach(at Place, profile *internalv1.Profile) {
 		}
 	}
 	if at.Turn == "" || at.Turn != s.securedTurn {
-		s.mend()
+		s.retryHolding()
 	}
 	s.look()
 	for _, path := range state.Checkpoint.GetGranted() {
@@ -168,8 +168,8 @@ func (s *Session) follow(path string) bool {
 	}
 	if s.granted, s.current = append(s.granted, path), false; !s.index.Covers(path) && nofollow.Resolve(path) == path {
 		changes, err := s.index.Add(s.ctx, path)
-		s.looked(err)
-		s.attribute(changes, s.writers(), claim{})
+		s.noteIndexError(err)
+		s.attribute(changes, s.writers(), ownWrites{})
 	}
 	return true
 }
@@ -188,7 +188,7 @@ func (s *Session) writing() bool {
 
 // append adds a record that says where the session stands.
 func (s *Session) append(fill func(*journal.Record)) error {
-	return s.note(s.journal.Append(func(r *journal.Record) {
+	return s.noteFailure(s.journal.Append(func(r *journal.Record) {
 		r.TurnId, r.Seq, r.Writing, r.Offset, s.drift = s.turn, s.seq, s.writing(), r.Offset+s.drift, 0
 		fill(r)
 	}))
@@ -196,7 +196,7 @@ func (s *Session) append(fill func(*journal.Record)) error {
 
 // checkpoint records the files as they are, and reports whether that is new. It is not yet on the disk.
 func (s *Session) checkpoint() (id objects.ID, isNew bool, err error) {
-	if id, err = s.index.Checkpoint(); s.note(err) != nil {
+	if id, err = s.index.Checkpoint(); s.noteFailure(err) != nil {
 		return id, false, err
 	}
 	s.current = true
@@ -225,7 +225,7 @@ func (s *Session) secure() {
 func (s *Session) flushCheckpoint() error {
 	last := s.journal.State().Checkpoint
 	if last == s.flushed.Load() {
-		return s.note(s.store.Seal())
+		return s.noteFailure(s.store.Seal())
 	}
 	err := s.flush(s)
 	if err == nil {
@@ -266,7 +266,7 @@ func (s *Session) Survey(ctx context.Context, at Place, peek bool) (*internalv1.
 
 func (s *Session) survey(cursor uint64, peek bool) *internalv1.SurveyResponse {
 	resp := &internalv1.SurveyResponse{}
-	if resp.Changes, resp.Changed = s.news(cursor, 0); s.index == nil {
+	if resp.Changes, resp.Changed = s.changesAfter(cursor, 0); s.index == nil {
 		return resp
 	}
 	resp.Tree = s.index.Tree().String()
@@ -286,7 +286,7 @@ func (s *Session) survey(cursor uint64, peek bool) *internalv1.SurveyResponse {
 			case <-closing:
 			}
 			if s.flushCheckpoint() == nil {
-				s.tidy()
+				s.mergePacks()
 			}
 		})
 	}

@@ -37,7 +37,7 @@ func (h *History) fits() func(path string) bool {
 			return true
 		}
 		if info, err := os.Lstat(path); err == nil && info.Size() > left {
-			_ = h.note(limit)
+			_ = h.noteFailure(limit)
 			return false
 		}
 		return true

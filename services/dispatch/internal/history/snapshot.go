@@ -32,10 +32,10 @@ func (h *History) Look(ctx context.Context) (*Snapshot, error) {
 	return ask(ctx, h, func() (*Snapshot, error) {
 		busy, walk := h.busy(), h.index != nil
 		h.readBase()
-		h.attribute(h.changes(walk), h.writers(), claim{})
+		h.attribute(h.changes(walk), h.writers(), ownWrites{})
 		// A command of another process may have come and gone during the walk.
 		late := h.changes(false)
-		if h.attribute(late, h.writers(), claim{}); h.index == nil {
+		if h.attribute(late, h.writers(), ownWrites{}); h.index == nil {
 			return nil, h.errBlind()
 		}
 		return &Snapshot{Tree: h.index.Tree().String(), Files: h.index.Files(), Busy: busy || h.busy() || len(late) > 0}, nil

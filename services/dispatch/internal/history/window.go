@@ -44,8 +44,8 @@ type Window struct {
 	// number is the journal's as the window opened.
 	number uint64
 	jobs   atomic.Int32
-	// called says that the call has ended. The History's lock guards it.
-	called bool
+	// callEnded says that the call has ended. The History's lock guards it.
+	callEnded bool
 	// replacing says that a file tool's change is under way. The same lock guards it.
 	replacing bool
 }
@@ -85,7 +85,7 @@ func (s *Session) Begin(ctx context.Context, work Work) (*Window, error) {
 			_ = s.append(func(*journal.Record) {})
 		}
 		s.announce()
-		s.crowded = s.crowded || s.lock.others(calling)
+		s.otherProcess = s.otherProcess || s.lock.others(calling)
 		return nil
 	})
 	if err != nil && ctx.Err() != nil {
@@ -111,12 +111,12 @@ func (w *Window) End(ctx context.Context) Outcome {
 		if !slices.Contains(w.windows, w) {
 			return o, nil
 		}
-		w.step(func() { w.called = true })
+		w.step(func() { w.callEnded = true })
 		var earlier *internalv1.Changed
 		if w.number > w.Cursor {
-			o.Earlier, earlier = w.news(w.Cursor, w.number)
+			o.Earlier, earlier = w.changesAfter(w.Cursor, w.number)
 		}
-		o.Own, o.Changed = w.news(max(w.number, w.Cursor), 0)
+		o.Own, o.Changed = w.changesAfter(max(w.number, w.Cursor), 0)
 		o.Changed.After, o.Changed.Incomplete = w.Cursor, o.Changed.Incomplete && w.Process || earlier.GetIncomplete()
 		return o, nil
 	})
@@ -145,11 +145,11 @@ func (w *Window) Job() (done func()) {
 func (w *Window) step(change func()) {
 	h := w.History
 	changes, writers := h.changes(w.Links), h.writers()
-	if change(); w.called && w.jobs.Load() == 0 {
+	if change(); w.callEnded && w.jobs.Load() == 0 {
 		h.windows = slices.DeleteFunc(h.windows, func(other *Window) bool { return other == w })
 	}
 	// The record of the changes says, too, whether the session can still write.
-	h.attribute(changes, writers, claim{})
+	h.attribute(changes, writers, ownWrites{})
 	w.noteWriting()
 	h.makeRoom()
 }
@@ -174,29 +174,29 @@ func (w *Window) Replace(ctx context.Context, change func() error, paths ...stri
 		w.replacing = true
 		w.noteWriting()
 		defer w.noteWriting()
-		err, claimed := change(), map[string]bool{}
+		err, ours := change(), map[string]bool{}
 		w.replacing = false
 		for _, path := range paths {
-			if claimed[path] = err == nil; w.index != nil {
+			if ours[path] = err == nil; w.index != nil {
 				w.index.Doubt(path)
 			}
 		}
-		w.attribute(w.changes(false), w.writers(), claim{session: w.Session, paths: claimed})
+		w.attribute(w.changes(false), w.writers(), ownWrites{session: w.Session, paths: ours})
 		return err
 	})
 }
 
 // announce tells other processes whether this one can write, and keeps up a sign of life meanwhile.
 func (h *History) announce() {
-	h.lock.set(calling, slices.ContainsFunc(h.windows, func(w *Window) bool { return w.Process && !w.called }))
-	h.lock.set(working, slices.ContainsFunc(h.windows, func(w *Window) bool { return w.called }))
+	h.lock.set(calling, slices.ContainsFunc(h.windows, func(w *Window) bool { return w.Process && !w.callEnded }))
+	h.lock.set(working, slices.ContainsFunc(h.windows, func(w *Window) bool { return w.callEnded }))
 	var journals []*journal.Journal
 	for _, w := range h.windows {
 		if w.unrecorded() && !slices.Contains(journals, w.journal) {
 			journals = append(journals, w.journal)
 		}
 	}
-	h.pulse.set(journals)
+	h.heartbeat.set(journals)
 }
 
 // Undisturbed runs read, unless a command or a job of any process can write. It reports

@@ -59,7 +59,7 @@ func (h *History) Write(ctx context.Context, puts []Put) (conflicts []string, er
 				err = fault.New(fault.WorkspaceUnavailable, "%q cannot be written: %s", h.shown(c.Path), fault.Cause(failure))
 			}
 		}
-		h.attribute(h.changes(false), h.writers(), claim{paths: paths})
+		h.attribute(h.changes(false), h.writers(), ownWrites{paths: paths})
 		// No journal has these changes, so after a crash only a checkpoint tells them from a job's.
 		for _, w := range h.writers() {
 			w.secure()

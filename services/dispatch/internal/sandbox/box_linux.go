@@ -112,9 +112,9 @@ func (b *box) request(cmd Command, files streams, c *command) (uint32, error) {
 	return r.ID, nil
 }
 
-// lags reports that the sandbox may not see all that the session's others have written: a layer
+// layersAreStale reports that the sandbox may not see all that the session's others have written: a layer
 // remembers that a file was missing beneath it.
-func (b *box) lags() bool { return b.changedBeneath != nil && b.changedBeneath() }
+func (b *box) layersAreStale() bool { return b.changedBeneath != nil && b.changedBeneath() }
 
 func (b *box) needsShields() bool { return b.guard != nil && b.loopback != nil && b.guard.stale() }
 

@@ -127,7 +127,7 @@ func (b *box) startSpare() {}
 
 func (b *box) useSpare(*Process, Command, string, func()) bool { return false }
 
-func (b *box) lags() bool { return false }
+func (b *box) layersAreStale() bool { return false }
 
 func (b *box) close() {
 	b.mu.Lock()

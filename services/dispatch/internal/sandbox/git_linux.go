@@ -57,7 +57,7 @@ func (g *guard) protectGit(matches []string) {
 
 // create makes a vital control that is missing, since only what exists can be shielded.
 func (g *guard) create(c control) {
-	if c.kind == optional || g.powerless || !g.view.writable(c.path) || exists(c.path) {
+	if c.kind == optional || g.reportsOnly || !g.view.writable(c.path) || exists(c.path) {
 		return
 	}
 	dir := g.view.over(c.path).Path

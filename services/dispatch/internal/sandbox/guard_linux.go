@@ -20,8 +20,8 @@ type guard struct {
 	layout *layout
 	view   view
 	index  *index // the files that match hidden patterns, if there are any
-	// powerless is set in the Landlock tier, where the guard can only report a change.
-	powerless bool
+	// reportsOnly is set in the Landlock tier, where the guard can only report a change.
+	reportsOnly bool
 
 	seen       stamps                // what the last survey rested on
 	generation uint64                // of the index, at the last survey
@@ -181,7 +181,7 @@ func (g *guard) maskMatch(path string, byName bool) {
 
 // watching adds a warning to a command's exit if it changed what the guard could not protect.
 func (g *guard) watching(exited func(Exit)) func(Exit) {
-	if g == nil || !g.powerless {
+	if g == nil || !g.reportsOnly {
 		return exited
 	}
 	before := stamps{}

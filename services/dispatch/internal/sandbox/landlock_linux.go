@@ -49,8 +49,8 @@ func (abi landlockABI) writeRights() uint64 {
 	return rights
 }
 
-// behind returns the second wall of the namespaces tier. It leaves reading to the mounts.
-func (abi landlockABI) behind(v view) guest.Landlock {
+// secondWall returns the ruleset that backs up the mounts of the namespaces tier. It leaves reading to the mounts.
+func (abi landlockABI) secondWall(v view) guest.Landlock {
 	if abi < abiRefer {
 		return guest.Landlock{}
 	}
@@ -147,7 +147,7 @@ func (h *host) planLandlock(cfg *config.Config, spec Spec, plan *guest.Plan, b *
 	}
 
 	b.walls = Walls{Tier: config.TierLandlock, Landlock: int(abi), Weakened: h.whyWeaker(cfg.For(spec.Tenant).Sandbox.Tier) + ". " + namespacesFix}
-	b.guard = &guard{layout: l, view: v, powerless: true}
+	b.guard = &guard{layout: l, view: v, reportsOnly: true}
 	_, plan.Forbidden = b.guard.survey()
 	plan.Env = l.environment(l.home, l.tmp, gitConfig).with(h.env.pick("USER", "LOGNAME")...).withSecrets(spec, string(trusted))
 	rules := slices.Concat(sharedHostRules(len(l.write) == 0), commonRules())

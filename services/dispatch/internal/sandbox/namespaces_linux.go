@@ -68,7 +68,7 @@ func (h *host) planNamespaces(cfg *config.Config, spec Spec, plan *guest.Plan, b
 	plan.UIDMap, plan.GIDMap = who.maps()
 	plan.MaxTasks, plan.OwnPIDMax = max(1024, tasksPerProcess*b.limits.processes), os.Geteuid() == 0 && kernelAtLeast(6, 14)
 	plan.Env = l.environment(homeInside, "/tmp", gitConfigInside).with("USER="+who.name, "LOGNAME="+who.name).withSecrets(spec, trustInside)
-	plan.Landlock = h.landlock().behind(slices.Concat(v, overlays.mounts()))
+	plan.Landlock = h.landlock().secondWall(slices.Concat(v, overlays.mounts()))
 	b.walls = Walls{Tier: config.TierNamespaces}
 	if plan.Landlock.Handled != 0 {
 		b.walls.Landlock = int(h.landlock())

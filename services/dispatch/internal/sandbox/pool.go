@@ -123,14 +123,14 @@ func (p *Pool) open(spec Spec) (*slot, *box, error) {
 	return s, b, err
 }
 
-// start lets a sandbox lag at the second try. That one is newer than the command, and beside a busy
-// job none would ever be up to date.
+// start refuses a sandbox with stale layers only at the first try. That of the second is newer than
+// the command, and beside a busy job none would ever be up to date.
 func (p *Pool) start(spec Spec, cmd Command, first bool) (process *Process, err error) {
 	s, b, err := p.open(spec)
 	if err != nil {
 		return nil, err
 	}
-	if err = errGone; !first || !b.lags() {
+	if err = errGone; !first || !b.layersAreStale() {
 		process, err = startProcess(b, cmd, func() { p.release(s) })
 	}
 	if err != nil {

@@ -37,10 +37,10 @@ type pace struct {
 	at      time.Time
 }
 
-// crowded counts a script, and reports whether the pool's other sandboxes have kept the processors
+// processorsBusy counts a script, and reports whether the pool's other sandboxes have kept the processors
 // busy since this one's last. A shell started ahead only moves work to a time when one is idle, and
 // adds a fifth to it.
-func (b *box) crowded() bool {
+func (b *box) processorsBusy() bool {
 	const stepCost = 10 * time.Millisecond // of processor time, with room to spare
 	now := &pace{b.spares.scripts.Add(1), time.Now()}
 	last := b.pace.Swap(now)
@@ -51,7 +51,7 @@ func (b *box) crowded() bool {
 // empty if the script is to be an argument after all. With ahead, the next shell should be started
 // when this one has ended.
 func (b *box) pipeScript(cmd Command) (_ Command, startup string, ahead bool) {
-	if ahead = !b.crowded(); !ahead && shell.CannotSeeItsShell(cmd.Script) {
+	if ahead = !b.processorsBusy(); !ahead && shell.CannotSeeItsShell(cmd.Script) {
 		return withScriptAsArgument(cmd), "", false
 	}
 	isSet := func(name string) bool { return b.env.get(name)+environ(cmd.Env).get(name) != "" }

@@ -30,7 +30,7 @@ func (l *layout) addVirtualEnvironments() {
 		}
 		venv := filepath.Dir(filepath.Dir(strings.Trim(python, "'")))
 		if dir := resolve(venv); filepath.IsAbs(venv) && hasLibrary(dir, "site-packages/pre_commit") {
-			l.support = slices.Concat(l.support, within(dir, venv, "pyvenv.cfg", "bin", "lib"), basePython(venv))
+			l.support = slices.Concat(l.support, showParts(dir, venv, "pyvenv.cfg", "bin", "lib"), basePython(venv))
 		}
 	}
 }
@@ -38,7 +38,7 @@ func (l *layout) addVirtualEnvironments() {
 // hasLibrary reports whether dir has a folder of Python's libraries that holds name.
 func hasLibrary(dir, name string) bool {
 	found, _ := filepath.Glob(pathname.Quote(dir) + "/lib/python3*/" + name)
-	return found != nil && within(dir, dir, "lib") != nil
+	return found != nil && showParts(dir, dir, "lib") != nil
 }
 
 // basePython returns the mounts for the interpreter of the virtual environment in a folder, if any.
@@ -59,7 +59,7 @@ func basePython(venv string) (mounts view) {
 		if !filepath.IsAbs(prefix) || !hasLibrary(dir, "os.py") {
 			continue
 		}
-		mounts = append(mounts, within(dir, prefix, "bin", "lib", "include")...)
+		mounts = append(mounts, showParts(dir, prefix, "bin", "lib", "include")...)
 		// The links on the way to the interpreter, such as one in ~/.local/bin.
 		link := filepath.Join(venv, "bin", "python")
 		for hops := 0; hops < 8 && pathname.Within(python, filepath.Join(dir, "bin")); hops++ {
@@ -76,9 +76,9 @@ func basePython(venv string) (mounts view) {
 	return mounts
 }
 
-// within shows those parts of dir that are no links, and shows them under path too, which leads to dir.
+// showParts shows those parts of dir that are no links, and shows them under path too, which leads to dir.
 // It follows no link itself, since a command may have changed one after the caller looked.
-func within(dir, path string, parts ...string) (mounts view) {
+func showParts(dir, path string, parts ...string) (mounts view) {
 	for _, part := range parts {
 		source := filepath.Join(dir, part)
 		if resolved, err := filepath.EvalSymlinks(source); err == nil && resolved == source {

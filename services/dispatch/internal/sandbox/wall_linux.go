@@ -16,7 +16,7 @@ func (b *box) wallAt(path string) Wall {
 		return NoWall
 	}
 	l := g.layout
-	if g.powerless && pathname.WithinAny(path, []string{l.tmp, l.home, l.caches, "/proc"}) {
+	if g.reportsOnly && pathname.WithinAny(path, []string{l.tmp, l.home, l.caches, "/proc"}) {
 		return NoWall
 	} else if g.view.shows(path) {
 		path = resolve(path)
@@ -25,7 +25,7 @@ func (b *box) wallAt(path string) Wall {
 	defer b.sending.Unlock()
 	shielded := func(op guest.Op) bool {
 		for m := range g.applied {
-			if m.Op == op && pathname.Within(path, m.Path) && !g.powerless {
+			if m.Op == op && pathname.Within(path, m.Path) && !g.reportsOnly {
 				return true
 			}
 		}

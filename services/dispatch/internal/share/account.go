@@ -21,8 +21,8 @@ const (
 	slack = 256 << 10
 	// countWait is how long a call waits for a walk, which then goes on without it.
 	countWait = 500 * time.Millisecond
-	// Walks take at most one part in urgentRest of the time, after a burst of maxDebt over that.
-	urgentRest, maxDebt = 10, 30 * time.Second
+	// Walks take at most one part in urgentRest of the time, after a burst of maxRest over that.
+	urgentRest, maxRest = 10, 30 * time.Second
 	// Those that nothing calls for take one part in routineRest, and come no more often than this. A
 	// whole one also finds what other replicas have changed.
 	routineRest              = 200
@@ -51,8 +51,8 @@ type account struct {
 	ledger  ledger.Ledger // belongs to the walk
 	walking chan struct{} // closed when the walk has ended; nil if there is none
 	touched map[string]bool
-	// debt is when the walks so far will have been paid for.
-	debt, routineAt, wholeAt time.Time
+	// restUntil is when the walks so far will have been paid for.
+	restUntil, routineAt, wholeAt time.Time
 
 	excess excess
 }
@@ -75,7 +75,7 @@ func (a *account) touch(paths ...string) {
 // standing looks at the disks, unless there was much room a moment ago.
 func (t *tenant) standing() standing {
 	a, cfg := &t.disk, t.config.Current()
-	if a.near || time.Since(a.lookedAt) > relaxed/2 {
+	if a.near || time.Since(a.lookedAt) > longInterval/2 {
 		disks := []space.Disk{space.Of(cfg.DataDir), space.Of(cfg.For(t.name).WorkspaceRoot)}
 		disks = slices.CompactFunc(disks, func(a, b space.Disk) bool { return a.ID == b.ID && a.Size == b.Size })
 		for i := range min(len(disks), len(a.disks)) {
@@ -85,7 +85,7 @@ func (t *tenant) standing() standing {
 		a.disks, a.lookedAt = disks, time.Now()
 	}
 	s := standing{a.disks, cfg.Local().Limits.DiskReserveBytes, cfg.For(t.name).Quotas.DiskBytes, cfg.MultiTenant(), a.used, a.used}
-	if a.based = a.based && s.pressed(); a.based {
+	if a.based = a.based && s.onAllowance(); a.based {
 		s.base = a.base
 	}
 	return s
@@ -97,13 +97,13 @@ func (t *tenant) room() Room {
 	return r
 }
 
-// doubts reports whether the count is too old to go by. A call needs some bytes; a look needs none.
-func (t *tenant) doubts(r Room, needs int64) bool {
+// countIsStale reports whether the count is too old to go by. A call needs some bytes; a look needs none.
+func (t *tenant) countIsStale(r Room, needs int64) bool {
 	a := &t.disk
-	switch pressed := r.heavy > 0 && t.config.Current().MultiTenant(); {
-	case r.quota == 0 && !pressed:
+	switch onAllowance := r.heavy > 0 && t.config.Current().MultiTenant(); {
+	case r.quota == 0 && !onAllowance:
 		return false
-	case a.countedAt.IsZero(), pressed && !a.based:
+	case a.countedAt.IsZero(), onAllowance && !a.based:
 		return true
 	case needs > 0 && r.counted < needs: // Something may have been deleted.
 		return len(a.touched) > 0 || time.Since(a.countedAt) > time.Second
@@ -112,10 +112,10 @@ func (t *tenant) doubts(r Room, needs int64) bool {
 	return max(a.grown-a.grownThen, a.written) > max(r.counted/2, slack)
 }
 
-// count starts a walk if there is none and the tenant can afford one, and returns the channel of the walk.
-func (t *tenant) count() chan struct{} {
+// startCount starts a walk if there is none and the tenant can afford one, and returns the channel of the walk.
+func (t *tenant) startCount() chan struct{} {
 	a := &t.disk
-	if a.walking != nil || time.Until(a.debt) > maxDebt {
+	if a.walking != nil || time.Until(a.restUntil) > maxRest {
 		return a.walking
 	}
 	t.Keeper.mu.Lock()
@@ -129,7 +129,7 @@ func (t *tenant) count() chan struct{} {
 
 func (t *tenant) countIfOld() {
 	if time.Now().After(t.disk.routineAt) {
-		t.count()
+		t.startCount()
 	}
 }
 
@@ -137,7 +137,7 @@ func (t *tenant) walk() {
 	a, tenant, began := &t.disk, t.config.Current().For(t.name), time.Now()
 	folders := append(t.scratch(t.name), tenant.WorkspaceRoot, tenant.HistoryRoot())
 	t.mu.Lock()
-	pressed := t.standing().pressed()
+	onAllowance := t.standing().onAllowance()
 	grown, written, busy := a.grown, a.written, t.busySeats()
 	for _, s := range busy {
 		a.touch(s.Folders...)
@@ -164,10 +164,10 @@ func (t *tenant) walk() {
 	t.mu.Lock()
 	first := a.countedAt.IsZero()
 	a.used, a.grownThen, a.written, a.countedAt = used, grown, a.written-written, now
-	if pressed && !a.based {
+	if onAllowance && !a.based {
 		a.base, a.based = used, true
 	}
-	a.debt = now.Add(max(a.debt.Sub(now), 0) + urgentRest*took)
+	a.restUntil = now.Add(max(a.restUntil.Sub(now), 0) + urgentRest*took)
 	if a.routineAt = now.Add(max(routineEvery, routineRest*took)); whole {
 		a.wholeAt = now.Add(max(wholeEvery, routineRest*took))
 	}
@@ -188,7 +188,7 @@ func (k *Keeper) Room(ctx context.Context, tenant string, needs int64, written .
 	defer t.mu.Unlock()
 	t.disk.touch(written...)
 	room := t.room()
-	if t.doubts(room, max(needs, 1)) {
+	if t.countIsStale(room, max(needs, 1)) {
 		t.awaitCount(ctx, countWait)
 		room = t.room()
 	} else if room.counted < math.MaxInt64 {
@@ -220,7 +220,7 @@ func (t *tenant) awaitCount(ctx context.Context, patience time.Duration) {
 		}
 	}
 	await(t.disk.walking) // It may have begun too early.
-	await(t.count())
+	await(t.startCount())
 }
 
 // Writes says that a path is being written or deleted, and returns the tenant's room without waiting.

@@ -76,7 +76,7 @@ func (k *Keeper) keepMemoryReserve() time.Duration {
 	// Less than this is not the cause of a shortage, and would not end it.
 	const negligible = 32 << 20
 	if configured == 0 || heaviest.total < negligible {
-		return relaxed
+		return longInterval
 	}
 	capacity, available := cgroup.Memory()
 	reserve := reserveOf(configured, capacity)
@@ -86,11 +86,11 @@ func (k *Keeper) keepMemoryReserve() time.Duration {
 	}
 	switch {
 	case available >= 4*reserve:
-		return relaxed
+		return longInterval
 	case available < least:
 		heaviest.seat.end(heaviest.command, memoryReserve, pastMemoryReserve)
 	}
-	return hurried
+	return shortInterval
 }
 
 // kernelCause says why the kernel kills in the tenant's cgroup.

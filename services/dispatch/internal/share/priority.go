@@ -42,7 +42,7 @@ func (k *Keeper) prioritize(active []*tenant) {
 	if began.Before(k.prioritizeAt) || !k.config.Current().MultiTenant() {
 		return
 	}
-	defer func() { k.prioritizeAt = time.Now().Add(min(max(relaxed/2, 20*time.Since(began)), time.Second)) }()
+	defer func() { k.prioritizeAt = time.Now().Add(min(max(longInterval/2, 20*time.Since(began)), time.Second)) }()
 
 	loose := map[*tenant][]procs.Thread{}
 	for _, t := range active {

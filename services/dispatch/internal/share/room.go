@@ -55,8 +55,8 @@ type standing struct {
 	used, base int64
 }
 
-// pressed reports whether the tenant is down to its allowance.
-func (s standing) pressed() bool {
+// onAllowance reports whether the tenant is down to its allowance.
+func (s standing) onAllowance() bool {
 	for _, d := range s.disks {
 		if s.shared && d.Free() < reserveOf(s.reserve, d.Size) {
 			return true
@@ -119,10 +119,10 @@ func (k *Keeper) Scratch(path string) int64 {
 	return max(disk.Free()-reserveOf(k.config.Current().Local().Limits.DiskReserveBytes, disk.Size), disk.Free()/2)
 }
 
-// patience is how long it would take at least to use the room up, within the bounds of a look.
-func (r Room) patience() time.Duration {
+// nextLook is how long it would take at least to use the room up, within the bounds of a look.
+func (r Room) nextLook() time.Duration {
 	seconds := float64(r.Bytes) / fastestWrite
-	return max(time.Duration(min(seconds, relaxed.Seconds())*float64(time.Second)), hurried)
+	return max(time.Duration(min(seconds, longInterval.Seconds())*float64(time.Second)), shortInterval)
 }
 
 // Err names the limit that the room is under, and the way out.

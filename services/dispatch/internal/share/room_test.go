@@ -60,7 +60,7 @@ func TestNoTenantCanTakeAnothersAllowance(t *testing.T) {
 		reserve := reserveOf(s.reserve, size)
 		s.disks = []space.Disk{{Size: size, FreeBytes: rapid.Int64Range(reserve, size).Draw(t, "free")}}
 		for range 12 {
-			if !s.pressed() {
+			if !s.onAllowance() {
 				s.base = -1
 			} else if s.base < 0 {
 				s.base = s.used

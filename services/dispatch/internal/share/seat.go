@@ -81,10 +81,10 @@ func (s *Seat) Begin() Terms {
 	}
 	t := s.t
 	t.mu.Lock()
-	s.running, s.began, t.stirred = s.running+1, time.Now(), true
+	s.running, s.began, t.begunSinceLook = s.running+1, time.Now(), true
 	room, kills := t.room(), t.group.kills
 	t.mu.Unlock()
-	t.lookWithin(room.patience())
+	t.lookWithin(room.nextLook())
 	return Terms{room.MaxFile, s, kills}
 }
 

@@ -19,8 +19,8 @@ import (
 
 // The time between two looks lies between these.
 const (
-	hurried = 10 * time.Millisecond
-	relaxed = 100 * time.Millisecond
+	shortInterval = 10 * time.Millisecond
+	longInterval  = 100 * time.Millisecond
 )
 
 // A Keeper has the shares of one replica. It is safe for concurrent use, and does nothing until a tenant does.
@@ -54,10 +54,10 @@ type tenant struct {
 	mu    sync.Mutex
 	seats map[*Seat]bool
 	jobs  map[*job]bool
-	// stirred says that something has begun since the last look, and may already have ended.
-	stirred bool
-	disk    account
-	group   group
+	// begunSinceLook says that something has begun since the last look, and may already have ended.
+	begunSinceLook bool
+	disk           account
+	group          group
 }
 
 // New returns a Keeper, which must be closed after the sandboxes.
@@ -137,8 +137,8 @@ func (k *Keeper) look() {
 func (t *tenant) takeActivity() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	active := t.stirred || len(t.jobs) > 0 || len(t.busySeats()) > 0
-	t.stirred = false
+	active := t.begunSinceLook || len(t.jobs) > 0 || len(t.busySeats()) > 0
+	t.begunSinceLook = false
 	return active
 }
 

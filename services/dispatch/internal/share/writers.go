@@ -28,7 +28,7 @@ func (k *Keeper) Watch(ctx context.Context, tenant, folder string) (_ context.Co
 	room := t.room()
 	j.most, t.jobs[j] = t.disk.grown+min(room.Bytes, math.MaxInt64/2), true
 	t.mu.Unlock()
-	k.lookWithin(room.patience())
+	k.lookWithin(room.nextLook())
 	return ctx, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -68,8 +68,8 @@ func (e *excess) grew(r Room, first bool) bool {
 func (t *tenant) keepDisk() time.Duration {
 	t.mu.Lock()
 	a, room := &t.disk, t.room()
-	if t.doubts(room, 0) {
-		t.count()
+	if t.countIsStale(room, 0) {
+		t.startCount()
 	} else if room.counted < math.MaxInt64 {
 		t.countIfOld()
 	}
@@ -96,7 +96,7 @@ func (t *tenant) keepDisk() time.Duration {
 			s.keepWritesRecent(inMemory)
 		}
 	}
-	return room.patience()
+	return room.nextLook()
 }
 
 // inMemory needs the tenant's lock.

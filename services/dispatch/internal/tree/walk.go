@@ -57,11 +57,11 @@ func (w Walk) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	run := &walker{Walk: w, ctx: ctx, spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))}
-	run.spare <- struct{}{} // This goroutine is a worker too.
+	run := &walker{Walk: w, ctx: ctx, busy: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers))}
+	run.busy <- struct{}{} // This goroutine is a worker too.
 	top, _ := Repository(w.Root)
 	run.list(root, w.Root, scope{rules: inherited(w.Root, w.Workspace), tracks: w.tracker(top)})
-	<-run.spare
+	<-run.busy
 	run.workers.Wait()
 	return context.Cause(ctx)
 }
@@ -69,7 +69,7 @@ func (w Walk) Run(ctx context.Context) error {
 type walker struct {
 	Walk
 	ctx     context.Context
-	spare   chan struct{} // holds a token for each busy worker
+	busy    chan struct{} // holds a token for each busy worker
 	workers sync.WaitGroup
 }
 
@@ -160,7 +160,7 @@ func (w *walker) visit(f *folder, entries []fs.DirEntry) {
 
 func (w *walker) share(f *folder, entries []fs.DirEntry) bool {
 	select {
-	case w.spare <- struct{}{}:
+	case w.busy <- struct{}{}:
 	default:
 		return false
 	}
@@ -168,7 +168,7 @@ func (w *walker) share(f *folder, entries []fs.DirEntry) bool {
 	w.workers.Go(func() {
 		w.visit(f, entries)
 		f.leave()
-		<-w.spare
+		<-w.busy
 	})
 	return true
 }

@@ -121,9 +121,9 @@ func (s *snapshot) importHead(ctx context.Context) (string, error) {
 // commits and its status only the agent's own changes. The zero value writes nothing.
 type checkout struct {
 	git *os.Root
-	// head is where the repository stood, and staged what its index held.
-	head   string
-	staged func() bool
+	// head is where the repository stood, and sameIndex reports whether its index still holds what it did then.
+	head      string
+	sameIndex func() bool
 	// Each file goes from the scratch folder to its name in the repository, in order.
 	scratch string
 	files   [][2]string
@@ -148,7 +148,7 @@ func (s *snapshot) planCheckout(ctx context.Context, m merge, merged repo.Files)
 		}
 	}()
 	entries := s.w.staged()
-	c.staged = func() bool { return slices.Equal(s.w.staged(), entries) }
+	c.sameIndex = func() bool { return slices.Equal(s.w.staged(), entries) }
 	conflicted := slices.ContainsFunc(entries, func(entry tree.IndexEntry) bool { return entry.Stage > 0 })
 	if conflicted || slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"}, func(name string) bool {
 		_, err := c.git.Lstat(name)
@@ -242,7 +242,7 @@ func (c *checkout) write() error {
 	if len(c.files) == 0 {
 		return nil
 	}
-	if head, _ := readHead(c.git); head != c.head || !c.staged() {
+	if head, _ := readHead(c.git); head != c.head || !c.sameIndex() {
 		return fault.New(fault.SyncUnfinished, "the agent used git during the sync; sync the workspace again")
 	}
 	for _, file := range c.files {

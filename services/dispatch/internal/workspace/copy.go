@@ -67,7 +67,7 @@ func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 		// Its prohibited files may be in the base, and a push of the copy must not delete them.
 		asOf, err = d.fork.copy(ctx, s, w, func(name string) bool { d.fork.hides(name); return false })
 	default:
-		err = s.copyStill(ctx, w, from, nil)
+		err = s.copyUndisturbed(ctx, w, from, nil)
 	}
 	// What a deletion took away meanwhile would be missing from the copy.
 	if _, gone := w.volume.open(d.id); gone != nil || err != nil {
@@ -85,8 +85,8 @@ func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 	return w.relocate(ctx, from)
 }
 
-// copyStill copies files that nothing is writing into a draft.
-func (s *Service) copyStill(ctx context.Context, w *workspace, from string, skip func(name string) bool) error {
+// copyUndisturbed copies files that nothing is writing into a draft.
+func (s *Service) copyUndisturbed(ctx context.Context, w *workspace, from string, skip func(name string) bool) error {
 	h, release := s.histories.Open(w.volume.tenant, from)
 	defer release()
 	whole, err := h.Undisturbed(ctx, func() error { return w.copyFiles(ctx, from, w.files(), skip) })

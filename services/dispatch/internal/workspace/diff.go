@@ -37,7 +37,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 		return nil, err
 	}
 	defer done()
-	snap, err := s.look(ctx, w)
+	snap, err := s.takeSnapshot(ctx, w)
 	if err != nil {
 		return nil, err
 	}

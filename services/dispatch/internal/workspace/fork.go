@@ -84,7 +84,7 @@ func (f *fork) fill(ctx context.Context, s *Service, w *workspace) (err error) {
 func (f *fork) copy(ctx context.Context, s *Service, w *workspace, skip func(name string) bool) (asOf time.Time, err error) {
 	var busy error
 	if f.req.GetPresent() {
-		if busy = s.copyStill(ctx, w, f.from, skip); fault.ReasonOf(busy) != fault.WorkspaceBusy {
+		if busy = s.copyUndisturbed(ctx, w, f.from, skip); fault.ReasonOf(busy) != fault.WorkspaceBusy {
 			return asOf, busy
 		}
 		removeAll(w.files())

@@ -44,7 +44,7 @@ func (s *Service) preparePush(ctx context.Context, w *workspace, req *reinsv1.Pu
 	if err := w.checkFinished(); err != nil {
 		return push, err
 	}
-	snap, err := s.look(ctx, w)
+	snap, err := s.takeSnapshot(ctx, w)
 	if err != nil {
 		return push, err
 	}

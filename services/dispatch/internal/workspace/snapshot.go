@@ -62,8 +62,8 @@ type snapshot struct {
 	close   func()
 }
 
-// look takes a snapshot, which must be closed.
-func (s *Service) look(ctx context.Context, w *workspace) (*snapshot, error) {
+// takeSnapshot takes a snapshot, which must be closed.
+func (s *Service) takeSnapshot(ctx context.Context, w *workspace) (*snapshot, error) {
 	base, err := w.repo().Tree(ctx, w.BaseCommit)
 	if err != nil {
 		return nil, err
@@ -203,7 +203,7 @@ func (s *snapshot) verify(ctx context.Context, tree string) error {
 func (s *Service) importBase(ctx context.Context, w *workspace) error {
 	// A history is found by its path, and the draft's is about to change.
 	defer func() { _ = s.histories.Delete(w.volume.tenant, nofollow.Resolve(w.files())) }()
-	snap, err := s.look(ctx, w)
+	snap, err := s.takeSnapshot(ctx, w)
 	if err != nil {
 		return err
 	}

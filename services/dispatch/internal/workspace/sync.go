@@ -86,7 +86,7 @@ func (y syncer) run(ctx context.Context, remote *repo.Remote) error {
 		y.resp.Synced = err == nil
 		return err
 	}
-	snap, tree, err := y.still(ctx)
+	snap, tree, err := y.quietSnapshot(ctx)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (y syncer) run(ctx context.Context, remote *repo.Remote) error {
 		return err
 	}
 	if len(parents) > 0 {
-		if err := y.relate(ctx, remote, m); err != nil {
+		if err := y.ensureCommonAncestor(ctx, remote, m); err != nil {
 			return err
 		}
 	}
@@ -130,7 +130,7 @@ func (y syncer) fetch(ctx context.Context, remote *repo.Remote) (m merge, needed
 		if follows, err := r.Follows(ctx, m.Commit, last); err != nil {
 			return m, false, err
 		} else if !follows {
-			return m, true, y.replace(ctx, &m, last)
+			return m, true, y.followForcedPush(ctx, &m, last)
 		}
 	}
 	for _, held := range y.upstream() {
@@ -143,8 +143,8 @@ func (y syncer) fetch(ctx context.Context, remote *repo.Remote) (m merge, needed
 	return m, true, nil
 }
 
-// replace makes a merge take out what a forced push has dropped from the ref, unless that could be the agent's own work.
-func (y syncer) replace(ctx context.Context, m *merge, last string) error {
+// followForcedPush makes a merge take out what a forced push has dropped from the ref, unless that could be the agent's own work.
+func (y syncer) followForcedPush(ctx context.Context, m *merge, last string) error {
 	pushes, err := y.repo().PushesIn(ctx, last)
 	if len(pushes) > 0 || err != nil {
 		return err
@@ -154,8 +154,8 @@ func (y syncer) replace(ctx context.Context, m *merge, last string) error {
 	return err
 }
 
-// relate makes sure that the two sides have a commit in common, which a shallow clone may have cut off.
-func (y syncer) relate(ctx context.Context, remote *repo.Remote, m merge) error {
+// ensureCommonAncestor makes sure that the two sides have a commit in common, which a shallow clone may have cut off.
+func (y syncer) ensureCommonAncestor(ctx context.Context, remote *repo.Remote, m merge) error {
 	related, err := y.repo().Related(ctx, m.Ours, m.Theirs)
 	if !related && err == nil && y.repo().Shallow() {
 		if _, _, err = y.repo().Fetch(ctx, remote, m.Ref, repo.Deepen); err == nil {
@@ -168,9 +168,9 @@ func (y syncer) relate(ctx context.Context, remote *repo.Remote, m merge) error 
 	return err
 }
 
-// still takes a snapshot of files that nothing is writing, and returns it with its tree in the host's repository.
-func (y syncer) still(ctx context.Context) (snap *snapshot, tree string, err error) {
-	if snap, err = y.look(ctx, y.workspace); err != nil {
+// quietSnapshot takes a snapshot of files that nothing is writing, and returns it with its tree in the host's repository.
+func (y syncer) quietSnapshot(ctx context.Context) (snap *snapshot, tree string, err error) {
+	if snap, err = y.takeSnapshot(ctx, y.workspace); err != nil {
 		return nil, "", err
 	}
 	if snap.busy {
@@ -184,7 +184,7 @@ func (y syncer) still(ctx context.Context) (snap *snapshot, tree string, err err
 
 // resume merges again, from the files as they would be if the merge that was cut off had written nothing.
 func (y syncer) resume(ctx context.Context, m merge) error {
-	snap, tree, err := y.still(ctx)
+	snap, tree, err := y.quietSnapshot(ctx)
 	if err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (y syncer) merge(ctx context.Context, snap *snapshot, tree string, m merge)
 	if m.Tree, conflicts, err = r.Merge(ctx, m.Ours, m.Theirs); err != nil {
 		return err
 	}
-	if y.conflict(conflicts); len(conflicts) > 0 && !y.req.GetMarkConflicts() {
+	if y.addConflicts(conflicts); len(conflicts) > 0 && !y.req.GetMarkConflicts() {
 		return nil
 	}
 	trees, err := r.Trees(ctx, tree, m.Tree)
@@ -247,7 +247,7 @@ func (y syncer) merge(ctx context.Context, snap *snapshot, tree string, m merge)
 		return y.checkFinished()
 	case len(conflicts) > 0: // Ignored files are in the way, and no marker could keep them.
 		y.resp.Conflicts = nil
-		y.conflict(conflicts)
+		y.addConflicts(conflicts)
 		return y.setLineage(before)
 	}
 	if err := checkout.write(); err != nil {
@@ -264,7 +264,7 @@ func (y syncer) changedSince(ctx context.Context, snap *snapshot) bool {
 	return err != nil || now.Tree != snap.tree
 }
 
-func (y syncer) conflict(paths []string) {
+func (y syncer) addConflicts(paths []string) {
 	for _, file := range describeChanges(nil, nil, paths, maxPayload/4) {
 		y.resp.Conflicts = append(y.resp.Conflicts, file.GetPath())
 	}

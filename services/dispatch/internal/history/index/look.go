@@ -40,7 +40,7 @@ type look struct {
 	// known has the ids of files by their stamps.
 	known   map[uint64]objects.ID
 	started int64
-	spare   chan struct{} // holds a token for each worker but the first
+	busy    chan struct{} // holds a token for each worker but the first
 	workers sync.WaitGroup
 
 	// mu guards these, and the index's maps and sum.
@@ -65,7 +65,7 @@ type unread struct {
 
 func (x *Index) newLook(ctx context.Context) *look {
 	x.looks++
-	l := &look{Index: x, started: fileClock(), spare: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)}
+	l := &look{Index: x, started: fileClock(), busy: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)-1)}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	return l
 }
@@ -73,10 +73,10 @@ func (x *Index) newLook(ctx context.Context) *look {
 // share runs work on another goroutine if a processor is free, and otherwise on this one.
 func (l *look) share(work func()) {
 	select {
-	case l.spare <- struct{}{}:
+	case l.busy <- struct{}{}:
 		l.workers.Go(func() {
 			work()
-			<-l.spare
+			<-l.busy
 		})
 	default:
 		work()

@@ -68,7 +68,7 @@ func (l *look) readAll() {
 				l.readSome(parts[i-1], wanted)
 			}
 		}
-		for range min(len(parts)-1, cap(l.spare)) {
+		for range min(len(parts)-1, cap(l.busy)) {
 			l.workers.Go(read)
 		}
 		read()
