@@ -71,7 +71,9 @@ func (s *Service) accountForWrites(call *tool.Call, plan tool.Plan) tool.Plan {
 	run := plan.Run
 	plan.Run = func(ctx context.Context, permit *tool.Permit) (*reinsv1.ToolResult, error) {
 		result, err := run(ctx, permit)
-		if !plan.Process && call.Window == nil && plan.NeedsNoActions == nil || permit.Profile.GetUnsandboxed() {
+		// A file tool has a window in the history, unless it works in the session's temporary folder.
+		mayHaveWritten := plan.Process || call.Window != nil || plan.NeedsNoActions != nil
+		if !mayHaveWritten || permit.Profile.GetUnsandboxed() {
 			return result, err
 		}
 		name := call.Tenant.Name

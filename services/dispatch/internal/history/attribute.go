@@ -30,7 +30,8 @@ func (h *History) writers() (writers []writer) {
 
 // A portion is a session's part of some changes.
 type portion struct {
-	// known are those of a call that the model waited for.
+	// known are the edits of a call that the model waited for, and others those of jobs. Only after
+	// the latter must the model read a file again before it may replace it.
 	known, others []edit
 }
 
@@ -115,6 +116,7 @@ func (s *Session) takeIn(c index.Change, suspects []writer) {
 		return
 	}
 	s.current = s.current && len(suspects) > 0 && suspects[0].Session == s
+	// What a check writes to ignored files, such as its build's output, must not make its own result stale.
 	byCheck := (c.Zone == index.Ignored || c.Zone == index.Dependencies || c.Cache) && len(suspects) > 0 &&
 		slices.ContainsFunc(suspects, func(w writer) bool { return w.Check.onlyChecks() }) &&
 		!slices.ContainsFunc(suspects, func(w writer) bool { return !w.Check.onlyChecks() && !w.job })

@@ -39,7 +39,7 @@ func expiryIsDue(dir string, settings config.History) bool {
 	return age("HEAD") > settings.MaxAge.Duration && age(horizonFile) > min(expiryInterval, settings.MaxAge.Duration)
 }
 
-// mergePacks follows a turn, each of which adds a pack. It runs without the lock.
+// mergePacks follows a turn, each of which adds a pack. It runs without the History's lock.
 func (h *History) mergePacks() {
 	if err := h.store.Merge(h.ctx, h.roomToRepack); err != nil && h.ctx.Err() == nil {
 		h.keeper.log.Warn("the packs of a workspace's history could not be merged", "folder", h.dir, "error", err)

@@ -27,7 +27,8 @@ import (
 // maxUnwatched bounds the folders that are listed again at every step.
 const maxUnwatched = 50_000
 
-// A History is that of one workspace.
+// A History is that of one workspace. It has two kinds of lock: mu, which comments call
+// "the History's lock", orders the work within this process, and lock tells of other processes.
 type History struct {
 	keeper *Keeper
 	dir    string
@@ -93,7 +94,7 @@ func (h *History) noteFailure(err error) error {
 	return err
 }
 
-// do runs f with the lock. If ctx ends first it returns, and f runs all the same.
+// do runs f with mu held. If ctx ends first it returns, and f runs all the same.
 func (h *History) do(ctx context.Context, f func() error) error {
 	done := make(chan error, 1)
 	go func() {

@@ -10,6 +10,14 @@
 //
 // Its index follows the files. Each change that the index finds belongs to the
 // sessions that had a Window open on that path, or else to someone else.
+//
+// Some words have one meaning throughout:
+//
+//	look         one update of the index, which returns what has changed since the last
+//	held         of a file: its content is in objects/, so an undo can bring it back
+//	blind        of a History: it has no index, as for a workspace past the limits
+//	edit         a change that has been attributed to a session, and is in its journal
+//	fingerprint  a sum over a session's files, which tells whether a check's result still stands
 package history
 
 import (

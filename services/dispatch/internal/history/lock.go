@@ -84,11 +84,12 @@ func (l *lock) others(at int64) bool {
 	return answer.err == nil && answer.Type != unix.F_UNLCK
 }
 
-// overtaken reports whether another process has started a call since this one's last sign.
+// overtaken reports whether another process has started a call since this one last called sign.
 func (l *lock) overtaken() bool {
 	return l.file != nil && !strings.HasPrefix(l.signature(), l.token)
 }
 
+// sign records in the lock file that this process is starting a call.
 func (l *lock) sign() {
 	if l.calls++; l.file != nil {
 		_, _ = l.file.WriteAt(binary.BigEndian.AppendUint64([]byte(l.token), l.calls), 0)

@@ -44,7 +44,8 @@ type Session struct {
 	granted []string
 	// worktree is what a linked worktree has in its repository.
 	worktree []string
-	// drift is what the journal has yet to add to its offset.
+	// The journal's offset is added to the fingerprint, to cancel the changes that must stale no
+	// check. drift is the part of it that the next record has yet to store.
 	drift uint64
 	// current says that the last checkpoint and the session's edits since add up to the files as they are.
 	current bool

@@ -31,7 +31,7 @@ type layout struct {
 	patterns    []string      // the spec's hidden patterns that are not plain paths
 	prohibited  []string      // the spec's hidden patterns that git's history may not hold
 	histories   *histories
-	searched    string // the folder that records which commits are known not to
+	searched    string // the folder that records which commits are known to hold none of those
 	shareCaches bool   // the user's own caches may be read
 	tools       *toolchains
 	userCaches  []userCache

@@ -21,10 +21,12 @@ const (
 	slack = 256 << 10
 	// countWait is how long a call waits for a walk, which then goes on without it.
 	countWait = 500 * time.Millisecond
-	// Walks take at most one part in urgentRest of the time, after a burst of maxRest over that.
+	// Each walk earns a rest of urgentRest times its own length, and none starts while more than
+	// maxRest is owed. So after a burst, walks take about a tenth of the time at most.
 	urgentRest, maxRest = 10, 30 * time.Second
-	// Those that nothing calls for take one part in routineRest, and come no more often than this. A
-	// whole one also finds what other replicas have changed.
+	// A routine walk, which no doubt about the count has called for, waits routineRest times as long
+	// as the last one took, and at least routineEvery. At most every wholeEvery, a walk also covers
+	// the folders that were not touched here, to find what other replicas have changed.
 	routineRest              = 200
 	routineEvery, wholeEvery = 10 * time.Second, 5 * time.Minute
 	maxTouched               = 4096
@@ -44,14 +46,15 @@ type account struct {
 	// used was counted at countedAt, when grown was grownThen.
 	used, grownThen int64
 	countedAt       time.Time
-	// base is used as it was when a disk reached its reserve, if based.
+	// base is the tenant's use when a disk reached its reserve, and based says that it is set.
 	base  int64
 	based bool
 
 	ledger  ledger.Ledger // belongs to the walk
 	walking chan struct{} // closed when the walk has ended; nil if there is none
 	touched map[string]bool
-	// restUntil is when the walks so far will have been paid for.
+	// restUntil ends the rest that the walks so far have earned. The next routine walk is due at
+	// routineAt, and the next one of all folders at wholeAt.
 	restUntil, routineAt, wholeAt time.Time
 
 	excess excess

@@ -40,7 +40,7 @@ type Room struct {
 	cause cause
 	// counted is Bytes as far as it rests on a count of the tenant's files, and MaxInt64 if it does not.
 	counted int64
-	// heavy, unless it is 0, says that a disk is down to its reserve, and how much a command may then have written of late.
+	// heavy is 0 unless a disk is down to its reserve. A command that has lately written this many bytes is then ended.
 	heavy       int64
 	used, quota int64
 }
@@ -119,7 +119,7 @@ func (k *Keeper) Scratch(path string) int64 {
 	return max(disk.Free()-reserveOf(k.config.Current().Local().Limits.DiskReserveBytes, disk.Size), disk.Free()/2)
 }
 
-// nextLook is how long it would take at least to use the room up, within the bounds of a look.
+// nextLook returns how long the Keeper can wait: the least time in which commands could use the room up.
 func (r Room) nextLook() time.Duration {
 	seconds := float64(r.Bytes) / fastestWrite
 	return max(time.Duration(min(seconds, longInterval.Seconds())*float64(time.Second)), shortInterval)

@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 )
 
-// Leftovers stands for a command, as the owner of what no command of a sandbox is known to own,
-// such as files in its /dev/shm. To end it is to end the sandbox.
+// Leftovers is the command id that owns what no real command of a sandbox is known to own, such as
+// the files in its /dev/shm. Ending it ends the whole sandbox.
 const Leftovers = 0
 
 // A Sandbox is what the Keeper knows of one, and can do to it.

@@ -64,7 +64,7 @@ func (e *excess) grew(r Room, first bool) bool {
 	return true
 }
 
-// keepDisk is a look's part. It returns how long the next can wait.
+// keepDisk checks the tenant's disk at each look, and ends what is filling the reserve. It returns how long the next look can wait.
 func (t *tenant) keepDisk() time.Duration {
 	t.mu.Lock()
 	a, room := &t.disk, t.room()

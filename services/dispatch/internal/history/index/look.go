@@ -160,6 +160,12 @@ type listed struct {
 	regular, named bool
 }
 
+// hasName searches names that are in order.
+func hasName(names []listed, name string) bool {
+	_, found := slices.BinarySearchFunc(names, name, func(e listed, name string) int { return cmp.Compare(e.name, name) })
+	return found
+}
+
 // list goes through an open folder and all beneath it, and closes it.
 func (l *look) list(f *folder, file *os.File, zone Zone) {
 	defer file.Close()
@@ -182,10 +188,7 @@ func (l *look) list(f *folder, file *os.File, zone Zone) {
 		entries[i] = listed{name: e.Name(), regular: e.Type().IsRegular()}
 	}
 	slices.SortFunc(entries, func(a, b listed) int { return cmp.Compare(a.name, b.name) })
-	l.enter(f, zone, func(name string) bool {
-		_, found := slices.BinarySearchFunc(entries, name, func(e listed, name string) int { return cmp.Compare(e.name, name) })
-		return found
-	})
+	l.enter(f, zone, func(name string) bool { return hasName(entries, name) })
 	l.noteWatch(f, f.watch == nil)
 	l.update(f, dir, entries, true)
 }
@@ -197,15 +200,12 @@ func (l *look) update(f *folder, dir nofollow.Dir, names []listed, all bool) {
 	}
 	var added []entry
 	var removed bool
-	drop := func(old *entry) {
-		l.remove(f, old, false)
-		*old, removed = entry{name: old.name}, true
-	}
-	for i := range f.entries {
-		if !all {
-			break
-		} else if _, there := slices.BinarySearchFunc(names, f.entries[i].name, func(e listed, name string) int { return cmp.Compare(e.name, name) }); !there {
-			drop(&f.entries[i])
+	if all {
+		for i := range f.entries {
+			if old := &f.entries[i]; !hasName(names, old.name) {
+				l.remove(f, old, false)
+				*old, removed = entry{name: old.name}, true
+			}
 		}
 	}
 	if len(f.entries) == 0 {

@@ -232,7 +232,10 @@ func (c *comparison) compare(near *folder, path string, then objects.Entry, now 
 	if now != nil {
 		change.After, zone = now.Version, now.zone
 	} else if zone <= Ignored {
-		zone = max(zone, c.zoneOf(near, filepath.Base(path), path, change.Before.IsFolder())%litter)
+		// A checkpoint does not record zones, so that of a path which is gone is judged by its name.
+		if named := c.zoneOf(near, filepath.Base(path), path, change.Before.IsFolder()); named != litter {
+			zone = max(zone, named)
+		}
 	}
 	if zone != change.Zone {
 		change.Zone, change.Group = zone, path

@@ -22,9 +22,12 @@ const (
 // ErrNoRoom says that a pack would have to be copied, and is too large for that.
 var ErrNoRoom = errors.New("there is no room for it")
 
-// Adopt keeps a pack of a workspace's repository, or its index. If it is trusted, its objects need not
-// be stored again; one that a command may have made could list objects that it lacks. The file is open, and is the entry name of the open folder. id is the one in that
-// name. Adopt returns ErrChanged if it has another file of that name.
+// Adopt keeps a pack of a workspace's repository, or its index. The caller has opened file, which is
+// called name in the open folder, and id is the one in that name. Adopt returns ErrChanged if the
+// store already has a different file of that name.
+//
+// The objects of a trusted pack need not be stored again. A pack that a command may have made is
+// not trusted, since it could list objects that it lacks.
 func (s *Store) Adopt(id ID, folder int, name string, file *os.File, size, room int64, trusted bool) error {
 	base := s.adoptedName(id, trusted)
 	kept := s.path(base + filepath.Ext(name))

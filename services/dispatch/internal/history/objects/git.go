@@ -169,7 +169,11 @@ func (s *Store) Patch(ctx context.Context, from, to ID, renames bool, limit int)
 
 // Patch returns the difference between two trees or commits. Past limit bytes, it leaves out whole files and says so.
 func (r Repository) Patch(ctx context.Context, from, to string, renames bool, limit int) (patch []byte, truncated bool, err error) {
-	cmd := r.git(ctx, "diff-tree", "-r", "--patch", "--binary", map[bool]string{true: "--find-renames", false: "--no-renames"}[renames], from, to)
+	option := "--no-renames"
+	if renames {
+		option = "--find-renames"
+	}
+	cmd := r.git(ctx, "diff-tree", "-r", "--patch", "--binary", option, from, to)
 	out, err := cmd.StdoutPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return nil, false, cmp.Or(context.Cause(ctx), errNoGit(err))

@@ -30,15 +30,16 @@ func (s *Store) Merge(ctx context.Context, room func() int64) error {
 			names = append(names, name)
 		}
 	}
-	for _, name := range names[:len(names)*min(len(names)/maxSmallPacks, 1)] {
+	if len(names) < maxSmallPacks {
+		s.mu.RUnlock()
+		return nil
+	}
+	for _, name := range names {
 		for i := range s.packs[name].count {
 			fmt.Fprintf(&list, "%x\n", s.packs[name].id(i))
 		}
 	}
 	s.mu.RUnlock()
-	if len(names) < maxSmallPacks {
-		return nil
-	}
 	// It takes milliseconds, and would leave files behind if it were cut off.
 	return s.replace(context.WithoutCancel(ctx), &list, room, func(name string) bool { return slices.Contains(names, name) })
 }
