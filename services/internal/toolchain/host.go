@@ -121,7 +121,8 @@ func (h *Host) LookPath(program string) string {
 	return ""
 }
 
-var userInURL = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s,|]*@`) })
+// userInURL does not stop at the commas and bars of a list such as GOPROXY, since a password may hold them too.
+var userInURL = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s]*@`) })
 
 func withoutCredentials(text string) string {
 	if !strings.Contains(text, "@") {

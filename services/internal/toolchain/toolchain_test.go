@@ -64,6 +64,19 @@ func TestSettingsKeepTheirRegistriesAndLoseTheirCredentials(t *testing.T) {
 	}
 }
 
+func TestAPasswordIsRemovedWhateverItsPunctuation(t *testing.T) {
+	t.Parallel()
+	for value, want := range map[string]string{
+		"https://u:SE,CR|ET@a.example.com/":                                  "https://a.example.com/",
+		"https://a.example.com,https://u:SE,CRET@b.example.com|direct":       "https://a.example.com,https://b.example.com|direct",
+		"https://u:SECRET@a.example.com|https://u:SECRET@b.example.com,off": "https://a.example.com|https://b.example.com,off",
+	} {
+		if got := Read([]string{"GOPROXY=" + value}).Get("GOPROXY"); got != want {
+			t.Errorf("commands would get %q, want %q", got, want)
+		}
+	}
+}
+
 func TestNoArrangementOfLinesLetsATokenThrough(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
