@@ -66,7 +66,7 @@ func TestWhatGivesAKeyIsKeptFromAgents(t *testing.T) {
 	for path, private := range map[string]bool{own: true, script: true, token: true, shell: false} {
 		equal(t, path+" is private", slices.Contains(cfg.PrivatePaths(), path), private)
 	}
-	for _, variable := range []string{"GATEWAY_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"} {
+	for _, variable := range []string{"GATEWAY_TOKEN", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS", "REINS_GIT_TOKEN"} {
 		equal(t, variable+" is secret", slices.Contains(cfg.SecretVariables(), variable), true)
 	}
 }

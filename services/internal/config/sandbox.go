@@ -40,7 +40,8 @@ func (b *Sandbox) resolve(s section, shared Sandbox) {
 // sees them, not even one that runs with no sandbox.
 func (c *Config) SecretVariables() []string {
 	return append([]string{
-		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY", "OPENAI_CUSTOM_HEADERS", "REINS_API_KEY",
+		"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "OPENAI_API_KEY", "OPENAI_CUSTOM_HEADERS",
+		"REINS_API_KEY", "REINS_GIT_TOKEN",
 		"OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS", "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
 	}, c.secrets...)
 }
