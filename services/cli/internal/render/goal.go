@@ -5,6 +5,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/internal/goal"
 )
 
 // Goal describes a Goal in full.
@@ -75,23 +76,27 @@ func goalLimits(b *reinsv1.GoalBudgets) string {
 
 func goalReason(g *reinsv1.Goal) string {
 	reason := OneLine(g.GetReason())
+	stalled := Count(g.GetRoundsWithoutProgress(), "round") + " in a row made no progress"
+	if g.GetRoundsWithoutProgress() < g.GetBudgets().GetMaxRoundsWithoutProgress() {
+		stalled = Count(g.GetRoundsOfRepeats(), "round") + " in a row only repeated earlier calls"
+	}
 	words := map[string]string{
-		"max_rounds":    "its rounds are spent",
-		"max_tokens":    "its tokens are spent",
-		"max_time":      "its time is spent",
-		"no_progress":   Count(g.GetRoundsWithoutProgress(), "round") + " in a row made no progress",
-		"model":         "the model cannot go on",
-		"cancelled":     "its turn was cancelled",
-		"plan_rejected": "its plan was rejected",
-		"turn_failed":   "a turn failed",
-		"resumed":       "the session was resumed",
-		"forked":        "the session was forked",
-		"owner_changed": "the process that ran it was lost",
-		"shutdown":      "the server stopped",
-		"storage_error": "storage failed",
+		goal.MaxRounds:    "its rounds are spent",
+		goal.MaxTokens:    "its tokens are spent",
+		goal.MaxTime:      "its time is spent",
+		goal.NoProgress:   stalled,
+		goal.ByModel:         "the model cannot go on",
+		goal.Cancelled:     "its turn was cancelled",
+		goal.PlanRejected: "its plan was rejected",
+		goal.TurnFailed:   "a turn failed",
+		goal.Resumed:       "the session was resumed",
+		goal.Forked:        "the session was forked",
+		goal.OwnerChanged: "the process that ran it was lost",
+		goal.Shutdown:      "the server stopped",
+		goal.StorageError: "storage failed",
 	}[reason]
 	switch {
-	case reason == "" || reason == "human":
+	case reason == "" || reason == goal.ByHuman:
 		return ""
 	case words == "":
 		return " (" + reason + ")"

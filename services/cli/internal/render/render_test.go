@@ -192,6 +192,19 @@ func TestAPermissionRequestShowsItsTargetWholeAndMarksTheReason(t *testing.T) {
 	}
 }
 
+func TestAStalledGoalCountsTheRoundsThatStoppedIt(t *testing.T) {
+	for want, g := range map[string]*reinsv1.Goal{
+		"3 rounds in a row made no progress":             {RoundsWithoutProgress: 3, RoundsOfRepeats: 5},
+		"12 rounds in a row only repeated earlier calls": {RoundsOfRepeats: 12},
+	} {
+		g.Phase, g.Reason = reinsv1.GoalPhase_GOAL_PHASE_BLOCKED, "no_progress"
+		g.Budgets = &reinsv1.GoalBudgets{MaxRoundsWithoutProgress: new(uint32(3))}
+		if got := (render.Screen{}).Goal(g); !strings.Contains(got, want) {
+			t.Errorf("%q is missing from:\n%s", want, got)
+		}
+	}
+}
+
 func TestMarkdownKeepsItsStructureWithoutColour(t *testing.T) {
 	got := render.Screen{Width: 30}.Markdown("# Plan\n\nUse **bold**, `a_b` and [docs](https://example.com).\n\n" +
 		"1. one\n   - a nested item that is long enough to wrap\n2. List<T> &amp; \\*\n\n```go\nif x {\n\ty()\n```\n\n> said\n\n| a | b |\n|---|---|\n| long | 2 |\n")
