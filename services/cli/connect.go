@@ -185,12 +185,16 @@ func (l *link) dial(out output) (*client.Client, error) {
 	return c, nil
 }
 
-// history is in the data folder, where no agent can read it. With --server that is this machine's folder.
-func (l *link) history() (_ inputlog.Log, err error) {
-	dir := l.local.DataDir
-	if dir == "" {
-		dir, err = config.DefaultDataDir()
+// dataDir is where the client keeps what no agent may read. With --server it is still this machine's folder.
+func (l *link) dataDir() (string, error) {
+	if l.local.DataDir != "" {
+		return l.local.DataDir, nil
 	}
+	return config.DefaultDataDir()
+}
+
+func (l *link) history() (inputlog.Log, error) {
+	dir, err := l.dataDir()
 	return inputlog.In(dir), err
 }
 

@@ -50,25 +50,10 @@ func statusOf(err error) exitStatus {
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return status
 	}
-	if errors.As(err, new(repl.UsageError)) || errors.As(err, new(*config.Error)) {
+	if repl.IsUsage(err) || errors.As(err, new(*config.Error)) || client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED {
 		return exitUsage
 	}
-	switch client.Reason(err) {
-	case reinsv1.ErrorReason_ERROR_REASON_INVALID_ARGUMENT,
-		reinsv1.ErrorReason_ERROR_REASON_UNAUTHENTICATED,
-		reinsv1.ErrorReason_ERROR_REASON_FORBIDDEN,
-		reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND,
-		reinsv1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED,
-		reinsv1.ErrorReason_ERROR_REASON_POSTURE_UNRESOLVED,
-		reinsv1.ErrorReason_ERROR_REASON_BACKEND_UNRESOLVED,
-		reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_UNAVAILABLE,
-		reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING,
-		reinsv1.ErrorReason_ERROR_REASON_GOAL_STATE,
-		reinsv1.ErrorReason_ERROR_REASON_UPGRADE_NEEDED:
-		return exitUsage
-	default:
-		return exitFailed
-	}
+	return exitFailed
 }
 
 func describe(err error) string {

@@ -73,8 +73,7 @@ func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Sessi
 	ctx, cancel := tidying(ctx)
 	defer cancel()
 	note := "To come back: " + t.link.command("chat", session.GetId())
-	status := session.GetSummary().GetStatus()
-	switch working := status == reinsv1.SessionStatus_SESSION_STATUS_RUNNING || status == reinsv1.SessionStatus_SESSION_STATUS_CONTINUING; {
+	switch working := repl.Working(session); {
 	case working && t.link.server != "":
 		note = "The agent goes on working on the server. " + note
 	case working:

@@ -13,6 +13,7 @@ import (
 	"github.com/reins/reins/services/cli/internal/sampleremote"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/names"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 const consoleTourIntro = `This tour is scripted: no model is called, its replies come from files, and its prices are made up. The services, the policy, the sandbox and the git remote are real. All is deleted afterwards.`
@@ -135,8 +136,8 @@ func (s scene) play(ctx context.Context, c call, gitURL string, level reinsv1.Pe
 
 // revise sends a plan back, and returns the event with the result.
 func revise(ctx context.Context, c call, session string, plan *reinsv1.Interaction, feedback string) (last *reinsv1.Event, err error) {
-	answer := &reinsv1.PlanAnswer{Revision: plan.GetPlan().GetRevision(), Decision: reinsv1.PlanDecision_PLAN_DECISION_REVISE, Feedback: feedback}
-	_, err = c.Sessions.AnswerInteraction(ctx, &reinsv1.AnswerInteractionRequest{SessionId: session, InteractionId: plan.GetId(), Answer: &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}}})
+	answer := repl.Decide(plan, reinsv1.PlanDecision_PLAN_DECISION_REVISE, feedback)
+	_, err = c.Sessions.AnswerInteraction(ctx, &reinsv1.AnswerInteractionRequest{SessionId: session, InteractionId: plan.GetId(), Answer: answer})
 	if err != nil {
 		return nil, err
 	}

@@ -28,8 +28,8 @@ type webConsole struct {
 	listen    string
 	noBrowser bool
 	role      reinsv1.Role
-	// address and dataDir are known once the services have started here.
-	address, dataDir string
+	// address is known once the services have started here.
+	address string
 }
 
 func newWebConsole(cmd *cobra.Command, host Host) *webConsole {
@@ -38,7 +38,6 @@ func newWebConsole(cmd *cobra.Command, host Host) *webConsole {
 		if w.listen != "" && !client.IsLoopback(w.listen) {
 			return nil, nil, repl.Usagef("--listen takes a loopback HOST:PORT, such as 127.0.0.1:7070; for any other, set up `reins serve` with TLS")
 		}
-		w.dataDir = cfg.Current().DataDir
 		conn, w.address, stop, err = host(ctx, cfg, withHost(cmp.Or(w.listen, ":0")))
 		return conn, stop, err
 	}
@@ -98,7 +97,7 @@ func (w *webConsole) findServer() error {
 		return err
 	}
 	if server, ok := running.Find(cfg.DataDir); ok {
-		w.server, w.keyFile, w.dataDir = server.Address, server.KeyFile, cfg.DataDir
+		w.server, w.keyFile = server.Address, server.KeyFile
 		w.local.Path, w.tls = "", config.TLS{}
 		out := newOutput(w.json)
 		out.progress(out.stderr.Note("Using the server that runs on this data folder, at " + server.Address + "."))
@@ -157,12 +156,10 @@ func (w *webConsole) signIn(ctx context.Context, c call, open bool) error {
 }
 
 // open goes through the data folder, which no sandbox can read.
-func (w *webConsole) open(link string) (err error) {
-	dir := cmp.Or(w.dataDir, w.local.DataDir)
-	if dir == "" {
-		if dir, err = config.DefaultDataDir(); err != nil {
-			return err
-		}
+func (w *webConsole) open(link string) error {
+	dir, err := w.dataDir()
+	if err != nil {
+		return err
 	}
 	return browser.Open(link, dir)
 }

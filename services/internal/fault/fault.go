@@ -85,9 +85,7 @@ func code(r Reason) codes.Code {
 		return codes.ResourceExhausted
 	case SessionBusy, BackendUnresolved, WorkspaceUnavailable, NotPending, GoalState, GitFailed, UpgradeNeeded,
 		GitAuthFailed, GitRepositoryNotFound, GitRefNotFound, GitUnreachable, GitAddressRefused, GitBranchMoved, GitPushRejected,
-		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished, CheckpointUnavailable, NothingToUndo, SessionChanged:
-		return codes.FailedPrecondition
-	case PortClosed:
+		NothingToPush, TreeChanged, WorkspaceBusy, SyncUnfinished, CheckpointUnavailable, NothingToUndo, SessionChanged, PortClosed:
 		return codes.FailedPrecondition
 	case SessionDamaged:
 		return codes.DataLoss

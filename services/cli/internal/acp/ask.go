@@ -32,16 +32,12 @@ func choicesFor(in *reinsv1.Interaction) (all []choice) {
 	}
 	switch {
 	case in.GetPermission() != nil:
-		add("once", "Allow for one call", sdk.PermissionOptionKindAllowOnce, permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_ONCE))
-		add("session", "Allow for this session", sdk.PermissionOptionKindAllowAlways, permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_SESSION))
-		add("deny", "Refuse", sdk.PermissionOptionKindRejectOnce, permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY))
+		add("once", "Allow for one call", sdk.PermissionOptionKindAllowOnce, repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_ONCE))
+		add("session", "Allow for this session", sdk.PermissionOptionKindAllowAlways, repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_SESSION))
+		add("deny", "Refuse", sdk.PermissionOptionKindRejectOnce, repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY))
 	case in.GetPlan() != nil:
-		revision := in.GetPlan().GetRevision()
-		decide := func(decision reinsv1.PlanDecision) *reinsv1.Answer {
-			return &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: &reinsv1.PlanAnswer{Revision: revision, Decision: decision}}}
-		}
-		add("approve", fmt.Sprint("Approve revision ", revision), sdk.PermissionOptionKindAllowOnce, decide(reinsv1.PlanDecision_PLAN_DECISION_APPROVE))
-		add("reject", "Reject", sdk.PermissionOptionKindRejectOnce, decide(reinsv1.PlanDecision_PLAN_DECISION_REJECT))
+		add("approve", fmt.Sprint("Approve revision ", in.GetPlan().GetRevision()), sdk.PermissionOptionKindAllowOnce, repl.Decide(in, reinsv1.PlanDecision_PLAN_DECISION_APPROVE, ""))
+		add("reject", "Reject", sdk.PermissionOptionKindRejectOnce, repl.Decide(in, reinsv1.PlanDecision_PLAN_DECISION_REJECT, ""))
 		add("revise", "Say what to change", sdk.PermissionOptionKindRejectOnce, nil)
 	case len(in.GetQuestion().GetOptions()) > 0:
 		for i, option := range in.GetQuestion().GetOptions() {
@@ -50,10 +46,6 @@ func choicesFor(in *reinsv1.Interaction) (all []choice) {
 		add("other", "Answer in my own words", sdk.PermissionOptionKindRejectOnce, nil)
 	}
 	return all
-}
-
-func permit(answer reinsv1.PermissionAnswer) *reinsv1.Answer {
-	return &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}}
 }
 
 // requestOf describes an interaction. Its kind is never one that an editor allows unasked, as it may a read.
@@ -209,7 +201,7 @@ func (s *session) orElse(in *reinsv1.Interaction, picked *reinsv1.Answer, failur
 		s.say(plain.Warning("The editor's answer cannot be used, so nothing is allowed: " + failure.Error()))
 	}
 	if in.GetPermission() != nil {
-		return permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY)
+		return repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY)
 	}
 	if in.GetPlan() != nil {
 		s.showWaiting(in)

@@ -17,11 +17,7 @@ import (
 	"github.com/reins/reins/services/internal/clip"
 )
 
-const (
-	maxNameBytes = 1024
-	// maxAttachedBytes leaves room for the text in one message of the API.
-	maxAttachedBytes = 30 << 20
-)
+const maxNameBytes = 1024
 
 // line is a prompt as the chat would take it.
 type line struct {
@@ -62,8 +58,8 @@ func (s *session) read(ctx context.Context, blocks []sdk.ContentBlock) (line, er
 		if len(data) == 0 {
 			continue
 		}
-		if size += len(data); size > maxAttachedBytes {
-			return line{}, invalid("the attachments have more than %d MiB together; send fewer at once", maxAttachedBytes>>20)
+		if size += len(data); size > repl.MaxAttachedBytes {
+			return line{}, invalid("the attachments have more than %d MiB together; send fewer at once", repl.MaxAttachedBytes>>20)
 		}
 		if path != "" {
 			if err := s.mayAttach(ctx, path); err != nil {

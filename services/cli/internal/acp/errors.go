@@ -43,35 +43,24 @@ func protocolError(id sdk.SessionId, err error) error {
 	if err == nil {
 		return nil
 	}
-	code, data, message := codeInternal, errorData{SessionID: id}, err.Error()
+	data, message := errorData{SessionID: id}, err.Error()
 	if reason := client.Reason(err); reason != reinsv1.ErrorReason_ERROR_REASON_UNSPECIFIED {
-		code, data.Reason = codeOf(reason), strings.TrimPrefix(reason.String(), "ERROR_REASON_")
+		data.Reason = strings.TrimPrefix(reason.String(), "ERROR_REASON_")
 	}
-	switch {
-	case errors.As(err, new(repl.UsageError)):
-		code = codeInvalidParams
-	case client.Unreachable(err):
+	if client.Unreachable(err) {
 		message = "the server cannot be reached; check that `reins serve` runs at the address of --server: " + message
 	}
-	return sdk.NewRequestError(code, render.Clean(message), data)
+	return sdk.NewRequestError(codeOf(err), render.Clean(message), data)
 }
 
-func codeOf(reason reinsv1.ErrorReason) int {
-	switch reason {
-	case reinsv1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:
+func codeOf(err error) int {
+	switch reason := client.Reason(err); {
+	case reason == reinsv1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:
 		return codeAuthRequired
-	case reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND:
+	case reason == reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND:
 		return codeNotFound
-	case reinsv1.ErrorReason_ERROR_REASON_INVALID_ARGUMENT,
-		reinsv1.ErrorReason_ERROR_REASON_FORBIDDEN,
-		reinsv1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED,
-		reinsv1.ErrorReason_ERROR_REASON_POSTURE_UNRESOLVED,
-		reinsv1.ErrorReason_ERROR_REASON_BACKEND_UNRESOLVED,
-		reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_UNAVAILABLE,
-		reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING,
-		reinsv1.ErrorReason_ERROR_REASON_GOAL_STATE:
+	case repl.IsUsage(err):
 		return codeInvalidParams
-	default:
-		return codeInternal
 	}
+	return codeInternal
 }

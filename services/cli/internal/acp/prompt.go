@@ -257,8 +257,7 @@ func (a *agent) Cancel(ctx context.Context, req sdk.CancelNotification) error {
 func (s *session) cancelWatched(ctx context.Context) {
 	ctx, stop := context.WithTimeout(ctx, windDown)
 	defer stop()
-	state, _ := s.state(ctx)
-	if status := state.GetSummary().GetStatus(); status == reinsv1.SessionStatus_SESSION_STATUS_RUNNING || status == reinsv1.SessionStatus_SESSION_STATUS_CONTINUING {
+	if state, _ := s.state(ctx); repl.Working(state) {
 		s.cancelInput(ctx, "")
 	}
 }

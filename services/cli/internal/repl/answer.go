@@ -29,7 +29,7 @@ func (c Chat) say(ctx context.Context, text string) (Reply, error) {
 				return Reply{}, err
 			}
 		}
-		return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}})
+		return c.Answer(ctx, Permit(answer))
 	}
 	files, err := c.attachments(ctx, text)
 	if err != nil {
@@ -72,6 +72,17 @@ func PermissionAnswer(text string) (answer reinsv1.PermissionAnswer, ok bool) {
 	default:
 		return reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY, false
 	}
+}
+
+// Permit is the answer to a permission request.
+func Permit(answer reinsv1.PermissionAnswer) *reinsv1.Answer {
+	return &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}}
+}
+
+// Decide is the answer to the plan of an interaction. It names the revision, so that no later one is taken for it.
+func Decide(asked *reinsv1.Interaction, decision reinsv1.PlanDecision, feedback string) *reinsv1.Answer {
+	answer := &reinsv1.PlanAnswer{Revision: asked.GetPlan().GetRevision(), Decision: decision, Feedback: feedback}
+	return &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}}
 }
 
 // Answer answers the interaction that the human was shown.

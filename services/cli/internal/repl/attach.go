@@ -16,8 +16,8 @@ import (
 	"github.com/reins/reins/services/internal/pathrule"
 )
 
-// maxSentBytes leaves room for the prompt in one gRPC message.
-const maxSentBytes = 30 << 20
+// MaxAttachedBytes bounds a prompt's files together, and leaves room for its text in one gRPC message.
+const MaxAttachedBytes = 30 << 20
 
 func isFile(path string) bool {
 	info, err := os.Stat(expandHome(path))
@@ -62,7 +62,7 @@ func gather(ctx context.Context, paths []string, read func(path string) ([]byte,
 			return nil, err
 		}
 		files = append(files, &reinsv1.Attachment{Name: strings.ToValidUTF8(path, "\uFFFD"), Data: data})
-		if size += len(data); size > maxSentBytes {
+		if size += len(data); size > MaxAttachedBytes {
 			if files, size, err = shrink(ctx, files); err != nil {
 				return nil, err
 			}
@@ -112,8 +112,8 @@ func shrink(ctx context.Context, files []*reinsv1.Attachment) (smaller []*reinsv
 	for _, part := range parts {
 		smaller, size = append(smaller, &reinsv1.Attachment{Name: part.GetName(), Data: part.GetData()}), size+len(part.GetData())
 	}
-	if size > maxSentBytes {
-		return nil, 0, Usagef("the attachments have more than %d MiB together; send fewer at once", maxSentBytes>>20)
+	if size > MaxAttachedBytes {
+		return nil, 0, Usagef("the attachments have more than %d MiB together; send fewer at once", MaxAttachedBytes>>20)
 	}
 	return smaller, size, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/internal/changelist"
 )
 
 // ParseTurn reads a turn's number, as `reins sessions turns` shows it, or else its id.
@@ -65,12 +66,11 @@ func (c Chat) Diff(ctx context.Context, turn string, paths ...string) (Diff, err
 
 // diffWithin asks for half of the files at a time where one answer does not hold them all.
 func (c Chat) diffWithin(ctx context.Context, request *reinsv1.GetTurnDiffRequest, room int) (Diff, error) {
-	// A list this long may itself be cut.
-	const longestList = 1000
 	r, err := c.Client.Sessions.GetTurnDiff(ctx, request)
 	files := r.GetFiles()
 	diff := Diff{Files: files, Patch: r.GetPatch() + string(r.GetPatchData()), Partial: r.GetTruncated()}
-	if err != nil || !diff.Partial || len(files) < 2 || len(files) >= longestList || len(diff.Patch) >= room {
+	// The longest list of files may itself be cut, and then there is no telling which to ask for.
+	if err != nil || !diff.Partial || len(files) < 2 || len(files) >= changelist.Most || len(diff.Patch) >= room {
 		return diff, err
 	}
 	whole := Diff{Files: files}

@@ -30,8 +30,7 @@ func (c Chat) plan(ctx context.Context, argument string) (Reply, error) {
 		// An answer is only text, and a message asks for a revision too.
 		return c.say(ctx, feedback)
 	}
-	answer := &reinsv1.PlanAnswer{Revision: waiting.GetRevision(), Decision: decision, Feedback: feedback}
-	return c.Answer(ctx, &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: answer}})
+	return c.Answer(ctx, Decide(c.Pending, decision, feedback))
 }
 
 func (c Chat) goal(ctx context.Context, argument string) (Reply, error) {

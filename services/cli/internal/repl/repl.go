@@ -4,6 +4,7 @@ package repl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -56,6 +57,24 @@ type UsageError struct{ error }
 
 // Usagef formats a UsageError.
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// IsUsage reports whether the fix for an error lies in what was asked for, so that asking again would not help.
+func IsUsage(err error) bool {
+	switch client.Reason(err) {
+	case reinsv1.ErrorReason_ERROR_REASON_INVALID_ARGUMENT,
+		reinsv1.ErrorReason_ERROR_REASON_UNAUTHENTICATED,
+		reinsv1.ErrorReason_ERROR_REASON_FORBIDDEN,
+		reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND,
+		reinsv1.ErrorReason_ERROR_REASON_LIMIT_EXCEEDED,
+		reinsv1.ErrorReason_ERROR_REASON_POSTURE_UNRESOLVED,
+		reinsv1.ErrorReason_ERROR_REASON_BACKEND_UNRESOLVED,
+		reinsv1.ErrorReason_ERROR_REASON_WORKSPACE_UNAVAILABLE,
+		reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING,
+		reinsv1.ErrorReason_ERROR_REASON_GOAL_STATE:
+		return true
+	}
+	return errors.As(err, new(UsageError))
+}
 
 // Submit acts on one line, and does not wait for the work that it starts.
 func (c Chat) Submit(ctx context.Context, line string) (Reply, error) {

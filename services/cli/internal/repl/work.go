@@ -21,6 +21,12 @@ func (w Work) Watch(session string, cursor uint64) *reinsv1.WatchSessionRequest 
 	}
 }
 
+// Working reports whether a session runs a turn, or is between two rounds of a Goal.
+func Working(session *reinsv1.Session) bool {
+	status := session.GetSummary().GetStatus()
+	return status == reinsv1.SessionStatus_SESSION_STATUS_RUNNING || status == reinsv1.SessionStatus_SESSION_STATUS_CONTINUING
+}
+
 // Queued lists the inputs that wait for turns of their own.
 func Queued(session *reinsv1.Session) (all []Work) {
 	for _, input := range session.GetQueue() {

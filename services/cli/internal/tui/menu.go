@@ -82,23 +82,17 @@ func answerItem(label, description string, answer *reinsv1.Answer) item {
 }
 
 func answers(asked *reinsv1.Interaction) (items []item) {
-	permit := func(answer reinsv1.PermissionAnswer) *reinsv1.Answer {
-		return &reinsv1.Answer{Kind: &reinsv1.Answer_Permission{Permission: answer}}
-	}
-	decide := func(decision reinsv1.PlanDecision) *reinsv1.Answer {
-		return &reinsv1.Answer{Kind: &reinsv1.Answer_Plan{Plan: &reinsv1.PlanAnswer{Revision: asked.GetPlan().GetRevision(), Decision: decision}}}
-	}
 	switch {
 	case asked.GetPermission() != nil:
 		return []item{
-			answerItem("once", "Allow it for one call", permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_ONCE)),
-			answerItem("session", "Allow it for the rest of this session", permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_SESSION)),
-			answerItem("no", "Refuse", permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY)),
+			answerItem("once", "Allow it for one call", repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_ONCE)),
+			answerItem("session", "Allow it for the rest of this session", repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_SESSION)),
+			answerItem("no", "Refuse", repl.Permit(reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY)),
 		}
 	case asked.GetPlan() != nil:
 		return []item{
-			answerItem("/plan approve", "Open the gate and carry the plan out", decide(reinsv1.PlanDecision_PLAN_DECISION_APPROVE)),
-			answerItem("/plan reject", "Drop the plan and keep the gate closed", decide(reinsv1.PlanDecision_PLAN_DECISION_REJECT)),
+			answerItem("/plan approve", "Open the gate and carry the plan out", repl.Decide(asked, reinsv1.PlanDecision_PLAN_DECISION_APPROVE, "")),
+			answerItem("/plan reject", "Drop the plan and keep the gate closed", repl.Decide(asked, reinsv1.PlanDecision_PLAN_DECISION_REJECT, "")),
 		}
 	}
 	for i, option := range asked.GetQuestion().GetOptions() {

@@ -10,6 +10,7 @@ import (
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/usage"
+	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 // replayedEvents is how much of a resumed session's past is shown.
@@ -45,10 +46,7 @@ func (m *mirror) asked() *reinsv1.Interaction {
 	return m.GetPending()
 }
 
-func (m *mirror) working() bool {
-	status := m.GetSummary().GetStatus()
-	return status == reinsv1.SessionStatus_SESSION_STATUS_RUNNING || status == reinsv1.SessionStatus_SESSION_STATUS_CONTINUING
-}
+func (m *mirror) working() bool { return repl.Working(m.Session) }
 
 // cancellable leaves out a waiting plan, whose turn is over.
 func (m *mirror) cancellable() bool {
