@@ -87,7 +87,7 @@ func (f *Fold) agent(e *reinsv1.Event, id string, depth uint32) *agent {
 	}
 	caller := f.addCall(f.agents[""], e, ".crew", &reinsv1.ToolCall{Name: "crew"})
 	caller.Entry.Depth = max(depth, 1) - 1
-	return f.hire(id, caller, nil)
+	return f.addCrew(id, caller, nil)
 }
 
 func (f *Fold) startCrew(e *reinsv1.Event, started *reinsv1.CrewStarted) {
@@ -95,10 +95,11 @@ func (f *Fold) startCrew(e *reinsv1.Event, started *reinsv1.CrewStarted) {
 	if parent.running[id] == nil {
 		parent.running[id] = f.addCall(parent, e, "", parent.askedFor(id, "crew")).Entry
 	}
-	f.hire(e.GetAgentId(), Change{Entry: parent.running[id], Parent: parent.caller.Entry}, started)
+	f.addCrew(e.GetAgentId(), Change{Entry: parent.running[id], Parent: parent.caller.Entry}, started)
 }
 
-func (f *Fold) hire(id string, caller Change, started *reinsv1.CrewStarted) *agent {
+// addCrew gives a call its crew. started is nil for a crew that began before the first event.
+func (f *Fold) addCrew(id string, caller Change, started *reinsv1.CrewStarted) *agent {
 	crew := newAgent(caller)
 	caller.Entry.GetCall().Crew = &reinsv1.CrewEntry{Started: started, Thread: crew.Thread}
 	if id != "" { // Nothing displaces the session's own agent.

@@ -79,7 +79,7 @@ func (p *pipedChat) run(interrupted context.Context, opening string) error {
 		return err
 	}
 	p.session = session.GetId()
-	p.ports.MakeWay(interrupted, p.session, nil)
+	p.ports.YieldToHostJobs(interrupted, p.session, nil)
 	p.ports.Follow(p.session)
 	// Under --json, the events have told a program of the session.
 	if !p.json {
@@ -149,8 +149,8 @@ func (p *pipedChat) take(interrupted context.Context, line string) error {
 	if p.flags.goal && p.pending == nil && !repl.IsCommand(line) && !repl.IsShell(line) {
 		line, p.flags.goal = "/goal "+line, false
 	}
-	con := repl.Chat{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets, Ports: p.ports}
-	reply, err := con.Submit(context.WithoutCancel(interrupted), line)
+	chat := repl.Chat{Client: p.Client, Screen: p.stdout, Session: p.session, Pending: p.pending, Budgets: &p.flags.budgets, Ports: p.ports}
+	reply, err := chat.Submit(context.WithoutCancel(interrupted), line)
 	switch {
 	case err != nil:
 		p.progress(p.stderr.Error(client.Reason(err), describe(err)))

@@ -113,10 +113,10 @@ func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1
 // cancelWhen cancels the input that is followed, or with none the turn, once interrupted
 // ends. After disarm, which is for when the work's end is known, it has nothing more to say.
 func (f *follower) cancelWhen(interrupted context.Context) (disarm func()) {
-	con, input := repl.Chat{Client: f.Client, Screen: f.stderr, Session: f.session}, f.input
+	chat, input := repl.Chat{Client: f.Client, Screen: f.stderr, Session: f.session}, f.input
 	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
 	stop := context.AfterFunc(interrupted, func() {
-		switch reply, err := con.CancelInput(ctx, input); {
+		switch reply, err := chat.CancelInput(ctx, input); {
 		case ctx.Err() != nil:
 		case err == nil:
 			f.progress(reply.Text)
@@ -128,7 +128,7 @@ func (f *follower) cancelWhen(interrupted context.Context) (disarm func()) {
 				case <-ctx.Done():
 					return
 				case <-time.After(time.Second):
-					_, err = con.CancelInput(ctx, input)
+					_, err = chat.CancelInput(ctx, input)
 				}
 			}
 		default:

@@ -212,7 +212,7 @@ func (f *sessionFlags) discardIfUnused(ctx context.Context, c call, opened *rein
 	if f.existing() {
 		return false
 	}
-	ctx, cancel := tidying(ctx)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	r, err := c.Sessions.GetSession(ctx, &reinsv1.GetSessionRequest{SessionId: opened.GetId()})
 	if err != nil || !repl.Unused(r.GetSession(), f.attended) {
@@ -222,7 +222,8 @@ func (f *sessionFlags) discardIfUnused(ctx context.Context, c call, opened *rein
 	return err == nil || client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED
 }
 
-// tidying outlasts a Ctrl-C, but keeps a server that is gone from holding up the exit.
-func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
+// cleanupContext is for the last calls of a chat. It outlasts a Ctrl-C, but ends soon, so that a
+// server which is gone does not hold up the exit.
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 }

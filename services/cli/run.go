@@ -141,7 +141,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 			return nil, err
 		}
 		f.session, f.cursor, request.SessionId = session.GetId(), session.GetCursor(), session.GetId()
-		f.ports.MakeWay(interrupted, f.session, nil)
+		f.ports.YieldToHostJobs(interrupted, f.session, nil)
 		if pending := session.GetPending(); r.prompt == "" || pending != nil && !r.goal {
 			reply, err := r.carryOn(interrupted, f, pending)
 			if err != nil {
@@ -154,7 +154,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 		if request.Session, err = r.options(interrupted, f.Client); err != nil {
 			return nil, err
 		}
-		f.ports.MakeWay(interrupted, "", request.Session)
+		f.ports.YieldToHostJobs(interrupted, "", request.Session)
 	}
 	if request.Attachments, err = repl.Attach(interrupted, f.Client, request.SessionId, request.Session, r.files); err != nil {
 		return nil, err
@@ -171,7 +171,7 @@ func (r *runner) work(interrupted context.Context, f *follower) (_ *reinsv1.Resu
 // carryOn takes up a session that has unfinished business. The prompt answers a
 // question or revises a plan; a permission request it can only refuse.
 func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Interaction) (repl.Reply, error) {
-	con := repl.Chat{Client: f.Client, Session: f.session, Pending: pending, Verbatim: true, Files: r.files}
+	chat := repl.Chat{Client: f.Client, Session: f.session, Pending: pending, Verbatim: true, Files: r.files}
 	answer, _ := repl.PermissionAnswer(r.prompt)
 	switch {
 	case r.prompt == "" && proto.Size(&r.budgets) > 0:
@@ -180,7 +180,7 @@ func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Inte
 		}
 		fallthrough
 	case r.prompt == "":
-		return con.ResumeGoal(ctx)
+		return chat.ResumeGoal(ctx)
 	case repl.IsCommand(r.prompt), repl.IsShell(r.prompt), pending.GetClientTool() != nil,
 		pending.GetPermission() != nil && answer != reinsv1.PermissionAnswer_PERMISSION_ANSWER_DENY:
 		f.progress(render.Lines(f.stderr.Interaction(pending),
@@ -189,7 +189,7 @@ func (r *runner) carryOn(ctx context.Context, f *follower, pending *reinsv1.Inte
 	case r.schema != "":
 		return repl.Reply{}, repl.Usagef("the session waits for an answer, which --output-schema cannot go with; answer first")
 	default:
-		return con.Submit(ctx, r.prompt)
+		return chat.Submit(ctx, r.prompt)
 	}
 }
 

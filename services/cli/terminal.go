@@ -48,7 +48,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 	if err != nil {
 		return err
 	}
-	c.ports.MakeWay(interrupted, session.GetId(), nil)
+	c.ports.YieldToHostJobs(interrupted, session.GetId(), nil)
 	opts := tui.Options{
 		Client: c.Client, Session: session, Screen: c.stdout, Budgets: &t.budgets, Choices: choices, Version: Version(),
 		Opening: t.opening, Send: t.opening != "", Retries: t.retries, Ports: c.ports, History: history, InProcess: t.link.server == "",
@@ -70,7 +70,7 @@ func (t *terminalChat) run(interrupted context.Context, c call) error {
 
 // leave lets a server carry on. Services in this process end with it, so their turn is cancelled.
 func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Session) {
-	ctx, cancel := tidying(ctx)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	note := "To come back: " + t.link.command("chat", session.GetId())
 	switch working := repl.Working(session); {
@@ -87,7 +87,7 @@ func (t *terminalChat) leave(ctx context.Context, c call, session *reinsv1.Sessi
 
 // noteJobs says what becomes of a session's running jobs, now that its chat is over.
 func (c call) noteJobs(ctx context.Context, session string) {
-	ctx, cancel := tidying(ctx)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	// The chat is over even if they cannot be listed.
 	jobs, _ := repl.Chat{Client: c.Client, Session: session}.Jobs(ctx)

@@ -102,7 +102,7 @@ func copyTour(dir string) error {
 func playTour(interrupted context.Context, f *follower) error {
 	s := f.stdout
 	caption := func(text string) string { return "\n" + s.Hang("", render.Warn, text) + "\n" }
-	con := repl.Chat{Client: f.Client, Screen: s, Session: f.session}
+	chat := repl.Chat{Client: f.Client, Screen: s, Session: f.session}
 	for _, step := range []struct{ caption, line string }{
 		{tourIntro + "\n\n1. In plan mode the host refuses every write, whatever the model tries.", "/mode plan"},
 		{"", "Plan a fix for the failing test."},
@@ -117,7 +117,7 @@ func playTour(interrupted context.Context, f *follower) error {
 		if repl.IsCommand(step.line) {
 			before = render.Lines(before, s.Input(step.line))
 		}
-		reply, err := con.Submit(context.WithoutCancel(interrupted), step.line)
+		reply, err := chat.Submit(context.WithoutCancel(interrupted), step.line)
 		if err = errors.Join(err, f.print(render.Lines(before, reply.Text))); err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func (g *Guard) tunnel(w http.ResponseWriter, r *http.Request) {
 	}
 	if _, secrets := g.Secrets.forHost(route.host); len(secrets) > 0 && g.Secrets.Authority != nil {
 		if near := establish(w); near != nil {
-			g.standIn(near, route)
+			g.intercept(near, route)
 		}
 		return
 	}
@@ -99,9 +99,9 @@ func establish(w http.ResponseWriter) *bufferedConn {
 	return &bufferedConn{conn, bufio.NewReader(io.MultiReader(bytes.NewReader(early), conn))}
 }
 
-// standIn is the far end of a tunnel to a secret's host, so that each request in it can be
+// intercept is the far end of a tunnel to a secret's host, so that each request in it can be
 // given the secret. Some clients send plain HTTP through a tunnel too.
-func (g *Guard) standIn(near *bufferedConn, route Route) {
+func (g *Guard) intercept(near *bufferedConn, route Route) {
 	defer near.Close()
 	const tlsHandshake = 22
 	_ = near.SetReadDeadline(time.Now().Add(patience))

@@ -23,7 +23,7 @@ type secretKey struct{ tenant, name string }
 func (v *Vault) Authority() (*Authority, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.authority == nil || v.authority.worn() {
+	if v.authority == nil || v.authority.needsRenewal() {
 		fresh, err := newAuthority()
 		if err != nil {
 			return nil, err

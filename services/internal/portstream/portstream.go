@@ -21,8 +21,8 @@ type End struct {
 	Send    func([]byte) error
 	// Finish says that nothing more will be sent.
 	Finish func() error
-	// settle, if set, waits until that side has taken all that was sent.
-	settle func()
+	// drain, if set, waits until that side has taken all that was sent.
+	drain func()
 }
 
 // Join copies both ways until both have finished, one fails, or ctx ends. After a failure the caller
@@ -42,8 +42,8 @@ func Join(ctx context.Context, a, b End) error {
 		}
 	}
 	for _, end := range []End{a, b} {
-		if end.settle != nil {
-			end.settle()
+		if end.drain != nil {
+			end.drain()
 		}
 	}
 	return nil
@@ -109,7 +109,7 @@ func Open[Req, Res any, R response[Res]](stream grpc.BidiStreamingClient[Req, Re
 		Send:   func(data []byte) error { return stream.Send(wrap(data)) },
 		Finish: stream.CloseSend,
 		// Leaving the stream before the server does would drop what is still on its way there.
-		settle: func() {
+		drain: func() {
 			if finished {
 				_, _ = stream.Recv()
 			}

@@ -135,7 +135,7 @@ func lacks(args []Word, options []string, separates bool) bool {
 }
 
 func wrapsReader(program string, args []Word) bool {
-	wrap, _ := describe(program)
+	wrap, _ := wrapperNamed(program)
 	given, command, unread := wrap.options(args)
 	if unread != nil || len(command) < wrap.operands || !all(command[:wrap.operands], Word.single) {
 		return false

@@ -22,15 +22,15 @@ type wrapper struct {
 // wrapperFor describes a wrapper, and returns its arguments after any subcommand.
 func wrapperFor(name string, args []Word) (wrapper, []Word, bool) {
 	if len(args) > 0 && args[0].Kind == Literal {
-		if wrap, ok := describe(name + " " + args[0].Text); ok {
+		if wrap, ok := wrapperNamed(name + " " + args[0].Text); ok {
 			return wrap, args[1:], true
 		}
 	}
-	wrap, ok := describe(name)
+	wrap, ok := wrapperNamed(name)
 	return wrap, args, ok
 }
 
-func describe(name string) (wrapper, bool) {
+func wrapperNamed(name string) (wrapper, bool) {
 	switch name {
 	case "builtin", "nohup", "busybox", "poetry run", "pipenv run", "pdm run", "bundle exec", "pnpm exec", "yarn exec", "pnpm dlx", "yarn dlx":
 		return wrapper{}, true

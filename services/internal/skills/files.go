@@ -54,10 +54,10 @@ func Files(dir string) (files []File, err error) {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(files, File.isGits), nil
+	return slices.DeleteFunc(files, File.inGitFolder), nil
 }
 
-func (f File) isGits() bool {
+func (f File) inGitFolder() bool {
 	return slices.Contains(strings.Split(strings.ToLower(f.Target), "/"), ".git")
 }
 
@@ -77,7 +77,7 @@ func ReadFile(dir, name string) (File, error) {
 	if err := file.load(root); err != nil {
 		return File{}, err
 	}
-	if file.isGits() {
+	if file.inGitFolder() {
 		return File{}, fmt.Errorf("%.200q is git's own, and no part of the skill", name)
 	}
 	return file, nil

@@ -33,7 +33,7 @@ func decode(raw json.RawMessage, v reflect.Value, tag reflect.StructTag, path st
 		v = v.Elem()
 	}
 	want := jsonType(v.Type())
-	switch raw = meant(raw, want); {
+	switch raw = coerce(raw, want); {
 	case v.Kind() == reflect.Struct:
 		return decodeObject(raw, v, path)
 	case want == "array":
@@ -54,10 +54,10 @@ func decode(raw json.RawMessage, v reflect.Value, tag reflect.StructTag, path st
 	return nil
 }
 
-// meant returns the value of the wanted type that raw stands for, or else raw.
+// coerce returns the value of the wanted type that raw stands for, or else raw.
 // Text is never read from another type: a server that took 1.10 for a number
 // has already lost the zero.
-func meant(raw json.RawMessage, want string) json.RawMessage {
+func coerce(raw json.RawMessage, want string) json.RawMessage {
 	if want == "string" {
 		return raw
 	}

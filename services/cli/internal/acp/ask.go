@@ -149,13 +149,13 @@ func (s *session) ask(ctx context.Context, in *reinsv1.Interaction) (*repl.Work,
 	case errors.Is(err, errDismissed):
 		return nil, err
 	}
-	if picked = s.orElse(in, picked, err); picked == nil {
+	if picked = s.answerOrDefault(in, picked, err); picked == nil {
 		return nil, nil
 	}
 	s.mu.Lock()
 	s.own[in.GetId()] = true
 	s.mu.Unlock()
-	ctx, stop := s.finishing(ctx)
+	ctx, stop := s.startingContext(ctx)
 	defer stop()
 	reply, err := s.chat(in).Answer(ctx, picked)
 	if client.Reason(err) == reinsv1.ErrorReason_ERROR_REASON_NOT_PENDING {
@@ -190,8 +190,8 @@ func (s *session) request(ctx context.Context, in *reinsv1.Interaction, choices 
 	return choices[i].answer, nil
 }
 
-// orElse decides for a request that brought no answer: a permission is refused, and anything else waits for a message.
-func (s *session) orElse(in *reinsv1.Interaction, picked *reinsv1.Answer, failure error) *reinsv1.Answer {
+// answerOrDefault decides for a request that brought no answer: a permission is refused, and anything else waits for a message.
+func (s *session) answerOrDefault(in *reinsv1.Interaction, picked *reinsv1.Answer, failure error) *reinsv1.Answer {
 	if picked != nil {
 		return picked
 	}

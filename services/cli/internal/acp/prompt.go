@@ -109,13 +109,14 @@ func (s *session) prompt(ctx context.Context, blocks []sdk.ContentBlock) (*reins
 		return nil, err
 	}
 	if reply.Work != nil {
-		return s.see(ctx, *reply.Work)
+		return s.followToEnd(ctx, *reply.Work)
 	}
 	return nil, s.reach(ctx, cursor)
 }
 
-// finishing is for a call that starts work. It outlasts a cancel by a little, since work has to be known to be cancelled.
-func (s *session) finishing(prompt context.Context) (context.Context, context.CancelFunc) {
+// startingContext is for a call that starts work. It outlasts the prompt by windDown, because only
+// the call's answer names the work that then has to be cancelled.
+func (s *session) startingContext(prompt context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(s.life)
 	stop := context.AfterFunc(prompt, func() { time.AfterFunc(windDown, cancel) })
 	return ctx, func() {
@@ -126,7 +127,7 @@ func (s *session) finishing(prompt context.Context) (context.Context, context.Ca
 
 // submit acts on a line, and returns the last event that this caused.
 func (s *session) submit(ctx context.Context, typed line) (_ repl.Reply, cursor uint64, _ error) {
-	ctx, stop := s.finishing(ctx)
+	ctx, stop := s.startingContext(ctx)
 	defer stop()
 	// No event is shown until it is known which are the line's own.
 	s.mu.Lock()
@@ -173,8 +174,8 @@ func (s *session) act(ctx context.Context, chat repl.Chat, text string) (repl.Re
 	return reply, err
 }
 
-// see follows work to its end, and asks the human whatever it waits for.
-func (s *session) see(ctx context.Context, work repl.Work) (*reinsv1.Result, error) {
+// followToEnd follows work to its end, and asks the human whatever it waits for.
+func (s *session) followToEnd(ctx context.Context, work repl.Work) (*reinsv1.Result, error) {
 	for {
 		result, err := s.result(ctx, work)
 		if ctx.Err() != nil {

@@ -16,10 +16,10 @@ func WriteJSON(w io.Writer, m proto.Message) error {
 	if err != nil {
 		return err
 	}
-	if bytes.ContainsFunc(line, unsafe) {
+	if bytes.ContainsFunc(line, isUnsafe) {
 		var escaped []byte
 		for _, r := range string(line) {
-			if unsafe(r) {
+			if isUnsafe(r) {
 				escaped = fmt.Appendf(escaped, `\u%04x`, r)
 			} else {
 				escaped = append(escaped, string(r)...)

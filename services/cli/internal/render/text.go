@@ -15,7 +15,7 @@ import (
 // control character but tab and newline becomes a visible symbol, so that an
 // escape sequence can neither act nor hide what it encloses.
 func Clean(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, unsafe) {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, isUnsafe) {
 		return s
 	}
 	var b strings.Builder
@@ -27,7 +27,7 @@ func Clean(s string) string {
 		case strings.HasPrefix(s, "\r\n"):
 		case r == '\r':
 			b.WriteByte('\n')
-		case !unsafe(r):
+		case !isUnsafe(r):
 			b.WriteRune(r)
 		case r < ' ':
 			b.WriteRune('␀' + r)
@@ -39,8 +39,8 @@ func Clean(s string) string {
 	return b.String()
 }
 
-// unsafe includes the overrides and isolates that reorder the text around them.
-func unsafe(r rune) bool {
+// isUnsafe includes the overrides and isolates that reorder the text around them.
+func isUnsafe(r rune) bool {
 	return r != '\n' && r != '\t' && unicode.IsControl(r) || r >= 0x202A && r <= 0x202E || r >= 0x2066 && r <= 0x2069
 }
 

@@ -44,7 +44,7 @@ func TestAPastedLineAttachesNothing(t *testing.T) {
 		{"see ", "@a.go\n", "a.go"},
 		{"see @", "a.go", "a.go"},
 	} {
-		if got := (Chat{Pasted: Naming(c.pasted)}).attached(c.typed+c.pasted, isFile); strings.Join(got, "|") != c.want {
+		if got := (Chat{Pasted: MentionLines(c.pasted)}).attached(c.typed+c.pasted, isFile); strings.Join(got, "|") != c.want {
 			t.Errorf("typing %q and pasting %q attaches %q, want %q", c.typed, c.pasted, got, c.want)
 		}
 	}

@@ -41,9 +41,9 @@ func mentioned(text string, isFile func(string) bool) (paths []string) {
 	return paths
 }
 
-// Naming returns the lines of a pasted text that could be taken to name a file, for Chat.Pasted.
+// MentionLines returns the lines of a pasted text that could be taken to name a file, for Chat.Pasted.
 // A paste that is nothing but @FILE does mean the file.
-func Naming(paste string) (lines []string) {
+func MentionLines(paste string) (lines []string) {
 	if paste = strings.TrimSpace(paste); paste != "" && paste[0] == '@' && mention().FindString(paste) == paste {
 		return nil
 	}

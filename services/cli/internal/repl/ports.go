@@ -114,9 +114,9 @@ func (p *Ports) Publish(m Mapping) error {
 	return nil
 }
 
-// MakeWay closes the ports that commands with no sandbox would need for themselves. The
+// YieldToHostJobs closes the ports that commands with no sandbox would need for themselves. The
 // session is one that exists, or else one with the options.
-func (p *Ports) MakeWay(ctx context.Context, session string, options *reinsv1.SessionOptions) {
+func (p *Ports) YieldToHostJobs(ctx context.Context, session string, options *reinsv1.SessionOptions) {
 	if len(p.describe()) == 0 || !p.sharesLoopback(ctx, session, options) {
 		return
 	}

@@ -63,7 +63,7 @@ func (c *composer) set(text string) { c.area.SetValue(c.fold(text)) }
 func (c *composer) paste(text string) {
 	text = textfile.Decode([]byte(text))
 	// Whether it is cleaned depends on its length, here and when it is recalled.
-	c.pasted = slices.Concat(c.pasted, repl.Naming(text), repl.Naming(render.Clean(text)))
+	c.pasted = slices.Concat(c.pasted, repl.MentionLines(text), repl.MentionLines(render.Clean(text)))
 	c.area.InsertString(c.fold(text))
 }
 

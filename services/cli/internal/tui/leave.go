@@ -39,8 +39,8 @@ func (m *model) leaving() action {
 	}
 }
 
-// lastWord is the hint after one Ctrl-C.
-func (m *model) lastWord() string {
+// leaveHint is the hint after one Ctrl-C.
+func (m *model) leaveHint() string {
 	running := 0
 	for _, jobs := range m.gauges.jobs {
 		running += len(repl.Running(jobs))

@@ -99,7 +99,7 @@ func (m *model) hint() string {
 	typed, _ := m.mentioning()
 	switch asked := m.session.asked(); {
 	case m.interrupted:
-		return m.lastWord()
+		return m.leaveHint()
 	case m.picker != nil && m.picker.confirms:
 		return "↑↓ choose, or type yes or no"
 	case m.picker != nil:
