@@ -28,7 +28,8 @@ func retune(previous int) {
 	if percent != previous {
 		debug.SetGCPercent(percent)
 	}
-	// Too large to share a block with another object, which would keep it alive.
+	// The next collection frees this object, and so calls retune again. A smaller one could share
+	// a block with another object, which would keep it alive.
 	runtime.AddCleanup(new([64]byte), retune, percent)
 }
 

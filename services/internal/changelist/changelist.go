@@ -26,15 +26,18 @@ const (
 // A Net has the net change of each path. Its values are replaced, never edited.
 type Net map[string]*reinsv1.FileChange
 
-// Add takes in a later change.
+// Add takes in a later change. A path whose deltas add up to 0 is as it was, and leaves the list.
+// A delta of 0 is unknown, and makes the sum unknown too, so that only the kinds can be compared.
 func (n Net) Add(change *reinsv1.FileChange) {
 	next := &reinsv1.FileChange{Path: change.Path, Kind: change.Kind, NotRestorable: change.NotRestorable, Ignored: change.Ignored, Delta: change.Delta}
 	earlier := n[change.Path]
-	if n[change.Path] = next; earlier == nil {
+	n[change.Path] = next
+	if earlier == nil {
 		return
 	}
+	next.NotRestorable = earlier.NotRestorable || change.NotRestorable
 	exact := earlier.Delta != 0 && change.Delta != 0
-	if next.Delta, next.NotRestorable = 0, earlier.NotRestorable || change.NotRestorable; exact {
+	if next.Delta = 0; exact {
 		next.Delta = earlier.Delta + change.Delta
 	}
 	switch {

@@ -50,7 +50,8 @@ type includer struct {
 	fresh, lastGood map[string]*included
 }
 
-// include fails the main file only for a reload that would leave a running tenant with no config.
+// include adds a tenant for each included file, or failing that for its last good version. A fault goes
+// to c.Faults. It fails the main file only for a reload that would leave a running tenant with no config.
 func (c *Config) include(s section, defaults tenantDefaults, opts Options) {
 	s.includePatterns(c.Include)
 	c.stamp, c.included = stampOfIncluded(c), map[string]tenantFile{}

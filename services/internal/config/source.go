@@ -158,6 +158,7 @@ func (c *Config) mayBeCutOff() bool {
 		slices.ContainsFunc(slices.Collect(maps.Values(c.included)), func(f tenantFile) bool { return c.hasLostKey(f.Path, f.Text) })
 }
 
+// hasLostKey compares the file at path with before, the text that is in force.
 func (c *Config) hasLostKey(path, before string) bool {
 	if strings.Contains(c.stamp, path+stampOf(path)) {
 		return false // A tenant's file that has not changed, though it may have a fault.

@@ -38,7 +38,7 @@ func (g *Guard) ServeConn(conn net.Conn) {
 	})
 }
 
-// quiet is the log of the proxy: what goes wrong is the client's to hear.
+// quiet is a log that discards everything, since the proxy reports each failure to its client.
 func quiet() *log.Logger { return log.New(io.Discard, "", 0) }
 
 func serve(conn net.Conn, handler http.HandlerFunc) {

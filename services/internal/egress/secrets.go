@@ -28,7 +28,7 @@ type Secrets struct {
 	Use func(ctx context.Context, host, name string) error
 }
 
-// forHost works on nil.
+// forHost returns the secrets that name a host. A guard with no Secrets has none.
 func (s *Secrets) forHost(host string) (tenant *config.Tenant, secrets []*config.HostSecret) {
 	if s == nil {
 		return nil, nil
@@ -69,7 +69,8 @@ func (s *Secrets) insert(req *http.Request, route *Route) (*mask, error) {
 			return nil, missing
 		case req.URL.Scheme != "https":
 			untrusted := func(addr netip.Addr) bool { return !within(addr, tenant.Network.Trusted) }
-			if route.Proxy = nil; len(route.Addrs) == 0 || slices.ContainsFunc(route.Addrs, untrusted) {
+			route.Proxy = nil // The host's proxy would see the value.
+			if len(route.Addrs) == 0 || slices.ContainsFunc(route.Addrs, untrusted) {
 				return nil, fmt.Errorf("the secret %s would travel unencrypted; use https, or have the operator list the host's address in network.allow_private", secret.Name)
 			}
 		}

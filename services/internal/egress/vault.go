@@ -40,7 +40,8 @@ func (v *Vault) remember(key secretKey, value config.Secret) (all []string) {
 	known := v.values[key]
 	if value.Reveal() != "" {
 		known = append(slices.DeleteFunc(known, func(old config.Secret) bool { return old.Reveal() == value.Reveal() }), value)
-		if known = known[max(0, len(known)-rememberedValues):]; v.values == nil {
+		known = known[max(0, len(known)-rememberedValues):]
+		if v.values == nil {
 			v.values = map[secretKey][]config.Secret{}
 		}
 		v.values[key] = known

@@ -45,7 +45,7 @@ type tenant struct {
 	waiting []*Place
 }
 
-// A Place is the right to run. A nil one is as good as any, and says that nobody else is about.
+// A Place is the right to run. A tenant that is alone gets nil, on which every method works.
 type Place struct {
 	gate    *Gate
 	tenant  *tenant
@@ -58,7 +58,7 @@ type Place struct {
 	lease *time.Timer // nil unless it is held
 }
 
-// Enter waits for a place, and says how long that took. If ctx ends first, it returns nil.
+// Enter waits for a place, and says how long that took. It returns nil if the tenant is alone, or if ctx ends first.
 func (g *Gate) Enter(ctx context.Context, name string, weight int) (*Place, time.Duration) {
 	p, waits := g.ask(name, weight)
 	if !waits {
@@ -83,9 +83,10 @@ func (g *Gate) ask(name string, weight int) (_ *Place, waits bool) {
 	t := g.tenants[name]
 	p := &Place{gate: g, tenant: t, granted: make(chan struct{})}
 	if t == nil {
-		if p.tenant = (&tenant{name: name, weight: float64(weight), service: g.clock}); g.tenants == nil {
+		if g.tenants == nil {
 			g.tenants = map[string]*tenant{}
 		}
+		p.tenant = &tenant{name: name, weight: float64(weight), service: g.clock}
 		g.tenants[name], p.extra = p.tenant, g.taken >= g.Places
 		g.grant(p)
 		return p, false

@@ -25,7 +25,7 @@ type lookups struct {
 	signIn SignInLookup
 }
 
-// within returns a lookup that takes a longer wait for a failure of the database.
+// within bounds a lookup. One that takes longer than wait fails as if the database had.
 func within[T any](wait time.Duration, lookup func(context.Context, []byte) (T, error)) func(context.Context, []byte) (T, error) {
 	return func(ctx context.Context, hash []byte) (T, error) {
 		bounded, cancel := context.WithTimeout(ctx, wait)

@@ -31,7 +31,7 @@ func (l Loaded) Unary(ctx context.Context, req any, _ *grpc.UnaryServerInfo, han
 	return handler(ctx, req)
 }
 
-// Stream is that for streams.
+// Stream is the interceptor for streams. It checks each message, since that is where the tenant is named.
 func (l Loaded) Stream(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	return handler(srv, loadedStream{stream, l})
 }

@@ -33,6 +33,8 @@ type webStream struct {
 
 var errEnded = errors.New("the call has ended")
 
+// end takes both locks, so that nothing touches the response once the handler has returned. A send or
+// receive that holds one may wait for the client for ever, and is first cut off by a deadline.
 func (s *webStream) end() {
 	for lock, interrupt := range map[*sync.Mutex]func(*http.ResponseController, time.Time) error{
 		&s.sending: (*http.ResponseController).SetWriteDeadline, &s.receiving: (*http.ResponseController).SetReadDeadline,

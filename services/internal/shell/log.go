@@ -55,6 +55,8 @@ func (l *Log) Add(record string) {
 	}
 }
 
+// add applies one record of a shell process. "b" begins the description of a run, "r" says that it is
+// whole, and "e" gives the exit status. Each tag in between fills in one field. See describer.
 func (l *Log) add(process, tag, value string) (ok bool) {
 	switch tag {
 	case "b":

@@ -127,7 +127,8 @@ func mavenSettings(texts []string, set func(key, value string)) (string, bool) {
 		local := all.Local
 		decoder := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(texts[len(texts)-1-i], "?")))
 		decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
-		if _ = decoder.Decode(&all); local != "" { // it appends to lists, and Maven itself reports a fault
+		_ = decoder.Decode(&all) // It appends to the lists. Maven itself reports a fault in the file.
+		if local != "" {
 			all.Local = local
 		}
 	}

@@ -96,7 +96,13 @@ func (s Screen) Files(files []*reinsv1.FileChange) string {
 
 // Restored tells what an undo did or, in a dry run, would do. It names each path that was left alone.
 func (s Screen) Restored(undo *reinsv1.FilesRestored, dryRun bool) string {
-	verb := map[[2]bool]string{{false, false}: "Undid", {true, false}: "Redid", {false, true}: "Would undo", {true, true}: "Would redo"}[[2]bool{undo.GetRedo(), dryRun}]
+	verb, would := "Undid", "Would undo"
+	if undo.GetRedo() {
+		verb, would = "Redid", "Would redo"
+	}
+	if dryRun {
+		verb = would
+	}
 	head := verb + " " + Count(len(undo.GetTurnIds()), "turn")
 	if len(undo.GetKept()) > 0 {
 		head += ", except for " + Count(len(undo.GetKept()), "path")

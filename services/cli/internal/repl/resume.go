@@ -50,7 +50,8 @@ func errNoneEarlier(workspace string) error {
 	return Usagef("there is no earlier session in %s; `reins sessions list` shows those of other workspaces", workspace)
 }
 
-// seemsUnused may also hold for a session that the first version listed.
+// seemsUnused judges by the summary alone. Those that the first release stored have no outcome, so
+// it can hold for a session that was used, and Unused has to confirm it.
 func seemsUnused(s *reinsv1.SessionSummary) bool {
 	return s.GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_IDLE && s.GetLastOutcome() == reinsv1.Outcome_OUTCOME_UNSPECIFIED &&
 		s.GetGoalPhase() == reinsv1.GoalPhase_GOAL_PHASE_UNSPECIFIED
