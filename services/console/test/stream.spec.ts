@@ -153,6 +153,9 @@ test("a session of 10,000 events opens at its end and scrolls, with few nodes in
   );
 
   await log.press("Home");
+  await log.press("End");
+  await expect(page.getByText("That was all."), "the later key counts").toBeInViewport();
+  await log.press("Home");
   await expect(log.getByText("Read it all")).toBeInViewport();
   await reins.send(id, "And now?", use("list_dir", {}), say("Nothing more."));
   await expect(page.getByText("Completed")).toBeVisible();

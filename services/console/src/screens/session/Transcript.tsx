@@ -1,7 +1,7 @@
 import { timestampMs, type Timestamp } from "@bufbuild/protobuf/wkt";
 import { ArrowDown, MessagesSquare } from "lucide-react";
 import { useEffect, useMemo, useRef, useState } from "react";
-import { Virtualizer, type VirtualizerHandle } from "virtua";
+import { Virtualizer } from "virtua";
 import { sessionRpc } from "../../api/client";
 import { useCan } from "../../auth/caller";
 import { SessionStatus } from "../../gen/reins/v1/events_pb";
@@ -44,7 +44,6 @@ export function Transcript({ session, followed }: { session: Session; followed: 
 function Rows({ session, followed }: { session: Session; followed: Followed }) {
   const rows = useMemo(() => rowsOf(followed.fold.thread, 0, ""), [followed]);
   const scroller = useRef<HTMLDivElement>(null);
-  const list = useRef<VirtualizerHandle>(null);
   const [refusal, setRefusal] = useState<Refusal>();
   // Which calls were opened or closed is kept here, because a row that scrolls away is taken out of the page.
   const [toggled, setToggled] = useState<ReadonlySet<string>>(new Set());
@@ -94,10 +93,11 @@ function Rows({ session, followed }: { session: Session; followed: Followed }) {
           event.preventDefault();
           event.currentTarget.focus();
           setFollowing(event.key === "End");
-          if (event.key === "Home") list.current?.scrollToIndex(0);
+          // The list's own scrollToIndex holds its place for a moment, and would undo an End that follows at once.
+          if (event.key === "Home") event.currentTarget.scrollTop = 0;
         }}
       >
-        <Virtualizer ref={list} data={rows} bufferSize={500}>
+        <Virtualizer data={rows} bufferSize={500}>
           {(row) => (
             <div key={row.key} className={`entry depth-${Math.min(row.depth, 3)}`} data-entry={row.key}>
               <Boundary fallback={<p className="note">This entry could not be shown.</p>}>
