@@ -10,10 +10,10 @@ import (
 	"sync"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/cli/internal/sampleremote"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/names"
-	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 const consoleTourIntro = `This tour is scripted: no model is called, its replies come from files, and its prices are made up. The services, the policy, the sandbox and the git remote are real. All is deleted afterwards.`

@@ -48,7 +48,9 @@ func newAuthority() (a *Authority, err error) {
 // Certificate is what a sandbox must trust.
 func (a *Authority) Certificate() *x509.Certificate { return a.cert }
 
-func (a *Authority) needsRenewal() bool { return time.Since(a.cert.NotBefore) > clockSlack+authorityUse }
+func (a *Authority) needsRenewal() bool {
+	return time.Since(a.cert.NotBefore) > clockSlack+authorityUse
+}
 
 // issue makes the certificate of one connection.
 func (a *Authority) issue(host string) (*tls.Certificate, error) {

@@ -67,8 +67,8 @@ func TestSettingsKeepTheirRegistriesAndLoseTheirCredentials(t *testing.T) {
 func TestAPasswordIsRemovedWhateverItsPunctuation(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
-		"https://u:SE,CR|ET@a.example.com/":                                  "https://a.example.com/",
-		"https://a.example.com,https://u:SE,CRET@b.example.com|direct":       "https://a.example.com,https://b.example.com|direct",
+		"https://u:SE,CR|ET@a.example.com/":                                 "https://a.example.com/",
+		"https://a.example.com,https://u:SE,CRET@b.example.com|direct":      "https://a.example.com,https://b.example.com|direct",
 		"https://u:SECRET@a.example.com|https://u:SECRET@b.example.com,off": "https://a.example.com|https://b.example.com,off",
 	} {
 		if got := Read([]string{"GOPROXY=" + value}).Get("GOPROXY"); got != want {

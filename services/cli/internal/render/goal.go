@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
-	"github.com/reins/reins/services/internal/names"
 	"github.com/reins/reins/services/internal/goal"
+	"github.com/reins/reins/services/internal/names"
 )
 
 // Goal describes a Goal in full.
@@ -85,14 +85,14 @@ func goalReason(g *reinsv1.Goal) string {
 		goal.MaxTokens:    "its tokens are spent",
 		goal.MaxTime:      "its time is spent",
 		goal.NoProgress:   stalled,
-		goal.ByModel:         "the model cannot go on",
-		goal.Cancelled:     "its turn was cancelled",
+		goal.ByModel:      "the model cannot go on",
+		goal.Cancelled:    "its turn was cancelled",
 		goal.PlanRejected: "its plan was rejected",
 		goal.TurnFailed:   "a turn failed",
-		goal.Resumed:       "the session was resumed",
-		goal.Forked:        "the session was forked",
+		goal.Resumed:      "the session was resumed",
+		goal.Forked:       "the session was forked",
 		goal.OwnerChanged: "the process that ran it was lost",
-		goal.Shutdown:      "the server stopped",
+		goal.Shutdown:     "the server stopped",
 		goal.StorageError: "storage failed",
 	}[reason]
 	switch {

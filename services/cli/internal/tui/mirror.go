@@ -7,10 +7,10 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/cli/internal/render"
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/clip"
 	"github.com/reins/reins/services/internal/goal"
 	"github.com/reins/reins/services/internal/usage"
-	"github.com/reins/reins/services/cli/internal/repl"
 )
 
 // replayedEvents is how much of a resumed session's past is shown.
