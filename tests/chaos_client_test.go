@@ -104,8 +104,10 @@ func (c *chaosClient) persist(call func(context.Context, reinsv1.SessionServiceC
 		if err == nil {
 			return true
 		}
-		// Connect's client has no other word for a server that died in the middle of a stream.
-		cutOff := strings.HasSuffix(err.Error(), "unexpected EOF")
+		// Connect's client does not call it unavailable when the server dies in the middle of a call.
+		cutOff := slices.ContainsFunc([]string{"unexpected EOF", "connection reset by peer", "broken pipe"}, func(cause string) bool {
+			return strings.HasSuffix(err.Error(), cause)
+		})
 		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && !cutOff || time.Now().After(deadline) {
 			c.t.Errorf("%s: %v", c.name, err)
 			return false
