@@ -140,7 +140,7 @@ func (t *Tracker) listIfNeeded(files *index.Index) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.pending == nil {
-		t.pending, t.listing = map[string]bool{}, append([]index.File{}, files.Files()...)
+		t.pending, t.listing = map[string]bool{}, files.Files()
 	}
 }
 

@@ -6,6 +6,7 @@
 package nofollow
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -100,7 +101,13 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(file, limit))
+	return data.Bytes(), err
 }
 
 // OpenFolder opens the folder at a resolved path, to be listed.

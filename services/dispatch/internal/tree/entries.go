@@ -33,8 +33,14 @@ const (
 
 // Entries returns those of a SHA-1 repository's index in order, or nil if that cannot be read.
 func Entries(gitDir string) []IndexEntry {
-	entries := []IndexEntry{}
-	if !readIndex(readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes), sha1.Size, func(name, stat, idAndFlags []byte) {
+	index := readUpTo(filepath.Join(gitDir, "index"), maxIndexBytes)
+	// Counting first is cheaper than growing: 100,000 entries would leave 34 MiB of garbage.
+	count := 0
+	if !readIndex(index, sha1.Size, func(_, _, _ []byte) { count++ }) {
+		return nil
+	}
+	entries := make([]IndexEntry, 0, count)
+	readIndex(index, sha1.Size, func(name, stat, idAndFlags []byte) {
 		flags := Flags(binary.BigEndian.Uint16(idAndFlags[sha1.Size:]))
 		if extended := idAndFlags[sha1.Size+2:]; len(extended) > 0 {
 			flags |= Flags(binary.BigEndian.Uint16(extended)) << 16
@@ -45,8 +51,6 @@ func Entries(gitDir string) []IndexEntry {
 			Stage: int(flags >> 12 & 3), Flags: flags & (AssumeUnchanged | IntentToAdd | SkipWorktree),
 			Changed: int64(word(0))*1e9 + int64(word(1)), Modified: int64(word(2))*1e9 + int64(word(3)),
 		})
-	}) {
-		return nil
-	}
+	})
 	return entries
 }

@@ -36,7 +36,7 @@ func (x *Index) saveStats() {
 		return
 	}
 	x.unsaved = 0
-	var data []byte
+	data := make([]byte, 0, int(x.entries.Load())*statBytes)
 	x.top.walk(func(_ *folder, e *entry) {
 		// Git's own files are few, and its index has to be read for what it stages.
 		if e.hashed && e.settled && e.zone != Git {

@@ -148,9 +148,9 @@ type File struct {
 	stamp  uint64
 }
 
-// Files lists the files and submodules that Tree covers.
-func (x *Index) Files() (files []File) {
-	links := x.gitlinks()
+// Files lists the files and submodules that Tree covers. The list is never nil.
+func (x *Index) Files() []File {
+	links, files := x.gitlinks(), make([]File, 0, x.entries.Load())
 	var list func(*folder)
 	list = func(f *folder) {
 		for e, version := range f.pushed(links) {
