@@ -9,11 +9,14 @@ import (
 	"time"
 )
 
-// minHeadroom is roughly how much a small heap may grow between collections.
-const minHeadroom = 8 << 20
+const (
+	smallHeapBytes = 4 << 20
+	largeHeapBytes = 16 << 20
+)
 
-// paceCollector spares a small heap the collection that Go would otherwise run
-// every few steps. A large heap keeps Go's usual pace, and GOGC overrides both.
+// paceCollector spares a small heap the collection that Go would otherwise run every few steps.
+// A large heap is mostly the indexes of workspaces, which last, so it may grow by only half
+// between collections. GOGC overrides both.
 func paceCollector() {
 	if os.Getenv("GOGC") == "" {
 		retune(0)
@@ -24,7 +27,12 @@ func paceCollector() {
 func retune(previous int) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := 100 * int(min(max(minHeadroom/(live[0].Value.Uint64()+1), 1), 2))
+	percent := 100
+	if size := live[0].Value.Uint64(); size < smallHeapBytes {
+		percent = 200
+	} else if size > largeHeapBytes {
+		percent = 50
+	}
 	if percent != previous {
 		debug.SetGCPercent(percent)
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func TestOnlyASmallHeapGetsMoreHeadroom(t *testing.T) {
+func TestASmallHeapGetsMoreHeadroomAndALargeOneLess(t *testing.T) {
 	t.Setenv("GOGC", "")
 	await := func(what string, holds func(percent uint64) bool) {
 		t.Helper()
@@ -22,8 +22,8 @@ func TestOnlyASmallHeapGetsMoreHeadroom(t *testing.T) {
 		}
 	}
 	paceCollector()
-	large := make([]byte, 2*minHeadroom)
-	await("a large heap", func(percent uint64) bool { return percent == 100 })
+	large := make([]byte, 2*largeHeapBytes)
+	await("a large heap", func(percent uint64) bool { return percent < 100 })
 	runtime.KeepAlive(large)
 	await("a small heap", func(percent uint64) bool { return percent > 100 })
 }
