@@ -12,14 +12,15 @@ build:
 run: build
 	@bin/reins chat --or-tour
 
-# -count=1, because go test cannot see that the binary under test has changed.
+# -count=1, because go test cannot see that the binary under test has changed. -vet=off, because
+# `lint` vets, and each further pass takes half a minute from a cold cache.
 test: build bin/buf bin/grpcurl
-	REINS_BIN=$(CURDIR)/bin/reins go test -count=1 -timeout 12m $(PACKAGES)
-	go test -count=1 -short ./services/session/internal/engine -network
+	REINS_BIN=$(CURDIR)/bin/reins go test -count=1 -vet=off -timeout 12m $(PACKAGES)
+	go test -count=1 -vet=off -short ./services/session/internal/engine -network
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -count=1 -race -short ./services/session/... ./services/dispatch/...
+	CGO_ENABLED=1 go test -count=1 -vet=off -race -short ./services/session/... ./services/dispatch/...
 
 # Real projects, whose dependencies are downloaded. PROJECTS=quick leaves out those that take minutes.
 PROJECTS ?= all
