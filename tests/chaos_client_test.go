@@ -105,10 +105,10 @@ func (c *chaosClient) persist(call func(context.Context, reinsv1.SessionServiceC
 			return true
 		}
 		// Connect's client does not call it unavailable when the server dies in the middle of a call.
-		cutOff := slices.ContainsFunc([]string{"unexpected EOF", "connection reset by peer", "broken pipe"}, func(cause string) bool {
-			return strings.HasSuffix(err.Error(), cause)
-		})
-		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && !cutOff || time.Now().After(deadline) {
+		code, text := status.Code(err), err.Error()
+		reset := strings.HasSuffix(text, "connection reset by peer") || strings.HasSuffix(text, "broken pipe")
+		cutOff := strings.HasSuffix(text, "unexpected EOF") || code == codes.Canceled && reset
+		if code != codes.Unavailable && code != codes.DeadlineExceeded && !cutOff || time.Now().After(deadline) {
 			c.t.Errorf("%s: %v", c.name, err)
 			return false
 		}
