@@ -6,7 +6,6 @@
 package nofollow
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -101,13 +100,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
-	_, err = data.ReadFrom(io.LimitReader(file, limit))
-	return data.Bytes(), err
+	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // OpenFolder opens the folder at a resolved path, to be listed.
