@@ -109,6 +109,19 @@ func TestALongListOfDeniedPathsIsSentOnceAndFollowsTheRules(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyCallMayWriteNothingOnceTheDeniedPathsAreKnown(t *testing.T) {
+	t.Parallel()
+	s := newService(t, manyRules(100))
+	client := policyclient.New(internalv1.NewPolicyServiceClient(serve(t, s)))
+	tool, actions := act{Run: "ls"}.call()
+	req := &internalv1.AuthorizeRequest{Authority: freeze(t, s, &internalv1.FreezeRequest{Live: controls{}.live(t)}), Tool: tool, Actions: actions}
+	for _, req.ReadOnly = range []bool{false, true} {
+		if writes := must(client.Authorize(ctx, req))(t).Profile.WritePaths; (writes == nil) != req.ReadOnly {
+			t.Errorf("with read_only %t, the call may write %v", req.ReadOnly, writes)
+		}
+	}
+}
+
 func TestCheckControlsNamesTheCauseAndTheChoices(t *testing.T) {
 	t.Parallel()
 	s := newService(t, "modes.audit.preset = 'gone'\nmodes.brief.framing = 'x'\ntenants.acme.ceiling = 'read-only'")

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 )
@@ -35,7 +36,8 @@ func (c *client) Authorize(ctx context.Context, req *internalv1.AuthorizeRequest
 	slot := &c.slots[maphash.String(c.seed, req.GetAuthority().GetScope().GetWorkspacePath())%uint64(len(c.slots))]
 	known := slot.Load()
 	if known != nil {
-		req = &internalv1.AuthorizeRequest{Authority: req.GetAuthority(), Tool: req.GetTool(), Actions: req.GetActions(), KnownDeniedPaths: known.digest}
+		req = proto.CloneOf(req)
+		req.KnownDeniedPaths = known.digest
 	}
 	resp, err := c.PolicyServiceClient.Authorize(ctx, req, opts...)
 	switch digest := resp.GetDeniedPathsDigest(); {
