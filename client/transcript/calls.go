@@ -33,14 +33,14 @@ func (a *agent) askedFor(id, tool string) *reinsv1.ToolCall {
 	return &reinsv1.ToolCall{Id: id, Name: tool}
 }
 
-func (f *Fold) finishCall(a *agent, e *reinsv1.Event, finished *reinsv1.ToolFinished, nameless *Change) {
+func (f *Fold) finishCall(a *agent, e *reinsv1.Event, finished *reinsv1.ToolFinished, inferred *Change) {
 	id := finished.GetCallId()
 	of := Change{Entry: a.running[id], Parent: a.caller.Entry}
 	switch delete(a.running, id); {
 	case of.Entry != nil:
 		f.report(Finished, of)
-	case nameless != nil:
-		of = *nameless
+	case inferred != nil:
+		of = *inferred
 		of.Entry.GetCall().Call = &reinsv1.ToolCall{Id: id, Name: finished.GetTool()}
 		f.report(Finished, of)
 	default: // It never ran, or began before the first event.
@@ -116,7 +116,7 @@ func (f *Fold) endCrew(a *agent, e *reinsv1.Event, ended *reinsv1.CrewEnded) {
 	}
 	a.endRequest()
 	if crew.Ended = ended; crew.GetStarted() == nil {
-		f.nameless = &a.caller
+		f.inferred = &a.caller
 	}
 	delete(f.agents, e.GetAgentId())
 	f.report(CrewEnded, a.caller)

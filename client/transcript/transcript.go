@@ -54,8 +54,9 @@ type Fold struct {
 	agents map[string]*agent
 	// waiting are the interactions that are still open, by id.
 	waiting map[string]Change
-	// nameless is the inferred call of a crew that the last stored event ended. The next result is that call's.
-	nameless *Change
+	// inferred is set if the last stored event ended a crew that began before the first event.
+	// It is the call that was inferred for that crew, to which the next result belongs.
+	inferred *Change
 	changes  []Change
 }
 
@@ -116,8 +117,8 @@ func (f *Fold) applyLive(e *reinsv1.Event) {
 }
 
 func (f *Fold) applyStored(e *reinsv1.Event) {
-	nameless := f.nameless
-	f.nameless = nil
+	inferred := f.inferred
+	f.inferred = nil
 	if started := e.GetCrewStarted(); started != nil {
 		f.startCrew(e, started)
 		return
@@ -137,7 +138,7 @@ func (f *Fold) applyStored(e *reinsv1.Event) {
 	case *reinsv1.Event_ToolStarted:
 		f.startCall(a, e, kind.ToolStarted.GetCall())
 	case *reinsv1.Event_ToolFinished:
-		f.finishCall(a, e, kind.ToolFinished, nameless)
+		f.finishCall(a, e, kind.ToolFinished, inferred)
 	case *reinsv1.Event_CrewEnded:
 		f.endCrew(a, e, kind.CrewEnded)
 	case *reinsv1.Event_InteractionRaised:

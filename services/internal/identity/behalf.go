@@ -19,16 +19,16 @@ func OnBehalf(ctx context.Context) context.Context {
 	return metadata.NewOutgoingContext(ctx, metadata.Pairs(tenantHeader, From(ctx).Tenant, callerHeader, From(ctx).ID))
 }
 
-// CallerOf returns the ID of the client that a service is calling for, and "" for any other caller.
-func CallerOf(ctx context.Context) string {
+// ForwardedCaller returns the ID of the client that a service is calling for, and "" for any other caller.
+func ForwardedCaller(ctx context.Context) string {
 	if From(ctx).Role != Service {
 		return ""
 	}
 	return header(ctx, callerHeader)
 }
 
-// BehalfOf returns the tenant that a service is calling for, and "" for any other caller.
-func BehalfOf(ctx context.Context) string {
+// ForwardedTenant returns the tenant that a service is calling for, and "" for any other caller.
+func ForwardedTenant(ctx context.Context) string {
 	if From(ctx).Role != Service {
 		return ""
 	}
@@ -48,5 +48,5 @@ func TenantOfCall(ctx context.Context, request any) string {
 	case interface{ GetTenant() string }:
 		return r.GetTenant()
 	}
-	return BehalfOf(ctx)
+	return ForwardedTenant(ctx)
 }

@@ -15,24 +15,24 @@ import (
 // folder around a workspace closes everything in it except that workspace.
 type Private []string
 
-// Surrounds reports whether a private folder lies around a workspace, and so leaves it open.
-func Surrounds(folder, workspace string) bool {
+// surrounds reports whether a private folder lies around a workspace, and so leaves it open.
+func surrounds(folder, workspace string) bool {
 	return folder != workspace && pathname.Within(workspace, folder)
 }
 
 // Surround reports whether one of the paths lies around a workspace.
 func (p Private) Surround(workspace string) bool {
-	return slices.ContainsFunc(p, func(path string) bool { return Surrounds(path, workspace) })
+	return slices.ContainsFunc(p, func(path string) bool { return surrounds(path, workspace) })
 }
 
 // Whole returns the paths that are closed with all that they hold, for an agent in workspace.
 func (p Private) Whole(workspace string) Private {
-	return slices.DeleteFunc(slices.Clone(p), func(path string) bool { return Surrounds(path, workspace) })
+	return slices.DeleteFunc(slices.Clone(p), func(path string) bool { return surrounds(path, workspace) })
 }
 
-// Close reports whether a path is closed to an agent in workspace.
-func (p Private) Close(path, workspace string) bool {
+// Covers reports whether a path is closed to an agent in workspace.
+func (p Private) Covers(path, workspace string) bool {
 	return slices.ContainsFunc(p, func(private string) bool {
-		return pathname.Within(path, private) && (!Surrounds(private, workspace) || !pathname.Within(path, workspace))
+		return pathname.Within(path, private) && (!surrounds(private, workspace) || !pathname.Within(path, workspace))
 	})
 }

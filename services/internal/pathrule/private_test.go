@@ -21,7 +21,7 @@ func TestAPrivateFolderLeavesOpenOnlyAWorkspaceWithinIt(t *testing.T) {
 		{"/data/w/file", "/data/w", false},
 		{"/database", "/", false},
 	} {
-		if got := private.Close(c.path, c.workspace); got != c.closed {
+		if got := private.Covers(c.path, c.workspace); got != c.closed {
 			t.Errorf("%s from %s: closed is %v", c.path, c.workspace, got)
 		}
 	}

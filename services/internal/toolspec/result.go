@@ -43,8 +43,8 @@ func NotStarted(why string) *reinsv1.ToolResult {
 	return Result(reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, "Not started: "+why+".")
 }
 
-// Silence is the verdict to act on when policy gives none.
-func Silence() *reinsv1.Verdict {
+// PolicySilent is the verdict to act on when policy gives none.
+func PolicySilent() *reinsv1.Verdict {
 	return &reinsv1.Verdict{
 		Decision: reinsv1.Decision_DECISION_DENY,
 		Rule:     "no answer from policy",

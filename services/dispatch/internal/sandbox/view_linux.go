@@ -34,7 +34,7 @@ func (l *layout) view(own []guest.Mount) view {
 		}
 	}
 	roots := slices.DeleteFunc(slices.Concat(l.write, l.read), func(root string) bool {
-		return root != workspace && hidden.Close(root, workspace)
+		return root != workspace && hidden.Covers(root, workspace)
 	})
 	if workspace != "/" && !slices.Contains(roots, workspace) {
 		if pathname.WithinAny(workspace, roots) { // said again, in case a blank or the private /tmp comes between

@@ -51,7 +51,7 @@ func (b *box) wallAt(path string) Wall {
 
 // hides reports whether a path, or a folder above it, is hidden, whether it exists or not.
 func (l *layout) hides(path string) bool {
-	return pathrule.Private(l.hidden).Close(path, l.spec.Workspace) || slices.ContainsFunc(l.patterns, func(pattern string) bool {
+	return pathrule.Private(l.hidden).Covers(path, l.spec.Workspace) || slices.ContainsFunc(l.patterns, func(pattern string) bool {
 		return doublestar.MatchUnvalidated(pattern, path) || doublestar.MatchUnvalidated(pattern+"/**", path)
 	})
 }

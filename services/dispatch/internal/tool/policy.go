@@ -54,7 +54,7 @@ func (r *Runner) authorize(ctx context.Context, req *internalv1.AuthorizeRequest
 		if ctx.Err() == nil && r.outageLog.Allow() {
 			r.log.WarnContext(ctx, "policy did not answer, so no call starts", "error", err)
 		}
-		return &internalv1.AuthorizeResponse{Verdict: toolspec.Silence()}, false
+		return &internalv1.AuthorizeResponse{Verdict: toolspec.PolicySilent()}, false
 	}
 	return answer, true
 }

@@ -74,13 +74,13 @@ func (v *View) Hides(path string) bool {
 			return true
 		}
 	}
-	return v.private.Close(path, v.workspace)
+	return v.private.Covers(path, v.workspace)
 }
 
 // HidesEntry is Hides for an entry of a folder that is known not to be hidden.
 func (v *View) HidesEntry(path string) bool {
 	path = pathname.Fold(rebase(path, v.tmp, pathrule.Tmp))
-	return v.prohibits(path) || v.private.Close(path, v.workspace)
+	return v.prohibits(path) || v.private.Covers(path, v.workspace)
 }
 
 func (v *View) prohibits(path string) bool {

@@ -71,7 +71,7 @@ func Find(tenant *config.Tenant, id string) (string, error) {
 }
 
 func (s *Service) volume(ctx context.Context) (volume, error) {
-	return s.volumeOf(identity.BehalfOf(ctx), identity.CallerOf(ctx))
+	return s.volumeOf(identity.ForwardedTenant(ctx), identity.ForwardedCaller(ctx))
 }
 
 func (s *Service) volumeOf(name, caller string) (volume, error) {

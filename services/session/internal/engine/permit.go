@@ -23,7 +23,7 @@ func (a *agent) perform(call *internalv1.Call, plan tools.Plan) report {
 		if plan.ReportsFacts {
 			a.survey(a.ctx, false)
 		}
-		verdict, obstacle = toolspec.Silence(), ""
+		verdict, obstacle = toolspec.PolicySilent(), ""
 		gone := a.outside(func() {
 			if answer, err := askPolicy(a.ctx, a.e, a.e.Policy.Authorize, &internalv1.AuthorizeRequest{Authority: authority, Tool: ref, Actions: plan.Actions}); err == nil {
 				verdict = answer.Verdict
