@@ -88,9 +88,3 @@ func (o *OIDC) resolveClient(s section) {
 		o.Scopes = slices.Insert(o.Scopes, 0, "openid")
 	}
 }
-
-// IsLoopback reports whether host, a name or an address, is this machine alone.
-func IsLoopback(host string) bool {
-	ranges := parseRanges(host)
-	return len(ranges) > 0 && ranges[0].IsSingleIP() && ranges[0].Addr().IsLoopback()
-}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -130,9 +131,7 @@ func keysOf(table reflect.Type) map[string]reflect.Type {
 	for field := range table.Fields() {
 		switch name := field.Tag.Get("toml"); {
 		case name == "" && field.Anonymous && field.Type.Kind() == reflect.Struct:
-			for name, t := range keysOf(field.Type) {
-				keys[name] = t
-			}
+			maps.Copy(keys, keysOf(field.Type))
 		case name != "" && name != "-":
 			keys[name] = field.Type
 		}

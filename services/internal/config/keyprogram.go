@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/reins/reins/services/internal/pathname"
+	"github.com/reins/reins/services/internal/toolchain"
 )
 
 // An api_key_command runs outside every sandbox, so no agent may choose what it runs. Its own
@@ -132,7 +133,7 @@ func (c *Credentials) resolveCommand(s section) {
 		s.fail("cannot go with api_key_env; remove one of them")
 	}
 	if s.keySearch == nil {
-		s.keySearch = newSearchPath(cmp.Or(s.getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), s.dataDir)
+		s.keySearch = newSearchPath(cmp.Or(s.getenv("PATH"), toolchain.DefaultPath), s.dataDir)
 	}
 	c.CommandDir, c.search = filepath.Dir(s.file), s.keySearch
 	for i, path := range c.APIKeyCommand {

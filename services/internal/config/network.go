@@ -58,6 +58,12 @@ func (s section) ports(key string, list []uint16) {
 	}
 }
 
+// IsLoopback reports whether host, a name or an address, is this machine alone.
+func IsLoopback(host string) bool {
+	ranges := parseRanges(host)
+	return len(ranges) > 0 && ranges[0].IsSingleIP() && ranges[0].Addr().IsLoopback()
+}
+
 func parseRanges(text string) []netip.Prefix {
 	text = strings.TrimSpace(text)
 	if text == "localhost" {

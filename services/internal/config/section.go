@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -52,7 +53,7 @@ func (s section) describe(format string, args ...any) string {
 }
 
 func (s section) fail(format string, args ...any) {
-	s.faults = append(s.faults, fmt.Errorf("%s", s.describe(format, args...)))
+	s.faults = append(s.faults, errors.New(s.describe(format, args...)))
 }
 
 func (s section) warn(format string, args ...any) {

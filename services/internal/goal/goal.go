@@ -142,7 +142,7 @@ func DeclareComplete(g *reinsv1.Goal, declaration string) (*reinsv1.Goal, error)
 
 // Spend adds to what the Goal has used.
 func Spend(g *reinsv1.Goal, rounds uint32, used *reinsv1.Usage, elapsed time.Duration) *reinsv1.Goal {
-	next := clone(g)
+	next := proto.CloneOf(g)
 	next.Spent = &reinsv1.GoalSpend{
 		Rounds: g.GetSpent().GetRounds() + rounds,
 		Usage:  usage.Sum(g.GetSpent().GetUsage(), used),
@@ -180,7 +180,7 @@ func EndTurn(g *reinsv1.Goal, round bool, made Progress) *reinsv1.Goal {
 		}
 		return rounds
 	}
-	next := clone(g)
+	next := proto.CloneOf(g)
 	next.RoundsWithoutProgress, next.RoundsOfRepeats = count(g.GetRoundsWithoutProgress(), Repeated), count(g.GetRoundsOfRepeats(), Advanced)
 	return next
 }
@@ -237,13 +237,11 @@ func revise(g *reinsv1.Goal, change func(*reinsv1.Goal)) (*reinsv1.Goal, error) 
 	case !Open(g):
 		return nil, ErrComplete
 	}
-	next := clone(g)
+	next := proto.CloneOf(g)
 	next.Revision++
 	change(next)
 	return next, nil
 }
-
-func clone(g *reinsv1.Goal) *reinsv1.Goal { return proto.CloneOf(g) }
 
 func overlay(top, base *reinsv1.GoalBudgets) *reinsv1.GoalBudgets {
 	merged := &reinsv1.GoalBudgets{}

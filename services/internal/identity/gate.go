@@ -139,11 +139,15 @@ func (g *Gate) authenticate(ctx context.Context, cfg *config.Config, find lookup
 	if err == nil && key == nil {
 		err = errBadKey()
 	}
-	c.Principal = Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}
+	c.Principal = holderOf(key)
 	if expires := key.GetExpiresAt(); expires != nil {
 		c.Expires = expires.AsTime()
 	}
 	return c, err
+}
+
+func holderOf(key *reinsv1.ApiKey) Principal {
+	return Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName(), ID: key.GetId()}
 }
 
 func forbidden(role Role, method string, allowed []Role) error {

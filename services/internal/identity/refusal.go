@@ -6,7 +6,6 @@ import (
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/services/internal/fault"
-	"github.com/reins/reins/services/internal/names"
 )
 
 // A refusal is an error with what the log may say of the credential, and the caller is not told.
@@ -25,7 +24,7 @@ func errBadKey() error {
 
 // KeyEnded is a KeyLookup's error for a key that is revoked or has expired.
 func KeyEnded(key *reinsv1.ApiKey) error {
-	r := refusal{errBadKey(), Principal{Tenant: key.GetTenant(), Role: Role(names.Of(key.GetRole())), Name: key.GetName()}, "the key has expired"}
+	r := refusal{errBadKey(), holderOf(key), "the key has expired"}
 	if key.GetRevokedAt() != nil {
 		r.cause = "the key is revoked"
 	}

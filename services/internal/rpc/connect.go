@@ -166,17 +166,6 @@ func (w webRoutes) unary(path string, schema protoreflect.MethodDescriptor, m me
 
 var errUnread = status.Error(codes.InvalidArgument, "the request could not be read")
 
-// chainStreams is grpc.ChainStreamInterceptor for calls that have no grpc.Server.
-func chainStreams(interceptors []grpc.StreamServerInterceptor) grpc.StreamServerInterceptor {
-	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		for _, interceptor := range slices.Backward(interceptors) {
-			next := handler
-			handler = func(srv any, stream grpc.ServerStream) error { return interceptor(srv, stream, info, next) }
-		}
-		return handler(srv, stream)
-	}
-}
-
 // takeOver is an interceptor that handles every streaming call itself, since only an interceptor gets it untyped.
 type takeOver struct {
 	connect.UnaryInterceptorFunc

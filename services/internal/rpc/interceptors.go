@@ -30,6 +30,17 @@ func chain(interceptors []grpc.UnaryServerInterceptor) grpc.UnaryServerIntercept
 	}
 }
 
+// chainStreams is grpc.ChainStreamInterceptor for calls that have no grpc.Server.
+func chainStreams(interceptors []grpc.StreamServerInterceptor) grpc.StreamServerInterceptor {
+	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		for _, interceptor := range slices.Backward(interceptors) {
+			next := handler
+			handler = func(srv any, stream grpc.ServerStream) error { return interceptor(srv, stream, info, next) }
+		}
+		return handler(srv, stream)
+	}
+}
+
 // errorInterceptor makes sure that every failure leaves as a status, and that
 // the details of an unexpected one go to the log and not to the caller.
 type errorInterceptor struct{ log *slog.Logger }

@@ -107,8 +107,11 @@ func (h *Host) FindExisting(place string) string {
 	return ""
 }
 
+// DefaultPath is where programs are looked for if PATH is not set.
+const DefaultPath = "/usr/local/bin:/usr/bin:/bin"
+
 // Path returns the search path for programs.
-func (h *Host) Path() string { return cmp.Or(h.settings["PATH"], "/usr/local/bin:/usr/bin:/bin") }
+func (h *Host) Path() string { return cmp.Or(h.settings["PATH"], DefaultPath) }
 
 // LookPath finds a program, or returns "". It passes over relative folders, which lie in a workspace.
 func (h *Host) LookPath(program string) string {
