@@ -27,7 +27,7 @@ func canaryPlaces(dir, canary string) (places []string) {
 		var content []byte
 		switch {
 		case err != nil:
-			return nil //nolint:nilerr // It has just been deleted.
+			return nil // It has just been deleted.
 		case entry.Type().IsRegular():
 			content, _ = os.ReadFile(path)
 		case entry.Name() == "objects":

@@ -185,7 +185,6 @@ func webRequest(t *testing.T, server *harness.Server, verb, path, body string, h
 	return resp
 }
 
-//nolint:bodyclose // At the test's end.
 func TestACompressedRequestIsUnpackedOnlyWithinItsCallersLimit(t *testing.T) {
 	t.Parallel()
 	server := harness.New(t, "").Serve()
@@ -222,7 +221,7 @@ func TestAStreamOfLinesEndsWithItsError(t *testing.T) {
 	t.Parallel()
 	server := harness.New(t, "").Serve()
 	s := server.NewSession(nil)
-	lines := bufio.NewScanner(webRequest(t, server, "POST", "/reins.v1.SessionService/WatchSession", `{"sessionId": "`+s.ID+`"}`).Body) //nolint:bodyclose // At the test's end.
+	lines := bufio.NewScanner(webRequest(t, server, "POST", "/reins.v1.SessionService/WatchSession", `{"sessionId": "`+s.ID+`"}`).Body)
 	lines.Scan()
 	harness.Contains(t, lines.Text(), "sessionCreated")
 	server.Stop()
@@ -237,7 +236,6 @@ func TestAStreamOfLinesEndsWithItsError(t *testing.T) {
 	}
 }
 
-//nolint:bodyclose // At the test's end.
 func TestOnlyListedOriginsMayCall(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "[server]\ncors_origins = [\"HTTPS://Tools.example.com:443/\"]")

@@ -50,7 +50,7 @@ func hostObstacle(ctx context.Context, tenant *config.Tenant, host string) error
 		host = "127.0.0.1"
 	}
 	if _, err := netip.ParseAddr(host); err != nil {
-		return nil //nolint:nilerr // it is a name
+		return nil // it is a name
 	}
 	guard := egress.Guard{Private: tenant.Network.Private, Allow: func(context.Context, string) error { return nil }}
 	_, err := guard.Check(ctx, &url.URL{Scheme: "https", Host: net.JoinHostPort(host, "443")})

@@ -75,7 +75,7 @@ func connect(ctx context.Context, via *url.URL, address string) (net.Conn, error
 	}
 	_ = req.Write(conn) // a failure shows in the answer
 	reader := bufio.NewReader(conn)
-	resp, err := http.ReadResponse(reader, req) //nolint:bodyclose // The body is the tunnel.
+	resp, err := http.ReadResponse(reader, req) // Its body is the tunnel, and stays open.
 	switch {
 	case !keep() || err != nil:
 		err = errors.New("it gave no valid answer to CONNECT")

@@ -177,7 +177,7 @@ func (g guardedRoutes) RegisterService(desc *grpc.ServiceDesc, impl any) {
 	guarded.Methods = slices.Clone(desc.Methods)
 	for i, m := range desc.Methods {
 		path := "/" + desc.ServiceName + "/" + m.MethodName
-		guarded.Methods[i].Handler = func(_ any, ctx context.Context, read func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order.
+		guarded.Methods[i].Handler = func(_ any, ctx context.Context, read func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 			return g.owner.call(ctx, path, method{impl, m.Handler}, read)
 		}
 	}

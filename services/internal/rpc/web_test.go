@@ -69,7 +69,7 @@ func TestOnlyAnAdmittedCallerMayBeSlowToSendItsBody(t *testing.T) {
 			if time.Sleep(time.Hour); c.want == http.StatusOK {
 				_, _ = io.WriteString(conn, "}")
 			}
-			resp, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // With the connection.
+			resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
 			if must(t, err); resp.StatusCode != c.want {
 				t.Errorf("%s with the key %q: %s", c.path, c.key, resp.Status)
 			}

@@ -100,7 +100,7 @@ const maxTurnsPage = 500
 func (c Chat) TurnID(ctx context.Context, turn string) (string, error) {
 	number, notNumber := strconv.Atoi(turn)
 	if notNumber != nil {
-		return turn, nil //nolint:nilerr // The server judges an id.
+		return turn, nil // The server judges an id.
 	}
 	finished, request := 0, &reinsv1.ListTurnsRequest{SessionId: c.Session, PageSize: uint32(min(max(number, 1), maxTurnsPage))}
 	for more := true; more; more = request.GetPageToken() != "" {
