@@ -70,6 +70,24 @@ func TestRecordedSessions(t *testing.T) {
 	}
 }
 
+func TestEveryKindOfEventAddsAnEntryOrIsListedAsOneThatNeedNot(t *testing.T) {
+	const (
+		neverShown = "session_created conversation_restored status_changed input_queued prompt_changed style_selected " +
+			"plan_phase_changed workspace_surveyed reply_discarded session_updated result"
+		changesNoEntry = "host_message delta"
+		needsContent   = "input_delivered model_replied crew_ended stop_requested instructions_read command_output"
+	)
+	listed := strings.Fields(neverShown + " " + changesNoEntry + " " + needsContent)
+	kinds := (&reinsv1.Event{}).ProtoReflect().Descriptor().Oneofs().ByName("kind").Fields()
+	for i := range kinds.Len() {
+		event, kind := &reinsv1.Event{Seq: 1}, kinds.Get(i)
+		event.ProtoReflect().Mutable(kind)
+		if adds := len(transcript.New().Apply(event)) > 0; adds == slices.Contains(listed, string(kind.Name())) {
+			t.Errorf("%s: give it a case here and in the console's fold, or else list it", kind.Name())
+		}
+	}
+}
+
 // drawEvent makes events in any order, and not only in those of a real session, with ids that often meet.
 func drawEvent(t *rapid.T) *reinsv1.Event {
 	agents := []string{"", "a", "b"}
