@@ -63,6 +63,25 @@ func TestTheFileToolsSeeTheSessionsTmp(t *testing.T) {
 	}
 }
 
+func TestALinkInTheWorkspaceLeadsToTheSessionsTmp(t *testing.T) {
+	t.Parallel()
+	for _, tier := range []config.Tier{config.TierNamespaces, config.TierLandlock} {
+		d := newDesk(t, "sandbox.tier = '"+string(tier)+"'")
+		d.needs(tier)
+		d.sh(`logs=$TMPDIR/reins-logs; mkdir $logs; echo first > $logs/x.log; ln -s /etc/passwd $logs/out; ln -s $logs logs; ln -s $logs/x.log last`)
+		d.shows("read_file", fields{"path": "last"}, "1\tfirst")
+		d.shows("list_dir", fields{"path": "logs"}, "out -> /etc/passwd\nx.log\t6")
+		d.ok("edit_file", fields{"path": "logs/x.log", "old_text": "first", "new_text": "second"})
+		d.refused("read_file", fields{"path": "logs/out"}, "")
+		d.ok("delete_file", fields{"path": "logs"})
+		if out := d.sh("test ! -L logs && cat last"); out != "second" {
+			t.Errorf("a command sees %q", out)
+		}
+		d.turn(&reinsv1.Controls{Prohibitions: &reinsv1.Prohibitions{Paths: []string{"last"}}})
+		d.refused("read_file", fields{"path": "last"}, "prohibit")
+	}
+}
+
 func TestTheSessionsTmpLeadsNowhereElse(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t, "")

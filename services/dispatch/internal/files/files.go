@@ -113,6 +113,9 @@ const tmpNote = "[This folder is the session's own: commands see it, and the use
 
 // inTmp returns the target as the session's own temporary folder has it.
 func (t target) inTmp() (_ target, err error) {
+	if err := t.view.CheckLink(t.Path); err != nil {
+		return t, err
+	}
 	t.Path, err = t.call.Tmp.Locate(t.Path, t.workspace())
 	t.view = t.view.In(t.call.Tmp)
 	return t, err

@@ -23,6 +23,16 @@ type Path struct {
 	Shown      string
 	typed      string // absolute, with its links
 	unfollowed bool
+	inside     bool // typed lies in the workspace
+}
+
+// meant is the name under which a session's temporary folder may hold the path. The links of the
+// workspace lead there for the file tools as they do for commands.
+func (p Path) meant() string {
+	if p.inside {
+		return p.Real
+	}
+	return p.typed
 }
 
 // Unfollowed returns the path of the link itself, if the last name is one.
@@ -45,7 +55,7 @@ func Locate(workspace, typed string) (Path, error) {
 	}
 	path := pathname.Absolute(workspace, typed)
 	entry := filepath.Join(nofollow.Resolve(filepath.Dir(path)), filepath.Base(path))
-	p := Path{Real: nofollow.Resolve(entry), Entry: entry, Shown: pathname.Relative(workspace, path), typed: path}
+	p := Path{Real: nofollow.Resolve(entry), Entry: entry, Shown: pathname.Relative(workspace, path), typed: path, inside: pathname.Within(path, workspace)}
 	if !utf8.ValidString(p.Real) || !utf8.ValidString(p.Entry) {
 		return Path{}, errors.New("the path leads to a name that is not valid UTF-8")
 	}

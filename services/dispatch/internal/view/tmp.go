@@ -42,15 +42,15 @@ func (t Tmp) holds(name, workspace string) bool {
 // MayHold reports whether a path may mean a file of the session, which the profile then decides. For
 // the local user, an entry of /tmp that only the host has means the host's.
 func (t Tmp) MayHold(p Path, workspace string, local bool) bool {
-	entry := pathrule.TmpEntry(p.typed)
-	return t.holds(p.typed, workspace) && (!local || t.Inside != pathrule.Tmp || !exists(entry) || exists(t.onHost(entry)))
+	entry := pathrule.TmpEntry(p.meant())
+	return t.holds(p.meant(), workspace) && (!local || t.Inside != pathrule.Tmp || !exists(entry) || exists(t.onHost(entry)))
 }
 
 // Holds reports whether such a path does so under a profile: it does unless there is no sandbox, or
 // the host's file was granted.
 func (t Tmp) Holds(p Path, profile *internalv1.Profile) bool {
 	granted := func(root string) bool {
-		return pathrule.TmpEntry(root) != "" && pathname.Within(p.typed, root) && (exists(root) || !exists(t.onHost(p.typed)))
+		return pathrule.TmpEntry(root) != "" && pathname.Within(p.meant(), root) && (exists(root) || !exists(t.onHost(p.meant())))
 	}
 	return t.Inside != pathrule.Tmp ||
 		!profile.GetUnsandboxed() && !slices.ContainsFunc(slices.Concat(profile.GetReadPaths(), profile.GetWritePaths()), granted)
@@ -67,7 +67,7 @@ func (t Tmp) Locate(p Path, workspace string) (Path, error) {
 			return os.Readlink(t.onHost(name))
 		})
 	}
-	entry := filepath.Join(resolve(filepath.Dir(p.typed)), filepath.Base(p.typed))
+	entry := filepath.Join(resolve(filepath.Dir(p.meant())), filepath.Base(p.meant()))
 	resolved := entry
 	if !p.unfollowed {
 		resolved = resolve(entry)
@@ -75,7 +75,7 @@ func (t Tmp) Locate(p Path, workspace string) (Path, error) {
 	if !t.holds(resolved, workspace) || !t.holds(entry, workspace) {
 		return Path{}, fmt.Errorf("%s leads through a link to %s; name that path itself", p.Shown, resolved)
 	}
-	return Path{Real: t.onHost(resolved), Entry: t.onHost(entry), Shown: p.typed, typed: t.onHost(p.typed)}, os.MkdirAll(t.Host, 0o700)
+	return Path{Real: t.onHost(resolved), Entry: t.onHost(entry), Shown: p.Shown, typed: t.onHost(p.meant())}, os.MkdirAll(t.Host, 0o700)
 }
 
 // In returns the view of the session's folder, in which rules apply to the names beneath /tmp.

@@ -92,6 +92,14 @@ func (v *View) prohibits(path string) bool {
 	return false
 }
 
+// CheckLink is Check for the name of a link in the workspace, whatever it leads to.
+func (v *View) CheckLink(p Path) error {
+	if p.meant() == p.typed {
+		return nil
+	}
+	return v.Check(Path{Real: p.typed, Entry: p.typed, Shown: p.Shown, typed: p.typed})
+}
+
 // Check returns an error if a path that a call names is hidden.
 func (v *View) Check(p Path) error {
 	if v.Hides(p.Real) || v.Hides(p.Entry) || p.typed != p.Entry && v.Hides(p.typed) {
