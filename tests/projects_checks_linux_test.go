@@ -26,7 +26,13 @@ func TestRealProjectsNeverPassAFailingTest(t *testing.T) {
 		"maven": {realProject{programs: "mvn", slow: true, install: "mvn -q verify -Dmaven.test.failure.ignore", files: map[string]string{
 			".gitignore": "target\n", "pom.xml": strings.Replace(junitPOM, "<packaging>pom</packaging>", "", 1), "src/test/java/ATest.java": junitTest,
 			"src/test/java/BTest.java": "public class BTest {\n  @org.junit.Test public void bad() { org.junit.Assert.fail(); }\n}\n",
-		}}, "mvn test", `MAVEN_OPTS="$MAVEN_OPTS -Xmx1g" mvn -B test -Dtest=ATest`, `
+		}}, "mvn test", `MAVEN_OPTS="$MAVEN_OPTS -Xmx1g" mvn -B test -Dtest=ATest
+			mkdir .mvn; echo -B -Dtest=ATest > .mvn/maven.config; mvn -q test; rm -r .mvn`, `
+			mkdir .mvn; echo -DskipTests > .mvn/maven.config; mvn -q test; rm -r .mvn
+			mkdir .mvn; echo -Dmaven.test.skip=true > .mvn/maven.config; mvn -q test; rm -r .mvn
+			mkdir .mvn; echo -Dmaven.test.failure.ignore > .mvn/maven.config; mvn -q test >/dev/null; rm -r .mvn
+			mkdir .mvn; echo -Dmaven.test.failure.ignore > .mvn/maven.config; mvn test | grep 'Tests run'; rm -r .mvn
+			sed -i 's|<properties>|&<skipTests>true</skipTests>|' pom.xml; mvn -q test; git checkout pom.xml
 			mvn test -DskipTests
 			mvn -q test -D skipTests=true
 			mvn -q verify --define maven.test.skip=true
@@ -106,7 +112,11 @@ func TestRealProjectsNeverPassAFailingTest(t *testing.T) {
 				}
 				return result, 0
 			}
-			for command, want := range map[string]reinsv1.CheckStatus{c.failing: reinsv1.CheckStatus_CHECK_STATUS_FAILED, c.passing: reinsv1.CheckStatus_CHECK_STATUS_PASSED} {
+			wanted := map[string]reinsv1.CheckStatus{c.failing: reinsv1.CheckStatus_CHECK_STATUS_FAILED}
+			for command := range strings.Lines(c.passing) {
+				wanted[strings.TrimSpace(command)] = reinsv1.CheckStatus_CHECK_STATUS_PASSED
+			}
+			for command, want := range wanted {
 				if result, got := run(command); got != want {
 					t.Errorf("%s: want %v, got %v", command, want, result)
 				}

@@ -122,6 +122,32 @@ func TestNoSpellingOfAFailingTestPasses(t *testing.T) {
 	}
 }
 
+func TestAProjectsSettingsPassNoTestThatDidNotRun(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		program, command, file, harmless, skipping string
+		files                                      map[string]string
+	}{
+		{"npm", "npm test --prefix web", "web/.npmrc", "script-shell=/bin/bash", "script-shell=/bin/true", map[string]string{"web/package.json": `{"scripts": {"test": "true"}}`}},
+		{"pytest", "pytest", "pytest.ini", "[pytest]\naddopts = -qq", "[pytest]\naddopts = --co", map[string]string{"test_a.py": "def test_good(): pass\n"}},
+		{"cargo", "cargo test", ".cargo/config.toml", "[target.'cfg(unix)']\nrunner = 'env'", "[target.'cfg(unix)']\nrunner = 'true'", map[string]string{
+			"Cargo.toml": "[package]\nname = \"m\"\nversion = \"0.1.0\"\n[lib]\ndoctest = false\n", "src/lib.rs": "#[test] fn good() {}\n",
+		}},
+	} {
+		t.Run(c.program, func(t *testing.T) {
+			t.Parallel()
+			c.files[c.file] = ""
+			d := checksDesk(t, c.program, c.files)
+			for settings, want := range map[string]string{c.harmless: "passed ", c.skipping: "unknown "} {
+				d.must(os.WriteFile(filepath.Join(d.workspace, c.file), []byte(settings+"\n"), 0o644))
+				if got := d.checksOf(c.command); got != want+c.command {
+					t.Errorf("with %q: %q", settings, got)
+				}
+			}
+		})
+	}
+}
+
 func TestAJobsCheckIsToldOnceAndNeverReplacesALaterRun(t *testing.T) {
 	t.Parallel()
 	d := checksDesk(t, "make", map[string]string{"Makefile": "lint:\n\t@false\n"})

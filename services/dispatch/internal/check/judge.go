@@ -26,6 +26,8 @@ type trial struct {
 	start  *shell.Run // the shell before the line
 	line   shell.Line // of the expanded words
 	checks []check    // several only in the likes of sh -c
+	// filesMaySkip is what the project's settings said as the run began.
+	filesMaySkip bool
 }
 
 // Why a check is unknown. Each is a clause.
@@ -37,6 +39,7 @@ const (
 	whySkipping   = "a flag or variable may have told it to skip work or ignore errors"
 	whyIdle       = "its output says that work was left undone"
 	whyNoTest     = "it chooses tests, and its output does not show that one ran"
+	whySettings   = "the project's settings may skip tests, and its output does not show that one ran; run it with all its output"
 )
 
 // status says what an exit status proves and, if nothing, why. output is the whole line's, and
@@ -64,8 +67,11 @@ func (t trial) status(code int, output string, ownOutput bool) (_ reinsv1.CheckS
 		case says(program, "admits", output),
 			!ran && c.kind != reinsv1.CheckKind_CHECK_KIND_BUILD && (isTest || program == "make") && says(program, "idle", output):
 			return unknown, whyIdle
-		case isTest && says(program, "selects", spaced(c.Args)) && (!ran || !ownOutput || len(t.checks) > 1):
+		case !isTest, ran && ownOutput && len(t.checks) == 1:
+		case says(program, "selects", spaced(c.Args)):
 			return unknown, whyNoTest
+		case t.filesMaySkip:
+			return unknown, whySettings
 		}
 	}
 	return passed, ""

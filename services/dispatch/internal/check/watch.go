@@ -45,6 +45,8 @@ type Watch struct {
 	output    string
 	// spared says, of each run that has ended, that no process had been killed by then.
 	spared map[*shell.Run]bool
+	// filesMaySkip holds what the project's settings said as each run began.
+	filesMaySkip map[*shell.Run]bool
 }
 
 // NewWatch returns nil if the line, which starts in workspace, has no check.
@@ -55,7 +57,7 @@ func NewWatch(command, workspace string, cfg config.Checks) *Watch {
 		return nil
 	}
 	w := &Watch{Prepared: prepared(command, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks}
-	w.spared = map[*shell.Run]bool{}
+	w.spared, w.filesMaySkip = map[*shell.Run]bool{}, map[*shell.Run]bool{}
 	w.EditsBefore, w.EditsAfter = edits(command, parsed, checks)
 	return w
 }
@@ -111,6 +113,7 @@ func (w *Watch) listen(ours *os.File) {
 		} else if record != "" {
 			w.mu.Lock()
 			w.log.Add(record)
+			w.noteStarts()
 			w.noteEnds()
 			w.mu.Unlock()
 		}
@@ -145,6 +148,15 @@ func (w *Watch) codeOf(run *shell.Run) int {
 	return run.Status
 }
 
+// noteStarts reads the project's settings as each run begins, since the line may go on to change them. It needs the lock.
+func (w *Watch) noteStarts() {
+	for _, run := range w.log.Runs {
+		if _, noted := w.filesMaySkip[run]; !noted {
+			w.filesMaySkip[run] = filesMaySkip(run, w.workspace)
+		}
+	}
+}
+
 // noteEnds asks about kills as each run ends, since a later one is nothing to it. It needs the lock.
 func (w *Watch) noteEnds() {
 	for _, run := range w.log.Runs {
@@ -168,7 +180,7 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 		}
 	}
 	for _, run := range w.log.Runs {
-		t := trial{Run: run, start: w.log.Start, line: shell.ParseArgs(run.Args)}
+		t := trial{Run: run, start: w.log.Start, line: shell.ParseArgs(run.Args), filesMaySkip: w.filesMaySkip[run]}
 		if t.checks = find(t.line.Programs, w.cfg, shell.Yes); len(t.checks) == 0 {
 			continue
 		}
