@@ -148,6 +148,14 @@ func TestAProjectsSettingsPassNoTestThatDidNotRun(t *testing.T) {
 	}
 }
 
+func TestALongLoopOfChecksKeepsItsFailure(t *testing.T) {
+	t.Parallel()
+	d := checksDesk(t, "make", map[string]string{"Makefile": checksMakefile})
+	if got := d.checksOf("make test; for i in {1..70}; do make lint N=$i; done"); !strings.HasPrefix(got, "failed make test; ") || !strings.HasSuffix(got, "passed make lint N=70") {
+		t.Errorf("recorded %q", got)
+	}
+}
+
 func TestAJobsCheckIsToldOnceAndNeverReplacesALaterRun(t *testing.T) {
 	t.Parallel()
 	d := checksDesk(t, "make", map[string]string{"Makefile": "lint:\n\t@false\n"})

@@ -196,7 +196,11 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 		}
 		add(t.label(w.command, w.workspace), t.checks[0].kind, status, why)
 	}
-	return all[max(0, len(all)-maxChecksPerLine):], w.ended && !w.listening
+	for len(all) > maxChecksPerLine { // A failure gives way last.
+		i := max(0, slices.IndexFunc(all, func(c *reinsv1.Check) bool { return c.GetStatus() != failed }))
+		all = slices.Delete(all, i, i+1)
+	}
+	return all, w.ended && !w.listening
 }
 
 // printsAlone reports whether a report of tests in the line's output can only be that of t.

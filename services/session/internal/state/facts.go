@@ -13,7 +13,7 @@ import (
 	"github.com/reins/reins/services/internal/goal"
 )
 
-// These keep the facts well within one message. The oldest check gives way.
+// These keep the facts well within one message.
 const (
 	maxPathBytes = 1000
 	maxChecks    = 100
@@ -140,11 +140,15 @@ func (s State) addToFacts(e Entry, result *reinsv1.ToolResult) {
 	}
 }
 
-// addChecks puts each run in the place of the one before it.
+// addChecks puts each run in the place of the one before it. In a full list the oldest check gives way, and a failure last.
 func addChecks(checks []*reinsv1.Check, runs ...*reinsv1.Check) []*reinsv1.Check {
 	for _, run := range runs {
 		checks = slices.DeleteFunc(checks, func(old *reinsv1.Check) bool { return supersedes(run, old) })
-		checks = append(checks[max(len(checks)+1-maxChecks, 0):], run)
+		if len(checks) >= maxChecks {
+			i := max(0, slices.IndexFunc(checks, func(c *reinsv1.Check) bool { return c.Status != reinsv1.CheckStatus_CHECK_STATUS_FAILED }))
+			checks = slices.Delete(checks, i, i+1)
+		}
+		checks = append(checks, run)
 	}
 	return checks
 }

@@ -98,6 +98,16 @@ func TestATallySaysWhenItListsTooFewFiles(t *testing.T) {
 	}
 }
 
+func TestManyPassesCrowdNoFailureOutOfTheFacts(t *testing.T) {
+	checks := []*reinsv1.Check{{Command: "bad", Status: reinsv1.CheckStatus_CHECK_STATUS_FAILED}}
+	for i := range maxChecks {
+		checks = addChecks(checks, &reinsv1.Check{Command: fmt.Sprint(i), Status: reinsv1.CheckStatus_CHECK_STATUS_PASSED})
+	}
+	if len(checks) != maxChecks || checks[0].Command != "bad" || checks[1].Command != "1" {
+		t.Errorf("%d checks, which start with %v", len(checks), checks[:2])
+	}
+}
+
 func TestAGoalIsNotChargedForTheTimeThatItsServerWasDown(t *testing.T) {
 	for _, status := range []reinsv1.CallStatus{
 		reinsv1.CallStatus_CALL_STATUS_UNKNOWN, reinsv1.CallStatus_CALL_STATUS_NOT_STARTED, reinsv1.CallStatus_CALL_STATUS_INTERRUPTED,
