@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	"github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/tests/harness"
 )
@@ -226,8 +227,14 @@ func TestTheInputHistoryOutlastsItsChatButNotItsSession(t *testing.T) {
 	term.press("Enter")
 	term.await("› An apple ─")
 
-	env.CLI("sessions", "delete", first).Want(0)
+	harness.Call(t, env.Serve().Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: first})
 	if kept := env.DataDir.Read("input-history.jsonl"); strings.Contains(kept, "apple") || !strings.Contains(kept, "curl") {
+		t.Errorf("the history holds %q", kept)
+	}
+	// A server with another data folder would have left the lines.
+	env.DataDir.Write("input-history.jsonl", `{"session": "`+first+`", "text": "An apple"}`)
+	env.CLI("sessions", "delete", first)
+	if kept := env.DataDir.Read("input-history.jsonl"); kept != "" {
 		t.Errorf("the history holds %q", kept)
 	}
 	env.Workspace = env.Home.Sub("another")

@@ -13,11 +13,11 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/reins/reins/client"
-	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/certs"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/identity"
+	"github.com/reins/reins/services/internal/inputlog"
 )
 
 // restartPatience is the default handover window: a server that is back within it goes on with the work.

@@ -210,7 +210,7 @@ func sessionsDelete(start Start) *cobra.Command {
 	cmd := &cobra.Command{Use: "delete SESSION...", Short: "Erase a session; its workspace, audit trail and usage remain", Args: needs(1, -1)}
 	return connected(cmd, start, forEachArgument(func(ctx context.Context, c call, id string) error {
 		r, err := c.Sessions.DeleteSession(ctx, &reinsv1.DeleteSessionRequest{SessionId: id})
-		// One that the console has deleted, or that has expired, may still have its lines here.
+		// A server clears only its own data folder, so a session that is gone may still have its lines here.
 		if reason := client.Reason(err); err == nil || reason == reinsv1.ErrorReason_ERROR_REASON_NOT_ENFORCED || reason == reinsv1.ErrorReason_ERROR_REASON_NOT_FOUND {
 			if history, none := c.link.history(); none == nil {
 				if err := history.Forget(id); err != nil {

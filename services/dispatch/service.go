@@ -29,6 +29,7 @@ import (
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fair"
 	"github.com/reins/reins/services/internal/fault"
+	"github.com/reins/reins/services/internal/inputlog"
 	"github.com/reins/reins/services/internal/policyclient"
 )
 
@@ -136,6 +137,9 @@ func (s *Service) Enforce(ctx context.Context, req *internalv1.EnforceRequest) (
 		if tenant, known := s.config.Current().Tenant(req.GetScope().GetTenant()); known {
 			err = s.history.Purge(ctx, tenant, req.GetScope().GetWorkspacePath(), req.GetScope().GetSessionId())
 			s.shares.Writes(tenant.Name, tenant.HistoryRoot())
+		}
+		if kept := inputlog.In(s.config.Current().DataDir).Forget(req.GetScope().GetSessionId()); kept != nil && err == nil {
+			err = fault.New(fault.StorageFailed, "the session's lines could not be taken out of the input history: %w", kept)
 		}
 	}
 	return resp, err

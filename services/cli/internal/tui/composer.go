@@ -9,9 +9,9 @@ import (
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/render"
 	"github.com/reins/reins/services/cli/internal/repl"
+	"github.com/reins/reins/services/internal/inputlog"
 	"github.com/reins/reins/services/internal/textfile"
 )
 

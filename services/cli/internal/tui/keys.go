@@ -7,8 +7,8 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/reins/reins/services/cli/internal/inputlog"
 	"github.com/reins/reins/services/cli/internal/repl"
+	"github.com/reins/reins/services/internal/inputlog"
 	"github.com/reins/reins/services/internal/suspend"
 )
 
