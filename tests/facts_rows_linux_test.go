@@ -193,6 +193,14 @@ var factsRows = []struct {
 		d.wantChecks("make test: stale", pt.Run("echo 2 > node_modules/patched/index.js"))
 		d.wantChanged(map[string]string{"node_modules/patched/index.js": "modified"})
 	}},
+	{"a write through a hard link that a script makes and removes stales a check", func(d *door) {
+		d.dir.Write("quiet.sh", "ln a other; test -z \"$1\" || echo more >> other; rm other\n")
+		d.wantChecks("make test: passed", pt.Run("make test"), pt.Run("sh quiet.sh"))
+		facts := d.turn(pt.Run("sh quiet.sh write")).Result().GetFacts()
+		if factsWantChecks(d.t, "after the write", facts, "make test: stale"); !facts.GetFilesIncomplete() {
+			d.t.Errorf("the list of files claims to be complete: %v", facts)
+		}
+	}},
 	{"a check of stashed files is not one of the files", func(d *door) {
 		d.dir.Write(".gitignore", "")
 		d.dir.Commit()

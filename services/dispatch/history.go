@@ -54,7 +54,7 @@ func (s *Service) Survey(ctx context.Context, req *internalv1.SurveyRequest) (*i
 	// Listed before the look: a job that ends during it may have written behind it.
 	jobs := s.jobs(session)
 	resp, err := inHistory(s, req.GetScope(), req.GetPlace(), func(files *history.Session, at history.Place) (*internalv1.SurveyResponse, error) {
-		return files.Survey(ctx, at, req.GetPeek())
+		return files.Survey(ctx, at, req.GetPeek(), req.GetPassedOn())
 	})
 	if err != nil {
 		return nil, err

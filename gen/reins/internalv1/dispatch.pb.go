@@ -2192,8 +2192,10 @@ type SurveyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Scope *Scope                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
 	// The answer will not be stored, so the next survey must tell of the same checks.
-	Peek          bool   `protobuf:"varint,3,opt,name=peek,proto3" json:"peek,omitempty"`
-	Place         *Place `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`
+	Peek  bool   `protobuf:"varint,3,opt,name=peek,proto3" json:"peek,omitempty"`
+	Place *Place `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`
+	// The fingerprints of the files on which a check has passed.
+	PassedOn      []uint64 `protobuf:"fixed64,5,rep,packed,name=passed_on,json=passedOn,proto3" json:"passed_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2245,6 +2247,13 @@ func (x *SurveyRequest) GetPeek() bool {
 func (x *SurveyRequest) GetPlace() *Place {
 	if x != nil {
 		return x.Place
+	}
+	return nil
+}
+
+func (x *SurveyRequest) GetPassedOn() []uint64 {
+	if x != nil {
+		return x.PassedOn
 	}
 	return nil
 }
@@ -3103,11 +3112,12 @@ const file_reins_internal_v1_dispatch_proto_rawDesc = "" +
 	"\x04jobs\x18\x01 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +
 	"\arevoked\x18\x02 \x03(\tR\arevoked\x122\n" +
 	"\vsecret_uses\x18\x03 \x03(\v2\x11.reins.v1.VerdictR\n" +
-	"secretUses\"\x9b\x01\n" +
+	"secretUses\"\xb8\x01\n" +
 	"\rSurveyRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x12\x12\n" +
 	"\x04peek\x18\x03 \x01(\bR\x04peek\x12.\n" +
-	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05placeJ\x04\b\x02\x10\x03R\x10may_have_written\"\x87\x03\n" +
+	"\x05place\x18\x04 \x01(\v2\x18.reins.internal.v1.PlaceR\x05place\x12\x1b\n" +
+	"\tpassed_on\x18\x05 \x03(\x06R\bpassedOnJ\x04\b\x02\x10\x03R\x10may_have_written\"\x87\x03\n" +
 	"\x0eSurveyResponse\x12.\n" +
 	"\achanges\x18\x02 \x03(\v2\x14.reins.v1.FileChangeR\achanges\x12+\n" +
 	"\x04jobs\x18\x05 \x01(\v2\x17.reins.internal.v1.JobsR\x04jobs\x12\x18\n" +

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/reins/reins/services/dispatch/internal/history/index"
+	"github.com/reins/reins/services/dispatch/internal/history/journal"
 )
 
 // A Check describes a command line that runs checks, and learns which files they ran on.
@@ -37,6 +38,21 @@ func (w *Window) RanOn() (fingerprint uint64, tree string) {
 func (w *Window) startCheck() {
 	if w.Check != nil && w.index != nil {
 		w.Check.fingerprint, w.Check.tree, w.Check.touches = w.fingerprint(), w.index.Tree().String(), w.index.Touches
+	}
+}
+
+// confirmPass walks the files before a pass is said to hold for them. A script can write through a
+// hard link that it makes and removes, and the kernel then reports nothing of the file's own name.
+func (s *Session) confirmPass(passedOn []uint64) {
+	if !s.unwalked || !slices.Contains(passedOn, s.fingerprint()) {
+		return
+	}
+	s.unwalked = false
+	changes, writers := s.changes(true), s.writers()
+	s.attribute(changes, writers, ownWrites{})
+	// The command's window has closed, so nobody can say whose such a change is.
+	if slices.ContainsFunc(changes, func(c index.Change) bool { return c.Zone <= index.Ignored && len(suspectsOf(c, writers)) == 0 }) {
+		_ = s.append(func(r *journal.Record) { r.Incomplete = true })
 	}
 }
 

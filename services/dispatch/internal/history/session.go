@@ -51,6 +51,8 @@ type Session struct {
 	current bool
 	// securedTurn is the last turn whose first write has been prepared for.
 	securedTurn string
+	// unwalked says that a command other than a check could write since confirmPass last walked.
+	unwalked bool
 }
 
 // A Place says where a session stands. Its turn is empty between turns.
@@ -257,10 +259,11 @@ func (s *Session) fingerprint() uint64 {
 }
 
 // Survey says what the session has changed since its cursor. Unless it is a mere peek, it ends
-// a stretch of work with a checkpoint.
-func (s *Session) Survey(ctx context.Context, at Place, peek bool) (*internalv1.SurveyResponse, error) {
+// a stretch of work with a checkpoint. passedOn has the fingerprints on which checks have passed.
+func (s *Session) Survey(ctx context.Context, at Place, peek bool, passedOn []uint64) (*internalv1.SurveyResponse, error) {
 	return ask(ctx, s.History, func() (*internalv1.SurveyResponse, error) {
 		s.attach(at, nil)
+		s.confirmPass(passedOn)
 		return s.survey(at.Cursor, peek), nil
 	})
 }

@@ -145,6 +145,7 @@ func (w *Window) Job() (done func()) {
 func (w *Window) step(change func()) {
 	h := w.History
 	changes, writers := h.changes(w.Links), h.writers()
+	w.unwalked = w.unwalked || w.Process && !w.Check.onlyChecks()
 	if change(); w.callEnded && w.jobs.Load() == 0 {
 		h.windows = slices.DeleteFunc(h.windows, func(other *Window) bool { return other == w })
 	}

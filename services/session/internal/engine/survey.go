@@ -20,7 +20,7 @@ func (s *session) surveyRequest() *internalv1.SurveyRequest {
 	if !s.st.NeedsSurvey() && !s.jobsInDoubt {
 		return nil
 	}
-	return &internalv1.SurveyRequest{Scope: s.scope(), Place: s.st.Place()}
+	return &internalv1.SurveyRequest{Scope: s.scope(), Place: s.st.Place(), PassedOn: s.st.PassedOn()}
 }
 
 // survey brings the facts up to date with the workspace. lastOfTurn says that the

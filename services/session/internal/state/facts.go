@@ -65,6 +65,16 @@ func (s State) NeedsSurvey() bool {
 		slices.ContainsFunc(s.Conversation.Checks, func(c *reinsv1.Check) bool { return c.Status != stale })
 }
 
+// PassedOn returns the fingerprints of the files on which a check has passed, stale or not.
+func (s State) PassedOn() (fingerprints []uint64) {
+	for _, c := range s.Conversation.Checks {
+		if cmp.Or(c.LastStatus, c.Status) == reinsv1.CheckStatus_CHECK_STATUS_PASSED {
+			fingerprints = append(fingerprints, c.Fingerprint)
+		}
+	}
+	return fingerprints
+}
+
 // Informs reports whether a survey says anything that the state does not.
 func (s State) Informs(survey *reinsv1.WorkspaceSurveyed, changed *internalv1.Changed) bool {
 	return changed.Through != changed.After || len(survey.Checks) > 0 || survey.Incomplete || survey.RunningJobs != s.RunningJobs ||
