@@ -6,6 +6,7 @@
 //	go run ./tests/bench -reins bin/reins [-grok PATH] [-codex PATH] [-rows step,goal]
 //	go run ./tests/bench -reins bin/reins -rows soak -duration 15m
 //	go run ./tests/bench -reins bin/reins -rows wide -runs 1
+//	go run ./tests/bench -reins bin/reins -rows real -runs 1 -repository PATH
 //
 // It needs Linux. It exits with 1 if a row could not be measured; a missed
 // target only shows in the table.
@@ -27,6 +28,7 @@ import (
 
 type options struct {
 	reins, codex, grok string
+	source             string // the repository of the real rows
 	runs               int
 	quick              bool
 	duration           time.Duration
@@ -69,16 +71,17 @@ func run() error {
 	flag.StringVar(&o.reins, "reins", "bin/reins", "the `path` of the binary to measure")
 	flag.StringVar(&o.codex, "codex", "", "the `path` of Codex's native binary, to measure it too")
 	flag.StringVar(&o.grok, "grok", "", "the `path` of Grok Build's native binary, to measure it too; it needs bubblewrap")
+	flag.StringVar(&o.source, "repository", "", "the `path` of a git repository, which the real rows clone and leave as it is")
 	flag.IntVar(&o.runs, "runs", 3, "how often to measure each speed row; the table has the medians")
 	flag.BoolVar(&o.quick, "quick", false, "use tiny sizes, which shows only that the rows run")
 	flag.DurationVar(&o.duration, "duration", 15*time.Minute, "how long the leaks row keeps up its load")
-	chosen := flag.String("rows", "speed", "`names`, with commas: speed ("+names(speedRows())+"), soak ("+names(soakRows())+"), wide ("+names(wideRows())+")")
+	chosen := flag.String("rows", "speed", "`names`, with commas: speed ("+names(speedRows())+"), soak ("+names(soakRows())+"), wide ("+names(wideRows())+"), real ("+names(realRows())+")")
 	flag.Parse()
 	rows, err := choose(*chosen)
 	if err != nil {
 		return err
 	}
-	for _, path := range []*string{&o.reins, &o.codex, &o.grok} {
+	for _, path := range []*string{&o.reins, &o.codex, &o.grok, &o.source} {
 		if *path == "" {
 			continue
 		}
@@ -112,7 +115,7 @@ func run() error {
 }
 
 func choose(list string) (rows []row, err error) {
-	all := slices.Concat(speedRows(), soakRows(), wideRows())
+	all := slices.Concat(speedRows(), soakRows(), wideRows(), realRows())
 	for name := range strings.SplitSeq(list, ",") {
 		switch i := slices.IndexFunc(all, func(r row) bool { return r.name == name }); {
 		case name == "speed":
@@ -121,10 +124,12 @@ func choose(list string) (rows []row, err error) {
 			rows = append(rows, soakRows()...)
 		case name == "wide":
 			rows = append(rows, wideRows()...)
+		case name == "real":
+			rows = append(rows, realRows()...)
 		case i >= 0:
 			rows = append(rows, all[i])
 		default:
-			return nil, fmt.Errorf("there is no row %q; choose from speed, soak, wide, %s", name, names(all))
+			return nil, fmt.Errorf("there is no row %q; choose from speed, soak, wide, real, %s", name, names(all))
 		}
 	}
 	return rows, nil

@@ -19,11 +19,12 @@ import (
 	"github.com/reins/reins/tests/harness"
 )
 
-// The name "wide" selects all of these. Each times a family of calls at a usual
-// size and at ten times it, in one process on SQLite, apart on PostgreSQL, or as
-// JSON over HTTP/1.1 to the first.
+// The layouts are one process on SQLite, the services apart on PostgreSQL, and JSON over HTTP/1.1 to the first.
+var layouts = []string{"embedded", "split", "json"}
+
+// The name "wide" selects all of these. Each times a family of calls at a usual size and at ten times it.
 func wideRows() (rows []row) {
-	for _, layout := range []string{"embedded", "split", "json"} {
+	for _, layout := range layouts {
 		for _, topic := range []struct {
 			name string
 			play func(*stage)
@@ -134,13 +135,18 @@ func (s *stage) analyze() {
 	harness.Must(s, failure(conn.Exec(s.Context(), "ANALYZE")))
 }
 
-// best records the least of a few measurements, which other work on the machine disturbs least.
-func (s *stage) best(name string, growth float64, measure func() time.Duration) {
+// least returns the least of a few measurements, which other work on the machine disturbs least.
+func (s *stage) least(measure func() time.Duration) float64 {
 	least := math.Inf(1)
 	for range s.lab.size(3, 1) {
 		least = min(least, ms(measure()))
 	}
-	s.findings = append(s.findings, finding{measure: name + ", " + s.subject, unit: "ms", reins: least, target: atMost(growth)})
+	return least
+}
+
+// best records the least.
+func (s *stage) best(name string, growth float64, measure func() time.Duration) {
+	s.findings = append(s.findings, finding{measure: name + ", " + s.subject, unit: "ms", reins: s.least(measure), target: atMost(growth)})
 }
 
 func timed(do func()) time.Duration {
