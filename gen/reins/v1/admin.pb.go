@@ -101,7 +101,7 @@ const (
 	AuditKind_AUDIT_KIND_KEY AuditKind = 6
 	// An operator "stopped" a session.
 	AuditKind_AUDIT_KIND_OPERATOR AuditKind = 7
-	// A workspace was "created", "pushed" or "deleted".
+	// A workspace was "created", "synced", "pushed" or "deleted", or a file was "written" in it.
 	AuditKind_AUDIT_KIND_WORKSPACE AuditKind = 8
 	// A sign-in "link" was made, a browser "signed_in" with one, or it "signed_out".
 	AuditKind_AUDIT_KIND_SIGN_IN AuditKind = 9
@@ -703,9 +703,9 @@ type AuditRecord struct {
 	Verdicts []*Verdict `protobuf:"bytes,12,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	// The key that was created or revoked.
 	Key *ApiKey `protobuf:"bytes,13,opt,name=key,proto3" json:"key,omitempty"`
-	// Where a workspace was cloned from or pushed to. A push to where it was cloned from has no URL.
+	// Where a workspace was cloned from, synced from or pushed to. Empty for a sync or push that named no URL.
 	GitUrl string `protobuf:"bytes,14,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
-	// The ref that was cloned, or the branch that was pushed.
+	// The ref that was cloned or synced, or the branch that was pushed.
 	GitRef        string `protobuf:"bytes,15,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

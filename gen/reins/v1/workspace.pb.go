@@ -91,7 +91,7 @@ type Workspace struct {
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// "empty", "archive", "git", or "folder" for a copy of the local user's. A copy of a workspace has that one's.
 	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
-	// Where it was cloned from, and the ref that was asked for.
+	// Where it was cloned from.
 	GitUrl string `protobuf:"bytes,4,opt,name=git_url,json=gitUrl,proto3" json:"git_url,omitempty"`
 	// The ref that was asked for. Empty for the default branch.
 	GitRef string `protobuf:"bytes,5,opt,name=git_ref,json=gitRef,proto3" json:"git_ref,omitempty"`

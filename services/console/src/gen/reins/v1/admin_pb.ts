@@ -357,14 +357,14 @@ export type AuditRecord = Message<"reins.v1.AuditRecord"> & {
   key?: ApiKey | undefined;
 
   /**
-   * Where a workspace was cloned from or pushed to. A push to where it was cloned from has no URL.
+   * Where a workspace was cloned from, synced from or pushed to. Empty for a sync or push that named no URL.
    *
    * @generated from field: string git_url = 14;
    */
   gitUrl: string;
 
   /**
-   * The ref that was cloned, or the branch that was pushed.
+   * The ref that was cloned or synced, or the branch that was pushed.
    *
    * @generated from field: string git_ref = 15;
    */
@@ -969,7 +969,7 @@ export enum AuditKind {
   OPERATOR = 7,
 
   /**
-   * A workspace was "created", "pushed" or "deleted".
+   * A workspace was "created", "synced", "pushed" or "deleted", or a file was "written" in it.
    *
    * @generated from enum value: AUDIT_KIND_WORKSPACE = 8;
    */

@@ -44,7 +44,7 @@ export type Workspace = Message<"reins.v1.Workspace"> & {
   source: string;
 
   /**
-   * Where it was cloned from, and the ref that was asked for.
+   * Where it was cloned from.
    *
    * @generated from field: string git_url = 4;
    */
