@@ -131,6 +131,18 @@ func TestPipedChatRevisesRejectsAndApprovesAPlan(t *testing.T) {
 	}
 }
 
+func TestALineThatStartsNoTurnRepeatsNoAnswer(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"/plan reject", "/plan off"} {
+		env := harness.New(t, "", providertest.Say("Plan one."), providertest.Say("Plan two."))
+
+		cliWantStdout(t, cliChat(env, "/plan", "Add a", line).Want(0), "Plan one.\n")
+
+		cliChat(env, "/plan", "Add b").Want(0, "Plan two.")
+		cliWantStdout(t, env.Pipe(line, "chat", "--continue").Want(0), "")
+	}
+}
+
 func TestTheNextPipedPromptIsNeverTakenForAYes(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "",

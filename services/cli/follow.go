@@ -48,6 +48,8 @@ type follower struct {
 	live  liveOutput
 	// worked is set once a turn has moved, or an interaction has closed.
 	worked bool
+	// turnEnded is set once a turn has ended in the stretch that is followed.
+	turnEnded bool
 	// reply is the model's last, held back because it may be the answer, and replyTurn is its turn.
 	reply, replyTurn string
 	// input is the id of the input that is followed, and queued is set while it waits for other work.
@@ -75,6 +77,7 @@ func (f *follower) await(interrupted context.Context, work repl.Work, deltas boo
 // follow prints events up to their result. If interrupted ends first, it
 // cancels the work and goes on, so that the work's real end is shown.
 func (f *follower) follow(interrupted context.Context, events iter.Seq2[*reinsv1.Event, error]) (*reinsv1.Result, error) {
+	f.turnEnded = false
 	disarm, armed := func() {}, false
 	defer func() { disarm() }()
 	// A cancel that came before the input's id would end whatever else the session is doing.

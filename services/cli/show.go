@@ -15,6 +15,7 @@ import (
 func (f *follower) event(e *reinsv1.Event) error {
 	f.cursor = max(f.cursor, e.GetSeq())
 	f.worked = f.worked || e.GetTurnStarted() != nil || e.GetTurnEnded() != nil || e.GetInteractionClosed() != nil || e.GetInteractionRaised() != nil
+	f.turnEnded = f.turnEnded || e.GetTurnEnded() != nil
 	switch {
 	case e.GetResult() != nil && !f.worked && f.quiet:
 		return nil
@@ -89,7 +90,9 @@ func (f *follower) releaseReply() {
 // answer prints a result's own text. That of a turn which went wrong is no answer,
 // and a script must not take it for one. Markdown is laid out only for a terminal.
 func (f *follower) answer(r *reinsv1.Result) error {
-	isAnswer, text := r.GetStopReason() == reinsv1.StopReason_STOP_REASON_COMPLETED && !f.bystander, r.GetFinalText()
+	// A result that is not an input's has the text of the latest turn, however long ago that ended.
+	own := !f.bystander && (f.input != "" || f.turnEnded)
+	isAnswer, text := own && r.GetStopReason() == reinsv1.StopReason_STOP_REASON_COMPLETED, r.GetFinalText()
 	if isAnswer && f.replyTurn == r.GetTurnId() {
 		f.reply = ""
 	}
