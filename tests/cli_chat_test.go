@@ -208,8 +208,6 @@ func TestAPipedChatThatWasNotUsedDoesNotHideTheSessionToContinue(t *testing.T) {
 	cliChat(env, "/help").Want(0)
 	env.Pipe("/status", "chat", "--continue").Want(0, used)
 
-	env.Pipe("", "chat", "--mode", "dev").Want(0)
-	env.Pipe("/status", "chat", "--continue").Want(0, used)
 	// Under --json the session is kept, since its id has been printed.
 	env.Pipe("", "chat", "--json").Want(0)
 	env.Pipe("/status", "chat", "--continue").Want(0, used)
@@ -217,8 +215,10 @@ func TestAPipedChatThatWasNotUsedDoesNotHideTheSessionToContinue(t *testing.T) {
 	// A script that has set a session up must not find an older one in its place.
 	cliChat(env, "/mode admin").Want(0)
 	env.Pipe("/status", "chat", "--continue").Want(0, "admin")
-	env.Pipe("", "chat", "--permission", "read-only").Want(0)
-	env.Pipe("/status", "chat", "--continue").Want(0, "read-only")
+	for _, flag := range [][2]string{{"--permission", "read-only"}, {"--mode", "auto"}, {"--permission", "full-access"}} {
+		env.Pipe("", "chat", flag[0], flag[1]).Want(0)
+		env.Pipe("/status", "chat", "--continue").Want(0, flag[1])
+	}
 }
 
 func TestSlashResumeReachesTheConversationsBeforeSlashNew(t *testing.T) {

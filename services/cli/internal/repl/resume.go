@@ -58,15 +58,14 @@ func seemsUnused(s *reinsv1.SessionSummary) bool {
 }
 
 // Unused reports a session in which nothing was asked. A human at a terminal sees which controls hold.
-// A script does not, so unless attended a session counts as used once a line has changed it, or if it
-// holds the agent back: its next prompt must not go to an older one that does not.
+// A script does not, so unless attended a session counts as used once a line has changed it, or if its
+// controls are not the defaults: its next prompt must not go to an older one that lacks them.
 func Unused(session *reinsv1.Session, attended bool) bool {
 	controls := session.GetControls()
-	holdsBack := controls.GetPlanGateClosed() || controls.GetPosture() != "" || proto.Size(controls.GetProhibitions()) > 0 ||
-		controls.GetPermission() == reinsv1.PermissionLevel_PERMISSION_LEVEL_READ_ONLY ||
-		controls.GetMode() == reinsv1.Mode_MODE_PLAN || controls.GetMode() == reinsv1.Mode_MODE_DIAGNOSE
+	setUp := controls.GetPlanGateClosed() || controls.GetPosture() != "" || proto.Size(controls.GetProhibitions()) > 0 ||
+		controls.GetPermission() != reinsv1.PermissionLevel_PERMISSION_LEVEL_WORKSPACE_WRITE || controls.GetMode() != reinsv1.Mode_MODE_CHAT
 	const created = 2 // Its creation, and its first status.
-	return seemsUnused(session.GetSummary()) && len(session.GetConversations()) == 0 && (attended || session.GetCursor() <= created && !holdsBack)
+	return seemsUnused(session.GetSummary()) && len(session.GetConversations()) == 0 && (attended || session.GetCursor() <= created && !setUp)
 }
 
 func (c Chat) resume(ctx context.Context, id string) (Reply, error) {
