@@ -35,6 +35,7 @@ const (
 	whyUnfinished = "it has not run to its end"
 	whyKilled     = "while it ran, the kernel killed a process for want of memory"
 	whyHidden     = "its own exit status could not be seen; run it as a plain command"
+	whyTooMany    = "its line has too many checks to follow; run it in a shorter line"
 	whyImpostor   = "another program may have run under its name"
 	whySkipping   = "a flag or variable may have told it to skip work or ignore errors"
 	whyIdle       = "its output says that work was left undone"

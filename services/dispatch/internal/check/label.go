@@ -96,6 +96,14 @@ func unobservedLabel(c check) string {
 	return fit(strings.Join(words, " ") + " # not observed")
 }
 
+// restLabel names as one the checks that a line has too many.
+func restLabel(rest []check) string {
+	if len(rest) == 1 {
+		return unobservedLabel(rest[0])
+	}
+	return fit(fmt.Sprintf("%s, nor the %d after it", unobservedLabel(rest[0]), len(rest)-1))
+}
+
 // fit shortens a label, and keeps it apart from others that start the same.
 func fit(label string) string {
 	if len(label) <= maxLabelBytes {

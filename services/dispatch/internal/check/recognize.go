@@ -62,7 +62,13 @@ type check struct {
 
 // find returns the checks among programs. With least at Maybe, that includes the
 // likes of "make $target", which only their run can tell.
-func find(programs []shell.Program, cfg config.Checks, least shell.Match) (found []check) {
+func find(programs []shell.Program, cfg config.Checks, least shell.Match) []check {
+	found, _ := findWithRest(programs, cfg, least)
+	return found
+}
+
+// findWithRest also returns the checks past maxChecksPerLine, which find leaves out.
+func findWithRest(programs []shell.Program, cfg config.Checks, least shell.Match) (found, rest []check) {
 	own := configured(cfg)
 	for _, p := range programs {
 		s := match(p, own, least)
@@ -70,11 +76,12 @@ func find(programs []shell.Program, cfg config.Checks, least shell.Match) (found
 		if c.kind == 0 && !cfg.Replace {
 			c.kind = match(usual(p), builtIn(), least).kind
 		}
-		if c.kind != 0 && !says(family(p.Name), "informs", spaced(p.Args)) && len(found) < maxChecksPerLine {
+		if c.kind != 0 && !says(family(p.Name), "informs", spaced(p.Args)) {
 			found = append(found, c)
 		}
 	}
-	return found
+	n := min(len(found), maxChecksPerLine)
+	return found[:n], found[n:]
 }
 
 func match(p shell.Program, signatures []signature, least shell.Match) signature {

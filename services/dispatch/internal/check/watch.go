@@ -32,6 +32,7 @@ type Watch struct {
 	cfg                config.Checks
 	parsed             shell.Line
 	checks             []check
+	rest               []check // those past maxChecksPerLine, which run unobserved
 	script             shell.Script
 	theirs             *os.File      // the shell's end of the socket
 	mark               string        // written by End, behind all that the line wrote
@@ -52,11 +53,11 @@ type Watch struct {
 // NewWatch returns nil if the line, which starts in workspace, has no check.
 func NewWatch(command, workspace string, cfg config.Checks) *Watch {
 	parsed := shell.Parse(command)
-	checks := find(parsed.Programs, cfg, shell.Maybe)
+	checks, rest := findWithRest(parsed.Programs, cfg, shell.Maybe)
 	if len(checks) == 0 {
 		return nil
 	}
-	w := &Watch{Prepared: prepared(command, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks}
+	w := &Watch{Prepared: prepared(command, checks), command: command, workspace: workspace, cfg: cfg, parsed: parsed, checks: checks, rest: rest}
 	w.spared, w.filesMaySkip = map[*shell.Run]bool{}, map[*shell.Run]bool{}
 	w.EditsBefore, w.EditsAfter = edits(command, parsed, checks)
 	return w
@@ -196,9 +197,15 @@ func (w *Watch) results() (all []*reinsv1.Check, final bool) {
 		}
 		add(t.label(w.command, w.workspace), t.checks[0].kind, status, why)
 	}
-	for len(all) > maxChecksPerLine { // A failure gives way last.
-		i := max(0, slices.IndexFunc(all, func(c *reinsv1.Check) bool { return c.GetStatus() != failed }))
+	for len(all) > maxChecksPerLine { // A pass gives way first, and a failure last.
+		i := slices.IndexFunc(all, func(c *reinsv1.Check) bool { return c.GetStatus() == passed })
+		if i < 0 {
+			i = max(0, slices.IndexFunc(all, func(c *reinsv1.Check) bool { return c.GetStatus() != failed }))
+		}
 		all = slices.Delete(all, i, i+1)
+	}
+	if len(w.rest) > 0 {
+		add(restLabel(w.rest), w.rest[0].kind, unknown, whyTooMany)
 	}
 	return all, w.ended && !w.listening
 }
