@@ -46,7 +46,7 @@ func readGitSettings(env environ, git, dir string) gitSettings {
 	home := env.get("HOME")
 	xdg := filepath.Join(env.dir("XDG_CONFIG_HOME", ".config"), "git")
 	listing := ""
-	if ignore := filepath.Join(xdg, "ignore"); exists(ignore) {
+	if ignore := env.defaultExcludesFile(); exists(ignore) {
 		listing = "core.excludesfile\n" + ignore + "\x00"
 	}
 	if git != "" && slices.ContainsFunc(

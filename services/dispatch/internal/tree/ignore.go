@@ -7,12 +7,17 @@ import (
 	"github.com/reins/reins/services/internal/pathname"
 )
 
-const maxIgnoreBytes = 1 << 20
+const (
+	maxIgnoreBytes = 1 << 20
+	excludeFile    = ".git/info/exclude"
+)
 
 // ignores is one ignore file, and through outer those that it overrides.
 type ignores struct {
 	outer *ignores
-	dir   int // the length of its folder's path, with the final slash
+	dir   int    // the length of its folder's path, with the final slash
+	way   string // in a copy, the path to it from the folder that had the file; see Outside
+	text  []byte
 	rules []rule
 }
 
@@ -22,7 +27,7 @@ func (g *ignores) ignored(path, name string, isDir bool) bool {
 		for i := len(g.rules) - 1; i >= 0; i-- {
 			r, subject := &g.rules[i], name
 			if r.anchored {
-				subject = path[g.dir:]
+				subject = g.way + path[g.dir:]
 			}
 			if (isDir || !r.folders) && r.matches(subject) {
 				return !r.negated
@@ -35,11 +40,14 @@ func (g *ignores) ignored(path, name string, isDir bool) bool {
 // with adds the rules of the ignore file at path, which apply from dir down.
 // Like git, it takes a file that is a link or can't be read for an empty one.
 func (g *ignores) with(dir, path string) *ignores {
-	text := readUpTo(filepath.Join(dir, path), maxIgnoreBytes)
+	return g.withText(dir, "", readUpTo(filepath.Join(dir, path), maxIgnoreBytes))
+}
+
+func (g *ignores) withText(dir, way string, text []byte) *ignores {
 	if len(text) == 0 {
 		return g
 	}
-	inner := &ignores{outer: g, dir: len(withSlash(dir))}
+	inner := &ignores{outer: g, dir: len(withSlash(dir)), way: way, text: text}
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
 		if r, ok := parseRule(line); ok {
 			inner.rules = append(inner.rules, r)
@@ -49,7 +57,7 @@ func (g *ignores) with(dir, path string) *ignores {
 }
 
 // repository starts afresh: the rules of an outer repository don't reach into an inner one.
-func repository(dir string) *ignores { return (*ignores)(nil).with(dir, ".git/info/exclude") }
+func repository(dir string) *ignores { return (*ignores)(nil).with(dir, excludeFile) }
 
 // inherited returns the rules that reach root from the folders above it, up to
 // its repository's top or, with no repository, the workspace. Rules that ignore
@@ -62,7 +70,12 @@ func inherited(root, workspace string) *ignores {
 	if repo, ok := Repository(root); ok {
 		top = repo
 	}
-	rules, dir := repository(top), top
+	return repository(top).down(top, root)
+}
+
+// down adds the .gitignore of top, and of each folder between it and root.
+func (g *ignores) down(top, root string) *ignores {
+	rules, dir := g, top
 	for name := range strings.SplitSeq(root[len(top):], "/") {
 		if name == "" {
 			continue
@@ -86,6 +99,9 @@ func IgnoresAbove(dir string) Ignores { return Ignores{inherited(dir, dir)} }
 
 // Enter adds the .gitignore of a folder, given by its resolved path.
 func (i Ignores) Enter(dir string) Ignores { return Ignores{i.rules.with(dir, ".gitignore")} }
+
+// EnterRepository adds the info/exclude of the repository at top.
+func (i Ignores) EnterRepository(top string) Ignores { return Ignores{i.rules.with(top, excludeFile)} }
 
 // Match reports whether an entry of the folder last entered is ignored.
 func (i Ignores) Match(path string, isDir bool) bool {

@@ -82,6 +82,13 @@ func (d duplicate) fill(ctx context.Context, s *Service, w *workspace) error {
 			return fault.Volume(err)
 		}
 	}
+	outside, err := tree.LoadOutside(from)
+	if err == nil {
+		err = outside.Save(w.files())
+	}
+	if err != nil {
+		return fault.Volume(err)
+	}
 	return w.relocate(ctx, from)
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
 	"github.com/reins/reins/services/dispatch/internal/sandbox"
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/view"
 	"github.com/reins/reins/services/internal/config"
 	"github.com/reins/reins/services/internal/fault"
@@ -144,6 +145,10 @@ func (f *fork) fillFromFolder(ctx context.Context, s *Service, w *workspace) err
 	}
 	if err != nil {
 		return err
+	}
+	_, noRepository := os.Lstat(filepath.Join(w.files(), ".git"))
+	if err := tree.OutsideOf(f.from, sandbox.ExcludesFile(ctx, f.from), noRepository == nil).Save(w.files()); err != nil {
+		return fault.Volume(err)
 	}
 	return s.importBase(ctx, w)
 }

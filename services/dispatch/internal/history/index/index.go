@@ -8,6 +8,7 @@ package index
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -94,6 +95,9 @@ type Index struct {
 	Limits  Limits
 	MayHold func(path string) bool
 
+	// outside is what the copy of a folder has kept of that folder's surroundings.
+	outside        tree.Outside
+	trackedOutside func() []string
 	// top stands for "/". The folders from there to each root are passages.
 	top   *folder
 	roots []string
@@ -183,6 +187,13 @@ func New(ctx context.Context, opts Options, limits Limits, mayHold func(string) 
 		unwatched: map[*folder]bool{}, linked: map[place]bool{}, withheld: map[place]bool{},
 		repositories: map[string]*repository{}, staged: map[string]uint64{}, sums: map[string]uint64{opts.Workspace: 0},
 	}
+	if opts.Alone {
+		var err error
+		if x.outside, err = tree.LoadOutside(opts.Workspace); err != nil {
+			return nil, fmt.Errorf("the ignore rules of the folder that it was copied from cannot be read: %w", err)
+		}
+	}
+	x.trackedOutside = sync.OnceValue(x.outside.TrackedNames)
 	_, err := x.Add(ctx, opts.Workspace)
 	if err != nil && !errors.Is(err, objects.ErrLost) {
 		x.Close()

@@ -77,7 +77,7 @@ func (x *Index) enter(f *folder, zone Zone, has func(name string) bool) {
 	f.scope = parent.scope
 	switch {
 	case f.path == x.Workspace && x.Alone:
-		f.scope = scope{}
+		f.scope = scope{rules: x.outside.Ignores(f.path)}
 	case parent.passage || f.path == x.Workspace:
 		f.scope = scope{rules: tree.IgnoresAbove(f.path)}
 		if top, ok := tree.Repository(f.path); ok {
@@ -85,7 +85,10 @@ func (x *Index) enter(f *folder, zone Zone, has func(name string) bool) {
 		}
 	}
 	if zone <= Ignored && has(".git") {
-		f.repository, f.rules = x.repository(f.path), tree.IgnoresAbove(f.path)
+		if f.path != x.Workspace || !x.Alone {
+			f.rules = x.outside.Nested(f.path)
+		}
+		f.repository, f.rules = x.repository(f.path), f.rules.EnterRepository(f.path)
 	}
 	if zone == Source && has(".gitignore") {
 		f.rules = f.rules.Enter(f.path)
@@ -157,7 +160,7 @@ func (x *Index) tracks(f *folder, path string) bool {
 			return false
 		}
 	}
-	return pathname.Within(path, x.Workspace) && tree.Lists(x.Base(), x.Workspace, path)
+	return pathname.Within(path, x.Workspace) && (tree.Lists(x.Base(), x.Workspace, path) || tree.Lists(x.trackedOutside(), x.Workspace, path))
 }
 
 // checkRepositories has the next look judge again the files that git has begun or ceased to track.
