@@ -311,7 +311,7 @@ func (s *Session) Inherit(ctx context.Context, parent string, at Place) error {
 // Purge deletes a session's journal, and all that only it needed.
 func (k *Keeper) Purge(ctx context.Context, tenant *config.Tenant, workspace, session string) error {
 	if _, err := os.Stat(folderOf(tenant, workspace)); err != nil {
-		return nil //nolint:nilerr // There is no history.
+		return nil // There is no history.
 	}
 	h, release := k.Open(tenant, workspace)
 	last, err := ask(ctx, h, func() (bool, error) {

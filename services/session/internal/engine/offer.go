@@ -35,7 +35,7 @@ func (d *draft) keptTools(ctx context.Context, e *Engine) ([]*reinsv1.ToolSpec, 
 		return specs, nil
 	}
 	if persona, gone := prompt.FindPersona(d.tenant, d.settings.Persona); gone != nil || !persona.Has(tools.UseCapability) {
-		return specs, nil //nolint:nilerr // A conversation outlives its persona's config.
+		return specs, nil // A conversation outlives its persona's config.
 	}
 	all, err := e.tools(ctx)
 	if i := slices.IndexFunc(all, isExternal); i >= 0 {

@@ -82,7 +82,7 @@ func (s *server) serve() error {
 			var r Request
 			fds, err := Receive(&r, readControl)
 			if err != nil {
-				return nil //nolint:nilerr // the server is done with this sandbox, or gone
+				return nil // the server is done with this sandbox, or gone
 			}
 			if err := s.handle(&r, fds); err != nil {
 				return err
