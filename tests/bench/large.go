@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -20,17 +21,14 @@ func (l *lab) repository(count int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = each(count/20, 2, func(folder int) error {
-		path := filepath.Join(dir, fmt.Sprintf("pkg%d/sub%d", folder%50, folder))
-		err := os.MkdirAll(path, 0o755)
-		for i := range 20 {
-			err = errors.Join(err, os.WriteFile(fmt.Sprintf("%s/file%d.go", path, i), fmt.Appendf(nil, "package sub\n\nconst number = %d\n", 20*folder+i), 0o644))
-		}
-		return err
-	})
-	// With this threshold git writes a pack, and not a file for each object.
-	const commit = "git -c core.bigFileThreshold=1 add -A && git -c user.name=Bench -c user.email=bench@example.com -c gc.auto=0 commit -qm All && git repack -dq"
-	err = errors.Join(err, l.command(dir, "sh", "-c", commit).Run())
+	commit := bytes.NewBufferString("commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\ndata 0\n")
+	for i := range count {
+		text := fmt.Sprintf("package sub\n\nconst number = %d\n", i)
+		fmt.Fprintf(commit, "M 644 inline pkg%d/sub%d/file%d.go\ndata %d\n%s", i/20%50, i/20, i%20, len(text), text)
+	}
+	clone := l.command(dir, "sh", "-c", "git fast-import --quiet && git reset --quiet --hard")
+	clone.Stdin = commit
+	err = clone.Run()
 	syscall.Sync()
 	return dir, err
 }

@@ -69,7 +69,7 @@ func New(cfg *config.Config, workspace string, profile *internalv1.Profile) *Vie
 // Hides reports whether a path, or a folder above it, is hidden.
 func (v *View) Hides(path string) bool {
 	path = pathname.Fold(rebase(path, v.tmp, pathrule.Tmp))
-	for above := path; len(above) > 1; above = filepath.Dir(above) {
+	for above := path; len(above) > 1; above = above[:max(strings.LastIndexByte(above, '/'), 0)] {
 		if v.prohibits(above) {
 			return true
 		}

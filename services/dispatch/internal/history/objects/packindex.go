@@ -85,8 +85,17 @@ func (p *packIndex) describes(pack string) bool {
 
 func (p *packIndex) id(i int) []byte { return p.data[firstID+i*sha1.Size:][:sha1.Size] }
 
+// through returns how many ids start with a byte up to first.
+func (p *packIndex) through(first int) int {
+	if first < 0 || p.count == 0 {
+		return 0
+	}
+	return min(int(binary.BigEndian.Uint32(p.data[len(indexHeader)+4*first:])), p.count)
+}
+
 func (p *packIndex) has(id ID) bool {
-	_, found := sort.Find(p.count, func(i int) int { return bytes.Compare(id[:], p.id(i)) })
+	start, end := p.through(int(id[0])-1), p.through(int(id[0]))
+	_, found := sort.Find(max(end-start, 0), func(i int) int { return bytes.Compare(id[:], p.id(start+i)) })
 	return found
 }
 
