@@ -139,6 +139,33 @@ func TestAChangeOfModeEndsTheModelsJobAndNotTheClients(t *testing.T) {
 	testkit.Eventually(t, "the level to end the client's job", func() bool { return strings.Contains(s.History().String(), "allowed: sleep 602") })
 }
 
+func TestTheModelMustReadAgainWhatAClientsCommandChanged(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "")
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	read := providertest.Tool("read_file", providertest.Args{"path": "notes"})
+	for name, call := range map[string]providertest.Call{
+		"write":  providertest.Tool("write_file", providertest.Args{"path": "notes", "content": "the model's\n"}),
+		"delete": providertest.Tool("delete_file", providertest.Args{"path": "notes"}),
+	} {
+		for _, restart := range []bool{false, true} {
+			env.Workspace.Write("notes", "first\n")
+			callTools(env, s, read).WantCalls(t, harness.OK)
+			harness.Contains(t, ownCommand(t, srv.Client, s, "echo mine >> notes").GetFacts().String(), "notes")
+			if restart {
+				srv.Restart()
+			}
+			callTools(env, s, call).WantCalls(t, harness.Failed)
+			if got := env.Workspace.Read("notes"); got != "first\nmine\n" {
+				t.Fatalf("%s left %q", name, got)
+			}
+			// The model's own command is no reason to read again.
+			callTools(env, s, read, providertest.Command("echo more >> notes"), call).WantCalls(t, harness.OK, harness.OK, harness.OK)
+		}
+	}
+}
+
 func TestTheModelHearsOfAClientsCommandAtItsNextTurn(t *testing.T) {
 	t.Parallel()
 	for _, api := range providertest.APIs() {

@@ -30,8 +30,8 @@ func (h *History) writers() (writers []writer) {
 
 // A portion is a session's part of some changes.
 type portion struct {
-	// known are the edits of a call that the model waited for, and others those of jobs. Only after
-	// the latter must the model read a file again before it may replace it.
+	// known are the edits of a call that the model waited for, and others those of jobs and of a
+	// client's own commands. Only after the latter must the model read a file again before it may replace it.
 	known, others []edit
 }
 
@@ -101,8 +101,8 @@ func divide(c index.Change, suspects []writer, otherProcess bool, portions map[*
 		if portions[w.Session] == nil {
 			portions[w.Session] = &portion{}
 		}
-		// A job runs for so long that a human's edit may well be among its changes.
-		if part := portions[w.Session]; w.job {
+		// A job runs for so long that a human's edit may well be among its changes, and a client's command is one.
+		if part := portions[w.Session]; w.job || w.Profile.GetForClient() {
 			part.others = append(part.others, e)
 		} else {
 			part.known = append(part.known, e)
