@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	reinsv1 "github.com/reins/reins/gen/reins/v1"
 	pt "github.com/reins/reins/internal/providertest"
 	"github.com/reins/reins/internal/testkit"
 	"github.com/reins/reins/tests/harness"
@@ -137,5 +138,28 @@ func TestAWaitForAJobTellsOfItsCheckOnceThatHasAnOutcome(t *testing.T) {
 	env.Serve().NewSession(nil).Send("go").WantCalls(t, harness.OK, harness.OK, harness.OK, harness.OK)
 	if harness.Contains(t, env.Model.Last().LastResult(), `[Recorded check "make test": passed]`); timesTold(env, "Recorded")+timesTold(env, "has ended") != 1 {
 		t.Errorf("the model was told more: %v", env.Model.Last().Messages)
+	}
+}
+
+func TestTheOutputThatIsKeptIsOfTheCommandsThatEndedLast(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "limits.tool_output_bytes = 4096")
+	s := env.Serve().NewSession(nil)
+	long := pt.Command("seq 2000; touch ran") // It writes, so these run one after another.
+	calls := []pt.Call{backgroundCall("echo served; " + awaitFile("go") + "; exit 3"), backgroundCall("sleep 600")}
+	for range 16 {
+		calls = append(calls, long)
+	}
+	callTools(env, s, calls...)
+	env.Workspace.Write("go", "")
+	read := func(id int) *reinsv1.ToolResult {
+		return callTools(env, s, jobCall(pt.Args{"id": id, "offset": 0})).Results()[0]
+	}
+	testkit.Eventually(t, "the job's end", func() bool { return strings.Contains(read(1).GetOutput(), "exit code 3") })
+	callTools(env, s, long)
+	harness.Contains(t, read(1).GetOutput(), "served", "exit code 3")
+	harness.Contains(t, read(2).GetOutput(), "still running")
+	if dropped, kept := read(4), read(5); dropped.GetStatus() != harness.Failed || kept.GetStatus() != harness.OK {
+		t.Errorf("the 17th and 16th latest to end give %v and %v", dropped.GetStatus(), kept.GetStatus())
 	}
 }

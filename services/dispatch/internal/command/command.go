@@ -130,6 +130,7 @@ func (r *runner) foreground(ctx context.Context, call *tool.Call, permit *tool.P
 	survivors := adoptSurvivors(call, permit, j)
 	if j.id == 0 && j.output.size() > int64(room(call)) {
 		j.output.shelve()
+		j.endedAt = time.Now()
 		state.add(j) // so that the rest can be read
 	}
 	text := state.unseen(j, room(call))
@@ -198,6 +199,7 @@ func keep(call *tool.Call, permit *tool.Permit, j *job, wait func()) {
 		wait()
 		j.output.shelve()
 		gone()
+		j.endedAt = time.Now()
 		close(j.ended)
 	}()
 }

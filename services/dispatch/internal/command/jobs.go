@@ -45,6 +45,7 @@ type job struct {
 	timedOut bool
 
 	ended    chan struct{} // closed when no process is left; nil unless it has been a job
+	endedAt  time.Time     // set before ended is closed, or else before it is kept
 	stopping atomic.Bool   // it was told to stop while it ran
 	expired  bool          // its survivors ran into the timeout; set before ended is closed
 
@@ -164,6 +165,7 @@ func (s *jobs) add(j *job) {
 	s.lastID++
 	j.id, s.kept = s.lastID, append(s.kept, j)
 	ended := slices.DeleteFunc(slices.Clone(s.kept), (*job).running)
+	slices.SortStableFunc(ended, func(a, b *job) int { return a.endedAt.Compare(b.endedAt) })
 	for _, old := range ended[:max(0, len(ended)-maxEndedJobs)] {
 		old.output.discard()
 		s.kept = slices.DeleteFunc(s.kept, func(j *job) bool { return j == old })
