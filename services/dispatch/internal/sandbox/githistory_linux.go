@@ -28,6 +28,8 @@ import (
 const (
 	scanTimeout = 2 * time.Minute
 	maxScans    = 1024 // that are remembered
+	// maxRefFolders bounds the stats before each command, since some servers give every ref a folder.
+	maxRefFolders = 256
 )
 
 func closedHistory(repository, because string) string {
@@ -107,11 +109,7 @@ func (h *histories) search(l *layout, c checkout, seen stamps) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.basis == nil || s.basis.changed() != "" {
-		s.basis = stamps{}
-		for _, name := range []string{"index", "HEAD", "logs/HEAD", "FETCH_HEAD", "packed-refs", "refs/heads", "refs/stash", "reftable", "objects/pack"} {
-			s.basis.noteContent(filepath.Join(own, name))
-			s.basis.noteContent(filepath.Join(c.dir, name))
-		}
+		s.basis = historyStamps(own, c.dir)
 		spec := Spec{
 			Tenant: l.spec.Tenant, Session: l.spec.Session, Service: "git history", Workspace: l.spec.Workspace,
 			Read: slices.Concat(l.read, l.write), WholeHistory: true,
@@ -137,6 +135,42 @@ func (h *histories) search(l *layout, c checkout, seen stamps) string {
 	}
 	maps.Copy(seen, s.basis)
 	return s.finding
+}
+
+// historyStamps notes what changes when a checkout's index does, or when any worktree of the
+// repository gains a commit. Git writes a ref by a rename, so a folder stands for all the refs in it.
+func historyStamps(own, common string) stamps {
+	s := stamps{}
+	note := func(dir string, names ...string) {
+		for _, name := range names {
+			s.noteContent(filepath.Join(dir, name))
+		}
+	}
+	// A folder is noted before it is listed, so that no new entry is missed.
+	foldersIn := func(dir string) (folders []string) {
+		s.noteContent(dir)
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.IsDir() {
+				folders = append(folders, filepath.Join(dir, entry.Name()))
+			}
+		}
+		return folders
+	}
+	note(own, "index", "FETCH_HEAD")
+	note(common, "packed-refs", "objects/pack")
+	for _, dir := range append(foldersIn(filepath.Join(common, "worktrees")), own, common) {
+		note(dir, "HEAD", "logs/HEAD", "reftable")
+	}
+	queue := slices.Compact([]string{filepath.Join(own, "refs"), filepath.Join(common, "refs")})
+	for n := 0; n < maxRefFolders && len(queue) > 0; n++ {
+		queue = append(queue[1:], foldersIn(queue[0])...)
+	}
+	// For the refs that are left, notice the commit itself: a loose object is in one of 256 folders.
+	if len(queue) > 0 {
+		note("", foldersIn(filepath.Join(common, "objects"))...)
+	}
+	return s
 }
 
 func (h *histories) scanFor(key string) *scan {

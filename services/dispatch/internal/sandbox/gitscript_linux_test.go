@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -122,6 +123,35 @@ func TestCommandsGetNoHistoryThatHoldsAProhibitedFile(t *testing.T) {
 			if notice := <-notices; !strings.Contains(notice, `holds the prohibited path ".env"`) {
 				t.Error(notice)
 			}
+		})
+	}
+}
+
+func TestAProhibitedFileThatIsCommittedElsewhereClosesTheHistory(t *testing.T) {
+	t.Parallel()
+	const (
+		secret = "cd ../other; echo dummy-secret > .env; git add -f .env; "
+		byHand = secret + "git update-ref %s $(git commit-tree -m a $(git write-tree))"
+	)
+	for name, c := range map[string]struct{ before, change string }{
+		"on a branch in a folder": {"git worktree add -q -b feature/x ../other", secret + "git commit -qm a"},
+		"on a detached head":      {"git worktree add -q --detach ../other", secret + "git commit -qm a"},
+		"in a new worktree":       {"true", "git worktree add -q --detach ../other; " + secret + "git commit -qm a"},
+		"left in a reflog":        {"git worktree add -q --detach ../other", secret + "git commit -qm a; git reset -q --hard HEAD~"},
+		"under a tag":             {"git worktree add -q --detach ../other", fmt.Sprintf(byHand, "refs/tags/v1")},
+		"among many folders": {
+			"git worktree add -q --detach ../other; seq -f 'create refs/pull/%g/head HEAD' 1000 | git update-ref --stdin",
+			fmt.Sprintf(byHand, "refs/pull/999/head"),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := namespacesRig(t)
+			r.initRepository()
+			r.onHost(asHost + "git commit -qm first --allow-empty; " + c.before)
+			r.spec.Hidden = []string{r.workspace + "/**/.env"}
+			r.mustRun("git log")
+			r.onHost(asHost + c.change)
+			r.stops("git log -p --all --reflog | grep dummy-secret")
 		})
 	}
 }
