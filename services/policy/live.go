@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/reins/reins/gen/reins/internalv1"
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -38,6 +39,17 @@ func (s *Service) liveSide(tenantName string, live *internalv1.LiveControls) (ju
 		_, side.Preset, side.Unresolved = t.config.Posture(side.Posture)
 	}
 	return side, nil
+}
+
+// controlsFor returns the live controls as they bind a call or a job that already runs. The model's
+// plan phase limits only new calls. The grants that the call used up still hold for it, until the
+// human lowers the level, which clears every grant.
+func controlsFor(running *internalv1.RunningProfile, live *internalv1.LiveControls) *internalv1.LiveControls {
+	grants := live.GetHumanGrants()
+	if live.GetControls().GetPermission() >= running.GetStartedAtLevel() {
+		grants = slices.Concat(grants, running.GetUsedGrants())
+	}
+	return &internalv1.LiveControls{Controls: live.GetControls(), HumanGrants: grants}
 }
 
 // clampOf returns the limit that a mode sets by itself. A mode that this

@@ -108,7 +108,11 @@ func (s *Service) inherit(t *turn, parentGrant []byte) error {
 
 // Authorize implements internalv1.PolicyServiceServer.
 func (s *Service) Authorize(_ context.Context, req *internalv1.AuthorizeRequest) (*internalv1.AuthorizeResponse, error) {
-	j, err := s.judgeOf(req.GetAuthority())
+	authority := req.GetAuthority()
+	if running := req.GetRunning(); running != nil {
+		authority = &internalv1.Authority{Scope: authority.GetScope(), Grant: authority.GetGrant(), Live: controlsFor(running, authority.GetLive())}
+	}
+	j, err := s.judgeOf(authority)
 	if err != nil {
 		return &internalv1.AuthorizeResponse{Verdict: unusable(err)}, nil
 	}
@@ -144,21 +148,26 @@ func (s *Service) ListCallable(_ context.Context, req *internalv1.ListCallableRe
 
 // ReviewProfiles implements internalv1.PolicyServiceServer.
 func (s *Service) ReviewProfiles(_ context.Context, req *internalv1.ReviewProfilesRequest) (*internalv1.ReviewProfilesResponse, error) {
-	var ofModel, ofClient *judge.Judge
-	// Controls that cannot be read allow nothing to go on.
-	if g, side, err := s.draftGrant(req.GetScope(), req.GetLive()); err == nil {
-		// The model's plan phase is met on each call, and ends nothing that runs.
-		side.PlanPhase = false
-		ofModel = judge.New(g, []judge.Side{side}, req.GetLive().GetHumanGrants())
-		ofClient = judge.New(g, []judge.Side{side.ForClient()}, req.GetLive().GetHumanGrants())
+	g, side, err := s.draftGrant(req.GetScope(), controlsFor(nil, req.GetLive()))
+	shared := map[bool]*judge.Judge{} // by for_client, for those that used no grant
+	judgeFor := func(running *internalv1.RunningProfile) *judge.Judge {
+		side, forClient, plain := side, running.GetProfile().GetForClient(), len(running.GetUsedGrants()) == 0
+		if plain && shared[forClient] != nil {
+			return shared[forClient]
+		}
+		if forClient {
+			side = side.ForClient()
+		}
+		j := judge.New(g, []judge.Side{side}, controlsFor(running, req.GetLive()).GetHumanGrants())
+		if plain {
+			shared[forClient] = j
+		}
+		return j
 	}
 	var revoked []string
 	for _, running := range req.GetRunning() {
-		j := ofModel
-		if running.GetProfile().GetForClient() {
-			j = ofClient
-		}
-		if j == nil || !j.Tolerates(running) {
+		// Controls that cannot be read allow nothing to go on.
+		if err != nil || !judgeFor(running).Tolerates(running) {
 			revoked = append(revoked, running.GetId())
 		}
 	}

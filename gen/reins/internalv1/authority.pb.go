@@ -329,7 +329,10 @@ type Profile struct {
 	// It is for a client's own command, so a change of mode does not end what runs under it.
 	ForClient bool `protobuf:"varint,6,opt,name=for_client,json=forClient,proto3" json:"for_client,omitempty"`
 	// The TCP ports of the host that a command may reach. Policy still judges each connection.
-	HostPorts     []uint32 `protobuf:"varint,7,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	HostPorts []uint32 `protobuf:"varint,7,rep,packed,name=host_ports,json=hostPorts,proto3" json:"host_ports,omitempty"`
+	// The prohibited host patterns that lie within hosts or, for an external tool, within the hosts
+	// that are listed for MCP servers. A review compares them, since an open connection is not judged again.
+	DeniedHosts   []string `protobuf:"bytes,8,rep,name=denied_hosts,json=deniedHosts,proto3" json:"denied_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +416,13 @@ func (x *Profile) GetHostPorts() []uint32 {
 	return nil
 }
 
+func (x *Profile) GetDeniedHosts() []string {
+	if x != nil {
+		return x.DeniedHosts
+	}
+	return nil
+}
+
 var File_reins_internal_v1_authority_proto protoreflect.FileDescriptor
 
 const file_reins_internal_v1_authority_proto_rawDesc = "" +
@@ -442,7 +452,7 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\x05grant\x18\x02 \x01(\fR\x05grant\x123\n" +
 	"\x04live\x18\x03 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12\x1d\n" +
 	"\n" +
-	"call_count\x18\x04 \x01(\rR\tcallCount\"\xe2\x01\n" +
+	"call_count\x18\x04 \x01(\rR\tcallCount\"\x85\x02\n" +
 	"\aProfile\x12 \n" +
 	"\vunsandboxed\x18\x01 \x01(\bR\vunsandboxed\x12\x1d\n" +
 	"\n" +
@@ -454,7 +464,8 @@ const file_reins_internal_v1_authority_proto_rawDesc = "" +
 	"\n" +
 	"for_client\x18\x06 \x01(\bR\tforClient\x12\x1d\n" +
 	"\n" +
-	"host_ports\x18\a \x03(\rR\thostPortsB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
+	"host_ports\x18\a \x03(\rR\thostPorts\x12!\n" +
+	"\fdenied_hosts\x18\b \x03(\tR\vdeniedHostsB5Z3github.com/reins/reins/gen/reins/internalv1b\x06proto3"
 
 var (
 	file_reins_internal_v1_authority_proto_rawDescOnce sync.Once

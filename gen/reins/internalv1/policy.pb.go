@@ -209,7 +209,11 @@ type AuthorizeRequest struct {
 	KnownDeniedPaths []byte `protobuf:"bytes,4,opt,name=known_denied_paths,json=knownDeniedPaths,proto3" json:"known_denied_paths,omitempty"`
 	// The call is to run behind walls that let it write nothing. That is not done for one
 	// that may write the whole host.
-	ReadOnly      bool `protobuf:"varint,5,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool `protobuf:"varint,5,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// Set if the actions, such as a connection, come from a call that was allowed earlier or from
+	// its job. They are judged under the controls that a review would use for it. Only used_grants
+	// and started_at_level are read.
+	Running       *RunningProfile `protobuf:"bytes,6,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,6 +281,13 @@ func (x *AuthorizeRequest) GetReadOnly() bool {
 		return x.ReadOnly
 	}
 	return false
+}
+
+func (x *AuthorizeRequest) GetRunning() *RunningProfile {
+	if x != nil {
+		return x.Running
+	}
+	return nil
 }
 
 type AuthorizeResponse struct {
@@ -447,10 +458,12 @@ type RunningProfile struct {
 	Actions []*v1.Action `protobuf:"bytes,3,rep,name=actions,proto3" json:"actions,omitempty"`
 	// The tool whose call started it.
 	Tool *ToolRef `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
-	// The grants for one call that this call used up. They hold while it runs.
-	UsedGrants    []*v1.HumanGrant `protobuf:"bytes,5,rep,name=used_grants,json=usedGrants,proto3" json:"used_grants,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The grants for one call that this call used up. They hold while it runs, unless the level is lowered.
+	UsedGrants []*v1.HumanGrant `protobuf:"bytes,5,rep,name=used_grants,json=usedGrants,proto3" json:"used_grants,omitempty"`
+	// The session's permission level when the call was allowed.
+	StartedAtLevel v1.PermissionLevel `protobuf:"varint,6,opt,name=started_at_level,json=startedAtLevel,proto3,enum=reins.v1.PermissionLevel" json:"started_at_level,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RunningProfile) Reset() {
@@ -516,6 +529,13 @@ func (x *RunningProfile) GetUsedGrants() []*v1.HumanGrant {
 		return x.UsedGrants
 	}
 	return nil
+}
+
+func (x *RunningProfile) GetStartedAtLevel() v1.PermissionLevel {
+	if x != nil {
+		return x.StartedAtLevel
+	}
+	return v1.PermissionLevel(0)
 }
 
 type ReviewProfilesRequest struct {
@@ -961,13 +981,14 @@ const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1a\n" +
 	"\bcallable\x18\x02 \x03(\tR\bcallable\x12#\n" +
 	"\rfloor_summary\x18\x03 \x01(\tR\ffloorSummary\x127\n" +
-	"\vdisposition\x18\x04 \x01(\x0e2\x15.reins.v1.DispositionR\vdisposition\"\xf5\x01\n" +
+	"\vdisposition\x18\x04 \x01(\x0e2\x15.reins.v1.DispositionR\vdisposition\"\xb2\x02\n" +
 	"\x10AuthorizeRequest\x12:\n" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x12.\n" +
 	"\x04tool\x18\x02 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x12*\n" +
 	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12,\n" +
 	"\x12known_denied_paths\x18\x04 \x01(\fR\x10knownDeniedPaths\x12\x1b\n" +
-	"\tread_only\x18\x05 \x01(\bR\breadOnly\"\xa6\x01\n" +
+	"\tread_only\x18\x05 \x01(\bR\breadOnly\x12;\n" +
+	"\arunning\x18\x06 \x01(\v2!.reins.internal.v1.RunningProfileR\arunning\"\xa6\x01\n" +
 	"\x11AuthorizeResponse\x12+\n" +
 	"\averdict\x18\x01 \x01(\v2\x11.reins.v1.VerdictR\averdict\x124\n" +
 	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12.\n" +
@@ -976,14 +997,15 @@ const file_reins_internal_v1_policy_proto_rawDesc = "" +
 	"\tauthority\x18\x01 \x01(\v2\x1c.reins.internal.v1.AuthorityR\tauthority\x120\n" +
 	"\x05tools\x18\x02 \x03(\v2\x1a.reins.internal.v1.ToolRefR\x05tools\"2\n" +
 	"\x14ListCallableResponse\x12\x1a\n" +
-	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xe9\x01\n" +
+	"\bcallable\x18\x01 \x03(\tR\bcallable\"\xae\x02\n" +
 	"\x0eRunningProfile\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x124\n" +
 	"\aprofile\x18\x02 \x01(\v2\x1a.reins.internal.v1.ProfileR\aprofile\x12*\n" +
 	"\aactions\x18\x03 \x03(\v2\x10.reins.v1.ActionR\aactions\x12.\n" +
 	"\x04tool\x18\x04 \x01(\v2\x1a.reins.internal.v1.ToolRefR\x04tool\x125\n" +
 	"\vused_grants\x18\x05 \x03(\v2\x14.reins.v1.HumanGrantR\n" +
-	"usedGrants\"\xb9\x01\n" +
+	"usedGrants\x12C\n" +
+	"\x10started_at_level\x18\x06 \x01(\x0e2\x19.reins.v1.PermissionLevelR\x0estartedAtLevel\"\xb9\x01\n" +
 	"\x15ReviewProfilesRequest\x12.\n" +
 	"\x05scope\x18\x01 \x01(\v2\x18.reins.internal.v1.ScopeR\x05scope\x123\n" +
 	"\x04live\x18\x02 \x01(\v2\x1f.reins.internal.v1.LiveControlsR\x04live\x12;\n" +
@@ -1057,9 +1079,9 @@ var file_reins_internal_v1_policy_proto_goTypes = []any{
 	(*v1.Verdict)(nil),              // 22: reins.v1.Verdict
 	(*Profile)(nil),                 // 23: reins.internal.v1.Profile
 	(*v1.HumanGrant)(nil),           // 24: reins.v1.HumanGrant
-	(*v1.Explanation)(nil),          // 25: reins.v1.Explanation
-	(*v1.Controls)(nil),             // 26: reins.v1.Controls
-	(v1.PermissionLevel)(0),         // 27: reins.v1.PermissionLevel
+	(v1.PermissionLevel)(0),         // 25: reins.v1.PermissionLevel
+	(*v1.Explanation)(nil),          // 26: reins.v1.Explanation
+	(*v1.Controls)(nil),             // 27: reins.v1.Controls
 }
 var file_reins_internal_v1_policy_proto_depIdxs = []int32{
 	15, // 0: reins.internal.v1.FreezeRequest.scope:type_name -> reins.internal.v1.Scope
@@ -1070,45 +1092,47 @@ var file_reins_internal_v1_policy_proto_depIdxs = []int32{
 	20, // 5: reins.internal.v1.AuthorizeRequest.authority:type_name -> reins.internal.v1.Authority
 	18, // 6: reins.internal.v1.AuthorizeRequest.tool:type_name -> reins.internal.v1.ToolRef
 	21, // 7: reins.internal.v1.AuthorizeRequest.actions:type_name -> reins.v1.Action
-	22, // 8: reins.internal.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
-	23, // 9: reins.internal.v1.AuthorizeResponse.profile:type_name -> reins.internal.v1.Profile
-	20, // 10: reins.internal.v1.ListCallableRequest.authority:type_name -> reins.internal.v1.Authority
-	18, // 11: reins.internal.v1.ListCallableRequest.tools:type_name -> reins.internal.v1.ToolRef
-	23, // 12: reins.internal.v1.RunningProfile.profile:type_name -> reins.internal.v1.Profile
-	21, // 13: reins.internal.v1.RunningProfile.actions:type_name -> reins.v1.Action
-	18, // 14: reins.internal.v1.RunningProfile.tool:type_name -> reins.internal.v1.ToolRef
-	24, // 15: reins.internal.v1.RunningProfile.used_grants:type_name -> reins.v1.HumanGrant
-	15, // 16: reins.internal.v1.ReviewProfilesRequest.scope:type_name -> reins.internal.v1.Scope
-	16, // 17: reins.internal.v1.ReviewProfilesRequest.live:type_name -> reins.internal.v1.LiveControls
-	6,  // 18: reins.internal.v1.ReviewProfilesRequest.running:type_name -> reins.internal.v1.RunningProfile
-	20, // 19: reins.internal.v1.ExplainActionRequest.authority:type_name -> reins.internal.v1.Authority
-	21, // 20: reins.internal.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
-	18, // 21: reins.internal.v1.ExplainActionRequest.tool:type_name -> reins.internal.v1.ToolRef
-	25, // 22: reins.internal.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
-	26, // 23: reins.internal.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
-	27, // 24: reins.internal.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
-	15, // 25: reins.internal.v1.CompareControlsRequest.scope:type_name -> reins.internal.v1.Scope
-	26, // 26: reins.internal.v1.CompareControlsRequest.before:type_name -> reins.v1.Controls
-	26, // 27: reins.internal.v1.CompareControlsRequest.after:type_name -> reins.v1.Controls
-	0,  // 28: reins.internal.v1.PolicyService.Freeze:input_type -> reins.internal.v1.FreezeRequest
-	2,  // 29: reins.internal.v1.PolicyService.Authorize:input_type -> reins.internal.v1.AuthorizeRequest
-	4,  // 30: reins.internal.v1.PolicyService.ListCallable:input_type -> reins.internal.v1.ListCallableRequest
-	7,  // 31: reins.internal.v1.PolicyService.ReviewProfiles:input_type -> reins.internal.v1.ReviewProfilesRequest
-	9,  // 32: reins.internal.v1.PolicyService.ExplainAction:input_type -> reins.internal.v1.ExplainActionRequest
-	11, // 33: reins.internal.v1.PolicyService.CheckControls:input_type -> reins.internal.v1.CheckControlsRequest
-	13, // 34: reins.internal.v1.PolicyService.CompareControls:input_type -> reins.internal.v1.CompareControlsRequest
-	1,  // 35: reins.internal.v1.PolicyService.Freeze:output_type -> reins.internal.v1.FreezeResponse
-	3,  // 36: reins.internal.v1.PolicyService.Authorize:output_type -> reins.internal.v1.AuthorizeResponse
-	5,  // 37: reins.internal.v1.PolicyService.ListCallable:output_type -> reins.internal.v1.ListCallableResponse
-	8,  // 38: reins.internal.v1.PolicyService.ReviewProfiles:output_type -> reins.internal.v1.ReviewProfilesResponse
-	10, // 39: reins.internal.v1.PolicyService.ExplainAction:output_type -> reins.internal.v1.ExplainActionResponse
-	12, // 40: reins.internal.v1.PolicyService.CheckControls:output_type -> reins.internal.v1.CheckControlsResponse
-	14, // 41: reins.internal.v1.PolicyService.CompareControls:output_type -> reins.internal.v1.CompareControlsResponse
-	35, // [35:42] is the sub-list for method output_type
-	28, // [28:35] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	6,  // 8: reins.internal.v1.AuthorizeRequest.running:type_name -> reins.internal.v1.RunningProfile
+	22, // 9: reins.internal.v1.AuthorizeResponse.verdict:type_name -> reins.v1.Verdict
+	23, // 10: reins.internal.v1.AuthorizeResponse.profile:type_name -> reins.internal.v1.Profile
+	20, // 11: reins.internal.v1.ListCallableRequest.authority:type_name -> reins.internal.v1.Authority
+	18, // 12: reins.internal.v1.ListCallableRequest.tools:type_name -> reins.internal.v1.ToolRef
+	23, // 13: reins.internal.v1.RunningProfile.profile:type_name -> reins.internal.v1.Profile
+	21, // 14: reins.internal.v1.RunningProfile.actions:type_name -> reins.v1.Action
+	18, // 15: reins.internal.v1.RunningProfile.tool:type_name -> reins.internal.v1.ToolRef
+	24, // 16: reins.internal.v1.RunningProfile.used_grants:type_name -> reins.v1.HumanGrant
+	25, // 17: reins.internal.v1.RunningProfile.started_at_level:type_name -> reins.v1.PermissionLevel
+	15, // 18: reins.internal.v1.ReviewProfilesRequest.scope:type_name -> reins.internal.v1.Scope
+	16, // 19: reins.internal.v1.ReviewProfilesRequest.live:type_name -> reins.internal.v1.LiveControls
+	6,  // 20: reins.internal.v1.ReviewProfilesRequest.running:type_name -> reins.internal.v1.RunningProfile
+	20, // 21: reins.internal.v1.ExplainActionRequest.authority:type_name -> reins.internal.v1.Authority
+	21, // 22: reins.internal.v1.ExplainActionRequest.action:type_name -> reins.v1.Action
+	18, // 23: reins.internal.v1.ExplainActionRequest.tool:type_name -> reins.internal.v1.ToolRef
+	26, // 24: reins.internal.v1.ExplainActionResponse.explanation:type_name -> reins.v1.Explanation
+	27, // 25: reins.internal.v1.CheckControlsRequest.controls:type_name -> reins.v1.Controls
+	25, // 26: reins.internal.v1.CheckControlsResponse.default_permission:type_name -> reins.v1.PermissionLevel
+	15, // 27: reins.internal.v1.CompareControlsRequest.scope:type_name -> reins.internal.v1.Scope
+	27, // 28: reins.internal.v1.CompareControlsRequest.before:type_name -> reins.v1.Controls
+	27, // 29: reins.internal.v1.CompareControlsRequest.after:type_name -> reins.v1.Controls
+	0,  // 30: reins.internal.v1.PolicyService.Freeze:input_type -> reins.internal.v1.FreezeRequest
+	2,  // 31: reins.internal.v1.PolicyService.Authorize:input_type -> reins.internal.v1.AuthorizeRequest
+	4,  // 32: reins.internal.v1.PolicyService.ListCallable:input_type -> reins.internal.v1.ListCallableRequest
+	7,  // 33: reins.internal.v1.PolicyService.ReviewProfiles:input_type -> reins.internal.v1.ReviewProfilesRequest
+	9,  // 34: reins.internal.v1.PolicyService.ExplainAction:input_type -> reins.internal.v1.ExplainActionRequest
+	11, // 35: reins.internal.v1.PolicyService.CheckControls:input_type -> reins.internal.v1.CheckControlsRequest
+	13, // 36: reins.internal.v1.PolicyService.CompareControls:input_type -> reins.internal.v1.CompareControlsRequest
+	1,  // 37: reins.internal.v1.PolicyService.Freeze:output_type -> reins.internal.v1.FreezeResponse
+	3,  // 38: reins.internal.v1.PolicyService.Authorize:output_type -> reins.internal.v1.AuthorizeResponse
+	5,  // 39: reins.internal.v1.PolicyService.ListCallable:output_type -> reins.internal.v1.ListCallableResponse
+	8,  // 40: reins.internal.v1.PolicyService.ReviewProfiles:output_type -> reins.internal.v1.ReviewProfilesResponse
+	10, // 41: reins.internal.v1.PolicyService.ExplainAction:output_type -> reins.internal.v1.ExplainActionResponse
+	12, // 42: reins.internal.v1.PolicyService.CheckControls:output_type -> reins.internal.v1.CheckControlsResponse
+	14, // 43: reins.internal.v1.PolicyService.CompareControls:output_type -> reins.internal.v1.CompareControlsResponse
+	37, // [37:44] is the sub-list for method output_type
+	30, // [30:37] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_reins_internal_v1_policy_proto_init() }

@@ -40,6 +40,9 @@ type Spec struct {
 	// Hosts holds the host patterns within reach. They tell toolchains whether to work offline;
 	// Proxy is what enforces them.
 	Hosts []string
+	// DeniedHosts holds the exceptions to Hosts. They only tell sandboxes apart, so that a command does
+	// not start in one that a new prohibition is about to end.
+	DeniedHosts []string
 	// HostPorts holds the ports of the sandbox's loopback that HostPort serves.
 	HostPorts []uint16
 	// Placeholders holds a NAME=value entry for each secret, and Authority is what the proxy
@@ -67,17 +70,18 @@ type Spec struct {
 // SpecFor returns the spec that enforces policy's profile.
 func SpecFor(scope *internalv1.Scope, profile *internalv1.Profile) Spec {
 	return Spec{
-		Tenant:     scope.GetTenant(),
-		Session:    scope.GetSessionId(),
-		Private:    scope.GetPrivate(),
-		Workspace:  scope.GetWorkspacePath(),
-		Repository: scope.GetRepositoryPath(),
-		Read:       slices.Clip(profile.GetReadPaths()),
-		Write:      slices.Clip(profile.GetWritePaths()),
-		Hidden:     slices.Clip(profile.GetDeniedPaths()),
-		Hosts:      slices.Clip(profile.GetHosts()),
-		Unconfined: profile.GetUnsandboxed(),
-		ForClient:  profile.GetForClient(),
+		Tenant:      scope.GetTenant(),
+		Session:     scope.GetSessionId(),
+		Private:     scope.GetPrivate(),
+		Workspace:   scope.GetWorkspacePath(),
+		Repository:  scope.GetRepositoryPath(),
+		Read:        slices.Clip(profile.GetReadPaths()),
+		Write:       slices.Clip(profile.GetWritePaths()),
+		Hidden:      slices.Clip(profile.GetDeniedPaths()),
+		Hosts:       slices.Clip(profile.GetHosts()),
+		DeniedHosts: slices.Clip(profile.GetDeniedHosts()),
+		Unconfined:  profile.GetUnsandboxed(),
+		ForClient:   profile.GetForClient(),
 	}
 }
 
@@ -87,7 +91,7 @@ func (s Spec) Equal(o Spec) bool {
 		s.Workspace == o.Workspace && s.Repository == o.Repository && s.Unconfined == o.Unconfined && s.ForClient == o.ForClient &&
 		s.WholeHistory == o.WholeHistory && s.Authority == o.Authority && slices.Equal(s.Placeholders, o.Placeholders) &&
 		slices.Equal(s.Read, o.Read) && slices.Equal(s.Write, o.Write) && slices.Equal(s.Hidden, o.Hidden) &&
-		slices.Equal(s.Hosts, o.Hosts) && slices.Equal(s.HostPorts, o.HostPorts)
+		slices.Equal(s.Hosts, o.Hosts) && slices.Equal(s.DeniedHosts, o.DeniedHosts) && slices.Equal(s.HostPorts, o.HostPorts)
 }
 
 func (s Spec) local() bool { return s.Tenant == config.LocalTenant }

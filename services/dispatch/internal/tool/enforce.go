@@ -72,7 +72,9 @@ func (r *Runner) review(ctx context.Context, session *Session) error {
 			s := entry.standing
 			if req.Live = session.live; s != nil {
 				id := strconv.Itoa(len(req.Running))
-				req.Running = append(req.Running, &internalv1.RunningProfile{Id: id, Profile: s.Profile, Tool: s.Tool, Actions: s.Actions, UsedGrants: s.UsedGrants})
+				req.Running = append(req.Running, &internalv1.RunningProfile{
+					Id: id, Profile: s.Profile, Tool: s.Tool, Actions: s.Actions, UsedGrants: s.UsedGrants, StartedAtLevel: s.StartedAtLevel,
+				})
 			}
 			return s != nil
 		})

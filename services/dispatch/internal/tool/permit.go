@@ -29,9 +29,9 @@ type Permit struct {
 	verdict   *reinsv1.Verdict
 }
 
-// standing is what a review asks policy about the call, or about a resident that it left.
+// standing is what policy is told about the call, or about a resident that it left.
 func (p *Permit) standing(actions []*reinsv1.Action) *internalv1.RunningProfile {
-	standing := &internalv1.RunningProfile{Profile: p.Profile, Tool: p.tool, Actions: actions}
+	standing := &internalv1.RunningProfile{Profile: p.Profile, Tool: p.tool, Actions: actions, StartedAtLevel: p.authority.GetLive().GetControls().GetPermission()}
 	for _, grant := range p.authority.GetLive().GetHumanGrants() {
 		if slices.Contains(p.verdict.GetUsedGrantIds(), grant.GetId()) {
 			standing.UsedGrants = append(standing.UsedGrants, grant)
@@ -57,8 +57,10 @@ func (p *Permit) Ask(ctx context.Context, actions ...*reinsv1.Action) *reinsv1.V
 // filtered. Its verdict is not reported, and so uses up no grant.
 func (p *Permit) Consult(ctx context.Context, actions ...*reinsv1.Action) *reinsv1.Verdict {
 	authority, _ := p.session.latest(p.authority)
+	req := &internalv1.AuthorizeRequest{Authority: authority, Tool: p.tool, Actions: actions, Running: p.standing(nil)}
+	req.Running.Profile = nil // It can be long, and only a review reads it.
 	// A process cannot be asked to try again, so a restart of policy is waited for here.
-	answer, _ := p.runner.authorize(ctx, &internalv1.AuthorizeRequest{Authority: authority, Tool: p.tool, Actions: actions}, grpc.WaitForReady(true))
+	answer, _ := p.runner.authorize(ctx, req, grpc.WaitForReady(true))
 	return answer.GetVerdict()
 }
 

@@ -25,6 +25,10 @@ type walls struct {
 	processWrite       []string
 	processHosts       []string
 	ports              []uint32
+	// serverHosts are listed for MCP servers, which reach them besides processHosts.
+	serverHosts lattice.Hosts
+	// These are the prohibited parts of what a fetch, a command and an MCP server can reach.
+	deniedToFetch, deniedToProcess, deniedToServer []string
 }
 
 func (j *Judge) buildWalls() walls {
@@ -48,14 +52,19 @@ func (j *Judge) buildWalls() walls {
 	w.read, w.write, w.hosts = caps.Read.Elements(), caps.Write.Elements(), caps.Reach().Elements()
 	// A process can read whatever is mounted for it to write.
 	w.processWrite = caps.Write.Meet(caps.Read).Elements()
+	w.deniedToFetch = caps.DeniedHosts.Meet(caps.Reach()).Elements()
 	if caps.Abilities.Has(canConnectProcess) {
-		w.processHosts = w.hosts
+		w.processHosts, w.deniedToProcess = w.hosts, w.deniedToFetch
 		for _, port := range caps.Ports.Elements() {
 			if number, err := strconv.ParseUint(port, 10, 16); err == nil && caps.ReachesPort(port) {
 				w.ports = append(w.ports, uint32(number))
 			}
 		}
 	}
+	for _, listed := range j.sides[0].Tenant.ServerHosts {
+		w.serverHosts = w.serverHosts.Join(lattice.NewHosts(listed...))
+	}
+	w.deniedToServer = slices.Concat(w.deniedToProcess, caps.DeniedHosts.Meet(w.serverHosts).Elements())
 	return w
 }
 
@@ -66,14 +75,16 @@ func (j *Judge) DeniedDigest() []byte { return j.walls().deniedDigest }
 func (j *Judge) profile(tool lattice.Abilities) *internalv1.Profile {
 	w := j.walls()
 	p := &internalv1.Profile{Unsandboxed: w.unsandboxed, ReadPaths: w.read, WritePaths: w.processWrite, DeniedPaths: w.denied, Hosts: w.processHosts}
-	p.ForClient = j.grant.ForClient
+	p.DeniedHosts, p.ForClient = w.deniedToProcess, j.grant.ForClient
 	switch tool {
 	case canWrite:
 		p.WritePaths = w.write
 	case canRun:
 		p.HostPorts = w.ports
 	case canFetch:
-		p.Hosts = w.hosts
+		p.Hosts, p.DeniedHosts = w.hosts, w.deniedToFetch
+	case canCallExternal:
+		p.DeniedHosts = w.deniedToServer
 	}
 	return p
 }
@@ -90,7 +101,12 @@ func (j *Judge) encloses(p *internalv1.Profile, tool lattice.Abilities) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(p.GetHostPorts(), func(port uint32) bool { return !slices.Contains(now.HostPorts, port) }) &&
+	reach := lattice.NewHosts(p.GetHosts()...)
+	if tool == canCallExternal {
+		reach = reach.Join(j.walls().serverHosts)
+	}
+	return lattice.NewHosts(now.DeniedHosts...).Meet(reach).Within(lattice.NewHosts(p.GetDeniedHosts()...)) &&
+		!slices.ContainsFunc(p.GetHostPorts(), func(port uint32) bool { return !slices.Contains(now.HostPorts, port) }) &&
 		lattice.NewPaths(p.GetReadPaths()...).Within(lattice.NewPaths(now.ReadPaths...)) &&
 		lattice.NewPaths(p.GetWritePaths()...).Within(lattice.NewPaths(now.WritePaths...)) &&
 		lattice.NewHosts(p.GetHosts()...).Within(lattice.NewHosts(now.Hosts...))
@@ -98,9 +114,6 @@ func (j *Judge) encloses(p *internalv1.Profile, tool lattice.Abilities) bool {
 
 // Tolerates reports whether something that is running may go on.
 func (j *Judge) Tolerates(running *internalv1.RunningProfile) bool {
-	if used := running.GetUsedGrants(); len(used) > 0 {
-		j = New(j.grant, j.sides, slices.Concat(j.grants, used))
-	}
 	c := j.callOf(running.GetTool(), running.GetActions(), 0)
 	// A call that was given no walls, such as a wait for a job, has none to outgrow.
 	return (!walled.Has(c.ability) || j.encloses(running.GetProfile(), c.ability)) && j.prohibited(c) == nil &&
