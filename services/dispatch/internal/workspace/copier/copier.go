@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reins/reins/services/dispatch/internal/nofollow"
+	"github.com/reins/reins/services/dispatch/internal/tree"
 	"github.com/reins/reins/services/dispatch/internal/workspace/budget"
 	"github.com/reins/reins/services/internal/fault"
 )
@@ -50,11 +51,17 @@ func (c Copy) Run(ctx context.Context) error {
 	}
 	defer to.Close()
 	r := &run{Copy: c, shared: map[inode]string{}}
+	if _, err := from.Stat(".git"); err == nil {
+		r.copies = map[tree.Inode]tree.Inode{}
+	}
 	r.workers, r.ctx = errgroup.WithContext(ctx)
 	// More than the cores, since some of them wait for the disk.
 	r.workers.SetLimit(min(2*runtime.GOMAXPROCS(0), 16))
 	r.workers.Go(func() error { return r.folder(from, ".", to, filepath.Base(c.To), ".") })
 	if err := r.workers.Wait(); err != nil {
+		return err
+	}
+	if err := r.pointIndexAtCopies(); err != nil {
 		return err
 	}
 	// Only now, because writing in a folder needs its permission and changes its time.
@@ -83,6 +90,8 @@ type run struct {
 	mu      sync.Mutex
 	folders []folder         // each after its parent
 	shared  map[inode]string // where the first name of a file with several went
+	// copies has each source's copy, and is nil unless they are a repository's files.
+	copies map[tree.Inode]tree.Inode
 }
 
 // folder copies one folder, whose path in the workspace is at.
@@ -208,6 +217,9 @@ func (r *run) file(from, to nofollow.Dir, name, at string) error {
 	// A network file system reports a failed write only now.
 	if err := errors.Join(err, unix.Close(dest)); err != nil {
 		return err
+	}
+	if r.copies != nil {
+		defer r.noteCopy(source, to, name)
 	}
 	return unix.UtimesNanoAt(int(to), name, times(stat), unix.AT_SYMLINK_NOFOLLOW)
 }

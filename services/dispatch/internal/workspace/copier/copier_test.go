@@ -172,3 +172,27 @@ func TestGitInACopyNeverReachesAnotherRepository(t *testing.T) {
 		t.Errorf("git knows:\n%s", known)
 	}
 }
+
+func TestGitTrustsTheCopiesOfExactlyTheFilesThatItTrusted(t *testing.T) {
+	for _, version := range []string{"2", "4"} {
+		from, to := folders(t)
+		gittest.Write(t, from, map[string]string{"clean": "1\n", "sub/clean": "2\n", "forged": "3\n", "edited": "4\n"})
+		old := time.Now().Add(-time.Hour)
+		for _, name := range []string{"clean", "sub/clean", "forged", "edited"} {
+			must(t, os.Chtimes(filepath.Join(from, name), old, old))
+		}
+		gittest.Git(t, from, "init", "--quiet")
+		gittest.Git(t, from, "-c", "index.version="+version, "add", "--all")
+		// This one has its old size and time, and only the inode tells.
+		gittest.Write(t, from, map[string]string{"edited": "more\n", "next": "5\n"})
+		must(t, os.Chtimes(filepath.Join(from, "next"), old, old))
+		must(t, os.Rename(filepath.Join(from, "next"), filepath.Join(from, "forged")))
+
+		must(t, Copy{From: from, To: to, Budget: plenty()}.Run(t.Context()))
+		// diff-files lists all that git would have to read.
+		if got := gittest.Git(t, to, "diff-files", "--name-only"); got != "edited\nforged" {
+			t.Errorf("with index version %s, git doubts %q", version, got)
+		}
+		gittest.Git(t, to, "fsck")
+	}
+}

@@ -2,7 +2,6 @@ package repo
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -105,15 +104,18 @@ func (r Repo) Tree(ctx context.Context, commit string) (Files, error) {
 			case err != nil:
 				return err
 			}
-			fields, path, _ := bytes.Cut(line[:len(line)-1], []byte("\t"))
-			var entry Entry
-			var kind string
-			_, _ = fmt.Sscan(string(fields), &entry.Mode, &kind, &entry.ID, &entry.Size) // Only a blob has a size.
+			head, path, _ := strings.Cut(string(line[:len(line)-1]), "\t")
+			fields := strings.Fields(head)
+			if len(fields) != 4 {
+				return fault.New(fault.GitFailed, "git listed a tree as %.100q", head)
+			}
+			entry := Entry{Mode: Mode(fields[0]), ID: fields[2]}
+			entry.Size, _ = strconv.ParseInt(fields[3], 10, 64) // Only a blob has a size.
 			if err := spent.File(entry.Size); err != nil {
 				return err
 			}
 			if entry.Mode != Folder {
-				tree[string(path)] = entry
+				tree[path] = entry
 			}
 		}
 	})
