@@ -92,6 +92,10 @@ func realWork(s *stage) {
 	})
 	spare := s.TempDir() + "/copy"
 	against("cp -a", "rm -rf "+spare, "cp -a . "+spare)
+	inCopy := s.scripted(copies[0])
+	s.tool(inCopy, 0, "read_git status in a copy", pt.Args{"operation": "status"})
+	against("git status", "git status", "")
+	harness.Call(s, s.Sessions.DeleteSession, &v1.DeleteSessionRequest{SessionId: inCopy.ID})
 	rpcAfter(s, 0, api.DeleteWorkspace, func() *v1.DeleteWorkspaceRequest {
 		defer func() { copies = copies[1:] }()
 		return &v1.DeleteWorkspaceRequest{WorkspaceId: copies[0]}

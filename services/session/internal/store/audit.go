@@ -121,16 +121,19 @@ const isNoVerdict = `kind <> 5`
 // AuditRecords returns a page of a tenant's audit trail, oldest first.
 func (s *Store) AuditRecords(ctx context.Context, tenant string, req *reinsv1.ListAuditRecordsRequest) ([]*reinsv1.AuditRecord, string, error) {
 	var query clauses
-	query.add(`SELECT at, session, seq, record FROM audit WHERE tenant = ?`, tenant)
+	query.add(`SELECT at, session, seq, record FROM audit`)
+	kind := req.GetKind()
+	if kind == 0 || kind == reinsv1.AuditKind_AUDIT_KIND_VERDICT {
+		query.add(`WHERE tenant = ?`, tenant)
+	} else {
+		query.add(s.db.indexedBy("audit_by_kind")+` WHERE tenant = ? AND `+isNoVerdict, tenant)
+	}
 	query.between(req.GetStartTime(), req.GetEndTime())
 	if id := req.GetSessionId(); id != "" {
 		query.add(`AND session = ?`, id)
 	}
-	if kind := req.GetKind(); kind != 0 {
+	if kind != 0 {
 		query.add(`AND kind = ?`, int64(kind))
-		if kind != reinsv1.AuditKind_AUDIT_KIND_VERDICT {
-			query.add(`AND ` + isNoVerdict)
-		}
 	}
 	return listing[*reinsv1.AuditRecord]{
 		query:   query,

@@ -166,6 +166,8 @@ func (d *postgresDB) makeRoom() error   { return nil }
 
 func (d *postgresDB) nextNumber() string { return `DEFAULT` }
 
+func (d *postgresDB) indexedBy(string) string { return "" }
+
 func (d *postgresDB) reader() *sql.DB { return d.db }
 
 func (d *postgresDB) close() error { return errors.Join(d.db.Close(), d.stop()) }

@@ -221,6 +221,8 @@ func (d *sqliteDB) nextNumber() string {
 	return `1 + max((SELECT coalesce(max(number), 0) FROM sessions), (SELECT coalesce(max(number), 0) FROM remains))`
 }
 
+func (d *sqliteDB) indexedBy(index string) string { return `INDEXED BY ` + index }
+
 func (d *sqliteDB) makeRoom() error { return d.wal.checkpoint() }
 
 func (d *sqliteDB) reader() *sql.DB { return d.db }

@@ -54,6 +54,8 @@ type database interface {
 	makeRoom() error
 	// nextNumber is SQL for a new session's number.
 	nextNumber() string
+	// indexedBy is SQL to follow a table's name, for an index that the planner would pass over.
+	indexedBy(index string) string
 	lapses() uint64
 	reader() *sql.DB
 	close() error
