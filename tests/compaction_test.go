@@ -147,3 +147,30 @@ func TestCompactOnRequestApprovesNothing(t *testing.T) {
 		harness.Contains(t, s.History().String(), "a detail to forget")
 	})
 }
+
+func TestACompactionLeavesTheModelsLastWord(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", pt.Say("The answer."), pt.Say("A summary."), pt.Hang())
+	srv := env.Serve()
+	s := srv.NewSession(nil)
+	want := func(when, text string) {
+		t.Helper()
+		if got := harness.Call(t, srv.Sessions.GetFacts, &reinsv1.GetFactsRequest{SessionId: s.ID}).GetFinalText(); got != text {
+			t.Errorf("after %s the final text is %q, want %q", when, got, text)
+		}
+	}
+	s.Send("Ask.")
+	harness.Call(t, srv.Sessions.Compact, &reinsv1.CompactRequest{SessionId: s.ID})
+	s.Settle()
+	want("a compaction", "The answer.")
+	harness.Call(t, srv.Sessions.Compact, &reinsv1.CompactRequest{SessionId: s.ID})
+	env.Model.Wait(3)
+	harness.Call(t, srv.Sessions.CancelTurn, &reinsv1.CancelTurnRequest{SessionId: s.ID})
+	s.Settle()
+	want("one that was cancelled", "The answer.")
+	srv.Restart()
+	want("a restart", "The answer.")
+	env.Model.Enqueue(pt.Say("The next answer."))
+	s.Send("Ask again.")
+	want("the next turn", "The next answer.")
+}

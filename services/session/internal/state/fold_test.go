@@ -28,7 +28,7 @@ func TestTheFoldKnowsEveryStoredKindAndANewKindChangesItsVersion(t *testing.T) {
 			t.Errorf("%s: stored is %t, and the fold disagrees", kind.Name(), stored)
 		}
 	}
-	if kindsByVersion := map[uint32]int{2: 34, 3: 34, 4: 35, 5: 36, 6: 37, 7: 38, 8: 38, 9: 38}; kindsByVersion[state.New().Version] != kinds.Len() {
+	if kindsByVersion := map[uint32]int{2: 34, 3: 34, 4: 35, 5: 36, 6: 37, 7: 38, 8: 38, 9: 38, 10: 38}; kindsByVersion[state.New().Version] != kinds.Len() {
 		t.Errorf("there are now %d kinds: raise the fold's version, and note both here", kinds.Len())
 	}
 }

@@ -25,7 +25,7 @@ const (
 
 // version must grow whenever the fold, the state's messages or the kinds of event
 // change. A snapshot of another version is ignored, and the log is folded anew.
-const version = 9
+const version = 10
 
 // Root is the id of the session's own agent.
 const Root = ""

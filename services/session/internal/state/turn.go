@@ -26,7 +26,7 @@ func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 		root.Calls, s.Turn.OnGoal = []*internalv1.Call{{Call: e.Host.GetCall()}}, false
 	}
 	c.OnGoal = s.Turn.OnGoal
-	if s.InCommand() || started.Origin == reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION {
+	if !s.asksForReply() {
 		return
 	}
 	root.Brief = e.Host.GetRequest() + started.Input.GetText()
@@ -44,6 +44,11 @@ func (s State) startTurn(e Entry, started *reinsv1.TurnStarted) {
 	c.GoalParts = nil
 }
 
+// asksForReply is false of a client's command and of a compaction, which put nothing to the model that it answers.
+func (s State) asksForReply() bool {
+	return !s.InCommand() && s.Turn.Started.Origin != reinsv1.TurnOrigin_TURN_ORIGIN_COMPACTION
+}
+
 func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	// A stop has charged the time up to it, and a later owner may be the one to end the turn.
 	if s.Turn.Stopping == nil && ended.StopReason != reinsv1.StopReason_STOP_REASON_INTERRUPTED {
@@ -52,10 +57,11 @@ func (s State) endTurn(e Entry, ended *reinsv1.TurnEnded) {
 	turn, c, record := s.Turn, s.Conversation, s.turnSoFar()
 	record.StopReason, record.Detail, record.FinalText, record.Facts = ended.StopReason, ended.Detail, ended.FinalText, ended.Facts
 	record.EndedAt, record.Duration, record.LastSeq, record.Outcome = e.Time, ended.Duration, e.Seq, outcomeOf(ended.StopReason)
-	if !s.InCommand() {
-		c.FinalText = ended.FinalText
-	} else if report := e.Host.GetModelText(); report != "" {
+	if report := e.Host.GetModelText(); s.InCommand() && report != "" {
 		s.tell(Root, report)
+	}
+	if s.asksForReply() {
+		c.FinalText = ended.FinalText
 	}
 	if turn.RaisedPlan {
 		record.Outcome = s.outcomeOfPlan(turn.OnGoal)
