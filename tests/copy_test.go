@@ -193,3 +193,68 @@ func TestAForkHasTheFilesAndTheBaseOfItsTurn(t *testing.T) {
 		}
 	})
 }
+
+func TestAForkOfAnInheritedTurnStaysWithItsParentsFiles(t *testing.T) {
+	withGitLab(t, map[string]string{"f": "0\n"}, func(l *gitLab) {
+		fork := func(of *harness.Session, flags ...string) *harness.Session {
+			return l.Session(strings.TrimSpace(l.cli(append([]string{"sessions", "fork", of.ID}, flags...)...).Want(0).Stdout)).Skip()
+		}
+		refused := func(of *harness.Session, turn string) {
+			l.t.Helper()
+			harness.Contains(l.t, l.cli("sessions", "fork", of.ID, "--copy", "--turn", turn).Want(1).Stderr, "no checkpoint of that turn")
+		}
+		const look = "echo $(ls) $(cat f) ."
+		agentRuns(l.env, l.session, "echo 1 > f")
+		agentRuns(l.env, l.session, "echo 2 > f")
+		copied := fork(l.session, "--copy")
+		agentRuns(l.env, l.session, "echo original > f; touch later")
+
+		// The last inherited turn has the files that the copy began with, before and after the copy changes.
+		harness.Contains(l.t, agentRuns(l.env, fork(copied, "--copy", "--turn", "2"), look), "f 2 .")
+		agentRuns(l.env, copied, "echo 3 > f; touch own")
+		second := fork(copied, "--copy", "--turn", "2")
+		harness.Contains(l.t, agentRuns(l.env, second, look), "f 2 .")
+		home := copied.Get()
+		if from := harness.Call(l.t, l.Workspaces.GetWorkspace, &reinsv1.GetWorkspaceRequest{WorkspaceId: second.Get().GetSummary().GetWorkspace()}).GetWorkspace().GetCopiedFrom(); from != home.GetSummary().GetWorkspace() {
+			l.t.Errorf("it is a copy of %s", from)
+		}
+		refused(copied, "1")
+
+		for _, turn := range []string{"1", "2"} {
+			shared := fork(copied, "--turn", turn)
+			if got := shared.Get(); got.GetWorkspacePath() != home.GetWorkspacePath() || got.GetSummary().GetWorkspace() != home.GetSummary().GetWorkspace() {
+				l.t.Fatalf("the fork of turn %s is on %s, and its parent on %s", turn, got.GetWorkspacePath(), home.GetWorkspacePath())
+			}
+			harness.Contains(l.t, agentRuns(l.env, shared, look+"; echo 4 > f"), "f own 3 .")
+			if !l.env.Model.Last().Contains("its workspace is now " + home.GetWorkspacePath()) {
+				l.t.Error("the model was not told of the move")
+			}
+			refused(shared, turn)
+			harness.Call(l.t, l.Sessions.RestoreFiles, &reinsv1.RestoreFilesRequest{SessionId: shared.ID})
+		}
+		harness.Contains(l.t, agentRuns(l.env, copied, look), "f own 3 .")
+		harness.Contains(l.t, agentRuns(l.env, l.session, look), "f later original .")
+	})
+}
+
+func TestAForkOfACopyReadsNothingOfAnOriginalThatHasBecomePrivate(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "[tenants.acme]")
+	srv := env.Serve()
+	owner, other := srv.As("acme", reinsv1.Role_ROLE_MEMBER), srv.As("acme", reinsv1.Role_ROLE_MEMBER)
+	original := owner.NewWorkspace()
+	first := owner.NewSession(&reinsv1.SessionOptions{Workspace: original})
+	env.Model.Enqueue(pt.Say("Hello."))
+	turn := first.Send("Hello.").Result().GetTurnId()
+	copied := harness.Call(t, owner.Sessions.ForkSession, &reinsv1.ForkSessionRequest{SessionId: first.ID, CopyWorkspace: true}).GetSession()
+	harness.Call(t, owner.Sessions.DeleteSession, &reinsv1.DeleteSessionRequest{SessionId: first.ID})
+	private := owner.NewSession(&reinsv1.SessionOptions{Workspace: original, Private: true})
+	harness.Contains(t, agentRuns(env, private, "touch secret; ls"), "secret")
+
+	for _, own := range []bool{true, false} {
+		fork := harness.Call(t, other.Sessions.ForkSession, &reinsv1.ForkSessionRequest{SessionId: copied.GetId(), TurnId: turn, CopyWorkspace: own}).GetSession()
+		if seen := agentRuns(env, other.Session(fork.GetId()).Skip(), "ls"); strings.Contains(seen, "secret") {
+			t.Errorf("with copy_workspace %t, another member's fork has %q", own, seen)
+		}
+	}
+}

@@ -292,9 +292,11 @@ type HostData struct {
 	// For a call's result: the folders with instructions that it was the first to touch.
 	InstructionFolders []string `protobuf:"bytes,21,rep,name=instruction_folders,json=instructionFolders,proto3" json:"instruction_folders,omitempty"`
 	// For a compaction: the parts that stay beside the summary.
-	Parts         []*v1.Part `protobuf:"bytes,12,rep,name=parts,proto3" json:"parts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Parts []*v1.Part `protobuf:"bytes,12,rep,name=parts,proto3" json:"parts,omitempty"`
+	// For a fork that names a workspace: that is its parent's, and no copy of the files of its last turn.
+	SharesWorkspace bool `protobuf:"varint,13,opt,name=shares_workspace,json=sharesWorkspace,proto3" json:"shares_workspace,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *HostData) Reset() {
@@ -423,6 +425,13 @@ func (x *HostData) GetParts() []*v1.Part {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *HostData) GetSharesWorkspace() bool {
+	if x != nil {
+		return x.SharesWorkspace
+	}
+	return false
 }
 
 // What precedes the history in every request.
@@ -589,7 +598,7 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"CallOutput\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
-	"\bis_error\x18\x03 \x01(\bR\aisError\"\xd6\x04\n" +
+	"\bis_error\x18\x03 \x01(\bR\aisError\"\x81\x05\n" +
 	"\bHostData\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\fR\x05grant\x12\x1d\n" +
 	"\n" +
@@ -606,7 +615,8 @@ const file_reins_internal_v1_history_proto_rawDesc = "" +
 	"\achanged\x18\v \x01(\v2\x1a.reins.internal.v1.ChangedR\achanged\x12C\n" +
 	"\finstructions\x18\x14 \x01(\v2\x1f.reins.internal.v1.InstructionsR\finstructions\x12/\n" +
 	"\x13instruction_folders\x18\x15 \x03(\tR\x12instructionFolders\x12$\n" +
-	"\x05parts\x18\f \x03(\v2\x0e.reins.v1.PartR\x05parts\"\xce\x01\n" +
+	"\x05parts\x18\f \x03(\v2\x0e.reins.v1.PartR\x05parts\x12)\n" +
+	"\x10shares_workspace\x18\r \x01(\bR\x0fsharesWorkspace\"\xce\x01\n" +
 	"\x06Prompt\x12\x12\n" +
 	"\x04base\x18\x01 \x01(\tR\x04base\x12(\n" +
 	"\x05tools\x18\x02 \x03(\v2\x12.reins.v1.ToolSpecR\x05tools\x12\x1c\n" +

@@ -1433,7 +1433,8 @@ type SessionForked struct {
 	Controls *Controls `protobuf:"bytes,3,opt,name=controls,proto3" json:"controls,omitempty"`
 	// The fork's labels.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The id of the workspace that was copied for the fork. Empty if it shares its parent's.
+	// The id of the fork's workspace, if the history so far ran in another: the copy that was
+	// made for the fork, or else its parent's, which is itself a copy made after that turn.
 	Workspace string `protobuf:"bytes,5,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// Where that workspace's files lie.
 	WorkspacePath string `protobuf:"bytes,6,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`

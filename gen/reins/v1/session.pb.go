@@ -1509,6 +1509,8 @@ type ForkSessionRequest struct {
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Give the fork a created workspace of its own, with the files as they were at the end
 	// of its last turn. With no turn_id and no turn running, they are the present files.
+	// Only the parent's own workspace is read: if its history lacks the files of that
+	// turn, the call fails with CHECKPOINT_UNAVAILABLE.
 	CopyWorkspace bool `protobuf:"varint,5,opt,name=copy_workspace,json=copyWorkspace,proto3" json:"copy_workspace,omitempty"`
 	// Make the fork private, as that of a private session always is. On a created
 	// workspace that others use, this needs copy_workspace.

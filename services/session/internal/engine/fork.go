@@ -46,13 +46,22 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 		s.insert = func(ctx context.Context, batch store.Batch) (store.Lease, error) {
 			return e.Store.Fork(ctx, s.tenant, view.Id, through, s.id, batch)
 		}
-		if !req.GetCopyWorkspace() {
-			heir = scopeOf(s.key, s.st.Origin)
-			if err := e.inheritHistory(ctx, s.key, s.st, view.Id); err != nil {
-				return err
+		switch {
+		case req.GetCopyWorkspace():
+			if err = s.copyWorkspace(ctx, forked, req.GetTurnId() == "" && view.TurnId == ""); err == nil {
+				err = s.forkElsewhere(ctx, forked, &internalv1.HostData{})
 			}
-			s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
-		} else if err := s.forkOntoCopy(ctx, forked, req.GetTurnId() == "" && view.TurnId == ""); err != nil {
+		// The parent inherited that turn, and works in a copy of the workspace that the turn ran in.
+		case s.st.Origin.WorkspacePath != view.WorkspacePath:
+			forked.Workspace, forked.WorkspacePath = view.Summary.Workspace, view.WorkspacePath
+			err = s.forkElsewhere(ctx, forked, &internalv1.HostData{SharesWorkspace: true})
+		default:
+			heir = scopeOf(s.key, s.st.Origin)
+			if err = e.inheritHistory(ctx, s.key, s.st, view.Id); err == nil {
+				s.emit(&reinsv1.Event{Kind: &reinsv1.Event_SessionForked{SessionForked: forked}})
+			}
+		}
+		if err != nil {
 			return err
 		}
 		// An interrupted Goal's reason must not pass to the fork, or an operator would arm both.
@@ -64,7 +73,7 @@ func (e *Engine) Fork(ctx context.Context, call Call, req *reinsv1.ForkSessionRe
 	// After an outage or a cancel, a repeat of the request may be about to take the copy or the history.
 	switch {
 	case err == nil || ctx.Err() != nil || status.Code(err) == codes.Unavailable:
-	case forked.Workspace != "":
+	case req.GetCopyWorkspace() && forked.Workspace != "":
 		e.Copies.Discard(ctx, forked.Workspace)
 	case heir != nil:
 		e.dropInheritedHistory(ctx, heir)
@@ -100,13 +109,8 @@ type Copies interface {
 	Discard(ctx context.Context, id string)
 }
 
-// forkOntoCopy turns the state of a parent into that of a fork with files of its own: those
-// that the workspace has at present, or else those of its last turn.
-func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
-	if err := s.copyWorkspace(ctx, forked, present); err != nil {
-		return err
-	}
-	host := &internalv1.HostData{}
+// forkElsewhere turns the state of a parent into that of a fork in the workspace that forked names.
+func (s *session) forkElsewhere(ctx context.Context, forked *reinsv1.SessionForked, host *internalv1.HostData) error {
 	if len(s.st.Thread(state.Root).Items) > 0 {
 		host.ModelText = prompt.Copied(s.st.Origin.WorkspacePath, forked.WorkspacePath)
 	}
@@ -114,13 +118,17 @@ func (s *session) forkOntoCopy(ctx context.Context, forked *reinsv1.SessionForke
 	return s.moveSystemPrompt(ctx)
 }
 
-// copyWorkspace has dispatch make the copy, and notes it in forked.
+// copyWorkspace has dispatch copy the parent's workspace, with the files that it has at present or
+// else those of the fork's last turn, and notes the copy in forked.
 func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionForked, present bool) error {
 	// A copy outlasts its fork, so a late repeat of the request must neither take nor discard it.
 	if deleted, _, err := s.e.Store.Deleted(ctx, s.tenant, s.id); deleted || err != nil {
 		return cmp.Or(err, store.ErrMadeAndDeleted())
 	}
+	// The fork's own state may name an earlier workspace, to which the parent gives no access.
+	var source *internalv1.Scope
 	unrecorded, err := with(ctx, s.e, Call{Tenant: s.tenant, Session: forked.ParentSessionId}, reading, func(parent *session) (uint64, error) {
+		source = scopeOf(parent.key, parent.st.Origin)
 		return parent.st.Files.UnrecordedAt, nil
 	})
 	if err != nil {
@@ -128,10 +136,15 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 	} else if unrecorded > s.st.Seq {
 		return errUnrecorded()
 	}
+	place := s.st.Place()
+	if source.WorkspacePath != s.st.Origin.WorkspacePath {
+		// The parent's journal began with its copy, so the turn that it inherited lies before every record.
+		place = &internalv1.Place{Seq: s.st.Seq}
+	}
 	// The copy is judged as a read of the whole workspace by a turn that starts now.
 	read := readingTools()
-	authority := &internalv1.Authority{Scope: s.scope(), Live: &internalv1.LiveControls{Controls: forked.Controls}}
-	authority.Scope.SessionId, authority.Scope.TurnId = forked.ParentSessionId, newID("turn")
+	authority := &internalv1.Authority{Scope: source, Live: &internalv1.LiveControls{Controls: forked.Controls}}
+	source.TurnId = newID("turn")
 	frozen, err := askPolicy(ctx, s.e, s.e.Policy.Freeze, &internalv1.FreezeRequest{
 		Scope: authority.Scope, Live: authority.Live, Intake: &reinsv1.Intake{}, Tools: read,
 	})
@@ -146,7 +159,7 @@ func (s *session) copyWorkspace(ctx context.Context, forked *reinsv1.SessionFork
 	}
 	// Only dispatch bounds the time, which grows with the workspace.
 	made, err := s.e.Dispatch.ForkWorkspace(ctx, &internalv1.ForkWorkspaceRequest{
-		Authority: authority, Tool: read[0], ForkId: s.id, Place: s.st.Place(), Present: present,
+		Authority: authority, Tool: read[0], ForkId: s.id, Place: place, Present: present,
 	})
 	if err != nil {
 		return err

@@ -204,6 +204,9 @@ func (s State) fork(e Entry, forked *reinsv1.SessionForked) {
 		s.Origin.Workspace, s.Origin.WorkspacePath, s.Origin.RepositoryPath = forked.Workspace, forked.WorkspacePath, ""
 		s.Files = &internalv1.Files{UnrecordedAt: max(s.Files.UnrecordedAt, s.Files.CursorSeq), Untold: s.Files.Untold}
 	}
+	if e.Host.GetSharesWorkspace() {
+		s.Files.UnrecordedAt = e.Seq
+	}
 	if text := e.Host.GetModelText(); text != "" {
 		s.tell(Root, text)
 	}

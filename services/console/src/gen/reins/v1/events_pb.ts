@@ -621,7 +621,8 @@ export type SessionForked = Message<"reins.v1.SessionForked"> & {
   labels: { [key: string]: string };
 
   /**
-   * The id of the workspace that was copied for the fork. Empty if it shares its parent's.
+   * The id of the fork's workspace, if the history so far ran in another: the copy that was
+   * made for the fork, or else its parent's, which is itself a copy made after that turn.
    *
    * @generated from field: string workspace = 5;
    */

@@ -937,6 +937,8 @@ export type ForkSessionRequest = Message<"reins.v1.ForkSessionRequest"> & {
   /**
    * Give the fork a created workspace of its own, with the files as they were at the end
    * of its last turn. With no turn_id and no turn running, they are the present files.
+   * Only the parent's own workspace is read: if its history lacks the files of that
+   * turn, the call fails with CHECKPOINT_UNAVAILABLE.
    *
    * @generated from field: bool copy_workspace = 5;
    */
