@@ -252,6 +252,39 @@ func TestAQueuedCommandLeavesAPlanAndAGoalAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestAnAnswerToAPlanIsToldToWaitForACommandOrACompaction(t *testing.T) {
+	t.Parallel()
+	for _, work := range []string{"command", "compaction"} {
+		t.Run(work, func(t *testing.T) {
+			t.Parallel()
+			env := harness.New(t, "", providertest.Say("The plan."))
+			srv := env.Serve()
+			s := srv.NewSession(&reinsv1.SessionOptions{Workspace: env.Workspace.Path, Controls: &reinsv1.Controls{PlanGateClosed: true}})
+			plan := s.Send("Plan it.").Result().GetPending().GetId()
+			approve := func(id string) error {
+				_, err := srv.Sessions.AnswerInteraction(harness.Context(t), &reinsv1.AnswerInteractionRequest{RequestId: id, SessionId: s.ID, InteractionId: id, Answer: approvePlan(1)})
+				return err
+			}
+			hold := make(chan struct{})
+			if work == "command" {
+				startOwnCommand(t, srv.Client, &reinsv1.RunCommandRequest{SessionId: s.ID, Command: awaitFile("go")})
+			} else {
+				env.Model.Enqueue(providertest.Reply{Text: "A summary.", Hold: hold})
+				harness.Call(t, srv.Sessions.Compact, &reinsv1.CompactRequest{SessionId: s.ID})
+			}
+			testkit.Eventually(t, "the turn", func() bool { return s.Get().GetTurnId() != "" })
+			harness.WantReason(t, approve(plan), "SESSION_BUSY", "still waits", work)
+			harness.WantReason(t, approve("other"), "NOT_PENDING", plan)
+
+			close(hold)
+			env.Workspace.Write("go", "")
+			testkit.Eventually(t, "the plan", func() bool { return s.Get().GetPending().GetId() == plan })
+			env.Model.Enqueue(providertest.Say("Done."))
+			harness.Must(t, approve(plan))
+		})
+	}
+}
+
 func TestExecAndTheChatRunAUsersCommand(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "prohibit.commands = ['rm']")

@@ -133,6 +133,8 @@ type SessionServiceClient interface {
 	// alone a turn that is not that input's.
 	CancelTurn(ctx context.Context, in *CancelTurnRequest, opts ...grpc.CallOption) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
+	// While a client's command or a compaction runs, the answer to a plan fails with
+	// SESSION_BUSY. The plan still waits: answer again when that turn has ended.
 	AnswerInteraction(ctx context.Context, in *AnswerInteractionRequest, opts ...grpc.CallOption) (*AnswerInteractionResponse, error)
 	// SetMode also clears the model's pick and plan phase. Like every control, it
 	// narrows from the next tool call and widens from the next turn. A narrowing
@@ -816,6 +818,8 @@ type SessionServiceServer interface {
 	// alone a turn that is not that input's.
 	CancelTurn(context.Context, *CancelTurnRequest) (*CancelTurnResponse, error)
 	// AnswerInteraction answers a question, permission request, plan or client tool call.
+	// While a client's command or a compaction runs, the answer to a plan fails with
+	// SESSION_BUSY. The plan still waits: answer again when that turn has ended.
 	AnswerInteraction(context.Context, *AnswerInteractionRequest) (*AnswerInteractionResponse, error)
 	// SetMode also clears the model's pick and plan phase. Like every control, it
 	// narrows from the next tool call and widens from the next turn. A narrowing

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -18,7 +19,9 @@ import (
 // Answer closes the interaction that waits, and lets the work go on.
 func (e *Engine) Answer(ctx context.Context, call Call, id string, answer *reinsv1.Answer) (*reinsv1.Session, error) {
 	return e.mutate(ctx, call, func(s *session) error {
-		pending := s.st.Pending()
+		// A plan outlasts a client's command and a compaction, though it is not shown while they run.
+		shown := s.st.Pending()
+		pending := cmp.Or(shown, s.st.Conversation.Plan)
 		switch {
 		case e.draining.Load():
 			return errStopping()
@@ -26,6 +29,8 @@ func (e *Engine) Answer(ctx context.Context, call Call, id string, answer *reins
 			return fault.New(fault.NotPending, "nothing in this session waits for an answer; %q is unknown, withdrawn or already answered", id)
 		case pending.Id != id:
 			return fault.New(fault.NotPending, "%q is unknown, withdrawn or already answered; the interaction that waits is %s", id, pending.Id)
+		case shown == nil:
+			return fault.New(fault.SessionBusy, "the plan still waits, but a client's command or a compaction is running; answer again when that turn has ended")
 		}
 		if err := e.limit(call.Tenant).Size("the answer", answer.GetText()+answer.GetPlan().GetFeedback()+answer.GetClientTool().GetOutput()); err != nil {
 			return err

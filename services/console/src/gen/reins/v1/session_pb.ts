@@ -3146,6 +3146,8 @@ export const SessionService: GenService<{
   },
   /**
    * AnswerInteraction answers a question, permission request, plan or client tool call.
+   * While a client's command or a compaction runs, the answer to a plan fails with
+   * SESSION_BUSY. The plan still waits: answer again when that turn has ended.
    *
    * @generated from rpc reins.v1.SessionService.AnswerInteraction
    */
