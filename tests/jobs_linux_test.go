@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -161,5 +162,47 @@ func TestTheOutputThatIsKeptIsOfTheCommandsThatEndedLast(t *testing.T) {
 	harness.Contains(t, read(2).GetOutput(), "still running")
 	if dropped, kept := read(4), read(5); dropped.GetStatus() != harness.Failed || kept.GetStatus() != harness.OK {
 		t.Errorf("the 17th and 16th latest to end give %v and %v", dropped.GetStatus(), kept.GetStatus())
+	}
+}
+
+func TestTheLatestWordOnAJobsCheckHoldsInWhateverOrderResultsAreRecorded(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct{ beside, exit, want string }{{"command", "1", "failed"}, {"command", "0", "passed"}, {"crew", "1", "failed"}} {
+		t.Run(tc.beside+" "+tc.want, func(t *testing.T) {
+			t.Parallel()
+			env := harness.New(t, crewOn(""))
+			env.Workspace.Fill(map[string]string{".gitignore": "out/\n", "out/x": "", "Makefile": "test:\n\t@" + awaitFile("out/end") + "; exit " + tc.exit + "\n"})
+			s := env.Serve().NewSession(nil)
+			// The files that pace the job make its check stale, which keeps its last status.
+			statusIn := func(facts *reinsv1.Facts) (status string) {
+				for _, check := range facts.GetChecks() {
+					status += factsWord(cmp.Or(check.GetLastStatus(), check.GetStatus()))
+				}
+				return status
+			}
+			// GetFacts shows what is in the log, and what dispatch has yet to tell.
+			step := func(file, status string) {
+				env.Workspace.Write(file, "")
+				testkit.Eventually(t, "the check to be "+status, func() bool { return statusIn(s.Facts()) == status })
+			}
+			slow, quick := pt.Tool("run_command", pt.Args{"command": awaitFile("out/return"), "read_only": true}), pt.Tool("read_file", pt.Args{"path": "Makefile"})
+			replies, hold := []pt.Reply{pt.Calls(slow, quick)}, make(chan struct{})
+			if tc.beside == "crew" {
+				replies = []pt.Reply{pt.Calls(pt.Tool("crew", pt.Args{"prompt": "Wait.", "read_only": true}), quick), pt.Calls(slow), pt.Say("Waited.")}
+			}
+			replies[0].Hold = hold
+			env.Model.Enqueue(startJob(awaitFile("out/begin") + "; make test"))
+			env.Model.Enqueue(append(replies, pt.Say("Done."))...)
+			s.Start("go")
+			env.Model.Wait(2)
+			step("out/begin", "unknown")
+			close(hold)
+			testkit.Eventually(t, "the quick call to take that news", func() bool { return len(s.Facts().GetChecks()) == 0 })
+			step("out/end", tc.want)
+			env.Workspace.Write("out/return", "")
+			if got := statusIn(s.Settle().Result().GetFacts()); got != tc.want {
+				t.Errorf("at the turn's end the check is %q", got)
+			}
+		})
 	}
 }

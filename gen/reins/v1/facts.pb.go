@@ -703,7 +703,12 @@ type Check struct {
 	// The tree that it ran on, as in Facts.
 	Tree string `protobuf:"bytes,8,opt,name=tree,proto3" json:"tree,omitempty"`
 	// If it is unknown, or was before it went stale: why, as a clause.
-	WhyUnknown    string `protobuf:"bytes,9,opt,name=why_unknown,json=whyUnknown,proto3" json:"why_unknown,omitempty"`
+	WhyUnknown string `protobuf:"bytes,9,opt,name=why_unknown,json=whyUnknown,proto3" json:"why_unknown,omitempty"`
+	// With serial, puts reports of a check in order, since the results of calls that ran side
+	// by side are not logged in the order that they ended. Reports of two series have no order.
+	Series uint64 `protobuf:"fixed64,10,opt,name=series,proto3" json:"series,omitempty"`
+	// Of two reports in one series, the later has the higher.
+	Serial        uint64 `protobuf:"varint,11,opt,name=serial,proto3" json:"serial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -799,6 +804,20 @@ func (x *Check) GetWhyUnknown() string {
 		return x.WhyUnknown
 	}
 	return ""
+}
+
+func (x *Check) GetSeries() uint64 {
+	if x != nil {
+		return x.Series
+	}
+	return 0
+}
+
+func (x *Check) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
 }
 
 // A step of the plan ledger, which is also a todo.
@@ -1081,7 +1100,7 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\bKeptFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12,\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x14.reins.v1.KeptReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xbe\x02\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xee\x02\n" +
 	"\x05Check\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.reins.v1.CheckKindR\x04kind\x12-\n" +
@@ -1093,7 +1112,10 @@ const file_reins_v1_facts_proto_rawDesc = "" +
 	"\tby_client\x18\a \x01(\bR\bbyClient\x12\x12\n" +
 	"\x04tree\x18\b \x01(\tR\x04tree\x12\x1f\n" +
 	"\vwhy_unknown\x18\t \x01(\tR\n" +
-	"whyUnknown\"L\n" +
+	"whyUnknown\x12\x16\n" +
+	"\x06series\x18\n" +
+	" \x01(\x06R\x06series\x12\x16\n" +
+	"\x06serial\x18\v \x01(\x04R\x06serial\"L\n" +
 	"\bPlanStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12,\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x14.reins.v1.StepStatusR\x06status\"\xc6\x01\n" +

@@ -1,6 +1,8 @@
 package check
 
 import (
+	"cmp"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -11,6 +13,8 @@ import (
 type Pending struct {
 	mu    sync.Mutex
 	lines []*line // the oldest first
+
+	series, serial uint64 // as in the last Check that was told
 }
 
 type line struct {
@@ -49,6 +53,8 @@ func (p *Pending) tell(i int, peek bool) (news []*reinsv1.Check) {
 		}
 		c.CallId, news = l.callID, append(news, c)
 		c.Fingerprint, c.Tree = l.ranOn()
+		p.series, p.serial = cmp.Or(p.series, rand.Uint64()), p.serial+1
+		c.Series, c.Serial = p.series, p.serial
 		if !peek {
 			l.told[c.GetCommand()] = c.GetStatus()
 			for _, earlier := range p.lines[:i] {

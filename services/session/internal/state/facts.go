@@ -153,6 +153,12 @@ func (s State) addToFacts(e Entry, result *reinsv1.ToolResult) {
 // addChecks puts each run in the place of the one before it. In a full list the oldest check gives way, and a failure last.
 func addChecks(checks []*reinsv1.Check, runs ...*reinsv1.Check) []*reinsv1.Check {
 	for _, run := range runs {
+		// Results are folded in the order of their calls, which is not that in which dispatch gave them.
+		if slices.ContainsFunc(checks, func(known *reinsv1.Check) bool {
+			return known.Command == run.Command && known.Series == run.Series && known.Serial > run.Serial
+		}) {
+			continue
+		}
 		checks = slices.DeleteFunc(checks, func(old *reinsv1.Check) bool { return supersedes(run, old) })
 		if len(checks) >= maxChecks {
 			i := max(0, slices.IndexFunc(checks, func(c *reinsv1.Check) bool { return c.Status != reinsv1.CheckStatus_CHECK_STATUS_FAILED }))

@@ -137,3 +137,21 @@ func TestFactsWithTheLongestPathsFitInOneMessage(t *testing.T) {
 		t.Errorf("the facts take %d bytes, and incomplete = %t", proto.Size(facts), facts.FilesIncomplete)
 	}
 }
+
+func TestAnEarlierReportOfACheckNeverReplacesALaterOne(t *testing.T) {
+	for _, tc := range []struct {
+		name          string
+		first, second *reinsv1.Check
+		replaces      bool
+	}{
+		{"in order", &reinsv1.Check{Series: 7, Serial: 1}, &reinsv1.Check{Series: 7, Serial: 2}, true},
+		{"out of order", &reinsv1.Check{Series: 7, Serial: 2}, &reinsv1.Check{Series: 7, Serial: 1}, false},
+		{"an earlier run, by another crew", &reinsv1.Check{CallId: "b", Series: 7, Serial: 2}, &reinsv1.Check{CallId: "a", Series: 7, Serial: 1}, false},
+		{"after a restart of dispatch", &reinsv1.Check{Series: 7, Serial: 2}, &reinsv1.Check{Series: 3, Serial: 1}, true},
+		{"in a log without serials", &reinsv1.Check{}, &reinsv1.Check{}, true},
+	} {
+		if got := addChecks(nil, tc.first, tc.second); len(got) != 1 || (got[0] == tc.second) != tc.replaces {
+			t.Errorf("%s: the checks are %v", tc.name, got)
+		}
+	}
+}
