@@ -15,8 +15,9 @@ import (
 const (
 	// pollInterval is how soon a replica sees the notices, or the end, of another.
 	pollInterval = 250 * time.Millisecond
-	// minSurveyGap lets one reading of the cursors serve many commits.
-	minSurveyGap = 20 * time.Millisecond
+	// After reading the cursors, a replica rests for restFactor times as long, up to maxRest. So
+	// under load one reading serves many commits.
+	restFactor, maxRest = 10, 20 * time.Millisecond
 	// flushTimeout is how long a stopping process waits for receivers that work.
 	flushTimeout = 2 * time.Second
 )
@@ -58,10 +59,10 @@ func Start(opts Options) *Deliverer {
 		defer close(d.surveyed)
 		for ctx.Err() == nil {
 			var poll <-chan time.Time
-			changed := d.Config.Changed()
+			changed, began := d.Config.Changed(), time.Now()
 			if d.survey(ctx) {
 				poll = time.After(pollInterval)
-				time.Sleep(minSurveyGap)
+				time.Sleep(min(restFactor*time.Since(began), maxRest))
 			}
 			select {
 			case <-poll:
