@@ -24,7 +24,11 @@ import (
 // A Record is never changed once it has been appended.
 type Record = internalv1.JournalRecord
 
-const frameBytes = 8
+const (
+	frameBytes = 8
+	// maxRecent bounds the records in memory. Beside many sessions on one workspace, each call of theirs may add one.
+	maxRecent = 32
+)
 
 // State is what the records so far add up to.
 type State struct {
@@ -101,6 +105,9 @@ func (j *Journal) apply(r *Record) {
 	s.Last, s.Writing, s.Offset = r, r.Writing, r.Offset
 	if r.Number > s.Number {
 		s.Number, s.Edited, j.recent = r.Number, s.Edited || len(r.Edits) > 0, append(j.recent, r)
+	}
+	if len(j.recent) > maxRecent {
+		j.trimmed, j.recent = j.recent[0].Number, slices.Delete(j.recent, 0, 1)
 	}
 	if r.Checkpoint != nil {
 		s.Checkpoint, s.Edited = r, false
@@ -211,10 +218,11 @@ func (j *Journal) all() []*Record {
 func (j *Journal) After(cursor uint64) []*Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	covered := func(r *Record) bool { return r.Number <= cursor }
 	if j.catchUp(); cursor < j.trimmed {
-		j.recent = j.all()
+		return slices.DeleteFunc(j.all(), covered)
 	}
-	j.recent, j.trimmed = slices.DeleteFunc(j.recent, func(r *Record) bool { return r.Number <= cursor }), cursor
+	j.recent, j.trimmed = slices.DeleteFunc(j.recent, covered), cursor
 	return slices.Clone(j.recent)
 }
 
