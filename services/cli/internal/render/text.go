@@ -55,10 +55,10 @@ func colorCodeLength(s string) int {
 	return len(s) - len(rest) + 1
 }
 
+var onOneLine = strings.NewReplacer("\n", " ⏎ ", "\t", " ")
+
 // OneLine is Clean for text that must stay on its line, such as a table's cell.
-func OneLine(s string) string {
-	return strings.NewReplacer("\n", " ⏎ ", "\t", " ").Replace(strings.TrimSpace(Clean(s)))
-}
+func OneLine(s string) string { return onOneLine.Replace(strings.TrimSpace(Clean(s))) }
 
 // exact shows something that a human is asked to allow, with nothing left out.
 func exact(s string) string {
