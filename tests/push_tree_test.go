@@ -53,3 +53,13 @@ func TestATreeNamesTheSubmodulesThatArePushed(t *testing.T) {
 		l.wantPushed("absorbed:deps/lib/b", "inside")
 	})
 }
+
+func TestManyLargeAndSmallFilesArePushedWhole(t *testing.T) {
+	withGitLab(t, map[string]string{"folder/a": "x", "file": "y"}, func(l *gitLab) {
+		agentRuns(l.env, l.session, "rm -r folder file; mkdir file; echo z | tee folder file/a; for i in 1 2 3 4; do yes $i | head -c 5000000 > large$i; seq $i > large$i.txt; done")
+		l.wantOneTree("large")
+		if size := l.origin.Git("cat-file", "-s", "large:large4"); size != "5000000" {
+			t.Errorf("the pushed file has %s bytes", size)
+		}
+	})
+}

@@ -57,7 +57,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 	if err != nil {
 		return nil, fault.Volume(err)
 	}
-	commit, err := scratch.Edit(ctx, w.BaseCommit, func(e repo.Editor) error { return snap.apply(e, patched) })
+	commit, err := snap.commit(ctx, scratch, patched)
 	if err != nil {
 		return nil, err
 	}

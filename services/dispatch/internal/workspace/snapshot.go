@@ -1,15 +1,17 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reins/reins/services/dispatch/internal/history"
 	"github.com/reins/reins/services/dispatch/internal/history/index"
@@ -64,13 +66,15 @@ type snapshot struct {
 
 // takeSnapshot takes a snapshot, which must be closed.
 func (s *Service) takeSnapshot(ctx context.Context, w *workspace) (*snapshot, error) {
-	base, err := w.repo().Tree(ctx, w.BaseCommit)
-	if err != nil {
-		return nil, err
-	}
+	var base repo.Files
+	var listing errgroup.Group // It takes as long as the walk.
+	listing.Go(func() (err error) {
+		base, err = w.repo().Tree(ctx, w.BaseCommit)
+		return err
+	})
 	h, release := s.histories.Open(w.volume.tenant, nofollow.Resolve(w.files()))
 	seen, err := h.Look(ctx)
-	if err != nil {
+	if err = cmp.Or(listing.Wait(), err); err != nil {
 		release()
 		return nil, err
 	}
@@ -146,38 +150,35 @@ func (s *snapshot) checkNotSparse(root *os.Root) error {
 // inGitFolder reports whether git would refuse a path because of a ".git" in it.
 func inGitFolder(name string) bool { return strings.Contains("/"+strings.ToLower(name)+"/", "/.git/") }
 
-// apply makes the changes at the given paths to the base. Deletions go first, since a folder may have become a file.
-func (s *snapshot) apply(e repo.Editor, paths []string) error {
+// commit stores in a repository the base with the changes at the given paths, and returns the commit.
+func (s *snapshot) commit(ctx context.Context, r repo.Repo, paths []string) (string, error) {
+	var files []history.File
+	before, after, spent := repo.Files{}, repo.Files{}, budget.New("the set of changes", s.w.volume.limits)
 	for _, name := range paths {
-		if _, exists := s.files[name]; !exists {
-			e.Delete(name)
+		before.Set(name, s.base[name])
+		if after.Set(name, s.files[name]); len(name) > maxPath && after[name].Mode != "" {
+			return "", fault.New(fault.LimitExceeded, "%.80q… has a path longer than %d bytes; move it or ignore it", name, maxPath)
 		}
-	}
-	spent := budget.New("the set of changes", s.w.volume.limits)
-	for _, name := range paths {
-		entry, exists := s.files[name]
-		var err error
-		switch {
-		case !exists:
-		case len(name) > maxPath:
-			err = fault.New(fault.LimitExceeded, "%.80q… has a path longer than %d bytes; move it or ignore it", name, maxPath)
-		case entry.Mode == repo.Submodule:
-			e.Set(name, entry)
-		default:
-			if err = spent.File(entry.Size); err == nil {
-				err = e.Put(name, entry, func(to io.Writer) error { return s.reader.CopyFile(to, s.stored[name]) })
+		if file, stored := s.stored[name]; stored {
+			if err := spent.File(file.Size); err != nil {
+				return "", err
 			}
-		}
-		if err != nil {
-			return err
+			files = append(files, file)
 		}
 	}
-	return nil
+	ids, err := storeBlobs(ctx, r, s.reader, files)
+	if err != nil {
+		return "", err
+	}
+	for i, file := range files {
+		after[file.Path] = repo.Entry{Mode: after[file.Path].Mode, ID: ids[i].String()}
+	}
+	return r.Edit(ctx, s.w.BaseCommit, before, after)
 }
 
 // store puts the files in the host's repository, and returns a commit of them that follows the base.
 func (s *snapshot) store(ctx context.Context) (string, error) {
-	return s.w.repo().Edit(ctx, s.w.BaseCommit, func(e repo.Editor) error { return s.apply(e, s.base.Differences(s.files)) })
+	return s.commit(ctx, s.w.repo(), s.base.Differences(s.files))
 }
 
 // verify makes sure that a tree of the host's repository has the snapshot's files and no others. The two ids

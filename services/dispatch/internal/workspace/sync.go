@@ -201,7 +201,7 @@ func (y syncer) resume(ctx context.Context, m merge) error {
 			unwritten.Set(name, before[name])
 		}
 	}
-	if m.Ours, err = r.Edit(ctx, m.Ours, func(e repo.Editor) error { e.Turn(before, unwritten); return nil }); err != nil {
+	if m.Ours, err = r.Edit(ctx, m.Ours, before, unwritten); err != nil {
 		return err
 	}
 	return y.merge(ctx, snap, tree, m)

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -121,68 +122,35 @@ func (r Repo) Tree(ctx context.Context, commit string) (Files, error) {
 	})
 }
 
-// An Editor records how a new tree differs from its base.
-type Editor struct{ out *bufio.Writer }
-
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// Put adds or replaces a file or link, whose content has to be of the entry's size.
-func (e Editor) Put(path string, entry Entry, content func(io.Writer) error) error {
-	fmt.Fprintf(e.out, "M %s inline \"%s\"\ndata %d\n", entry.Mode, quoter.Replace(path), entry.Size)
-	return content(e.out)
-}
-
-// Set is Put for a submodule, or for content that the repository has.
-func (e Editor) Set(path string, entry Entry) {
-	fmt.Fprintf(e.out, "M %s %s \"%s\"\n", entry.Mode, entry.ID, quoter.Replace(path))
-}
-
-// Turn makes the changes from one set of files to another, whose content the repository has.
-func (e Editor) Turn(from, to Files) {
+// Edit stores base with the changes from one set of files to another, and returns the commit.
+// The repository must have the new files' content.
+func (r Repo) Edit(ctx context.Context, base string, from, to Files) (string, error) {
+	const ref, message = "refs/reins/edit", "Import the workspace\n"
+	var script bytes.Buffer
+	fmt.Fprintf(&script, "commit %s\nmark :1\ncommitter %s <%s> now\ndata %d\n%s", ref, defaultName, defaultEmail, len(message), message)
+	if base != "" {
+		fmt.Fprintf(&script, "from %s\n", base)
+	}
+	// Deletions go first, since a folder may have become a file.
 	paths := from.Differences(to)
 	for _, path := range paths {
-		e.Delete(path)
+		if _, was := from[path]; was {
+			fmt.Fprintf(&script, "D \"%s\"\n", quoter.Replace(path))
+		}
 	}
 	for _, path := range paths {
-		if entry, ok := to[path]; ok {
-			e.Set(path, entry)
+		if entry, is := to[path]; is {
+			fmt.Fprintf(&script, "M %s %s \"%s\"\n", entry.Mode, entry.ID, quoter.Replace(path))
 		}
 	}
-}
-
-// Delete removes whatever is at path.
-func (e Editor) Delete(path string) { fmt.Fprintf(e.out, "D \"%s\"\n", quoter.Replace(path)) }
-
-// Edit stores base with the changes that edit makes, and returns the commit.
-func (r Repo) Edit(ctx context.Context, base string, edit func(Editor) error) (string, error) {
-	const ref = "refs/reins/edit"
-	reader, writer := io.Pipe()
-	edited := make(chan error, 1)
-	go func() {
-		out := bufio.NewWriterSize(writer, 64<<10)
-		const message = "Import the workspace\n"
-		fmt.Fprintf(out, "commit %s\nmark :1\ncommitter %s <%s> now\ndata %d\n%s", ref, defaultName, defaultEmail, len(message), message)
-		if base != "" {
-			fmt.Fprintf(out, "from %s\n", base)
-		}
-		err := edit(Editor{out})
-		if err == nil {
-			fmt.Fprint(out, "\nget-mark :1\ndone\n")
-			err = out.Flush()
-		}
-		writer.Close()
-		edited <- err
-	}()
-	commit, err := r.output(ctx, command{
+	script.WriteString("\nget-mark :1\ndone\n")
+	return r.output(ctx, command{
 		args:   []string{"fast-import", "--quiet", "--force", "--done", "--date-format=now"},
-		config: []string{"core.bigFileThreshold=16m", "fastimport.unpackLimit=0"},
-		stdin:  reader,
+		config: []string{"fastimport.unpackLimit=0"},
+		stdin:  &script,
 	})
-	reader.Close()
-	if cause := <-edited; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
-		return "", cause
-	}
-	return commit, err
 }
 
 // Patch returns the difference between two commits. Past limit bytes, it leaves
