@@ -120,21 +120,7 @@ const isNoVerdict = `kind <> 5`
 
 // AuditRecords returns a page of a tenant's audit trail, oldest first.
 func (s *Store) AuditRecords(ctx context.Context, tenant string, req *reinsv1.ListAuditRecordsRequest) ([]*reinsv1.AuditRecord, string, error) {
-	var query clauses
-	query.add(`SELECT at, session, seq, record FROM audit`)
-	kind := req.GetKind()
-	if kind == 0 || kind == reinsv1.AuditKind_AUDIT_KIND_VERDICT {
-		query.add(`WHERE tenant = ?`, tenant)
-	} else {
-		query.add(s.db.indexedBy("audit_by_kind")+` WHERE tenant = ? AND `+isNoVerdict, tenant)
-	}
-	query.between(req.GetStartTime(), req.GetEndTime())
-	if id := req.GetSessionId(); id != "" {
-		query.add(`AND session = ?`, id)
-	}
-	if kind != 0 {
-		query.add(`AND kind = ?`, int64(kind))
-	}
+	query := s.auditQuery(tenant, req)
 	return listing[*reinsv1.AuditRecord]{
 		query:   query,
 		binding: binding(query.sql, query.args),
@@ -153,4 +139,20 @@ func (s *Store) AuditRecords(ctx context.Context, tenant string, req *reinsv1.Li
 			return record, at, proto.Unmarshal(data, record)
 		},
 	}.page(ctx, s, req)
+}
+
+func (s *Store) auditQuery(tenant string, req *reinsv1.ListAuditRecordsRequest) clauses {
+	query, kind := clauses{sql: `SELECT at, session, seq, record FROM audit`}, req.GetKind()
+	switch {
+	case req.GetSessionId() != "":
+		query.add(s.db.indexedBy("audit_by_session")+` WHERE tenant = ? AND session = ?`, tenant, req.GetSessionId())
+	case kind != 0 && kind != reinsv1.AuditKind_AUDIT_KIND_VERDICT:
+		query.add(s.db.indexedBy("audit_by_kind")+` WHERE tenant = ? AND `+isNoVerdict, tenant)
+	default:
+		query.add(`WHERE tenant = ?`, tenant)
+	}
+	if query.between(req.GetStartTime(), req.GetEndTime()); kind != 0 {
+		query.add(`AND kind = ?`, int64(kind))
+	}
+	return query
 }

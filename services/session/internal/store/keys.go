@@ -54,7 +54,10 @@ func (s *Store) AnyKey(ctx context.Context, hash []byte) (*reinsv1.ApiKey, error
 // FindKey returns a tenant's key by its id, or else the newest of that name. It
 // returns nil if there is none.
 func (s *Store) FindKey(ctx context.Context, tenant, idOrName string) (*reinsv1.ApiKey, error) {
-	return s.key(ctx, `WHERE tenant = $1 AND (id = $2 OR name = $2) ORDER BY id = $2 DESC, created_at DESC LIMIT 1`, tenant, idOrName)
+	if key, err := s.key(ctx, `WHERE tenant = $1 AND id = $2`, tenant, idOrName); key != nil || err != nil {
+		return key, err
+	}
+	return s.key(ctx, `WHERE tenant = $1 AND name = $2 ORDER BY created_at DESC LIMIT 1`, tenant, idOrName)
 }
 
 // RevokeKey ends a key, and returns it as it then is.

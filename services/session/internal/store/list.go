@@ -25,6 +25,8 @@ const (
 	hasGoal  = `goal_phase <> 0`
 	// notCompleted holds of the outcomes that come after OUTCOME_COMPLETED.
 	notCompleted = `outcome > 1`
+	// isAny always holds. It keeps the index of all sessions from a filter that has a smaller one.
+	isAny = `number > 0`
 
 	// rareLabel is how many sessions a label may have for a list to start from
 	// them. Past that, reading sessions in order soon fills a page.
@@ -82,6 +84,8 @@ func (s *Store) sessionsQuery(ctx context.Context, tenant string, filter *reinsv
 		query.add(`AND number IN (SELECT number FROM labels WHERE digest = ?) AND tenant || '' = ?`, rare, tenant)
 	} else if tenant != AllTenants {
 		query.add(`AND tenant = ?`, tenant)
+	} else if proto.Size(filter) == 0 {
+		query.add(`AND ` + isAny)
 	}
 	if workspace := filter.GetWorkspace(); workspace != "" {
 		query.add(`AND workspace = ?`, workspace)

@@ -110,16 +110,40 @@ func TestListsAreReadInOrderFromAnIndex(t *testing.T) {
 		query, err := s.sessionsQuery(t.Context(), "acme", filter)
 		check(t, err)
 		query.add(`AND (since, number) < (1, 1) ORDER BY since DESC, number DESC`)
-		var plan string
-		check(t, s.each(t.Context(), "EXPLAIN QUERY PLAN "+query.sql, query.args, func(rows *sql.Rows) error {
-			var step string
-			err := rows.Scan(new(int), new(int), new(int), &step)
-			plan += step + "\n"
-			return err
-		}))
+		plan := planOf(t, s, query)
 		_, few := filter.GetLabels()["rare"]
 		if !strings.Contains(plan, index) || strings.Contains(plan, "SCAN") || strings.Contains(plan, "TEMP") && !few {
 			t.Errorf("%v is not read from %s:\n%s", filter, index, plan)
+		}
+	}
+}
+
+func planOf(t *testing.T, s *Store, query clauses) (plan string) {
+	check(t, s.each(t.Context(), "EXPLAIN QUERY PLAN "+query.sql, query.args, func(rows *sql.Rows) error {
+		var step string
+		err := rows.Scan(new(int), new(int), new(int), &step)
+		plan += step + "\n"
+		return err
+	}))
+	return plan
+}
+
+func TestTheAuditTrailAndTheOperatorsListAreReadInOrderFromAnIndex(t *testing.T) {
+	t.Parallel()
+	s := open(t, Options{Dir: t.TempDir()})
+	all, err := s.sessionsQuery(t.Context(), AllTenants, nil)
+	check(t, err)
+	audit := func(req *reinsv1.ListAuditRecordsRequest) clauses {
+		query := s.auditQuery("acme", req)
+		return query.with(`AND (at, session, seq) > (1, 'a', 1) ORDER BY at, session, seq`)
+	}
+	for index, query := range map[string]clauses{
+		"sessions_of_all":  all.with(`AND (since, number) < (1, 1) ORDER BY since DESC, number DESC`),
+		"audit_by_session": audit(&reinsv1.ListAuditRecordsRequest{SessionId: "a"}),
+		"audit_by_kind":    audit(&reinsv1.ListAuditRecordsRequest{Kind: reinsv1.AuditKind_AUDIT_KIND_KEY}),
+	} {
+		if plan := planOf(t, s, query); !strings.Contains(plan, index) || strings.Contains(plan, "SCAN") || strings.Contains(plan, "TEMP") {
+			t.Errorf("%s is not read from %s:\n%s", query.sql, index, plan)
 		}
 	}
 }
