@@ -3,6 +3,8 @@ run:
   allow-serial-runners: true
 linters:
   default: standard
+  disable:
+    - govet # `make lint` runs go vet itself.
   enable:
     - copyloopvar
     - errorlint

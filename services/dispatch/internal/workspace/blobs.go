@@ -24,10 +24,11 @@ const maxBlobInMemory = 4 << 20
 // Git's own import uses one processor: a fork with a copy of Linux's source takes 48 s with it, and 14 without.
 func storeBlobs(ctx context.Context, r repo.Repo, from history.Reader, files []history.File) ([]objects.ID, error) {
 	store, err := objects.Open(r.Dir)
-	defer store.Close()
 	if err != nil {
+		store.Close()
 		return nil, fault.Volume(err)
 	}
+	defer store.Close()
 	ids := make([]objects.ID, len(files))
 	// A stream needs both the reader and the store, so two could each hold one and wait for the other.
 	var streaming sync.Mutex
@@ -71,10 +72,10 @@ func storeStream(store *objects.Store, from history.Reader, file history.File) (
 		writer.Close()
 	}()
 	id, err := store.PutStream(objects.Blob, file.Size, content)
-	if content.Close(); errors.Is(err, objects.ErrLost) {
-		<-copied
-		return id, err
-	}
+	content.Close()
 	// Only the end of the copy says whether the content was the snapshot's.
-	return id, cmp.Or(<-copied, err)
+	if failure := <-copied; failure != nil && !errors.Is(err, objects.ErrLost) {
+		return id, failure
+	}
+	return id, err
 }
