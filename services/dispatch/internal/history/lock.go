@@ -84,19 +84,19 @@ func (l *lock) others(at int64) bool {
 	return answer.err == nil && answer.Type != unix.F_UNLCK
 }
 
-// overtaken reports whether another process has started a call since this one last called sign.
+// overtaken reports whether another process has called sign since this one last did.
 func (l *lock) overtaken() bool {
 	return l.file != nil && !strings.HasPrefix(l.signature(), l.token)
 }
 
-// sign records in the lock file that this process is starting a call.
+// sign records in the lock file that this process is starting a call, an edit or an undo.
 func (l *lock) sign() {
 	if l.calls++; l.file != nil {
 		_, _ = l.file.WriteAt(binary.BigEndian.AppendUint64([]byte(l.token), l.calls), 0)
 	}
 }
 
-// signature differs after any process has started a call.
+// signature differs after any process has called sign.
 func (l *lock) signature() string {
 	last := make([]byte, len(l.token)+8)
 	if l.file != nil {

@@ -98,3 +98,36 @@ func TestARewindSkipsACheckpointThatPredatesTheEditsOfATurnWithNoLastSurvey(t *t
 		}
 	}
 }
+
+func TestAReadIsDisturbedByAnUndoAndByTheEditOfAFileToolThatHadBegun(t *testing.T) {
+	t.Parallel()
+	cfg, workspace := configtest.Source(t, ""), nofollow.Resolve(t.TempDir())
+	keeper := New(cfg, slog.New(slog.DiscardHandler), func(context.Context, *config.Tenant, string) []string { return nil })
+	defer keeper.Close()
+	h, release := keeper.Open(cfg.Current().Local(), workspace)
+	defer release()
+	s, path := h.Session("s"), filepath.Join(workspace, "f")
+	want := func(undisturbed bool, what string, meanwhile func() error) {
+		t.Helper()
+		if whole, err := h.Undisturbed(t.Context(), meanwhile); whole != undisturbed || err != nil {
+			t.Errorf("beside %s, undisturbed is %v, %v", what, whole, err)
+		}
+	}
+	undo := func(dryRun bool) func() error {
+		return func() error {
+			_, err := s.Undo(t.Context(), Place{Seq: 2, Cursor: 1}, &internalv1.UndoRequest{DryRun: dryRun})
+			return err
+		}
+	}
+	w, err := s.Begin(t.Context(), Work{Place: Place{Turn: "t", Seq: 1}, Paths: []string{path}, Profile: &internalv1.Profile{WritePaths: []string{workspace}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want(false, "an edit", func() error {
+		return w.Replace(t.Context(), func() error { return os.WriteFile(path, []byte("x"), 0o644) }, path)
+	})
+	w.End(t.Context())
+	want(true, "a dry run", undo(true))
+	want(false, "an undo", undo(false))
+	want(true, "nothing", func() error { return nil })
+}

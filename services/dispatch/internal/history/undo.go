@@ -78,6 +78,7 @@ func (s *Session) takeBack(ctx context.Context, all, chosen []*journal.Record, r
 	} else if req.DryRun {
 		return p.record(chosen, req), nil
 	}
+	s.lock.sign()
 	if opened := s.openClosed(all, chosen); opened != nil || s.index == nil {
 		all, chosen = slices.Concat(all, opened), slices.Concat(chosen, opened)
 		if p, err = prepare(); err != nil {

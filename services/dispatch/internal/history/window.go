@@ -173,6 +173,7 @@ func (w *Window) Replace(ctx context.Context, change func() error, paths ...stri
 			return err
 		}
 		w.replacing = true
+		w.lock.sign() // A read may have begun since the window opened.
 		w.noteWriting()
 		defer w.noteWriting()
 		err, ours := change(), map[string]bool{}
@@ -201,7 +202,7 @@ func (h *History) announce() {
 }
 
 // Undisturbed runs read, unless a command or a job of any process can write. It reports
-// whether read ran, and no call that can write began meanwhile.
+// whether read ran, and no undo, file tool's edit or call that can write began meanwhile.
 func (h *History) Undisturbed(ctx context.Context, read func() error) (bool, error) {
 	var signatures []string
 	quiet := func() (bool, error) {
