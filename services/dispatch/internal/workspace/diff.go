@@ -37,7 +37,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 		return nil, err
 	}
 	defer done()
-	snap, err := s.takeSnapshot(ctx, w)
+	snap, err := s.snapshotBetweenSyncs(ctx, w)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 	if err != nil {
 		return nil, err
 	}
-	patch, cut, err := scratch.Patch(ctx, w.BaseCommit, commit, maxPayload)
+	patch, cut, err := scratch.Patch(ctx, snap.w.BaseCommit, commit, maxPayload)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +70,25 @@ func (s *Service) GetDiff(ctx context.Context, req *reinsv1.GetDiffRequest) (*re
 		resp.Content = &reinsv1.GetDiffResponse_Patch{Patch: string(patch)}
 	}
 	return resp, nil
+}
+
+// snapshotBetweenSyncs takes a snapshot whose files and base belong together. It takes the
+// workspace's lock only if a sync has come between, so that a diff waits for no git server.
+func (s *Service) snapshotBetweenSyncs(ctx context.Context, w *workspace) (*snapshot, error) {
+	snap, err := s.takeSnapshot(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	if now, err := w.volume.open(w.ID); err == nil && now.BaseCommit == w.BaseCommit && now.Unfinished == nil {
+		return snap, nil
+	}
+	snap.close()
+	w, unlock, err := w.volume.openLocked(ctx, w.ID, shared)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	return s.takeSnapshot(ctx, w)
 }
 
 // describeChanges lists what happened at each path, for as many as fit in room bytes.

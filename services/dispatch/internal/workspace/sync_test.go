@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	reinsv1 "github.com/reins/reins/gen/reins/v1"
@@ -196,4 +198,27 @@ func TestASyncNamesWhyItCannotStart(t *testing.T) {
 	req.Url = c.server.URL
 	must(t, failure(c.SyncWorkspace(c.ctx, req)))
 	c.want("the file", c.read("f"), "1")
+}
+
+// waiting runs meanwhile when a call first waits, as it does for one of the tenant's slots.
+type waiting struct {
+	context.Context
+	meanwhile func()
+}
+
+func (w waiting) Done() <-chan struct{} {
+	w.meanwhile()
+	return w.Context.Done()
+}
+
+func TestADiffThatASyncOvertakesHasNoneOfUpstreamsChanges(t *testing.T) {
+	t.Parallel()
+	c := newClone(t, map[string]string{"mine": "0\n", "theirs": "0\n"})
+	c.write(map[string]string{"mine": "1\n"})
+	c.server.Commit(map[string]string{"theirs": "1\n"})
+	late := c.rig
+	late.ctx = waiting{c.ctx, sync.OnceFunc(func() { c.sync("") })}
+	_, files := late.diff(c.id)
+	c.want("the diff", strings.Join(files, ", "), "modified mine")
+	c.want("upstream's file", c.read("theirs"), "1\n")
 }
