@@ -23,7 +23,7 @@ const maxBlobInMemory = 4 << 20
 // storeBlobs puts the content of files in a repository as one pack, and returns their ids in order.
 // Git's own import uses one processor: a fork with a copy of Linux's source takes 48 s with it, and 14 without.
 func storeBlobs(ctx context.Context, r repo.Repo, from history.Reader, files []history.File) ([]objects.ID, error) {
-	store, err := objects.Open(r.Dir)
+	store, err := objects.OpenExisting(r.Dir)
 	if err != nil {
 		store.Close()
 		return nil, fault.Volume(err)

@@ -216,3 +216,20 @@ func TestAFolderThatCannotBeReadIsNotPushedAsDeleted(t *testing.T) {
 	must(t, os.Chmod(filepath.Join(c.dir, "closed"), 0o700))
 	c.push("fix", false)
 }
+
+func TestAPushThatADeletionOvertakesDoesNotBringTheWorkspaceBack(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "")
+	id, dir := r.make(fromArchive(map[string]string{"f": "0"}))
+	gittest.Write(t, dir, map[string]string{"f": "1"})
+	w, err := r.open(r.ctx, id)
+	must(t, err)
+	snap, err := r.takeSnapshot(r.ctx, w)
+	must(t, err)
+	defer snap.close()
+	must(t, failure(r.DeleteWorkspace(r.ctx, &reinsv1.DeleteWorkspaceRequest{WorkspaceId: id})))
+	if _, err := snap.store(r.ctx); err == nil {
+		t.Error("the files were stored")
+	}
+	r.wantNothingLeft()
+}

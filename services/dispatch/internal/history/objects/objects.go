@@ -70,6 +70,8 @@ type Store struct {
 	// New says that it had nothing when it was opened.
 	New bool
 	dir string
+	// guest says that someone else makes and deletes the repository.
+	guest bool
 
 	// sealing is held while a draft becomes a pack.
 	sealing sync.Mutex
@@ -81,8 +83,12 @@ type Store struct {
 
 // Open creates the repository if need be. The Store is of use even with an error,
 // though nothing may be written to it.
-func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir, packs: map[string]*packIndex{}}
+func Open(dir string) (*Store, error) { return open(&Store{dir: dir}) }
+
+// OpenExisting is Open for a repository that must stay gone once it has been deleted.
+func OpenExisting(dir string) (*Store, error) { return open(&Store{dir: dir, guest: true}) }
+
+func open(s *Store) (*Store, error) {
 	err := s.create()
 	s.load()
 	s.New = len(s.packs) == 0
@@ -90,6 +96,12 @@ func Open(dir string) (*Store, error) {
 }
 
 func (s *Store) create() error {
+	if s.guest {
+		if err := os.Mkdir(s.path(""), 0o700); !os.IsExist(err) {
+			return err
+		}
+		return nil
+	}
 	if _, err := os.Stat(filepath.Join(s.dir, "HEAD")); err == nil {
 		return os.MkdirAll(s.path(""), 0o700)
 	}
