@@ -221,6 +221,18 @@ func TestBadUsageExits2AndNamesTheFix(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFlagDoesNotFallBackToOtherFilesOrWiderControls(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", writeFile("a.txt", "x"), providertest.Say("Done."))
+	for _, flag := range []string{"--session", "--workspace", "--server", "--config", "--mode", "--posture"} {
+		env.CLI("run", flag, "", "Write it").Want(2, flag+" is empty")
+	}
+	env.CLI("sessions", "fork", "ses_any", "--turn", "").Want(2, "--turn is empty")
+	if env.CLI("run", "Write it").Want(0); !env.Workspace.Has("a.txt") {
+		t.Error("with no flag, the file was not written")
+	}
+}
+
 func TestRunSaysWhatIsMissingWithNoModelOrNoServer(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "")

@@ -52,6 +52,7 @@ func TestAPushIsOfTheTreeThatWasCheckedWithAllThatWasCommitted(t *testing.T) {
 		l.env.Pipe("unchecked\n", append([]string{"workspaces", "write", l.id, "f"}, l.server...)...).Want(0)
 		harness.WantReason(l.t, l.push("late", checked), "TREE_CHANGED", l.tree())
 		l.cli("workspaces", "push", l.id, "late", "--expected-tree", checked, "-m", "Late").Want(1, "check them again")
+		l.cli("workspaces", "push", l.id, "late", "--expected-tree", "", "-m", "Late").Want(2, "--expected-tree is empty")
 		if status := l.session.Facts().GetChecks()[0].GetStatus(); status != reinsv1.CheckStatus_CHECK_STATUS_STALE {
 			l.t.Errorf("after a client's write the check is %v", status)
 		}

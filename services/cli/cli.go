@@ -38,7 +38,10 @@ type Options struct {
 func Main(opts Options) int {
 	root := newRoot(opts)
 	parsed := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		parsed = true
+		return refuseEmpty(cmd)
+	}
 	cmd, err := root.ExecuteC()
 	if err != nil && !parsed {
 		err = repl.Usagef("%w\nSee `%s --help`.", err, cmd.CommandPath())

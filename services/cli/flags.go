@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/reins/reins/services/cli/internal/repl"
 	"github.com/reins/reins/services/internal/names"
 )
 
@@ -22,6 +23,19 @@ type parsed func(string) error
 func (p parsed) Set(text string) error { return p(text) }
 func (parsed) String() string          { return "" }
 func (parsed) Type() string            { return "string" }
+
+// refuseEmpty keeps a script's unset variable from passing for a flag that was left out, where
+// the default is other files, wider controls or no check.
+func refuseEmpty(cmd *cobra.Command) error {
+	for _, name := range []string{"session", "workspace", "server", "config", "mode", "posture", "turn", "expected-tree"} {
+		if value, err := cmd.Flags().GetString(name); err == nil && value == "" && cmd.Flags().Changed(name) {
+			if _, checksItself := cmd.Flags().Lookup(name).Value.(parsed); !checksItself {
+				return repl.Usagef("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+	}
+	return nil
+}
 
 // enumFlag adds a flag that takes an enum's word, with completion.
 func enumFlag[E names.Enum](cmd *cobra.Command, value *E, name, usage string) {
