@@ -172,6 +172,26 @@ func TestACPLeavesAPlanWaitingUntilItsRevisionIsApproved(t *testing.T) {
 	}
 }
 
+func TestACPLearnsOfAPlanThatACommandHidWhenTheSessionWasLoaded(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", pt.Say("Plan A."), writeFile("done", "x"), pt.Say("Done."))
+	server := []string{"--server", env.Serve().Addr}
+	first := openEditor(env, append(server, "--plan")...)
+	prompt := first.send("Do it.")
+	first.pick(first.asked(), "revise")
+	first.ends(prompt, "end_turn")
+	first.send("!until test -e go; do sleep 0.05; done")
+	first.until(func(m acpMessage) bool { return strings.Contains(m.line, "run_command") })
+
+	second := connectEditor(env, server...)
+	second.load(first.session)
+	env.Workspace.Write("go", "")
+	second.untilText("/plan approve")
+	if second.prompt("/plan approve"); !env.Workspace.Has("done") {
+		t.Errorf("the approved plan was not carried out:\n%s", second.log())
+	}
+}
+
 func TestAnEditorThatGoesAwayEndsOnlyTheWorkInItsOwnProcess(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "", pt.Run("echo started; sleep 600"), pt.Run("echo started; until test -e go; do sleep 0.05; done"), pt.Say("Done."))

@@ -256,6 +256,23 @@ func TestTerminalReconnectsAndShowsNothingTwice(t *testing.T) {
 	}
 }
 
+func TestTerminalLearnsOfAPlanThatACommandHidWhenItJoined(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t, "", providertest.Say("The plan."), providertest.Say("Carried out."))
+	srv := env.Serve()
+	first := openTerminal(t, env, 100, "--server", srv.Addr, "--plan", "Add a file")
+	first.await("Plan revision 1 waits")
+	first.send("!until test -e go; do sleep 0.05; done")
+	first.await("run_command")
+
+	second := openTerminal(t, env, 100, "--server", srv.Addr, "--continue")
+	second.await("run_command")
+	env.Workspace.Write("go", "")
+	second.await("exit 0")
+	second.send("/plan approve")
+	second.await("revision 1 approved", "Carried out.")
+}
+
 func TestATerminalChatThatWasNotUsedLeavesNoSession(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t, "")

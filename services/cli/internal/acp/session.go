@@ -207,6 +207,10 @@ func (s *session) track(e *reinsv1.Event) {
 		s.pending = kind.InteractionRaised.GetInteraction()
 	case *reinsv1.Event_InteractionClosed:
 		s.pending = nil
+	case *reinsv1.Event_StatusChanged:
+		if kind.StatusChanged.GetStatus() == reinsv1.SessionStatus_SESSION_STATUS_WAITING && s.pending == nil {
+			s.findPlan()
+		}
 	case *reinsv1.Event_SessionUpdated:
 		s.showTitle(kind.SessionUpdated.GetTitle())
 	}
@@ -214,6 +218,15 @@ func (s *session) track(e *reinsv1.Event) {
 		if input := cmp.Or(e.GetInputQueued().GetInput(), e.GetTurnStarted().GetInput(), e.GetInputDelivered().GetInput()); input != nil {
 			s.own[input.GetId()] = true
 		}
+	}
+}
+
+// findPlan is for a session that was opened during a client's command or a compaction. Those hide
+// a plan that waits, and no event raises it again.
+func (s *session) findPlan() {
+	if state, _ := s.state(s.life); state.GetPending().GetPlan() != nil {
+		s.pending = state.GetPending()
+		s.showWaiting(s.pending)
 	}
 }
 

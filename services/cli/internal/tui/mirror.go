@@ -23,7 +23,9 @@ type mirror struct {
 	seen uint64
 
 	order render.Order
-	since time.Time
+	// replayedPlan is the plan that a replay has raised, and not closed.
+	replayedPlan *reinsv1.Interaction
+	since        time.Time
 	// goalArmed and goalsTurn are as of the last event that was shown. The facts of a Goal's turn come with the Goal's end.
 	goalArmed, goalsTurn bool
 }
@@ -70,6 +72,7 @@ func (m *mirror) apply(e *reinsv1.Event) {
 		m.goalArmed = false
 	}
 	if e.GetSeq() <= m.GetCursor() {
+		m.findPlan(e)
 		return
 	}
 	m.Cursor = e.GetSeq()
@@ -108,6 +111,19 @@ func (m *mirror) apply(e *reinsv1.Event) {
 	}
 	if used := usage.RequestOf(e).GetUsage(); used != nil {
 		m.Usage = usage.Sum(m.Usage, used)
+	}
+}
+
+// findPlan is for a session that was opened during a client's command or a compaction. Those hide
+// a plan that waits, and no event raises it again.
+func (m *mirror) findPlan(replayed *reinsv1.Event) {
+	if raised := replayed.GetInteractionRaised().GetInteraction(); raised.GetPlan() != nil {
+		m.replayedPlan = raised
+	} else if replayed.GetInteractionClosed() != nil || replayed.GetConversationStarted() != nil {
+		m.replayedPlan = nil
+	}
+	if replayed.GetSeq() == m.GetCursor() && m.GetTurnId() != "" {
+		m.Pending = cmp.Or(m.Pending, m.replayedPlan)
 	}
 }
 
