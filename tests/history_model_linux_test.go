@@ -231,6 +231,10 @@ func (w *world) wantListed(what string, list []*reinsv1.FileChange, incomplete b
 			if earlier, again := own[name]; again && earlier[1] != edit[0] {
 				either[listedAs(name)], either[listedAs(name)+"/"] = true, true
 			}
+			// The same goes for a repository that the session changed, someone else removed, and the session made again.
+			if _, again := own[name]; !again && name == repositoryOf(name) && own.kinds()[name] == "modified" && edit[0] == (node{}) {
+				either[name] = true
+			}
 			// A folder that comes or goes is not listed, so a list has its mode only while it stays.
 			if edit[0].mode.IsDir() != edit[1].mode.IsDir() {
 				either[listedAs(name)+"/"] = true
