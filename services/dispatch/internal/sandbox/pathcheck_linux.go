@@ -118,6 +118,9 @@ func (c *pathChecker) find(r *pausedCall, arg pathArg, follow bool) (hidden stri
 	const mostLinks = 40
 	path := r.path(arg)
 	for range mostLinks {
+		if path == outOfSight {
+			return path, true
+		}
 		var target string
 		path, target = c.locate(path)
 		for above := path; len(above) > 1 && c.guard.view.shows(above); above = filepath.Dir(above) {
@@ -199,9 +202,22 @@ func (r *pausedCall) withoutProc(path string) string {
 				link = "fd/" + link
 			}
 			if dir, err := os.Readlink(r.proc(link)); found && err == nil {
+				if dir == "/" && !r.isRoot(link) {
+					return outOfSight
+				}
 				return dir + "/" + rest
 			}
 		}
 	}
 	return path
+}
+
+// outOfSight stands for a path in a folder that the host has moved out of its mount while the caller
+// was in it. The kernel calls such a folder "/", so nothing tells whether it was a hidden one.
+const outOfSight = "(out of sight)"
+
+func (r *pausedCall) isRoot(link string) bool {
+	folder, _ := os.Stat(r.proc(link))
+	root, _ := os.Stat(r.proc("root"))
+	return os.SameFile(folder, root)
 }

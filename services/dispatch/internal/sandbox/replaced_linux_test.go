@@ -66,3 +66,33 @@ func TestAHiddenPathThatDoesNotExistIsOnlyMissing(t *testing.T) {
 	r.write("secrets/key", "x")
 	r.expect("cat .env secrets/key 2>&1 | grep -c 'No such file'; find . && ls secrets", "2\n.\n./secrets")
 }
+
+func TestAFolderThatTheHostMovesOutOfSightIsClosedToThoseInIt(t *testing.T) {
+	for _, hide := range []bool{true, false} {
+		t.Run(fmt.Sprint("prohibited ", hide), func(t *testing.T) {
+			r := namespacesRig(t)
+			if hide {
+				r.hide("secrets/**")
+			}
+			r.write("folder/key", "secret\n")
+			out, err := os.Create(r.root + "/out")
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer out.Close()
+			cmd := bash(`top=$PWD; cd folder; echo inside; while test -d "$top/folder"; do sleep 0.005; done; cat key; cd /; cat dev/null && echo done`)
+			cmd.Stdout = out
+			if _, err := r.pool.Start(r.spec, cmd); err != nil {
+				t.Fatal(err)
+			}
+			testkit.Eventually(t, "the job is in the folder", func() bool { return strings.Contains(readSmall(out.Name()), "inside") })
+			if err := os.Rename(r.path("folder"), r.path("../old")); err != nil {
+				t.Fatal(err)
+			}
+			testkit.Eventually(t, "the job has looked", func() bool { return strings.Contains(readSmall(out.Name()), "done") })
+			if read := strings.Contains(readSmall(out.Name()), "secret"); read == hide {
+				t.Errorf("the job read the text: %v", read)
+			}
+		})
+	}
+}
