@@ -74,6 +74,8 @@ test("a message whose answer was lost is not sent twice, and the inbox catches u
   await page.goto(`${reins.url}/#/`);
   await expect(page.getByText("Nothing waits for you")).toBeVisible();
   await page.context().setOffline(true);
+  // Chromium may tell the page before it blocks new requests, and it cuts no stream that is open.
+  await page.evaluate(() => window.dispatchEvent(new Event("offline")));
   await expect(page.getByText("Disconnected.")).toBeVisible();
   await question(reins);
   await page.context().setOffline(false);
